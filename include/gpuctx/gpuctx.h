@@ -1,0 +1,19 @@
+/* libgpuctx: per-thread GPU execution contexts. This header includes all that host code needs. */
+#ifndef GPUCTX_H
+#define GPUCTX_H
+
+#include <gpuctx/context.h>
+#include <gpuctx/copy.h>
+#include <gpuctx/devices.h>
+#include <gpuctx/event.h>
+#include <gpuctx/graph.h>
+#include <gpuctx/library.h>
+#include <gpuctx/memory.h>
+#include <gpuctx/order.h>
+#include <gpuctx/ownership.h>
+#include <gpuctx/pool.h>
+#include <gpuctx/result.h>
+#include <gpuctx/scratch.h>
+#include <gpuctx/types.h>
+
+#endif

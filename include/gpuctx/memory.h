@@ -1,0 +1,49 @@
+/* The device pool and the pinned cache. */
+#ifndef GPUCTX_MEMORY_H
+#define GPUCTX_MEMORY_H
+
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
+/* Device memory, 256-byte aligned and ordered on the exec stream: work queued there from now on
+ * may use it. Zero bytes gives NULL. The block is the caller's, and may outlive `ctx`. */
+GPUCTX_API gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr);
+
+/* The same for a larger alignment: a power of two, up to 1 GiB. */
+GPUCTX_API gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t alignment,
+                                               void **ptr);
+
+/* Frees a device block after the work queued on the exec stream so far. Any context of any device
+ * may free any block. NULL does nothing. What is not the start of a live block is refused. */
+GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
+
+/* Twins of cudaMallocAsync and cudaFreeAsync, for any stream; blocks mix freely with those above.
+ * The stream is used only during the call. Stream 0 and cudaStreamPerThread are those of the
+ * current device when allocating, and of the block's device when freeing. */
+GPUCTX_API gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr);
+GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);
+
+typedef enum gpuctx_use {
+    GPUCTX_USE_QUEUED,    /* the work queued on the stream so far; the stream may then go */
+    GPUCTX_USE_UNTIL_FREE /* all work queued there before the free; the stream lives that long */
+} gpuctx_use;
+
+/* Says that the device or pinned block around `ptr` is in use on `stream` too, so that its reuse
+ * waits for that work as well. If `stream` is capturing, the block lives as long as the graph. */
+GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use);
+
+/* Pinned, mapped and portable host memory, which the host may write at once. Zero bytes gives NULL.
+ * Blocks at option `pinned_limit` until freed blocks that are still in flight come back. */
+GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr);
+
+/* Frees a pinned block. It is handed out again once the work queued so far on both streams of
+ * `ctx` is done. A NULL `ctx` says that no queued work uses it. A NULL `ptr` does nothing. */
+GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
+
+/* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc. */
+GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
+
+GPUCTX_END_DECLS
+
+#endif

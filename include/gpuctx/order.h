@@ -1,0 +1,55 @@
+/* Ordering work between streams and contexts. None of these waits for the device. */
+#ifndef GPUCTX_ORDER_H
+#define GPUCTX_ORDER_H
+
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
+/* Orders the context's stream `waiter` after the work queued so far on its other stream. */
+GPUCTX_API gpuctx_status gpuctx_order_streams(gpuctx *ctx, gpuctx_stream_kind waiter);
+
+/* Orders the exec stream of `waiter` after the work queued so far on that of `signaller`, on any
+ * device. Another thread may be queueing work on `signaller`, but not releasing it or replacing its
+ * stream. Waiting for a capturing context joins its capture; a capturing context that waits for
+ * one outside its capture is refused. */
+GPUCTX_API gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller);
+
+/* `count` contexts on the parent's device, each with its own streams and scratch, ordered after
+ * the parent's exec stream. They belong to the parent, and end with GPUCTX_JOIN_RELEASE. */
+GPUCTX_API gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children);
+
+typedef enum gpuctx_join_mode {
+    GPUCTX_JOIN_RELEASE, /* the children end, with their unread results */
+    GPUCTX_JOIN_REFORK,  /* they stay, ordered after the parent again */
+    GPUCTX_JOIN_KEEP     /* they stay as they are */
+} gpuctx_join_mode;
+
+/* Orders the parent's exec stream after both streams of each child. */
+GPUCTX_API gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
+                                     gpuctx_join_mode mode);
+
+typedef enum gpuctx_access { GPUCTX_READ = 1, GPUCTX_WRITE, GPUCTX_READ_WRITE } gpuctx_access;
+
+/* `object` is any non-NULL key, usually a buffer's address. It is never dereferenced. */
+typedef struct gpuctx_intent {
+    const void *object;
+    gpuctx_access access;
+} gpuctx_intent;
+
+/* Declares all that the next op touches, and orders the exec stream to match: a read comes after
+ * the last write, a write after every earlier access. While another thread is between begin and end
+ * with a conflicting intent, this waits for its end; on the same thread that is GPUCTX_ERR_STATE,
+ * as is a second begin on one context. */
+GPUCTX_API gpuctx_status gpuctx_access_begin(gpuctx *ctx, size_t count,
+                                             const gpuctx_intent *intents);
+
+/* Says that the declared work is queued. */
+GPUCTX_API gpuctx_status gpuctx_access_end(gpuctx *ctx);
+
+/* Frees the object's record, if it has one. GPUCTX_ERR_STATE between a begin and its end. */
+GPUCTX_API gpuctx_status gpuctx_access_forget(const void *object);
+
+GPUCTX_END_DECLS
+
+#endif

@@ -1,0 +1,54 @@
+/* Steering and watching a device's pool. */
+#ifndef GPUCTX_POOL_H
+#define GPUCTX_POOL_H
+
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
+/* Makes the pool hold `bytes` of idle device memory in one piece, ahead of need. */
+GPUCTX_API gpuctx_status gpuctx_reserve(int device, size_t bytes);
+
+/* Gives idle device and pinned memory back to the driver, from every thread's cache too, keeping
+ * at most `keep_bytes` of each. Memory that queued work still uses stays. Blocks if there is pinned
+ * memory or a slab to free, because the driver then waits for the whole device. */
+GPUCTX_API gpuctx_status gpuctx_trim(int device, size_t keep_bytes);
+
+/* Lets kernels on `peer` reach the pool of `device`, now and as it grows. GPUCTX_ERR_INVALID if
+ * the hardware cannot. */
+GPUCTX_API gpuctx_status gpuctx_enable_peer_access(int device, int peer);
+
+/* While `sealed` is not 0, a call that needs device or pinned memory, a stream or an event from
+ * the driver for this device fails with GPUCTX_ERR_STATE, and idle memory is kept. */
+GPUCTX_API gpuctx_status gpuctx_set_sealed(int device, int sealed);
+
+/* Called on the allocating thread, with no lock held, when nothing else can make room for `bytes`
+ * of device memory. It may free blocks. Returning non-zero asks for another try; it is called again
+ * only while each call frees something. */
+typedef int (*gpuctx_oom_callback)(int device, size_t bytes, void *user);
+
+/* One for the process; NULL removes it. */
+GPUCTX_API gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user);
+
+/* live_peak is exact while one context allocates. With several it is an estimate, because warm
+ * calls share no counter. */
+typedef struct gpuctx_stats {
+    size_t struct_size;                          /* set by the caller, so fields can be added */
+    size_t live_bytes, live_peak;                /* device memory handed out, scratch included */
+    size_t held_bytes, held_peak;                /* device memory taken from the driver */
+    size_t pinned_live_bytes, pinned_held_bytes; /* for the whole process */
+    size_t contexts, streams, events;            /* that exist now, cached ones included */
+    uint64_t driver_allocations;                 /* of device and pinned memory, so far */
+} gpuctx_stats;
+
+/* Does not initialise the device. */
+GPUCTX_API gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats);
+
+typedef enum gpuctx_format { GPUCTX_TEXT, GPUCTX_JSON } gpuctx_format;
+
+/* Who holds what, by device and by context. `text` gets a string that the caller ends with free. */
+GPUCTX_API gpuctx_status gpuctx_report(gpuctx_format format, char **text);
+
+GPUCTX_END_DECLS
+
+#endif

@@ -1,0 +1,60 @@
+/* Small values and errors from kernels to the host, with no copy and no sync. */
+#ifndef GPUCTX_RESULT_H
+#define GPUCTX_RESULT_H
+
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
+#define GPUCTX_MAX_RESULT_BYTES 16
+#define GPUCTX_MAX_ERROR_MESSAGE 247
+
+/* A token for one value. Pass it by value to the kernel, which publishes once (device.cuh).
+ * Kernels are compiled against its layout, so that is fixed: `slot` points to four 8-byte words,
+ * each holding 4 bytes of the value below `tag`, so that no fence is needed. */
+typedef struct gpuctx_result {
+    uint64_t *slot;
+    uint32_t tag;
+    uint32_t index;
+} gpuctx_result;
+
+/* A new token; any number may be in flight. It ends when it is read or discarded, or the context
+ * is released. One made during a capture is the graph's, and can be read after every replay. */
+GPUCTX_API gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result);
+
+/* Blocks until the value is published, copies its first `bytes` bytes, and ends the token. Spins
+ * briefly, then yields the core. GPUCTX_ERR_KERNEL, which ends the token too, if an op raised an
+ * error, or both streams ran dry with nothing published. GPUCTX_ERR_STATE during a capture.
+ * For a graph's token, `ctx` is the context that the graph was launched on: the call waits for its
+ * exec stream and gives the last replay's value. */
+GPUCTX_API gpuctx_status gpuctx_result_wait(gpuctx *ctx, gpuctx_result result, void *value,
+                                            size_t bytes);
+
+/* The same, but gives GPUCTX_NOT_READY where that would wait. */
+GPUCTX_API gpuctx_status gpuctx_result_poll(gpuctx *ctx, gpuctx_result result, void *value,
+                                            size_t bytes);
+
+/* Ends a token unread. A kernel that is already queued may still publish to it. */
+GPUCTX_API gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result);
+
+/* Publishes from host code: a host function, on either backend. Any thread. */
+GPUCTX_API gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t bytes);
+
+/* Where ops report errors; mapped pinned memory with a fixed layout. The first error stays until
+ * the context's next sync or result wait returns it as GPUCTX_ERR_KERNEL. */
+typedef struct gpuctx_error_slot {
+    uint32_t state; /* 0 empty, 1 being written, 2 raised */
+    int32_t code;
+    char message[GPUCTX_MAX_ERROR_MESSAGE + 1];
+} gpuctx_error_slot;
+
+/* The context's slot, valid until it is released. Children of a fork share their parent's. During
+ * a capture the graph keeps it alive, and replays raise their errors on this context. */
+GPUCTX_API gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot);
+
+/* Raises an error from host code, a host function included. Any thread. A longer message is cut. */
+GPUCTX_API gpuctx_status gpuctx_raise(gpuctx_error_slot *slot, int code, const char *message);
+
+GPUCTX_END_DECLS
+
+#endif

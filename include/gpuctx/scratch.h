@@ -1,0 +1,43 @@
+/* Scratch: a context's device memory for the op in hand, ordered on the exec stream. */
+#ifndef GPUCTX_SCRATCH_H
+#define GPUCTX_SCRATCH_H
+
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
+typedef enum gpuctx_slot { GPUCTX_REDUCTION, GPUCTX_SCALAR, GPUCTX_ALLOCATION } gpuctx_slot;
+
+/* Where kernels in libnd4j's style keep their ticket in the reduction buffer. */
+#define GPUCTX_REDUCTION_TICKET_OFFSET 65536
+
+/* The slot's buffer: 256-byte aligned, at least `min_bytes` long, and the context's. 0 asks for
+ * the default size (options `reduction_size`, `scalar_size`, `allocation_size`), or for an adopted
+ * buffer as it is. Fetch it for each op: growth gives a new address and drops the contents, though
+ * work already queued on the old buffer stays valid. An adopted buffer does not grow.
+ * The reduction buffer is all zero when first handed out, for both streams, and one that we make
+ * covers GPUCTX_REDUCTION_TICKET_OFFSET. During a capture the buffer is the graph's own. */
+GPUCTX_API gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes,
+                                        void **ptr);
+
+/* At least `count` ticket counters in device memory, apart from the three slots. They start at
+ * zero, and a kernel leaves them at zero, as gpuctx_last_block in device.cuh does. */
+GPUCTX_API gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **tickets);
+
+/* Temporaries for nested ops: mark, push any number, queue the work, pop to the mark. */
+typedef uint64_t gpuctx_mark;
+
+GPUCTX_API gpuctx_status gpuctx_scratch_mark(gpuctx *ctx, gpuctx_mark *mark);
+
+/* A 256-byte aligned temporary whose address stays put until it is popped. Zero bytes gives NULL.
+ * It is cut from the allocation buffer if that is adopted, and gpuctx_scratch then refuses the slot
+ * until all are popped. Otherwise it comes from the pool and overlaps no slot. */
+GPUCTX_API gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr);
+
+/* Gives back, in stream order, everything pushed since `mark`. A mark from before an earlier pop
+ * that went below it is refused. */
+GPUCTX_API gpuctx_status gpuctx_scratch_pop(gpuctx *ctx, gpuctx_mark mark);
+
+GPUCTX_END_DECLS
+
+#endif

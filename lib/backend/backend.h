@@ -1,0 +1,189 @@
+/* The table of device calls. Each entry is one CUDA driver call deep and decides nothing.
+ *
+ * Entries return CUDA's codes, on the host backend too. They never touch the runtime's last error.
+ * [current] marks those that act on the thread's current device context, and fail with
+ * GX_INVALID_CONTEXT without one; the default streams need one in every entry that takes a stream.
+ * [unsafe] marks those that invalidate a global-mode capture on any thread, or any but a relaxed
+ * one on this thread, unless this thread's capture mode is relaxed. */
+#ifndef GX_BACKEND_H
+#define GX_BACKEND_H
+
+#include <gpuctx/event.h>
+#include <gpuctx/types.h>
+#include <stdbool.h>
+
+typedef int gx_code;
+enum {
+    GX_SUCCESS = 0,
+    GX_INVALID_VALUE = 1,
+    GX_OUT_OF_MEMORY = 2,
+    GX_DEINITIALIZED = 4,
+    GX_STUB_DRIVER = 34,
+    GX_NO_DRIVER = 35,
+    GX_NO_DEVICE = 100,
+    GX_INVALID_DEVICE = 101,
+    GX_INVALID_CONTEXT = 201,
+    GX_PEER_UNSUPPORTED = 217,
+    GX_INVALID_HANDLE = 400,
+    GX_ILLEGAL_STATE = 401,
+    GX_NOT_READY = 600,
+    GX_ILLEGAL_ADDRESS = 700,
+    GX_PEER_ALREADY_ENABLED = 704,
+    GX_CONTEXT_DESTROYED = 709,
+    GX_NOT_SUPPORTED = 801,
+    GX_CAPTURE_UNSUPPORTED = 900,
+    GX_CAPTURE_INVALIDATED = 901,
+    GX_CAPTURE_MERGE = 902,
+    GX_CAPTURE_UNMATCHED = 903,
+    GX_CAPTURE_UNJOINED = 904,
+    GX_CAPTURE_ISOLATION = 905,
+    GX_CAPTURE_IMPLICIT = 906,
+    GX_CAPTURED_EVENT = 907,
+    GX_CAPTURE_WRONG_THREAD = 908,
+    GX_UNKNOWN = 999
+};
+
+#define GX_MAX_DEVICES 64
+#define GX_PAGE_BYTES ((size_t)2 << 20)
+
+/* NULL means the legacy stream too. */
+#define GX_STREAM_LEGACY ((gpuctx_stream)0x1)
+#define GX_STREAM_PER_THREAD ((gpuctx_stream)0x2)
+
+typedef struct CUctx_st *gx_driver_context;
+typedef struct CUgraph_st *gx_native_graph;
+typedef struct CUgraphExec_st *gx_native_exec;
+typedef unsigned long long gx_id;   /* never 0, never reused */
+typedef unsigned long long gx_page; /* GX_PAGE_BYTES of physical device memory */
+
+enum { GX_CAPTURE_NONE, GX_CAPTURE_ACTIVE, GX_CAPTURE_BROKEN };
+enum { GX_MODE_GLOBAL, GX_MODE_THREAD_LOCAL, GX_MODE_RELAXED };
+
+typedef enum gx_memory_kind { GX_PAGEABLE, GX_PINNED, GX_DEVICE, GX_MANAGED } gx_memory_kind;
+
+typedef struct gx_pointer_info {
+    gx_memory_kind kind;
+    int device;  /* -1 for pageable memory */
+    char *start; /* of the driver's allocation or reserved range; NULL for pageable memory */
+    size_t bytes;
+} gx_pointer_info;
+
+typedef struct gx_device_properties {
+    char name[256];
+    size_t total_bytes;
+    int multiprocessors;
+    int numa_node;
+    bool maps_pages; /* virtual memory calls work, with pages of GX_PAGE_BYTES */
+    bool concurrent_managed;
+} gx_device_properties;
+
+typedef struct gx_backend {
+    const char *name;
+
+    /* Ends idle threads of the backend's own, and leaves every handle valid. */
+    void (*stop)(void);
+    const char *(*code_name)(gx_code code);
+
+    gx_code (*device_properties)(int device, gx_device_properties *properties);
+    gx_code (*device_memory)(size_t *free_bytes, size_t *total_bytes); /* [current] */
+    gx_code (*peer_possible)(int device, int peer, int *possible);     /* device reaches peer */
+    gx_code (*peer_enable)(gx_driver_context peer);                    /* [current] reaches peer */
+
+    /* Retaining initialises the device's primary context, again after a reset. The handle
+     * survives a reset; its id fails until the next retain, and then differs. */
+    gx_code (*context_retain)(int device, gx_driver_context *context);
+    gx_code (*context_get_current)(gx_driver_context *context);  /* may give NULL */
+    gx_code (*context_set_current)(gx_driver_context context);   /* may take NULL */
+    gx_code (*context_id)(gx_driver_context context, gx_id *id); /* NULL: the current one */
+    gx_code (*context_device)(int *device);                      /* [current] */
+
+    gx_code (*stream_create)(bool blocking, bool high_priority,
+                             gpuctx_stream *stream); /* [current] */
+    gx_code (*stream_destroy)(gpuctx_stream stream);
+    gx_code (*stream_sync)(gpuctx_stream stream);  /* [unsafe] */
+    gx_code (*stream_query)(gpuctx_stream stream); /* [unsafe] */
+    gx_code (*stream_wait)(gpuctx_stream stream, gpuctx_native_event event, unsigned zero);
+    gx_code (*stream_id)(gpuctx_stream stream, gx_id *id);
+    gx_code (*stream_context)(gpuctx_stream stream, gx_driver_context *context);
+    gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
+
+    gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */
+    gx_code (*event_destroy)(gpuctx_native_event event);
+    gx_code (*event_record)(gpuctx_native_event event, gpuctx_stream stream);
+    gx_code (*event_query)(gpuctx_native_event event); /* [unsafe] */
+    gx_code (*event_sync)(gpuctx_native_event event);  /* [unsafe] */
+    gx_code (*event_elapsed)(float *milliseconds, gpuctx_native_event start,
+                             gpuctx_native_event stop); /* [unsafe] */
+
+    /* All [current] and [unsafe]. The frees may wait for the whole device. These allocations die
+     * with a reset of the device that was current. `device_free` takes managed memory too. */
+    gx_code (*device_alloc)(size_t bytes, void **ptr);
+    gx_code (*managed_alloc)(size_t bytes, void **ptr);
+    gx_code (*device_free)(void *ptr);
+    gx_code (*pinned_alloc)(size_t bytes, void **ptr); /* mapped and portable */
+    gx_code (*pinned_free)(void *ptr);
+    gx_code (*pinned_device_address)(void *ptr, void **address);
+
+    /* Virtual memory: all [unsafe], none waits, and all of it survives a reset. A mapped page lives
+     * until it is both released and unmapped. `pages_unmap` and `pages_allow` take whole pages. */
+    gx_code (*range_reserve)(size_t bytes, void **base); /* aligned to a page */
+    gx_code (*range_free)(void *base, size_t bytes);
+    gx_code (*page_create)(int device, gx_page *page);
+    gx_code (*page_release)(gx_page page);
+    gx_code (*page_map)(void *address, gx_page page);
+    gx_code (*pages_unmap)(void *address, size_t bytes);
+    gx_code (*pages_allow)(void *address, size_t bytes, int device);
+
+    gx_code (*pointer_info)(const void *ptr, gx_pointer_info *info); /* succeeds on any address */
+
+    /* All [current]. Copies work out their direction; nothing is promised about when pageable
+     * memory is read or written before the stream is synced. `device` -1 is the host. */
+    gx_code (*fill)(void *dst, int byte, size_t bytes, gpuctx_stream stream);
+    gx_code (*copy)(void *dst, const void *src, size_t bytes, gpuctx_stream stream);
+    gx_code (*copy_2d)(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
+                       size_t height, gpuctx_stream stream);
+    gx_code (*managed_prefer)(void *ptr, size_t bytes, int device);
+    gx_code (*managed_prefetch)(void *ptr, size_t bytes, int device, gpuctx_stream stream);
+
+    gx_code (*capture_mode_exchange)(int *mode); /* this thread's GX_MODE_* */
+    gx_code (*capture_status)(gpuctx_stream stream, int *status);
+    gx_code (*capture_info)(gpuctx_stream stream, int *status, gx_id *id, gx_native_graph *graph);
+    gx_code (*capture_begin)(gpuctx_stream stream, int mode);
+    gx_code (*capture_end)(gpuctx_stream stream, gx_native_graph *graph);
+
+    /* All [current]. `graph_on_destroy` ties a user object to the graph: `fn` runs once, on any
+     * thread, when the graph, its executables and their launches are gone, and may not call the
+     * backend. After a failure it never runs. */
+    gx_code (*graph_on_destroy)(gx_native_graph graph, void (*fn)(void *arg), void *arg);
+    gx_code (*graph_instantiate)(gx_native_graph graph, gx_native_exec *exec);
+    gx_code (*graph_launch)(gx_native_exec exec, gpuctx_stream stream);
+    gx_code (*graph_destroy)(gx_native_graph graph);
+    gx_code (*exec_destroy)(gx_native_exec exec);
+
+    /* NVTX. These do nothing where it is missing or no tool listens. A heap is a whole allocation
+     * from `device_alloc`, in which compute-sanitizer then allows only the annotated blocks. */
+    void (*name_stream)(gpuctx_stream stream, const char *name);
+    void (*range_push)(const char *name);
+    void (*range_pop)(void);
+    void *(*annotate_heap)(void *base, size_t bytes); /* the heap's handle, maybe NULL */
+    void (*forget_heap)(void *heap);
+    void (*annotate_block)(void *heap, void *ptr, size_t bytes);
+    void (*forget_block)(void *ptr);
+} gx_backend;
+
+/* The table in use, filled when the library starts. */
+extern gx_backend gx_driver;
+
+/* Fills `gx_driver` with the backend of this name and starts it. False if the build has none. */
+bool gx_backend_start(const char *name, int *device_count, gx_code *code);
+
+/* If set, it is shown the table after each start, and may replace entries. */
+extern void (*gx_backend_wrapper)(gx_backend *table);
+
+/* Each fills the table and counts the devices, initialising none; it may be called again.
+ * Where an entry has the driver's own signature, the CUDA
+ * backend puts the driver's function there, so that warm calls pay for one call. */
+gx_code gx_cuda_backend_start(gx_backend *table, int *device_count);
+gx_code gx_host_backend_start(gx_backend *table, int *device_count);
+
+#endif

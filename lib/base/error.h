@@ -1,0 +1,59 @@
+/* This thread's last error. A failure is described once, where it is first understood. */
+#ifndef GX_ERROR_H
+#define GX_ERROR_H
+
+#include <gpuctx/types.h>
+
+#define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* The outermost public call that this thread is in. Messages start with it. */
+extern GX_THREAD_LOCAL const char *gx_call_name;
+
+void gx_error_set(int code, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+/* Sets a message that lives for ever, without allocating or locking. */
+void gx_error_set_static(const char *message);
+
+/* Record the cause and the remedy, and evaluate to `status`. */
+#define gx_fail(status, ...) (gx_error_set(0, __VA_ARGS__), (status))
+#define gx_fail_code(status, code, ...) (gx_error_set((code), __VA_ARGS__), (status))
+#define gx_fail_host_memory() gx_fail(GPUCTX_ERR_NO_MEMORY, "the host is out of memory")
+
+/* Returns from the caller unless the expression is GPUCTX_OK. */
+#define GX_TRY(expression)                                                                         \
+    do {                                                                                           \
+        gpuctx_status gx_try_status = (expression);                                                \
+        if (gx_try_status != GPUCTX_OK)                                                            \
+            return gx_try_status;                                                                  \
+    } while (0)
+
+/* Returns GPUCTX_ERR_INVALID from the caller if the argument is NULL. */
+#define GX_REQUIRE(argument)                                                                       \
+    do {                                                                                           \
+        if (!(argument))                                                                           \
+            return gx_fail(GPUCTX_ERR_INVALID, "`%s` is NULL", #argument);                         \
+    } while (0)
+
+static inline const char *gx_name_enter(const char *name)
+{
+    const char *outer = gx_call_name;
+    if (!outer)
+        gx_call_name = name;
+    return outer;
+}
+
+static inline void gx_name_leave(const char *const *outer)
+{
+    gx_call_name = *outer;
+}
+
+/* Names the enclosing function in messages until it returns. */
+#define GX_NAME_CALL_AS(name)                                                                      \
+    const char *gx_outer_name __attribute__((cleanup(gx_name_leave), unused)) = gx_name_enter(name)
+#define GX_NAME_CALL() GX_NAME_CALL_AS(__func__)
+
+/* Copies `full`, a struct that starts with its size, into the caller's older or newer version of
+ * it. Refuses a `struct_size` below `least`, the size in the first release. */
+gpuctx_status gx_struct_out(void *out, const void *full, size_t full_size, size_t least);
+
+#endif

@@ -1,0 +1,29 @@
+/* Whether this process may use the library at all. */
+#ifndef GX_PROCESS_H
+#define GX_PROCESS_H
+
+#include <gpuctx/types.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/* Changes whenever warm paths must look again: at fork, exit, shutdown, reset and device loss.
+ * Never 0. */
+extern _Atomic uint64_t gx_epoch;
+
+static inline uint64_t gx_epoch_now(void)
+{
+    return atomic_load_explicit(&gx_epoch, memory_order_acquire);
+}
+
+void gx_epoch_advance(void);
+
+/* From here on a forked child, and the process once it exits, are refused. Called after the driver
+ * has started, so that our exit handler runs before the driver's. `on_exit` runs first. */
+void gx_process_watch(void (*on_exit)(void));
+
+/* GPUCTX_ERR_FORKED, GPUCTX_ERR_STATE while exiting, or GPUCTX_OK. Takes no lock. */
+gpuctx_status gx_process_check(void);
+
+bool gx_process_usable(void);
+
+#endif
