@@ -17,9 +17,12 @@ static inline uint64_t gx_epoch_now(void)
 
 void gx_epoch_advance(void);
 
-/* From here on a forked child, and the process once it exits, are refused. Called after the driver
- * has started, so that our exit handler runs before the driver's. `on_exit` runs first. */
-void gx_process_watch(void (*on_exit)(void));
+/* From here on a forked child is refused. The caller serialises this and the next. */
+bool gx_process_watch_forks(void);
+
+/* From here on calls are refused once the process exits, and `hook` then runs. Call it after the
+ * driver has started, so that our exit handler runs before the driver's. */
+bool gx_process_watch_exit(void (*hook)(void));
 
 /* GPUCTX_ERR_FORKED, GPUCTX_ERR_STATE while exiting, or GPUCTX_OK. Takes no lock. */
 gpuctx_status gx_process_check(void);

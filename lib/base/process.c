@@ -1,0 +1,73 @@
+#include "base/process.h"
+
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { RUNNING, EXITING, FORKED };
+
+/* Every warm call reads this, so nothing that is written often may share its cache line. */
+_Alignas(128) _Atomic uint64_t gx_epoch = 1;
+
+static _Atomic int state;
+static void (*exit_hook)(void);
+
+void gx_epoch_advance(void)
+{
+    atomic_fetch_add(&gx_epoch, 1);
+}
+
+static void enter_child(void)
+{
+    state = FORKED;
+    gx_epoch_advance();
+}
+
+static void enter_exit(void)
+{
+    if (state != RUNNING)
+        return;
+    state = EXITING;
+    gx_epoch_advance();
+    exit_hook();
+}
+
+bool gx_process_watch_forks(void)
+{
+    static bool watching;
+    if (!watching)
+        watching = pthread_atfork(NULL, NULL, enter_child) == 0;
+    return watching;
+}
+
+bool gx_process_watch_exit(void (*hook)(void))
+{
+    static bool watching;
+    if (!watching) {
+        exit_hook = hook;
+        watching = atexit(enter_exit) == 0;
+    }
+    return watching;
+}
+
+bool gx_process_usable(void)
+{
+    return state == RUNNING;
+}
+
+gpuctx_status gx_process_check(void)
+{
+    switch (state) {
+    case FORKED:
+        gx_error_set_static("libgpuctx: this process was forked after its parent used the GPU; "
+                            "fork before first use, or exec a new program");
+        return GPUCTX_ERR_FORKED;
+    case EXITING:
+        gx_error_set_static("libgpuctx: the process is exiting, and CUDA may be gone; "
+                            "the system takes everything back");
+        return GPUCTX_ERR_STATE;
+    default:
+        return GPUCTX_OK;
+    }
+}

@@ -1,0 +1,42 @@
+/* Waiting politely. Nothing here is a cancellation point: a thread that was cancelled inside one
+ * of our calls would leave its locks held. */
+#ifndef GX_WAIT_H
+#define GX_WAIT_H
+
+#include <pthread.h>
+#include <stdint.h>
+
+uint64_t gx_now_ns(void);
+
+static inline void gx_spin_hint(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* One pause of a wait that has lasted this long: it yields at first, then sleeps for a small share
+ * of the time so far. */
+void gx_pause(uint64_t waited_ns);
+
+void gx_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
+
+static inline int gx_cancel_disable(void)
+{
+    int previous;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
+    return previous;
+}
+
+static inline void gx_cancel_restore(const int *previous)
+{
+    pthread_setcancelstate(*previous, NULL);
+}
+
+/* Holds cancellation off until the enclosing block ends. */
+#define GX_NO_CANCEL()                                                                             \
+    int gx_cancel_state __attribute__((cleanup(gx_cancel_restore), unused)) = gx_cancel_disable()
+
+#endif
