@@ -1,0 +1,45 @@
+/* Controls of the host backend, for tests. All are safe from any thread, before or after it starts.
+ * Like CUDA's, its devices and handles outlast gpuctx_shutdown. */
+#ifndef GX_HOST_H
+#define GX_HOST_H
+
+#include "backend/backend.h"
+
+typedef struct gx_host_losses {
+    int streams, events, device_buffers, pinned_buffers;
+} gx_host_losses;
+
+/* As cudaDeviceReset: waits for the device's work, then ends its streams, events and allocations,
+ * and clears a fault. Reserved ranges and pages stay. Gives how many handles ended. */
+gx_host_losses gx_host_reset_device(int device);
+
+/* A sticky fault, as of a kernel: work that has not started is skipped, and calls on the device
+ * give `code` until a reset. Handles are still ended by calls that give `code`. It may be called
+ * from a host function. */
+void gx_host_inject_fault(int device, gx_code code);
+
+/* Whether the device's context was ever retained. */
+bool gx_host_was_initialized(int device);
+
+/* All are on at first. The library reads most of them once, so set them before first use. */
+typedef enum gx_host_feature {
+    GX_HOST_PEERS,
+    GX_HOST_PAGE_MAPPING,
+    GX_HOST_CONCURRENT_MANAGED
+} gx_host_feature;
+
+void gx_host_set_feature(gx_host_feature feature, bool on);
+
+/* -1 at first. */
+void gx_host_set_numa_node(int device, int node);
+
+/* Whether work on `device` may touch this address, by pages_allow or peer_enable. */
+bool gx_host_can_reach(int device, const void *ptr);
+
+/* How often a destroyed handle or freed device memory was used. */
+uint64_t gx_host_dead_uses(void);
+
+/* Resets every device, and puts all of the above back as it is in a new process. */
+void gx_host_restore(void);
+
+#endif
