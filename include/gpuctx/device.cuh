@@ -1,0 +1,80 @@
+/* What kernels call: publishing a result, raising an error, and finding the last block. */
+#ifndef GPUCTX_DEVICE_CUH
+#define GPUCTX_DEVICE_CUH
+
+#include <gpuctx/result.h>
+
+#include <string.h>
+#include <type_traits>
+
+/* Sends `value` to the host's gpuctx_result_wait. One thread of the kernel calls it, once. It
+ * orders nothing else: the kernel's other writes may land after the host has the value. */
+template <typename T>
+__device__ inline void gpuctx_kernel_publish(gpuctx_result result, const T &value)
+{
+    static_assert(sizeof(T) <= GPUCTX_MAX_RESULT_BYTES, "a result holds at most 16 bytes");
+    static_assert(std::is_trivially_copyable<T>::value, "a result is copied byte by byte");
+
+    uint32_t parts[4] = {0, 0, 0, 0};
+    memcpy(parts, &value, sizeof(T));
+
+    /* Each word carries the tag, so they may arrive in any order and need no fence. */
+    const uint64_t tag = static_cast<uint64_t>(result.tag) << 32;
+    for (int word = 0; word < 4; word += 2)
+        asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(result.slot + word),
+                     "l"(tag | parts[word]), "l"(tag | parts[word + 1])
+                     : "memory");
+}
+
+/* Raises an error in a slot from gpuctx_errors; the kernel runs on. Any number of threads may call
+ * it, and the first error stays. A longer message is cut. Raise before publishing, so that the wait
+ * for that result is the call that reports it. */
+__device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, const char *message)
+{
+    volatile gpuctx_error_slot *visible = slot;
+
+    if (visible->state != 0)
+        return;
+#if __CUDA_ARCH__ >= 600
+    if (atomicCAS_system(&slot->state, 0U, 1U) != 0)
+        return;
+#else
+    if (atomicCAS(&slot->state, 0U, 1U) != 0)
+        return;
+#endif
+
+    int length = 0;
+    for (; message && message[length] && length < GPUCTX_MAX_ERROR_MESSAGE; length++)
+        visible->message[length] = message[length];
+    visible->message[length] = '\0';
+    visible->code = code;
+    __threadfence_system();
+    visible->state = 2;
+    __threadfence_system();
+}
+
+/* True in every thread of the last of `blocks` blocks to arrive, which then sees all that the
+ * others wrote before their call (but not through __ldg or a const __restrict__ pointer). Every
+ * thread of those blocks calls it, as with __syncthreads. `ticket` starts at zero, as those from
+ * gpuctx_tickets do, and is left at zero. */
+__device__ inline bool gpuctx_last_block(unsigned *ticket, unsigned blocks)
+{
+    bool last = false;
+
+    __syncthreads();
+    if (threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0) {
+        __threadfence();
+        last = atomicInc(ticket, blocks - 1) == blocks - 1;
+        if (last)
+            __threadfence();
+    }
+    return __syncthreads_or(last);
+}
+
+/* The same for all the blocks of the grid. */
+__device__ inline bool gpuctx_last_block(unsigned *ticket)
+{
+    return gpuctx_last_block(ticket, gridDim.x * gridDim.y * gridDim.z);
+}
+
+#endif
