@@ -2,6 +2,7 @@
 #ifndef GPUCTX_H
 #define GPUCTX_H
 
+#include <gpuctx/buffer.h>
 #include <gpuctx/context.h>
 #include <gpuctx/copy.h>
 #include <gpuctx/devices.h>
@@ -14,6 +15,7 @@
 #include <gpuctx/pool.h>
 #include <gpuctx/result.h>
 #include <gpuctx/scratch.h>
+#include <gpuctx/table.h>
 #include <gpuctx/types.h>
 
 #endif
