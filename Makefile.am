@@ -8,11 +8,12 @@ check_PROGRAMS =
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
+EXTRA_LIBRARIES =
 EXTRA_LTLIBRARIES =
 check_DATA =
 TESTS =
 BUILT_SOURCES =
-CLEANFILES = $(EXTRA_PROGRAMS) $(EXTRA_LTLIBRARIES)
+CLEANFILES = $(EXTRA_PROGRAMS) $(EXTRA_LIBRARIES) $(EXTRA_LTLIBRARIES)
 CLEAN_DIRS =
 EXTRA_DIST = README.md
 
@@ -36,7 +37,8 @@ EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir
 
 # The sources are compiled once, into libgx, where white-box tests can reach the hidden symbols.
 noinst_LTLIBRARIES += lib/libgx.la
-lib_libgx_la_SOURCES =
+lib_libgx_la_SOURCES = lib/base/option_format.c lib/base/option_parse.c lib/base/option_table.c \
+	lib/base/options.c
 lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition
 lib_libgx_la_LIBADD = $(CUDA_LIBS) -ldl -lpthread
 if BUILD_SHARED
