@@ -15,7 +15,7 @@ TESTS =
 BUILT_SOURCES =
 CLEANFILES = $(EXTRA_PROGRAMS) $(EXTRA_LIBRARIES) $(EXTRA_LTLIBRARIES)
 CLEAN_DIRS =
-EXTRA_DIST = README.md
+EXTRA_DIST = README.md bootstrap build-aux/need-packages
 
 # No package macros: the sources need only GX_DEFINES.
 DEFS =
@@ -59,6 +59,8 @@ clean-local:
 
 include build-aux/nvcc.am
 include build-aux/check.am
+include abi/local.am
+include packaging/local.am
 
 include lib/local.am
 include lib/backend/host.am
