@@ -1,0 +1,78 @@
+# The stages that build and run.
+# shellcheck shell=bash
+
+stage_check() {
+    ./bootstrap check --enable-werror
+}
+
+stage_install() {
+    configure_in default
+    local prefix=$root/_build/prefix
+    rm -rf "$prefix"
+    quietly make_in default install prefix="$prefix"
+    make_in default installcheck prefix="$prefix"
+}
+
+stage_abi() {
+    configure_in default
+    make_in default abi-check
+}
+
+# check_with NAME FLAGS: the suite on the host backend, in a build with these compiler flags.
+check_with() {
+    configure_in "$1" --without-cuda --without-mpi --disable-static CFLAGS="-g1 $2" CXXFLAGS="-g1 $2"
+    make_in "$1" check-programs
+    # CUDA's headers may be on this machine's default path, which would hide a missing #ifdef.
+    if grep -rlE --include='*.P*o' 'cuda_runtime|/cuda\.h|nvtx3' "_build/$1"; then
+        echo "These objects include a CUDA header in a build without CUDA."
+        return 1
+    fi
+    # Older sanitizer runtimes crash at random where the kernel randomises many address bits.
+    local fixed_layout=(setarch "$(uname -m)" -R)
+    "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
+    "${fixed_layout[@]}" make -s -C "_build/$1" -j"$jobs" check VERBOSE=1
+}
+
+stage_asan() {
+    check_with asan "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
+}
+
+stage_tsan() {
+    check_with tsan "-O1 -fsanitize=thread"
+}
+
+stage_coverage() {
+    use_python_tools
+    [[ ! -d _build/coverage ]] || find _build/coverage -name '*.gcda' -delete
+    check_with coverage "-O0 --coverage -fprofile-update=atomic"
+    echo "Lines of lib/ that ran, outside the CUDA backend:"
+    gcovr --root . --filter lib/ --gcov-ignore-parse-errors all --txt - _build/coverage/lib
+}
+
+stage_cuda12() {
+    local version
+    for version in 12.0 12.9; do
+        fetch_cuda $version "$root/_build/toolkit-$version"
+        configure_in cuda-$version --with-cuda="$root/_build/toolkit-$version" --without-mpi \
+            --disable-static NVCC=no CFLAGS=-O0 LDFLAGS=-Wl,--no-undefined
+        make_in cuda-$version lib/libgpuctx.la
+        readelf -d _build/cuda-$version/lib/.libs/libgpuctx.so | grep 'libcudart\.so\.12'
+    done
+}
+
+# The other stages have run the suite and compiled the kernels, so these builds leave most of that
+# out. That the tarball lacks no file is checked directly.
+stage_dist() {
+    configure_in default
+    local flags tests="tests/options/sources tests/install/shared.sh"
+    for flags in --without-cuda "NVCC=no --disable-static"; do
+        quietly make_in default distcheck DISTCHECK_CONFIGURE_FLAGS="$flags CFLAGS=-O0" \
+            TESTS="$tests" check_PROGRAMS=tests/options/sources
+        echo "distcheck passes with $flags"
+    done
+    if git ls-files -- ':!.*' ':!*/.*' |
+        grep -vxFf <(tar -tf _build/default/libgpuctx-*.tar.gz | cut -d/ -f2-); then
+        echo "The tarball lacks these files. Add them to EXTRA_DIST."
+        return 1
+    fi
+}

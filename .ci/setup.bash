@@ -1,0 +1,66 @@
+# What the stages need beyond ./bootstrap's own packages.
+# shellcheck shell=bash
+
+# Shared machines stall. Only the tests' time-outs stretch.
+export TEST_TIME_SCALE=${TEST_TIME_SCALE:-4}
+export LOCPATH=$root/_build/locales
+
+install_system_packages() {
+    sh build-aux/need-packages gcc=gcc g++=g++ make=make git=git python3=python3 cmake=cmake \
+        pkg-config=pkg-config CUnit/CUnit.h=libcunit1-dev mpirun=openmpi-bin \
+        /usr/include/"$(uname -m)"-linux-gnu/openmpi/mpi.h=libopenmpi-dev \
+        /usr/share/i18n/locales/tr_TR=locales abidw=abigail-tools shellcheck=shellcheck \
+        clang-format-14=clang-format-14 clang-tidy-14=clang-tidy-14
+    ./bootstrap
+    # For the test that options ignore the locale.
+    mkdir -p "$LOCPATH"
+    [[ -d $LOCPATH/tr_TR.UTF-8 ]] || localedef -i tr_TR -f UTF-8 "$LOCPATH/tr_TR.UTF-8"
+}
+
+# Puts the pinned Python tools first on PATH.
+use_python_tools() {
+    local venv=$root/_build/venv
+    if ! cmp -s .ci/requirements.txt "$venv/requirements.txt"; then
+        python3 -c 'import ensurepip' 2>/dev/null ||
+            sh build-aux/need-packages python3-ensurepip=python3-venv
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install -q --disable-pip-version-check -r .ci/requirements.txt
+        cp .ci/requirements.txt "$venv"
+    fi
+    PATH=$venv/bin:$PATH
+}
+
+# fetch_cuda VERSION DIR: headers and runtime, from conda-forge or else from NVIDIA's wheels.
+fetch_cuda() {
+    [[ ! -f $2/fetched ]] || return 0
+    local packages=("cuda-cudart-dev=$1" "cuda-crt-dev_linux-64=$1" "cuda-nvtx-dev=$1")
+    [[ $1 != 12.0 ]] || packages=("cuda-cudart-dev=$1" "cuda-nvcc-dev_linux-64=$1")
+    rm -rf "$2"
+    if ! { command -v micromamba && micromamba create -qy -p "$2" -c conda-forge "${packages[@]}"; }; then
+        use_python_tools
+        pip install -q --disable-pip-version-check --target "$2/wheels" \
+            "nvidia-"{cuda-runtime,cuda-nvcc,nvtx}"-cu12==$1.*"
+        cp -r "$2"/wheels/nvidia/*/include "$2/wheels/nvidia/cuda_runtime/lib" "$2"
+    fi
+    touch "$2/fetched"
+}
+
+# quietly COMMAND...: shows the output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    echo "$output"
+    return 1
+}
+
+# configure_in NAME OPTION...: configures _build/NAME, unless that is done.
+configure_in() {
+    mkdir -p "_build/$1"
+    [[ -f _build/$1/Makefile ]] ||
+        (cd "_build/$1" && quietly ../../configure --enable-werror "${@:2}")
+}
+
+# make_in NAME ARGUMENT...
+make_in() {
+    make -s -C "_build/$1" -j"$jobs" "${@:2}"
+}
