@@ -56,4 +56,6 @@ static inline void gx_name_leave(const char *const *outer)
  * it. Refuses a `struct_size` below `least`, the size in the first release. */
 gpuctx_status gx_struct_out(void *out, const void *full, size_t full_size, size_t least);
 
+#define GX_SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
 #endif

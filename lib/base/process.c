@@ -35,9 +35,10 @@ static void enter_exit(void)
 
 bool gx_process_watch_forks(void)
 {
-    static bool watching;
-    if (!watching)
-        watching = pthread_atfork(NULL, NULL, enter_child) == 0;
+    /* Two threads may both register; that does no harm. */
+    static atomic_bool watching;
+    if (!watching && pthread_atfork(NULL, NULL, enter_child) == 0)
+        watching = true;
     return watching;
 }
 

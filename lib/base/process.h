@@ -17,7 +17,7 @@ static inline uint64_t gx_epoch_now(void)
 
 void gx_epoch_advance(void);
 
-/* From here on a forked child is refused. The caller serialises this and the next. */
+/* From here on a forked child is refused. */
 bool gx_process_watch_forks(void);
 
 /* From here on calls are refused once the process exits, and `hook` then runs. Call it after the

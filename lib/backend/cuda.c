@@ -1,0 +1,142 @@
+/* The CUDA backend: devices, streams, events and graphs. */
+#include "backend/cuda_symbols.h"
+
+#include <cuda_runtime_api.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, which the headers of 12.0 lack. */
+enum { ATTRIBUTE_HOST_NUMA_ID = 134 };
+
+static void stop(void)
+{
+}
+
+static const char *code_name(gx_code code)
+{
+    const char *name = NULL;
+    if (gx_cu.GetErrorName && gx_cu.GetErrorName((CUresult)code, &name) == CUDA_SUCCESS)
+        return name;
+    return cudaGetErrorName((cudaError_t)code);
+}
+
+static int attribute(int device, int which, int otherwise)
+{
+    int value = 0;
+    CUresult code = gx_cu.DeviceGetAttribute(&value, (CUdevice_attribute)which, device);
+    return code == CUDA_SUCCESS ? value : otherwise;
+}
+
+static gx_code device_properties(int device, gx_device_properties *properties)
+{
+    properties->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1);
+    properties->numa_node = attribute(device, ATTRIBUTE_HOST_NUMA_ID, -1);
+    properties->concurrent_managed =
+        attribute(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 0);
+    properties->maps_pages =
+        attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0) &&
+        gx_cuda_maps_pages(device);
+    CUresult code = gx_cu.DeviceGetName(properties->name, sizeof properties->name, device);
+    return (gx_code)(code ? code : gx_cu.DeviceTotalMem(&properties->total_bytes, device));
+}
+
+static gx_code peer_possible(int device, int peer, int *possible)
+{
+    return (gx_code)gx_cu.DeviceCanAccessPeer(possible, device, peer);
+}
+
+static gx_code peer_enable(gx_driver_context peer)
+{
+    return (gx_code)gx_cu.CtxEnablePeerAccess(peer, 0);
+}
+
+static gx_code context_retain(int device, gx_driver_context *context)
+{
+    return (gx_code)gx_cu.DevicePrimaryCtxRetain(context, device);
+}
+
+static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *stream)
+{
+    int lowest = 0;
+    int highest = 0;
+    CUresult code =
+        high_priority ? gx_cu.CtxGetStreamPriorityRange(&lowest, &highest) : CUDA_SUCCESS;
+    unsigned flags = blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+    return (gx_code)(code ? code : gx_cu.StreamCreateWithPriority(stream, flags, highest));
+}
+
+static gx_code event_create(bool timed, gpuctx_native_event *event)
+{
+    return (gx_code)gx_cu.EventCreate(event, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
+}
+
+static gx_code capture_info(gpuctx_stream stream, int *status, gx_id *id, gx_native_graph *graph)
+{
+    CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t number = 0;
+    CUresult code = gx_cu.StreamGetCaptureInfo(stream, &state, &number, graph, NULL, NULL);
+    *status = (int)state;
+    *id = number + 1;
+    return (gx_code)code;
+}
+
+/* A user object's destructor runs even if the graph never took it, so it is armed afterwards. */
+typedef struct destructor {
+    void (*fn)(void *arg);
+    void *arg;
+    atomic_bool armed;
+} destructor;
+
+static void destructor_run(void *pointer)
+{
+    destructor *self = pointer;
+    if (self->armed)
+        self->fn(self->arg);
+    free(self);
+}
+
+static gx_code graph_on_destroy(gx_native_graph graph, void (*fn)(void *arg), void *arg)
+{
+    destructor *self = malloc(sizeof *self);
+    if (!self)
+        return GX_OUT_OF_MEMORY;
+    *self = (destructor){fn, arg, false};
+    CUuserObject object = NULL;
+    CUresult code =
+        gx_cu.UserObjectCreate(&object, self, destructor_run, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (code != CUDA_SUCCESS) {
+        free(self);
+        return (gx_code)code;
+    }
+    code = gx_cu.GraphRetainUserObject(graph, object, 1, 0);
+    self->armed = code == CUDA_SUCCESS;
+    (void)gx_cu.UserObjectRelease(object, 1);
+    return (gx_code)code;
+}
+
+static gx_code graph_instantiate(gx_native_graph graph, gx_native_exec *exec)
+{
+    return (gx_code)gx_cu.GraphInstantiateWithFlags(exec, graph, 0);
+}
+
+gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
+{
+    table->name = "cuda";
+    table->stop = stop;
+    table->code_name = code_name;
+    table->device_properties = device_properties;
+    table->peer_possible = peer_possible;
+    table->peer_enable = peer_enable;
+    table->context_retain = context_retain;
+    table->stream_create = stream_create;
+    table->event_create = event_create;
+    table->capture_info = capture_info;
+    table->graph_on_destroy = graph_on_destroy;
+    table->graph_instantiate = graph_instantiate;
+    gx_cuda_fill_memory(table);
+    gx_cuda_fill_nvtx(table);
+    gx_code code = gx_cuda_find_symbols(table);
+    if (code == GX_SUCCESS)
+        code = (gx_code)gx_cu.Init(0);
+    return code ? code : (gx_code)gx_cu.DeviceGetCount(device_count);
+}

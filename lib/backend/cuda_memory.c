@@ -1,0 +1,172 @@
+/* The CUDA backend: memory and copies. */
+#include "backend/cuda_symbols.h"
+
+static CUdeviceptr address_of(const void *ptr)
+{
+    return (CUdeviceptr)(uintptr_t)ptr;
+}
+
+static gx_code give_address(CUresult code, const CUdeviceptr *address, void **ptr)
+{
+    if (code == CUDA_SUCCESS)
+        *ptr = (void *)(uintptr_t)*address;
+    return (gx_code)code;
+}
+
+static gx_code device_alloc(size_t bytes, void **ptr)
+{
+    CUdeviceptr address = 0;
+    return give_address(gx_cu.MemAlloc(&address, bytes), &address, ptr);
+}
+
+static gx_code managed_alloc(size_t bytes, void **ptr)
+{
+    CUdeviceptr address = 0;
+    return give_address(gx_cu.MemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL), &address,
+                        ptr);
+}
+
+static gx_code device_free(void *ptr)
+{
+    return (gx_code)gx_cu.MemFree(address_of(ptr));
+}
+
+static gx_code pinned_alloc(size_t bytes, void **ptr)
+{
+    return (gx_code)gx_cu.MemHostAlloc(ptr, bytes,
+                                       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+}
+
+static gx_code pinned_device_address(void *ptr, void **device_ptr)
+{
+    CUdeviceptr address = 0;
+    return give_address(gx_cu.MemHostGetDevicePointer(&address, ptr, 0), &address, device_ptr);
+}
+
+static gx_code range_reserve(size_t bytes, void **base)
+{
+    CUdeviceptr address = 0;
+    return give_address(gx_cu.MemAddressReserve(&address, bytes, GX_PAGE_BYTES, 0, 0), &address,
+                        base);
+}
+
+static gx_code range_free(void *base, size_t bytes)
+{
+    return (gx_code)gx_cu.MemAddressFree(address_of(base), bytes);
+}
+
+static CUmemAllocationProp page_properties(int device)
+{
+    return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
+}
+
+bool gx_cuda_maps_pages(int device)
+{
+    CUmemAllocationProp properties = page_properties(device);
+    size_t unit = 0;
+    CUresult code =
+        gx_cu.MemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    return code == CUDA_SUCCESS && unit && GX_PAGE_BYTES % unit == 0;
+}
+
+static gx_code page_create(int device, gx_page *page)
+{
+    CUmemAllocationProp properties = page_properties(device);
+    return (gx_code)gx_cu.MemCreate(page, GX_PAGE_BYTES, &properties, 0);
+}
+
+static gx_code page_map(void *address, gx_page page)
+{
+    return (gx_code)gx_cu.MemMap(address_of(address), GX_PAGE_BYTES, 0, page, 0);
+}
+
+static gx_code pages_unmap(void *address, size_t bytes)
+{
+    return (gx_code)gx_cu.MemUnmap(address_of(address), bytes);
+}
+
+static gx_code pages_allow(void *address, size_t bytes, int device)
+{
+    CUmemAccessDesc access = {.location = page_properties(device).location,
+                              .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return (gx_code)gx_cu.MemSetAccess(address_of(address), bytes, &access, 1);
+}
+
+static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
+{
+    CUpointer_attribute names[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    unsigned type = 0;
+    unsigned managed = 0;
+    *info = (gx_pointer_info){.kind = GX_PAGEABLE};
+    void *values[] = {&type, &managed, &info->device, &info->start, &info->bytes};
+    CUresult code =
+        gx_cu.PointerGetAttributes(sizeof names / sizeof *names, names, values, address_of(ptr));
+    if (managed)
+        info->kind = GX_MANAGED;
+    else if (type)
+        info->kind = type == CU_MEMORYTYPE_HOST ? GX_PINNED : GX_DEVICE;
+    else
+        *info = (gx_pointer_info){.kind = GX_PAGEABLE, .device = -1};
+    return (gx_code)code;
+}
+
+static gx_code fill(void *dst, int byte, size_t bytes, gpuctx_stream stream)
+{
+    return (gx_code)gx_cu.MemsetD8Async(address_of(dst), (unsigned char)byte, bytes, stream);
+}
+
+static gx_code copy(void *dst, const void *src, size_t bytes, gpuctx_stream stream)
+{
+    return (gx_code)gx_cu.MemcpyAsync(address_of(dst), address_of(src), bytes, stream);
+}
+
+static gx_code copy_2d(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
+                       size_t height, gpuctx_stream stream)
+{
+    CUDA_MEMCPY2D shape = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .srcDevice = address_of(src),
+                           .srcPitch = src_pitch,
+                           .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                           .dstDevice = address_of(dst),
+                           .dstPitch = dst_pitch,
+                           .WidthInBytes = width,
+                           .Height = height};
+    return (gx_code)gx_cu.Memcpy2DAsync(&shape, stream);
+}
+
+/* CU_DEVICE_CPU is -1, as in the table. */
+static gx_code managed_prefer(void *ptr, size_t bytes, int device)
+{
+    return (gx_code)gx_cu.MemAdvise(address_of(ptr), bytes, CU_MEM_ADVISE_SET_PREFERRED_LOCATION,
+                                    device);
+}
+
+static gx_code managed_prefetch(void *ptr, size_t bytes, int device, gpuctx_stream stream)
+{
+    return (gx_code)gx_cu.MemPrefetchAsync(address_of(ptr), bytes, device, stream);
+}
+
+void gx_cuda_fill_memory(gx_backend *table)
+{
+    table->device_alloc = device_alloc;
+    table->managed_alloc = managed_alloc;
+    table->device_free = device_free;
+    table->pinned_alloc = pinned_alloc;
+    table->pinned_device_address = pinned_device_address;
+    table->range_reserve = range_reserve;
+    table->range_free = range_free;
+    table->page_create = page_create;
+    table->page_map = page_map;
+    table->pages_unmap = pages_unmap;
+    table->pages_allow = pages_allow;
+    table->pointer_info = pointer_info;
+    table->fill = fill;
+    table->copy = copy;
+    table->copy_2d = copy_2d;
+    table->managed_prefer = managed_prefer;
+    table->managed_prefetch = managed_prefetch;
+}

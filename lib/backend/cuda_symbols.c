@@ -1,0 +1,77 @@
+#include "backend/cuda_symbols.h"
+
+#include <cuda_runtime_api.h>
+#include <string.h>
+
+enum { SIGNATURES_OF = 12000 };
+
+gx_cuda_functions gx_cu;
+
+typedef struct symbol {
+    const char *name;
+    void *entry;
+} symbol;
+
+static gx_code find_lookup(PFN_cuGetProcAddress_v12000 *lookup)
+{
+    void *address = NULL;
+    enum cudaDriverEntryPointQueryResult found;
+#if CUDART_VERSION >= 13000
+    cudaError_t code = cudaGetDriverEntryPointByVersion("cuGetProcAddress", &address, SIGNATURES_OF,
+                                                        cudaEnableDefault, &found);
+#else
+    cudaError_t code =
+        cudaGetDriverEntryPoint("cuGetProcAddress", &address, cudaEnableDefault, &found);
+#endif
+    if (code != cudaSuccess)
+        return (gx_code)code;
+    memcpy(lookup, &address, sizeof address);
+    return address ? GX_SUCCESS : GX_NO_DRIVER;
+}
+
+gx_code gx_cuda_find_symbols(gx_backend *table)
+{
+    const symbol symbols[] = {
+#define WRAPPED(name, version) {"cu" #name, &gx_cu.name},
+        GX_CUDA_FUNCTIONS(WRAPPED)
+#undef WRAPPED
+            {"cuMemGetInfo", &table->device_memory},
+        {"cuCtxGetCurrent", &table->context_get_current},
+        {"cuCtxSetCurrent", &table->context_set_current},
+        {"cuCtxGetId", &table->context_id},
+        {"cuCtxGetDevice", &table->context_device},
+        {"cuStreamDestroy", &table->stream_destroy},
+        {"cuStreamSynchronize", &table->stream_sync},
+        {"cuStreamQuery", &table->stream_query},
+        {"cuStreamWaitEvent", &table->stream_wait},
+        {"cuStreamGetId", &table->stream_id},
+        {"cuStreamGetCtx", &table->stream_context},
+        {"cuLaunchHostFunc", &table->launch_host},
+        {"cuEventDestroy", &table->event_destroy},
+        {"cuEventRecord", &table->event_record},
+        {"cuEventQuery", &table->event_query},
+        {"cuEventSynchronize", &table->event_sync},
+        {"cuEventElapsedTime", &table->event_elapsed},
+        {"cuMemFreeHost", &table->pinned_free},
+        {"cuMemRelease", &table->page_release},
+        {"cuThreadExchangeStreamCaptureMode", &table->capture_mode_exchange},
+        {"cuStreamIsCapturing", &table->capture_status},
+        {"cuStreamBeginCapture", &table->capture_begin},
+        {"cuStreamEndCapture", &table->capture_end},
+        {"cuGraphLaunch", &table->graph_launch},
+        {"cuGraphDestroy", &table->graph_destroy},
+        {"cuGraphExecDestroy", &table->exec_destroy},
+    };
+    PFN_cuGetProcAddress_v12000 lookup = NULL;
+    gx_code code = find_lookup(&lookup);
+    for (size_t i = 0; code == GX_SUCCESS && i < sizeof symbols / sizeof *symbols; i++) {
+        void *address = NULL;
+        CUdriverProcAddressQueryResult found;
+        code = (gx_code)lookup(symbols[i].name, &address, SIGNATURES_OF,
+                               CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found);
+        if (code == GX_SUCCESS && !address)
+            code = GX_NO_DRIVER;
+        memcpy(symbols[i].entry, &address, sizeof address);
+    }
+    return code;
+}

@@ -1,0 +1,67 @@
+/* The driver's functions, found through cudart.
+ *
+ * The backend calls the driver and not the runtime, so that the caller's last error is never
+ * touched. It asks for each function as CUDA 12.0 had it, which every later driver still serves:
+ * that is the whole shim between 12.x and 13.x. */
+#ifndef GX_CUDA_SYMBOLS_H
+#define GX_CUDA_SYMBOLS_H
+
+#include "backend/backend.h"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+/* Those that cuda.c wraps: the name after "cu", and the version of its signature in 12.0. */
+#define GX_CUDA_FUNCTIONS(X)                                                                       \
+    X(Init, 2000)                                                                                  \
+    X(GetErrorName, 6000)                                                                          \
+    X(DeviceGetCount, 2000)                                                                        \
+    X(DeviceGetName, 2000)                                                                         \
+    X(DeviceTotalMem, 3020)                                                                        \
+    X(DeviceGetAttribute, 2000)                                                                    \
+    X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DeviceCanAccessPeer, 4000)                                                                   \
+    X(CtxEnablePeerAccess, 4000)                                                                   \
+    X(CtxGetStreamPriorityRange, 5050)                                                             \
+    X(StreamCreateWithPriority, 5050)                                                              \
+    X(StreamGetCaptureInfo, 11030)                                                                 \
+    X(EventCreate, 2000)                                                                           \
+    X(MemAlloc, 3020)                                                                              \
+    X(MemAllocManaged, 6000)                                                                       \
+    X(MemFree, 3020)                                                                               \
+    X(MemHostAlloc, 2020)                                                                          \
+    X(MemHostGetDevicePointer, 3020)                                                               \
+    X(MemAddressReserve, 10020)                                                                    \
+    X(MemAddressFree, 10020)                                                                       \
+    X(MemGetAllocationGranularity, 10020)                                                          \
+    X(MemCreate, 10020)                                                                            \
+    X(MemMap, 10020)                                                                               \
+    X(MemUnmap, 10020)                                                                             \
+    X(MemSetAccess, 10020)                                                                         \
+    X(PointerGetAttributes, 7000)                                                                  \
+    X(MemsetD8Async, 3020)                                                                         \
+    X(MemcpyAsync, 4000)                                                                           \
+    X(Memcpy2DAsync, 3020)                                                                         \
+    X(MemAdvise, 8000)                                                                             \
+    X(MemPrefetchAsync, 8000)                                                                      \
+    X(UserObjectCreate, 11030)                                                                     \
+    X(UserObjectRelease, 11030)                                                                    \
+    X(GraphRetainUserObject, 11030)                                                                \
+    X(GraphInstantiateWithFlags, 11040)
+
+typedef struct gx_cuda_functions {
+#define GX_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
+    GX_CUDA_FUNCTIONS(GX_CUDA_MEMBER)
+#undef GX_CUDA_MEMBER
+} gx_cuda_functions;
+
+extern gx_cuda_functions gx_cu;
+
+/* Fills `gx_cu`, and the entries of `table` that are the driver's own functions. */
+gx_code gx_cuda_find_symbols(gx_backend *table);
+
+void gx_cuda_fill_memory(gx_backend *table);
+void gx_cuda_fill_nvtx(gx_backend *table);
+bool gx_cuda_maps_pages(int device);
+
+#endif

@@ -1,0 +1,21 @@
+#ifndef GX_LOCK_H
+#define GX_LOCK_H
+
+#include <pthread.h>
+
+static inline pthread_mutex_t *gx_lock_take(pthread_mutex_t *mutex)
+{
+    pthread_mutex_lock(mutex);
+    return mutex;
+}
+
+static inline void gx_lock_drop(pthread_mutex_t *const *mutex)
+{
+    pthread_mutex_unlock(*mutex);
+}
+
+/* Holds the mutex until the enclosing block ends. */
+#define GX_LOCKED(mutex)                                                                           \
+    pthread_mutex_t *gx_locked __attribute__((cleanup(gx_lock_drop), unused)) = gx_lock_take(mutex)
+
+#endif

@@ -1,0 +1,86 @@
+/* The state of one device, and the meaning of the driver's codes. */
+#ifndef GX_DEVICE_H
+#define GX_DEVICE_H
+
+#include "backend/backend.h"
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* Static, so a pointer to one is always safe to follow. */
+typedef struct gx_device {
+    int index;
+    bool allowed;
+    gx_device_properties properties;
+    _Atomic(gx_driver_context) context;
+    _Atomic gx_id context_id; /* 0 until it is opened, and again after a reset */
+
+    /* Grows at each reset and shutdown: a handle made in an earlier generation is dead. */
+    _Atomic uint64_t generation;
+    uint64_t first_generation; /* of this run of the library */
+
+    _Atomic gx_code lost;
+    atomic_bool sealed;
+    pthread_mutex_t open_lock;
+    _Alignas(128) _Atomic size_t contexts;
+    _Atomic size_t streams, events;
+    _Atomic uint64_t driver_allocations;
+} gx_device;
+
+extern gx_device gx_devices[GX_MAX_DEVICES];
+extern int gx_device_count;
+
+gpuctx_status gx_devices_start(int count);
+void gx_devices_stop(void);
+
+/* Checks the number. Initialises nothing. */
+gpuctx_status gx_device_find(int index, gx_device **device);
+
+/* Makes the device usable: initialises it if need be, and afresh after a reset. Refuses one that
+ * is lost or not allowed. No lock may be held. */
+gpuctx_status gx_device_open(gx_device *device);
+gpuctx_status gx_device_find_open(int index, gx_device **device);
+
+/* Forgets every handle of the device if the user has reset it. No lock may be held. */
+gpuctx_status gx_device_notice_reset(gx_device *device);
+
+/* Whether handles of this generation are still alive. Any lock may be held. */
+bool gx_device_unchanged(gx_device *device, uint64_t generation);
+
+/* For a public object of an older generation: says whether a shutdown or a reset ended it. */
+gpuctx_status gx_device_check_generation(gx_device *device, uint64_t generation, const char *what);
+
+/* The memory layer's way to hear of a reset. */
+extern void (*_Atomic gx_device_reset_hook)(gx_device *device);
+
+/* The device of the thread's current CUDA context, or NULL if it has none. */
+gpuctx_status gx_device_current(gx_device **device);
+
+/* The device of a stream, opened. The default streams, and a capturing one, which may not be asked,
+ * are taken to be of `otherwise`. */
+gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx_device **device);
+
+gpuctx_status gx_describe(gx_device *device, gx_code code, const char *action)
+    __attribute__((cold));
+
+/* Turns a backend code into a status, with a message about the `action` ("creating a stream"), and
+ * marks the device lost after a sticky fault. GX_NOT_READY becomes GPUCTX_NOT_READY. */
+static inline gpuctx_status gx_check(gx_device *device, gx_code code, const char *action)
+{
+    if (code == GX_SUCCESS)
+        return GPUCTX_OK;
+    if (code == GX_NOT_READY)
+        return GPUCTX_NOT_READY;
+    gpuctx_status status = gx_describe(device, code, action);
+    if (status == GPUCTX_OK)
+        __builtin_unreachable();
+    return status;
+}
+
+static inline bool gx_is_default_stream(gpuctx_stream stream)
+{
+    return !stream || stream == GX_STREAM_LEGACY || stream == GX_STREAM_PER_THREAD;
+}
+
+#endif

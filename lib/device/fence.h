@@ -1,0 +1,40 @@
+/* A fence is a shared, pooled event that marks a point in a stream. Any thread may hold one. */
+#ifndef GX_FENCE_H
+#define GX_FENCE_H
+
+#include "device/event_pool.h"
+
+typedef gpuctx_event gx_fence;
+
+/* Records on a stream of the event's own device, whichever device is current. */
+gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream);
+
+/* Orders `stream`, which is of `device`, after a recorded event. */
+gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event);
+
+/* The id of the stream's capture, or 0. One that has been invalidated is GPUCTX_ERR_STATE. */
+gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *capture);
+
+/* A fence behind the work queued so far, with one reference. */
+gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence);
+
+/* The same for a stream on which another thread may begin a capture at any moment.
+ * GPUCTX_NOT_READY while it is capturing. */
+gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream, gx_fence **fence);
+
+/* GPUCTX_OK once the work is done, or can never run because its device was lost or reset. */
+gpuctx_status gx_fence_poll(gx_fence *fence);
+
+/* Orders `stream`, which is of `device`, after the fence. */
+gpuctx_status gx_fence_order(gx_fence *fence, gx_device *device, gpuctx_stream stream);
+
+static inline gx_fence *gx_fence_share(gx_fence *fence)
+{
+    atomic_fetch_add_explicit(&fence->references, 1, memory_order_relaxed);
+    return fence;
+}
+
+/* NULL does nothing. */
+void gx_fence_drop(gx_fence *fence);
+
+#endif

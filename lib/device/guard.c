@@ -1,0 +1,29 @@
+#include "device/guard.h"
+
+#include "base/wait.h"
+
+gpuctx_status gx_guard_enter_context(gx_guard *guard, gx_device *device, gx_driver_context context)
+{
+    guard->cancel_state = gx_cancel_disable();
+    guard->entered = true;
+    GX_TRY(gx_check(device, gx_driver.context_get_current(&guard->previous), "selecting it"));
+    if (guard->previous != context) {
+        GX_TRY(gx_check(device, gx_driver.context_set_current(context), "selecting it"));
+        guard->switched = true;
+    }
+    guard->capture_mode = GX_MODE_RELAXED;
+    GX_TRY(gx_check(device, gx_driver.capture_mode_exchange(&guard->capture_mode),
+                    "relaxing the capture mode"));
+    guard->relaxed = guard->capture_mode != GX_MODE_RELAXED;
+    return GPUCTX_OK;
+}
+
+void gx_guard_leave(gx_guard *guard)
+{
+    if (guard->relaxed)
+        GX_INSIST(gx_driver.capture_mode_exchange(&guard->capture_mode));
+    if (guard->switched)
+        GX_INSIST(gx_driver.context_set_current(guard->previous));
+    if (guard->entered)
+        gx_cancel_restore(&guard->cancel_state);
+}

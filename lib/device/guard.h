@@ -1,0 +1,57 @@
+/* Makes a stretch of driver calls safe: the right device is current, no capture anywhere is broken
+ * by them, and the thread is not cancelled half-way. */
+#ifndef GX_GUARD_H
+#define GX_GUARD_H
+
+#include "device/device.h"
+
+/* Starts as all zero. */
+typedef struct gx_guard {
+    gx_driver_context previous;
+    int capture_mode, cancel_state;
+    bool entered, switched, relaxed;
+} gx_guard;
+
+gpuctx_status gx_guard_enter_context(gx_guard *guard, gx_device *device, gx_driver_context context);
+void gx_guard_leave(gx_guard *guard);
+
+static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
+{
+    return gx_guard_enter_context(guard, device, device->context);
+}
+
+/* Guards the rest of the enclosing block, or returns a status. The device must be open. */
+#define GX_ON_DEVICE(device)                                                                       \
+    gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave))) = {0};                       \
+    GX_TRY(gx_guard_enter(&gx_device_guard, (device)))
+
+/* The same for clean-up, which goes on even if the guard fails. */
+#define GX_ON_DEVICE_IF_POSSIBLE(device)                                                           \
+    gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave))) = {0};                       \
+    (void)gx_guard_enter(&gx_device_guard, (device))
+
+/* For a driver call that gives something back, whose failure nobody could be told of: it is tried
+ * once more. */
+#define GX_INSIST(call)                                                                            \
+    do {                                                                                           \
+        if ((call) != GX_SUCCESS)                                                                  \
+            (void)(call);                                                                          \
+    } while (0)
+
+static inline int gx_range_push(const char *name)
+{
+    gx_driver.range_push(name);
+    return 0;
+}
+
+static inline void gx_range_pop(const int *unused)
+{
+    (void)unused;
+    gx_driver.range_pop();
+}
+
+/* Shows the rest of the enclosing block in a profiler. For slow paths only. */
+#define GX_PROFILE(name)                                                                           \
+    int gx_range __attribute__((cleanup(gx_range_pop), unused)) = gx_range_push("gpuctx: " name)
+
+#endif

@@ -1,0 +1,52 @@
+/* Each device's idle streams, with the objects that libraries have hung on them. */
+#ifndef GX_STREAM_POOL_H
+#define GX_STREAM_POOL_H
+
+#include "device/device.h"
+
+#include <gpuctx/context.h>
+
+typedef struct gx_attachment {
+    struct gx_attachment *next;
+    const gpuctx_attachment_type *type;
+    void (*destroy)(void *object, void *user);
+    void *object, *user;
+} gx_attachment;
+
+typedef struct gx_stream {
+    struct gx_stream *next;
+    gpuctx_stream handle;
+    gx_device *device;
+    uint64_t generation;
+    gx_id serial;
+    gpuctx_stream_kind kind;
+    bool blocking;
+    bool ours;  /* made here, and counted in the device's streams */
+    bool named; /* carries a context's label in profilers */
+    _Atomic(gx_attachment *) attachments;
+} gx_stream;
+
+void gx_stream_pools_init(void);
+
+/* An idle stream, or a new one. */
+gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
+                             gx_stream **stream);
+
+/* The record for a stream from outside. */
+gpuctx_status gx_stream_wrap(gx_device *device, gpuctx_stream handle, gx_stream **stream);
+
+/* Takes back a stream of ours that has no work queued. */
+void gx_stream_give(gx_stream *stream);
+
+/* The handle now belongs to the user. */
+void gx_stream_disown(gx_stream *stream);
+
+/* Ends the record and its attachments, and the handle if that is ours. */
+void gx_stream_end(gx_stream *stream);
+
+void gx_stream_name(gx_stream *stream, const char *label);
+
+/* Ends the idle streams. Attachments are destroyed only if `handles_alive`. */
+void gx_stream_pool_close(gx_device *device, bool handles_alive);
+
+#endif
