@@ -3,6 +3,7 @@
 #define GPUCTX_DEVICE_CUH
 
 #include <gpuctx/result.h>
+#include <gpuctx/table.cuh>
 
 #include <string.h>
 #include <type_traits>

@@ -1,0 +1,101 @@
+/* The jobs as CUDA kernels. */
+#include "dense.cuh"
+
+#include "../common/launch.cuh"
+
+#include <algorithm>
+
+/* Merges the lanes of each row of the tile, which are `spacing` threads apart, into lane 0. */
+static __device__ nd_partial merge_lanes(nd_reduction_kind kind, nd_partial part, unsigned lane,
+                                         unsigned lanes, unsigned spacing)
+{
+    __shared__ nd_partial parts[ND_BLOCK_THREADS];
+
+    for (unsigned half = lanes / 2; half > 0; half /= 2) {
+        if (lane >= half && lane < 2 * half)
+            parts[threadIdx.x] = part;
+        __syncthreads();
+        if (lane < half)
+            part = nd_merge(kind, part, parts[threadIdx.x + half * spacing]);
+    }
+    return part;
+}
+
+template <nd_reduction_kind KIND>
+static __global__ void __launch_bounds__(ND_BLOCK_THREADS) reduce_strided(const nd_reduction job)
+{
+    const unsigned tile_rows = ND_BLOCK_THREADS / job.lanes;
+    const unsigned spacing = job.across_rows ? tile_rows : 1;
+    const unsigned lane = threadIdx.x / spacing % job.lanes;
+    const size_t row = size_t{blockIdx.x} * tile_rows +
+                       (job.across_rows ? threadIdx.x % tile_rows : threadIdx.x / job.lanes);
+    const bool has_row = row < job.rows.length;
+
+    nd_partial part = nd_no_elements();
+    if (has_row)
+        part = nd_reduce_split(KIND, &job, row, blockIdx.y, lane, job.lanes);
+    part = merge_lanes(KIND, part, lane, job.lanes, spacing);
+
+    if (job.splits > 1) {
+        if (has_row && lane == 0)
+            job.partials[row * job.splits + blockIdx.y] = part;
+        if (!gpuctx_last_block(&job.tickets[blockIdx.x], job.splits))
+            return;
+        if (has_row)
+            part = nd_merge_splits(KIND, &job, row, lane, job.lanes);
+        part = merge_lanes(KIND, part, lane, job.lanes, spacing);
+    }
+    if (has_row && lane == 0)
+        nd_finish_row(KIND, &job, row, part);
+}
+
+static __global__ void __launch_bounds__(ND_BLOCK_THREADS) map_strided(const nd_map job)
+{
+    const size_t threads = size_t{gridDim.x} * ND_BLOCK_THREADS;
+
+    for (size_t i = size_t{blockIdx.x} * ND_BLOCK_THREADS + threadIdx.x; i < job.walk.length;
+         i += threads)
+        nd_map_element(&job, i);
+}
+
+static bool is_dense(const nd_reduction *job, nd_operand operand, const float *data)
+{
+    return job->rows.length == 1 && job->inner.rank == 1 && job->inner.strides[0][operand] == 1 &&
+           reinterpret_cast<uintptr_t>(data) % sizeof(float4) == 0;
+}
+
+template <bool DOT> static gpuctx_status launch_dense(cudaStream_t stream, const nd_reduction *job)
+{
+    if (job->splits == 1)
+        return launch(dense_in_one_block<DOT>, 1, ND_BLOCK_THREADS, stream, job->x, job->y,
+                      job->inner.length, job->output);
+    return launch(dense_in_many_blocks<DOT>, job->splits, ND_BLOCK_THREADS, stream, job->x, job->y,
+                  job->inner.length, job->output, reinterpret_cast<float *>(job->partials),
+                  job->tickets);
+}
+
+gpuctx_status nd_cuda_reduce(gpuctx_stream stream, const nd_reduction *job)
+{
+    static void (*const kernels[])(nd_reduction) = {reduce_strided<ND_SUM>, reduce_strided<ND_DOT>,
+                                                    reduce_strided<ND_ARGMAX>,
+                                                    reduce_strided<ND_EXP_SUM>};
+
+    if (job->kind == ND_SUM && is_dense(job, ND_X, job->x))
+        return launch_dense<false>(stream, job);
+    if (job->kind == ND_DOT && is_dense(job, ND_X, job->x) && is_dense(job, ND_Y, job->y))
+        return launch_dense<true>(stream, job);
+    if (job->tiles > INT32_MAX)
+        return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: %zu rows are too many for one grid",
+                           job->rows.length);
+    return launch(kernels[job->kind], dim3(static_cast<unsigned>(job->tiles), job->splits),
+                  ND_BLOCK_THREADS, stream, *job);
+}
+
+gpuctx_status nd_cuda_map(gpuctx_stream stream, const nd_map *job)
+{
+    constexpr size_t most_blocks = 1 << 14;
+    const size_t blocks = (job->walk.length + ND_BLOCK_THREADS - 1) / ND_BLOCK_THREADS;
+
+    return launch(map_strided, static_cast<unsigned>(std::min(blocks, most_blocks)),
+                  ND_BLOCK_THREADS, stream, *job);
+}
