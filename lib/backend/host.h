@@ -5,6 +5,9 @@
 
 #include "backend/backend.h"
 
+/* Every byte of fresh memory. */
+#define GX_HOST_POISON 0xA5
+
 typedef struct gx_host_losses {
     int streams, events, device_buffers, pinned_buffers;
 } gx_host_losses;
@@ -33,8 +36,14 @@ void gx_host_set_feature(gx_host_feature feature, bool on);
 /* -1 at first. */
 void gx_host_set_numa_node(int device, int node);
 
+/* Makes gx_host_backend_start give this code, as CUDA does with no driver or no GPU. */
+void gx_host_set_start_code(gx_code code);
+
 /* Whether work on `device` may touch this address, by pages_allow or peer_enable. */
 bool gx_host_can_reach(int device, const void *ptr);
+
+/* Whether this is one of the threads that run queued work. */
+bool gx_host_is_worker(void);
 
 /* How often a destroyed handle or freed device memory was used. */
 uint64_t gx_host_dead_uses(void);

@@ -1,0 +1,164 @@
+/* The host backend as a whole: its table, and the end of a device. */
+#include "backend/host_memory.h"
+#include "backend/host_work.h"
+
+pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void stop(void)
+{
+    GX_HOST_LOCKED();
+    gx_host_workers_stop();
+    for (int index = 0; index < GX_MAX_DEVICES; index++)
+        if (gx_host_devices[index].context_id)
+            gx_host_default_streams_end(&gx_host_devices[index], true);
+}
+
+static const char *code_name(gx_code code)
+{
+    static const struct {
+        gx_code code;
+        const char *name;
+    } names[] = {
+        {GX_SUCCESS, "CUDA_SUCCESS"},
+        {GX_INVALID_VALUE, "CUDA_ERROR_INVALID_VALUE"},
+        {GX_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"},
+        {GX_DEINITIALIZED, "CUDA_ERROR_DEINITIALIZED"},
+        {GX_STUB_DRIVER, "CUDA_ERROR_STUB_LIBRARY"},
+        {GX_NO_DEVICE, "CUDA_ERROR_NO_DEVICE"},
+        {GX_INVALID_DEVICE, "CUDA_ERROR_INVALID_DEVICE"},
+        {GX_INVALID_CONTEXT, "CUDA_ERROR_INVALID_CONTEXT"},
+        {GX_PEER_UNSUPPORTED, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"},
+        {GX_INVALID_HANDLE, "CUDA_ERROR_INVALID_HANDLE"},
+        {GX_ILLEGAL_STATE, "CUDA_ERROR_ILLEGAL_STATE"},
+        {GX_NOT_READY, "CUDA_ERROR_NOT_READY"},
+        {GX_ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS"},
+        {GX_PEER_ALREADY_ENABLED, "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED"},
+        {GX_CONTEXT_DESTROYED, "CUDA_ERROR_CONTEXT_IS_DESTROYED"},
+        {GX_HOST_NOT_PERMITTED, "CUDA_ERROR_NOT_PERMITTED"},
+        {GX_NOT_SUPPORTED, "CUDA_ERROR_NOT_SUPPORTED"},
+        {GX_CAPTURE_UNSUPPORTED, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"},
+        {GX_CAPTURE_INVALIDATED, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"},
+        {GX_CAPTURE_MERGE, "CUDA_ERROR_STREAM_CAPTURE_MERGE"},
+        {GX_CAPTURE_UNMATCHED, "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED"},
+        {GX_CAPTURE_UNJOINED, "CUDA_ERROR_STREAM_CAPTURE_UNJOINED"},
+        {GX_CAPTURE_ISOLATION, "CUDA_ERROR_STREAM_CAPTURE_ISOLATION"},
+        {GX_CAPTURE_IMPLICIT, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT"},
+        {GX_CAPTURED_EVENT, "CUDA_ERROR_CAPTURED_EVENT"},
+        {GX_CAPTURE_WRONG_THREAD, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD"},
+    };
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        if (names[i].code == code)
+            return names[i].name;
+    return "CUDA_ERROR_UNKNOWN";
+}
+
+/* No profiler or sanitizer listens to this backend, so the NVTX entries have nothing to do. */
+
+static void name_stream(gpuctx_stream stream, const char *name)
+{
+    (void)stream, (void)name;
+}
+
+static void range_push(const char *name)
+{
+    (void)name;
+}
+
+static void range_pop(void)
+{
+}
+
+static void *annotate_heap(void *base, size_t bytes)
+{
+    (void)base, (void)bytes;
+    return NULL;
+}
+
+static void annotate_block(void *heap, void *ptr, size_t bytes)
+{
+    (void)heap, (void)ptr, (void)bytes;
+}
+
+static void forget(void *annotated)
+{
+    (void)annotated;
+}
+
+gx_code gx_host_backend_start(gx_backend *table, int *device_count)
+{
+    *table = (gx_backend){.name = "host",
+                          .stop = stop,
+                          .code_name = code_name,
+                          .name_stream = name_stream,
+                          .range_push = range_push,
+                          .range_pop = range_pop,
+                          .annotate_heap = annotate_heap,
+                          .forget_heap = forget,
+                          .annotate_block = annotate_block,
+                          .forget_block = forget};
+    gx_host_add_devices(table);
+    gx_host_add_streams(table);
+    gx_host_add_events(table);
+    gx_host_add_captures(table);
+    gx_host_add_graphs(table);
+    gx_host_add_buffers(table);
+    gx_host_add_pages(table);
+    gx_host_add_copies(table);
+    GX_HOST_LOCKED();
+    return gx_host_devices_start(device_count);
+}
+
+/* Streams go in a pass of their own, because ending one may end its capture's graph too. */
+static int end_streams(const gx_host_device *device)
+{
+    int count = 0;
+    gx_link doomed;
+    gx_list_init(&doomed);
+    GX_LIST_FOR_EACH (link, &gx_host_objects) {
+        const gx_host_object *object = GX_CONTAINER(link, gx_host_object, link);
+        if (object->device == device && object->kind == GX_HOST_STREAM) {
+            gx_list_remove(link);
+            gx_list_append(&doomed, link);
+            count++;
+        }
+    }
+    GX_LIST_FOR_EACH (link, &doomed)
+        gx_host_stream_end(GX_CONTAINER(link, gx_host_stream, object.link));
+    return count;
+}
+
+static int end_events(const gx_host_device *device)
+{
+    int count = 0;
+    GX_LIST_FOR_EACH (link, &gx_host_objects) {
+        gx_host_object *object = GX_CONTAINER(link, gx_host_object, link);
+        if (object->device == device && object->kind == GX_HOST_EVENT) {
+            gx_host_event_end(object);
+            count++;
+        }
+    }
+    return count;
+}
+
+gx_host_losses gx_host_reset_device(int device)
+{
+    GX_HOST_LOCKED();
+    gx_host_losses losses = {0};
+    if (device < 0 || device >= GX_MAX_DEVICES)
+        return losses;
+    gx_host_device *self = &gx_host_devices[device];
+    if (self->context_id) {
+        while (!gx_list_empty(&self->tasks))
+            gx_host_device_wait(self);
+        self->context_id = 0;
+        losses.streams = end_streams(self);
+        losses.events = end_events(self);
+        gx_host_default_streams_end(self, false);
+        gx_host_buffers_end(self, &losses);
+    }
+    self->fault = GX_SUCCESS;
+    self->peers = 0;
+    for (int other = 0; other < GX_MAX_DEVICES; other++)
+        gx_host_devices[other].peers &= ~((uint64_t)1 << device);
+    return losses;
+}

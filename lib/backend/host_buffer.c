@@ -1,0 +1,206 @@
+/* The host backend's plain allocations: device, managed and pinned. */
+#include "backend/host_memory.h"
+#include "backend/host_work.h"
+
+#include "base/units.h"
+
+#include <unistd.h>
+
+static size_t pinned_bytes;
+
+static size_t host_memory_bytes(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) * gx_host_system_page();
+}
+
+/* Managed memory may exceed its device, so only one absurd request is refused. */
+static gx_code charge(const gx_host_region *buffer)
+{
+    if (buffer->kind == GX_DEVICE)
+        return gx_host_device_charge(buffer->device, buffer->bytes);
+    if (buffer->kind == GX_MANAGED)
+        return buffer->bytes <= gx_host_device_bytes() + host_memory_bytes() ? GX_SUCCESS
+                                                                             : GX_OUT_OF_MEMORY;
+    if (buffer->bytes > host_memory_bytes() - pinned_bytes)
+        return GX_OUT_OF_MEMORY;
+    pinned_bytes += buffer->bytes;
+    return GX_SUCCESS;
+}
+
+static void refund(const gx_host_region *buffer)
+{
+    if (buffer->kind == GX_DEVICE)
+        buffer->device->used_bytes -= buffer->bytes;
+    else if (buffer->kind == GX_PINNED)
+        pinned_bytes -= buffer->bytes;
+}
+
+static void end_buffer(gx_host_region *buffer)
+{
+    refund(buffer);
+    gx_host_region_remove(buffer);
+}
+
+static gx_code allocate(gx_memory_kind kind, size_t bytes, void **ptr)
+{
+    GX_HOST_LOCKED();
+    gx_host_region buffer = {.bytes = bytes, .kind = kind};
+    GX_HOST_TRY(gx_host_current_device(&buffer.device));
+    GX_HOST_TRY(gx_host_allow_unsafe());
+    if (bytes == 0)
+        return GX_INVALID_VALUE;
+    GX_HOST_TRY(charge(&buffer));
+    if (gx_host_region_add(&buffer, gx_host_system_page()) != GX_SUCCESS) {
+        refund(&buffer);
+        return GX_OUT_OF_MEMORY;
+    }
+    if (!gx_host_map_poison(buffer.start, gx_round_up(bytes, gx_host_system_page()))) {
+        end_buffer(gx_host_region_find(buffer.start));
+        return GX_OUT_OF_MEMORY;
+    }
+    *ptr = buffer.start;
+    return GX_SUCCESS;
+}
+
+static gx_code device_alloc(size_t bytes, void **ptr)
+{
+    return allocate(GX_DEVICE, bytes, ptr);
+}
+
+static gx_code managed_alloc(size_t bytes, void **ptr)
+{
+    return allocate(GX_MANAGED, bytes, ptr);
+}
+
+static gx_code pinned_alloc(size_t bytes, void **ptr)
+{
+    return allocate(GX_PINNED, bytes, ptr);
+}
+
+static gx_code find_buffer(const void *ptr, bool pinned, gx_host_region **buffer)
+{
+    gx_host_region *region = gx_host_region_find(ptr);
+    if (!region)
+        gx_host_count_dead_use();
+    if (!region || region->start != ptr || region->mappings ||
+        (region->kind == GX_PINNED) != pinned)
+        return GX_INVALID_VALUE;
+    *buffer = region;
+    return GX_SUCCESS;
+}
+
+static gx_code release(void *ptr, bool pinned)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *current;
+    gx_host_region *buffer;
+    GX_HOST_TRY(gx_host_current_context(&current));
+    GX_HOST_TRY(gx_host_allow_unsafe());
+    if (!ptr)
+        return GX_SUCCESS;
+    GX_HOST_TRY(find_buffer(ptr, pinned, &buffer));
+    gx_host_device_wait(buffer->device);
+    GX_HOST_TRY(find_buffer(ptr, pinned, &buffer));
+    end_buffer(buffer);
+    return current->fault;
+}
+
+static gx_code device_free(void *ptr)
+{
+    return release(ptr, false);
+}
+
+static gx_code pinned_free(void *ptr)
+{
+    return release(ptr, true);
+}
+
+void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses)
+{
+    size_t index = 0;
+    for (gx_host_region *region; (region = gx_host_region_at(index));) {
+        if (region->device != device) {
+            index++;
+            continue;
+        }
+        if (region->kind == GX_PINNED)
+            losses->pinned_buffers++;
+        else
+            losses->device_buffers++;
+        end_buffer(region);
+    }
+}
+
+static gx_code pinned_device_address(void *ptr, void **address)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_allow_unsafe());
+    const gx_host_region *region = gx_host_region_find(ptr);
+    if (!region || region->kind != GX_PINNED)
+        return GX_INVALID_VALUE;
+    *address = ptr;
+    return GX_SUCCESS;
+}
+
+static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
+{
+    GX_HOST_LOCKED();
+    const gx_host_region *region = gx_host_region_find(ptr);
+    const gx_host_device *device = region ? region->device : NULL;
+    const gx_host_mapping *mapping = region ? gx_host_region_mapping(region, ptr) : NULL;
+    if (mapping && mapping->page)
+        device = mapping->page->device;
+    if (device)
+        *info = (gx_pointer_info){region->kind, gx_host_device_index(device), region->start,
+                                  region->bytes};
+    else
+        *info = (gx_pointer_info){.kind = GX_PAGEABLE, .device = -1};
+    return GX_SUCCESS;
+}
+
+static gx_code check_managed(const void *ptr, size_t bytes, int target)
+{
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_device(&device));
+    const gx_host_region *region = gx_host_region_find(ptr);
+    if (bytes == 0 || !gx_host_region_covers(region, ptr, bytes) || region->kind != GX_MANAGED)
+        return GX_INVALID_VALUE;
+    if (target == -1 ||
+        (gx_host_device_at(target) && gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED)))
+        return GX_SUCCESS;
+    return GX_INVALID_DEVICE;
+}
+
+/* All memory is equally near here, so these two only refuse what CUDA refuses. */
+
+static gx_code managed_prefer(void *ptr, size_t bytes, int device)
+{
+    GX_HOST_LOCKED();
+    return check_managed(ptr, bytes, device);
+}
+
+static gx_code managed_prefetch(void *ptr, size_t bytes, int device, gpuctx_stream handle)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    GX_HOST_TRY(check_managed(ptr, bytes, device));
+    if (!gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED))
+        return GX_INVALID_DEVICE;
+    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    return gx_host_allow_uncaptured(stream);
+}
+
+void gx_host_add_buffers(gx_backend *table)
+{
+    table->device_alloc = device_alloc;
+    table->managed_alloc = managed_alloc;
+    table->pinned_alloc = pinned_alloc;
+    table->device_free = device_free;
+    table->pinned_free = pinned_free;
+    table->pinned_device_address = pinned_device_address;
+    table->pointer_info = pointer_info;
+    table->managed_prefer = managed_prefer;
+    table->managed_prefetch = managed_prefetch;
+}

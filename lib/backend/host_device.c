@@ -1,0 +1,261 @@
+/* The host backend's devices and their contexts. */
+#include "backend/host_state.h"
+
+#include "base/options.h"
+
+#include <stdio.h>
+
+enum { MULTIPROCESSORS = 4 };
+
+gx_host_device gx_host_devices[GX_MAX_DEVICES];
+GX_THREAD_LOCAL gx_host_thread gx_host_self;
+
+static _Atomic int visible_devices;
+static size_t device_bytes;
+static unsigned features_off;
+static uint64_t has_numa_node;
+static gx_code start_code;
+
+gx_id gx_host_new_id(void)
+{
+    static gx_id last;
+    return ++last;
+}
+
+gx_id gx_host_thread_id(void)
+{
+    if (!gx_host_self.id)
+        gx_host_self.id = gx_host_new_id();
+    return gx_host_self.id;
+}
+
+gx_code gx_host_devices_start(int *device_count)
+{
+    GX_HOST_TRY(start_code);
+    int count = (int)gx_option_value(GX_OPT_HOST_DEVICES);
+    for (gx_host_device *device = gx_host_devices; device < gx_host_devices + count; device++) {
+        if (!device->tasks.next) {
+            gx_list_init(&device->tasks);
+            gx_list_init(&device->default_streams);
+        }
+    }
+    device_bytes = gx_option_value(GX_OPT_HOST_DEVICE_SIZE);
+    visible_devices = count;
+    *device_count = count;
+    return GX_SUCCESS;
+}
+
+gx_host_device *gx_host_device_at(int index)
+{
+    int count = atomic_load_explicit(&visible_devices, memory_order_relaxed);
+    return index >= 0 && index < count ? &gx_host_devices[index] : NULL;
+}
+
+/* NULL for anything but the handle of a visible device: a restart may have left fewer. */
+static gx_host_device *device_of(const void *context)
+{
+    uintptr_t offset = (uintptr_t)context - (uintptr_t)gx_host_devices;
+    if (offset >= sizeof gx_host_devices || offset % sizeof(gx_host_device) != 0)
+        return NULL;
+    return gx_host_device_at((int)(offset / sizeof(gx_host_device)));
+}
+
+gx_code gx_host_current_context(gx_host_device **device)
+{
+    if (gx_host_self.is_worker)
+        return GX_HOST_NOT_PERMITTED;
+    *device = device_of(gx_host_self.current);
+    if (!*device)
+        return GX_INVALID_CONTEXT;
+    gx_id id = atomic_load_explicit(&(*device)->context_id, memory_order_relaxed);
+    return id ? GX_SUCCESS : GX_CONTEXT_DESTROYED;
+}
+
+gx_code gx_host_current_device(gx_host_device **device)
+{
+    GX_HOST_TRY(gx_host_current_context(device));
+    return (*device)->fault;
+}
+
+size_t gx_host_device_bytes(void)
+{
+    return device_bytes;
+}
+
+static size_t room_on(const gx_host_device *device)
+{
+    return device->used_bytes < device_bytes ? device_bytes - device->used_bytes : 0;
+}
+
+gx_code gx_host_device_charge(gx_host_device *device, size_t bytes)
+{
+    if (bytes > room_on(device))
+        return GX_OUT_OF_MEMORY;
+    device->used_bytes += bytes;
+    return GX_SUCCESS;
+}
+
+bool gx_host_has_feature(gx_host_feature feature)
+{
+    return !(features_off >> feature & 1);
+}
+
+static gx_code device_properties(int index, gx_device_properties *properties)
+{
+    GX_HOST_LOCKED();
+    const gx_host_device *device = gx_host_device_at(index);
+    if (!device)
+        return GX_INVALID_DEVICE;
+    *properties = (gx_device_properties){
+        .total_bytes = device_bytes,
+        .multiprocessors = MULTIPROCESSORS,
+        .numa_node = has_numa_node >> index & 1 ? device->numa_node : -1,
+        .maps_pages = gx_host_has_feature(GX_HOST_PAGE_MAPPING),
+        .concurrent_managed = gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED)};
+    (void)snprintf(properties->name, sizeof properties->name, "host device %d", index);
+    return GX_SUCCESS;
+}
+
+static gx_code device_memory(size_t *free_bytes, size_t *total_bytes)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_device(&device));
+    *free_bytes = room_on(device);
+    *total_bytes = device_bytes;
+    return GX_SUCCESS;
+}
+
+static gx_code peer_possible(int device, int peer, int *possible)
+{
+    GX_HOST_LOCKED();
+    if (!gx_host_device_at(device) || !gx_host_device_at(peer))
+        return GX_INVALID_DEVICE;
+    *possible = device != peer && gx_host_has_feature(GX_HOST_PEERS);
+    return GX_SUCCESS;
+}
+
+static gx_code peer_enable(gx_driver_context context)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_device(&device));
+    const gx_host_device *peer = device_of(context);
+    if (!peer || !peer->context_id)
+        return GX_INVALID_CONTEXT;
+    if (peer == device || !gx_host_has_feature(GX_HOST_PEERS))
+        return GX_PEER_UNSUPPORTED;
+    uint64_t bit = (uint64_t)1 << gx_host_device_index(peer);
+    if (device->peers & bit)
+        return GX_PEER_ALREADY_ENABLED;
+    device->peers |= bit;
+    return GX_SUCCESS;
+}
+
+static gx_code context_retain(int index, gx_driver_context *context)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *device = gx_host_device_at(index);
+    if (!device)
+        return GX_INVALID_DEVICE;
+    if (!device->context_id)
+        device->context_id = gx_host_new_id();
+    device->was_initialized = true;
+    *context = (gx_driver_context)device;
+    return GX_SUCCESS;
+}
+
+static gx_code context_get_current(gx_driver_context *context)
+{
+    *context = (gx_driver_context)device_of(gx_host_self.current);
+    return GX_SUCCESS;
+}
+
+static gx_code context_set_current(gx_driver_context context)
+{
+    gx_host_device *device = device_of(context);
+    if (context && !device)
+        return GX_INVALID_CONTEXT;
+    gx_host_self.current = device;
+    return GX_SUCCESS;
+}
+
+static gx_code context_id(gx_driver_context context, gx_id *id)
+{
+    gx_host_device *device = device_of(context ? (void *)context : gx_host_self.current);
+    if (!device)
+        return GX_INVALID_CONTEXT;
+    gx_id value = atomic_load_explicit(&device->context_id, memory_order_relaxed);
+    if (!value)
+        return GX_CONTEXT_DESTROYED;
+    *id = value;
+    return GX_SUCCESS;
+}
+
+static gx_code context_device(int *index)
+{
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_context(&device));
+    *index = gx_host_device_index(device);
+    return GX_SUCCESS;
+}
+
+void gx_host_add_devices(gx_backend *table)
+{
+    table->device_properties = device_properties;
+    table->device_memory = device_memory;
+    table->peer_possible = peer_possible;
+    table->peer_enable = peer_enable;
+    table->context_retain = context_retain;
+    table->context_get_current = context_get_current;
+    table->context_set_current = context_set_current;
+    table->context_id = context_id;
+    table->context_device = context_device;
+}
+
+void gx_host_inject_fault(int device, gx_code code)
+{
+    GX_HOST_LOCKED();
+    if (device >= 0 && device < GX_MAX_DEVICES)
+        gx_host_devices[device].fault = code;
+}
+
+bool gx_host_was_initialized(int device)
+{
+    GX_HOST_LOCKED();
+    return device >= 0 && device < GX_MAX_DEVICES && gx_host_devices[device].was_initialized;
+}
+
+void gx_host_set_feature(gx_host_feature feature, bool on)
+{
+    GX_HOST_LOCKED();
+    features_off = on ? features_off & ~(1U << feature) : features_off | 1U << feature;
+}
+
+void gx_host_set_numa_node(int device, int node)
+{
+    GX_HOST_LOCKED();
+    if (device >= 0 && device < GX_MAX_DEVICES) {
+        gx_host_devices[device].numa_node = node;
+        has_numa_node |= (uint64_t)1 << device;
+    }
+}
+
+void gx_host_set_start_code(gx_code code)
+{
+    GX_HOST_LOCKED();
+    start_code = code;
+}
+
+void gx_host_restore(void)
+{
+    for (int index = 0; index < GX_MAX_DEVICES; index++)
+        gx_host_reset_device(index);
+    GX_HOST_LOCKED();
+    for (int index = 0; index < GX_MAX_DEVICES; index++)
+        gx_host_devices[index].was_initialized = false;
+    features_off = 0;
+    has_numa_node = 0;
+    start_code = GX_SUCCESS;
+    gx_host_forget_dead_uses();
+}

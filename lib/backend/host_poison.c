@@ -1,0 +1,85 @@
+/* What the host backend's memory holds before it is written.
+ *
+ * Fresh memory is a private view of one small file of poison, repeated. So all of it reads as
+ * poison, and only the system pages that get written cost anything. The offset in the file follows
+ * the address, which lets the kernel merge neighbouring views. */
+#include "backend/host_memory.h"
+
+#include "base/units.h"
+#include "base/wait.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Larger costs more at start-up; smaller uses up the process's 65,530 mappings sooner. */
+#define FILE_BYTES (8 * GX_MIB)
+
+size_t gx_host_system_page(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static bool fill_with_poison(int file)
+{
+    if (ftruncate(file, (off_t)FILE_BYTES) != 0)
+        return false;
+    void *view = mmap(NULL, FILE_BYTES, PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
+    if (view == MAP_FAILED)
+        return false;
+    memset(view, GX_HOST_POISON, FILE_BYTES);
+    munmap(view, FILE_BYTES);
+    return true;
+}
+
+/* Made once and kept, or -1. */
+static int poison_file(void)
+{
+    static int file = -1;
+    if (file >= 0)
+        return file;
+    GX_NO_CANCEL();
+    file = memfd_create("gpuctx-poison", MFD_CLOEXEC);
+    if (file >= 0 && !fill_with_poison(file)) {
+        close(file);
+        file = -1;
+    }
+    return file;
+}
+
+static bool map_over(char *start, size_t bytes, int flags, int file, size_t offset)
+{
+    return mmap(start, bytes, PROT_READ | PROT_WRITE,
+                MAP_FIXED | MAP_PRIVATE | MAP_NORESERVE | flags, file, (off_t)offset) != MAP_FAILED;
+}
+
+bool gx_host_map_poison(char *start, size_t bytes)
+{
+    int file = poison_file();
+    if (file < 0)
+        return false;
+    for (size_t done = 0; done < bytes;) {
+        size_t offset = (uintptr_t)(start + done) % FILE_BYTES;
+        size_t piece = gx_min(bytes - done, FILE_BYTES - offset);
+        if (!map_over(start + done, piece, 0, file, offset)) {
+            gx_host_map_nothing(start, done);
+            return false;
+        }
+        done += piece;
+    }
+    return true;
+}
+
+bool gx_host_map_zeros(char *start, size_t bytes)
+{
+    if (!map_over(start, bytes, MAP_ANONYMOUS, -1, 0))
+        return false;
+    madvise(start, bytes, MADV_NOHUGEPAGE);
+    return true;
+}
+
+void gx_host_map_nothing(char *start, size_t bytes)
+{
+    mprotect(start, bytes, PROT_NONE);
+    madvise(start, bytes, MADV_DONTNEED);
+}

@@ -1,0 +1,137 @@
+/* The host backend's regions, sorted by address. */
+#include "backend/host_memory.h"
+
+#include "base/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { FIRST_CAPACITY = 16 };
+
+static gx_host_region *regions;
+static size_t count, capacity;
+
+/* How many regions start at or before the address. */
+static size_t rank_of(const void *ptr)
+{
+    size_t low = 0;
+    size_t high = count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if ((uintptr_t)regions[middle].start <= (uintptr_t)ptr)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool make_room(void)
+{
+    if (count < capacity)
+        return true;
+    size_t larger = capacity ? 2 * capacity : FIRST_CAPACITY;
+    gx_host_region *moved = realloc(regions, larger * sizeof *moved);
+    if (!moved)
+        return false;
+    regions = moved;
+    capacity = larger;
+    return true;
+}
+
+/* With an inaccessible page after it, so that running off the end is a crash. */
+static size_t footprint(size_t bytes)
+{
+    return gx_round_up(bytes, gx_host_system_page()) + gx_host_system_page();
+}
+
+static char *reserve(size_t bytes, size_t alignment)
+{
+    char *raw = mmap(NULL, bytes + alignment, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (raw == MAP_FAILED)
+        return NULL;
+    size_t skipped = gx_round_up((uintptr_t)raw, alignment) - (uintptr_t)raw;
+    if (skipped)
+        munmap(raw, skipped);
+    munmap(raw + skipped + bytes, alignment - skipped);
+    return raw + skipped;
+}
+
+gx_code gx_host_region_add(gx_host_region *region, size_t alignment)
+{
+    if (region->bytes > SIZE_MAX / 2)
+        return GX_OUT_OF_MEMORY;
+    region->start = reserve(footprint(region->bytes), alignment);
+    if (!region->start)
+        return GX_OUT_OF_MEMORY;
+    if (!make_room()) {
+        munmap(region->start, footprint(region->bytes));
+        return GX_OUT_OF_MEMORY;
+    }
+    size_t rank = rank_of(region->start);
+    memmove(&regions[rank + 1], &regions[rank], (count++ - rank) * sizeof *regions);
+    regions[rank] = *region;
+    return GX_SUCCESS;
+}
+
+gx_host_region *gx_host_region_find(const void *ptr)
+{
+    size_t rank = rank_of(ptr);
+    if (rank == 0)
+        return NULL;
+    gx_host_region *region = &regions[rank - 1];
+    return (uintptr_t)ptr - (uintptr_t)region->start < region->bytes ? region : NULL;
+}
+
+gx_host_region *gx_host_region_at(size_t index)
+{
+    return index < count ? &regions[index] : NULL;
+}
+
+void gx_host_region_remove(gx_host_region *region)
+{
+    munmap(region->start, footprint(region->bytes));
+    free(region->mappings);
+    size_t index = (size_t)(region - regions);
+    memmove(region, region + 1, (--count - index) * sizeof *regions);
+    if (count == 0) {
+        free(regions);
+        regions = NULL;
+        capacity = 0;
+    }
+}
+
+gx_host_mapping *gx_host_region_mapping(const gx_host_region *region, const void *ptr)
+{
+    if (!region->mappings)
+        return NULL;
+    return &region->mappings[(size_t)((const char *)ptr - region->start) / GX_PAGE_BYTES];
+}
+
+bool gx_host_region_covers(const gx_host_region *region, const void *ptr, size_t bytes)
+{
+    if (!region || bytes > region->bytes - (size_t)((const char *)ptr - region->start))
+        return false;
+    if (!region->mappings)
+        return true;
+    const gx_host_mapping *last = gx_host_region_mapping(region, (const char *)ptr + bytes - 1);
+    for (const gx_host_mapping *each = gx_host_region_mapping(region, ptr); each <= last; each++)
+        if (!each->allowed)
+            return false;
+    return true;
+}
+
+bool gx_host_can_reach(int device, const void *ptr)
+{
+    GX_HOST_LOCKED();
+    const gx_host_device *self = gx_host_device_at(device);
+    const gx_host_region *region = gx_host_region_find(ptr);
+    if (!self || !region)
+        return false;
+    if (region->mappings)
+        return gx_host_region_mapping(region, ptr)->allowed >> device & 1;
+    return region->kind != GX_DEVICE || region->device == self ||
+           self->peers >> gx_host_device_index(region->device) & 1;
+}
