@@ -1,12 +1,15 @@
 /* What a user would do with plain CUDA calls, on either backend.
  *
- * These start the library if need be, and REQUIRE success unless they return a code. The spy counts
+ * These REQUIRE success unless they return a code. The spy counts
  * the handles that they make, but never counts, fails or stalls their calls. Only test_use_device
  * changes the current device. Default streams are those of the current device. */
 #ifndef TEST_FOREIGN_H
 #define TEST_FOREIGN_H
 
 #include "backend/backend.h"
+
+/* Fills gx_driver, and initialises no device. Only the helpers that make something call it. */
+void test_start_library(void);
 
 /* As cudaSetDevice; -1 leaves the thread with no current device. */
 void test_use_device(int device);

@@ -16,6 +16,9 @@ int64_t test_live_mallocs(void);
 /* The `nth` allocation from now (1 is the next) fails, on whichever thread. */
 void test_fail_malloc(uint64_t nth, test_repeat repeat);
 
+/* Until the case ends, leaves the host backend's own allocations uncounted and never fails them. */
+void test_spare_backend_mallocs(void);
+
 /* Disarms it, and gives whether an allocation was failed. */
 bool test_stop_failing_mallocs(void);
 

@@ -4,7 +4,8 @@
  * After it, holds are released and the library is shut down; the case fails if that is refused or
  * a backend handle is left. Once that has happened, later cases get a process each.
  *
- * Arguments pick cases by name or shell pattern; --list prints them. The last line is
+ * Arguments pick cases by name or shell pattern, -PATTERN leaves some out, and --list prints them.
+ * The last line is
  * "N passed, N failed, N skipped", and the exit status is 0, 1, or 77 if all were skipped. */
 #ifndef TEST_RUNNER_H
 #define TEST_RUNNER_H

@@ -13,6 +13,10 @@ double test_time_scale(void);
 double test_now_ms(void);
 void test_sleep_ms(double milliseconds);
 
+/* For polling loops: sleeps a little and gives true, until this time has passed since `start_ms`.
+ */
+bool test_keep_waiting(double start_ms, double milliseconds);
+
 pthread_t test_thread_start(void (*fn)(void *arg), void *arg);
 void test_thread_join(pthread_t thread);
 
