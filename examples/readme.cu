@@ -2,31 +2,33 @@
 #include <gpuctx/gpuctx.h>
 #include <stdio.h>
 
-__global__ void count_multiples(int of, unsigned *counts, unsigned *ticket, gpuctx_result result)
+__global__ void count_multiples(int of, int *counts, unsigned *ticket, gpuctx_result result)
 {
-    unsigned count = __syncthreads_count((blockIdx.x * blockDim.x + threadIdx.x) % of == 0);
+    const int count = __syncthreads_count((blockIdx.x * blockDim.x + threadIdx.x) % of == 0);
     if (threadIdx.x == 0)
         counts[blockIdx.x] = count;
     if (gpuctx_last_block(ticket) && threadIdx.x == 0) {
+        int total = 0;
         for (unsigned block = 0; block < gridDim.x; block++)
-            count += block == blockIdx.x ? 0 : counts[block];
-        gpuctx_kernel_publish(result, count); // straight to the host: no copy, no sync
+            total += counts[block];
+        gpuctx_kernel_publish(result, total); // straight to the host: no copy, no sync
     }
 }
 
-int main()
+int main() // or any other thread: there is nothing to set up or tear down
 {
-    gpuctx *ctx; // any thread can do this; there is nothing to set up or tear down
+    gpuctx *ctx;
     gpuctx_stream stream;
     gpuctx_result result;
-    unsigned *counts, *ticket, count;
+    unsigned *ticket;
+    int *counts, total;
 
     if (gpuctx_current(&ctx) || gpuctx_exec_stream(ctx, &stream) ||
         gpuctx_scratch(ctx, GPUCTX_REDUCTION, 100 * sizeof *counts, (void **)&counts) ||
         gpuctx_tickets(ctx, 1, &ticket) || gpuctx_result_create(ctx, &result))
         return puts(gpuctx_last_error()), 1;
     count_multiples<<<100, 256, 0, stream>>>(7, counts, ticket, result);
-    if (gpuctx_result_wait(ctx, result, &count, sizeof count))
+    if (gpuctx_result_wait(ctx, result, &total, sizeof total))
         return puts(gpuctx_last_error()), 1;
-    printf("%u multiples of 7 below 25600\n", count);
+    printf("%d multiples of 7 below 25600\n", total);
 }
