@@ -91,7 +91,7 @@ static void pool_sample(comparison *shared, size_t side, int sample)
     }
     shared->tracks[side].cost_ns = elapsed_ns / ops;
     if (sample >= 0)
-        shared->tracks[side].samples[sample] = elapsed_ns / ops;
+        shared->tracks[side].samples[sample] = elapsed_ns / ops / (double)shared->plan.items;
 }
 
 static void *work(void *arg)
@@ -135,6 +135,7 @@ static bench_plan with_defaults(bench_plan plan)
     plan.sample_ms = plan.sample_ms > 0 ? plan.sample_ms : 6;
     plan.warm_ops = plan.warm_ops ? plan.warm_ops : 1;
     plan.max_ops = plan.max_ops ? plan.max_ops : SIZE_MAX / 2;
+    plan.items = plan.items ? plan.items : 1;
     return plan;
 }
 
@@ -147,7 +148,7 @@ static bench_figure conclude(comparison *shared, size_t side)
     for (int i = 0; i < plan->threads; i++) {
         worker *one = shared->workers[i];
         for (size_t batch = 0; batch < one->batch_count[side]; batch++)
-            all[count++] = one->batches[side][batch];
+            all[count++] = one->batches[side][batch] / (double)plan->items;
         free(one->batches[side]);
     }
     bench_figure figure =

@@ -38,7 +38,13 @@ __attribute__((noreturn, format(printf, 1, 2))) void bench_fail(const char *form
          ? (void)0                                                                                 \
          : bench_fail("%s:%d: %s", __FILE__, __LINE__, cudaGetErrorString(cudaGetLastError())))
 
+/* The name of our side. */
+#define BENCH_OURS "libgpuctx"
+
 bool bench_on_gpu(void);
+gpuctx *bench_context(void); /* this thread's, with its exec stream fetched */
+gpuctx_stream bench_stream(gpuctx *ctx);
+const char *bench_threads(int threads); /* "1 thread", "16 threads"; valid until the next call */
 double bench_now_ns(void);
 void *bench_calloc(size_t count, size_t size); /* never NULL, and on cache lines of its own */
 uint64_t bench_random(uint64_t *state);        /* any seed will do */
@@ -74,6 +80,7 @@ typedef struct bench_plan {
     double sample_ms; /* 6; a sample is at least one op on each thread */
     size_t warm_ops;  /* run on each thread before any sample; 1 */
     size_t max_ops;   /* for each thread and sample, so that a queue does not fill; no limit */
+    size_t items;     /* that one op handles; costs are then for one item; 1 */
     bool lockstep;    /* all threads do the same number of ops, because they depend on each other */
 } bench_plan;
 

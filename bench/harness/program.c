@@ -28,6 +28,28 @@ bool bench_on_gpu(void)
     return strcmp(backend, "cuda") == 0;
 }
 
+gpuctx_stream bench_stream(gpuctx *ctx)
+{
+    gpuctx_stream stream = NULL;
+    BENCH_OK(gpuctx_exec_stream(ctx, &stream));
+    return stream;
+}
+
+gpuctx *bench_context(void)
+{
+    gpuctx *ctx = NULL;
+    BENCH_OK(gpuctx_current(&ctx));
+    bench_stream(ctx);
+    return ctx;
+}
+
+const char *bench_threads(int threads)
+{
+    static char text[32];
+    (void)snprintf(text, sizeof(text), "%d thread%s", threads, threads == 1 ? "" : "s");
+    return text;
+}
+
 double bench_now_ns(void)
 {
     struct timespec now;

@@ -1,0 +1,12 @@
+#ifndef BENCH_MEMORY_GROUPS_H
+#define BENCH_MEMORY_GROUPS_H
+
+void device_rows(void);
+void pinned_rows(void);
+void handoff_rows(void);
+void population_rows(void);
+void replay_rows(void);
+void held_rows(void);
+void limit_rows(void);
+
+#endif

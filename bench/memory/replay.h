@@ -1,0 +1,9 @@
+#ifndef BENCH_REPLAY_H
+#define BENCH_REPLAY_H
+
+#include "trace.h"
+
+/* Its `arg` is an entrant whose `work` is a trace. An op is one whole replay on one stream. */
+extern const bench_side replay_side;
+
+#endif

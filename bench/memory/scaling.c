@@ -1,0 +1,43 @@
+/* Allocation on 1 to 16 threads, each with a stream and blocks of its own. */
+#include "churn.h"
+#include "groups.h"
+
+#include <stdio.h>
+
+/* Prints the rows for 1 and 16 threads, with these targets. Counts between are for the chart. */
+static void scale(bench_memory memory, const char *kind, const churn *work, double alone_target,
+                  double crowded_target)
+{
+    field all = field_of(memory);
+    bench_figure figures[BENCH_MAX_SIDES];
+    bench_figure alone = {0};
+    char name[64];
+    (void)snprintf(name, sizeof(name), "%s, %s", kind, work->name);
+    int stride = memory == BENCH_DEVICE ? 2 : BENCH_MAX_THREADS;
+    for (int threads = 1; threads <= BENCH_MAX_THREADS; threads *= stride) {
+        churn_compare(&all, work, name, threads, figures);
+        if (threads == 1)
+            alone = figures[0];
+        if (threads == 1 || threads == BENCH_MAX_THREADS)
+            bench_judge(figures[0], BENCH_FASTER, threads == 1 ? alone_target : crowded_target,
+                        bench_fastest(figures + 1, all.count - 1), "%s, %s", name,
+                        bench_threads(threads));
+    }
+    alone.name = "ours on 1 thread";
+    if (memory == BENCH_DEVICE)
+        bench_judge(figures[0], BENCH_WITHIN, 2, alone, "%s, 16 threads", name);
+}
+
+void device_rows(void)
+{
+    scale(BENCH_DEVICE, "Allocate and free", &churn_4k, 4, 50);
+    scale(BENCH_DEVICE, "Allocate and free", &churn_mix, 4, 50);
+}
+
+void pinned_rows(void)
+{
+    scale(BENCH_PINNED_ORDERED, "Pinned, stream-ordered", &churn_4k, 2, 10);
+    scale(BENCH_PINNED_ORDERED, "Pinned, stream-ordered", &churn_pinned_mix, 2, 10);
+    scale(BENCH_PINNED, "Pinned, no stream", &churn_4k, 4, 50);
+    scale(BENCH_PINNED, "Pinned, no stream", &churn_pinned_mix, 4, 50);
+}

@@ -1,0 +1,95 @@
+/* The event pool, and ordering between contexts. */
+#include "groups.h"
+#include "paths/paths.h"
+#include "plain.h"
+
+#define MOST_QUEUED 256
+
+static void create_and_destroy(void *state, size_t ops)
+{
+    (void)state;
+    for (size_t i = 0; i < ops; i++)
+        BENCH_CUDA(cudaEventDestroy(plain_event()));
+}
+
+static void pool_rows(int threads, double target)
+{
+    static const char work[] = "Take and return an event";
+    static const bench_side sides[] = {
+        {.name = BENCH_OURS, .run = path_event, .enter = enter_context},
+        {.name = BENCH_OURS ", with the handle",
+         .run = path_event_with_handle,
+         .enter = enter_context},
+        {.name = "create and destroy", .run = create_and_destroy}};
+    bench_figure figures[BENCH_COUNT(sides)];
+    bench_compare(&(bench_plan){.work = work, .threads = threads}, sides, BENCH_COUNT(sides),
+                  figures);
+    const char *on = bench_threads(threads);
+    bench_judge(figures[0], BENCH_FASTER, target, figures[2], "%s, %s", work, on);
+    bench_judge(figures[1], BENCH_REPORT, 0, figures[2], "%s, fetching its handle, %s", work, on);
+}
+
+typedef struct family { /* index 0 is the parent */
+    cudaStream_t streams[1 + FORK_CHILDREN];
+    cudaEvent_t events[1 + FORK_CHILDREN];
+} family;
+
+static void kept_wait(void *state, size_t ops)
+{
+    const family *self = state;
+    for (size_t i = 0; i < ops; i++) {
+        BENCH_CUDA(cudaEventRecord(self->events[0], self->streams[0]));
+        BENCH_CUDA(cudaStreamWaitEvent(self->streams[1], self->events[0], 0));
+    }
+}
+
+static void kept_fork_and_join(void *state, size_t ops)
+{
+    const family *self = state;
+    for (size_t i = 0; i < ops; i++) {
+        BENCH_CUDA(cudaEventRecord(self->events[0], self->streams[0]));
+        for (size_t child = 1; child <= FORK_CHILDREN; child++)
+            BENCH_CUDA(cudaStreamWaitEvent(self->streams[child], self->events[0], 0));
+        for (size_t child = 1; child <= FORK_CHILDREN; child++) {
+            BENCH_CUDA(cudaEventRecord(self->events[child], self->streams[child]));
+            BENCH_CUDA(cudaStreamWaitEvent(self->streams[0], self->events[child], 0));
+        }
+    }
+}
+
+static void drain(void *state)
+{
+    (void)state;
+    BENCH_CUDA(cudaDeviceSynchronize());
+}
+
+static void ordering_row(const char *work, void (*ours)(void *, size_t), void *our_state,
+                         family *self, void (*kept)(void *, size_t))
+{
+    const bench_side sides[] = {{BENCH_OURS, ours, our_state, .settle = drain},
+                                {"kept handles", kept, self, .settle = drain}};
+    bench_figure figures[2];
+    bench_compare(&(bench_plan){.work = work, .samples = 101, .max_ops = MOST_QUEUED}, sides, 2,
+                  figures);
+    bench_judge(figures[0], BENCH_WITHIN, 1.1, figures[1], "%s", work);
+}
+
+void event_rows(void)
+{
+    pool_rows(1, 10);
+    pool_rows(16, 200);
+
+    gpuctx *contexts[2];
+    family self;
+    for (size_t i = 0; i < BENCH_COUNT(contexts); i++) {
+        BENCH_OK(gpuctx_create(0, &contexts[i]));
+        bench_stream(contexts[i]);
+    }
+    for (size_t i = 0; i <= FORK_CHILDREN; i++) {
+        self.streams[i] = plain_stream();
+        self.events[i] = plain_event();
+    }
+    ordering_row("One context waits for another", path_wait, contexts, &self, kept_wait);
+    ordering_row("Fork 4, fetch their streams, join and release", path_fork_and_join, contexts[0],
+                 &self, kept_fork_and_join);
+}

@@ -1,0 +1,66 @@
+/* What an op pays to find its context, stream and scratch. */
+#include "groups.h"
+#include "paths/paths.h"
+#include "plain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define RATIO 1.2
+#define SLACK_NS 10
+#define CROWDED 1.5
+
+static void get_device(void *state, size_t ops)
+{
+    (void)state;
+    int device;
+    for (size_t i = 0; i < ops; i++)
+        BENCH_CUDA(cudaGetDevice(&device));
+}
+
+/* Shares nothing between threads, so what it loses at 16 is lost to the machine. */
+static void malloc_and_free(void *state, size_t ops)
+{
+    (void)state;
+    for (size_t i = 0; i < ops; i++) {
+        void *volatile block = malloc(64);
+        free(block);
+    }
+}
+
+static void report_cuda_versions(void)
+{
+    int runtime = 0;
+    int driver = 0;
+    char text[64];
+    BENCH_CUDA(cudaRuntimeGetVersion(&runtime));
+    BENCH_CUDA(cudaDriverGetVersion(&driver));
+    (void)snprintf(text, sizeof(text), "runtime %d.%d, driver API %d.%d", runtime / 1000,
+                   runtime % 1000 / 10, driver / 1000, driver % 1000 / 10);
+    bench_fact("CUDA", text);
+}
+
+void lookup_rows(void)
+{
+    static const char work[] = "Context, stream and scratch";
+    static const bench_side sides[] = {{.name = BENCH_OURS, .run = path_lookup},
+                                       {.name = "cudaGetDevice", .run = get_device},
+                                       {.name = "libc malloc and free", .run = malloc_and_free}};
+    bench_figure alone[BENCH_COUNT(sides)];
+    bench_figure crowded[BENCH_COUNT(sides)];
+    report_cuda_versions();
+    bench_compare(&(bench_plan){.work = work}, sides, BENCH_COUNT(sides), alone);
+    bench_compare(&(bench_plan){.work = work, .threads = 16}, sides, BENCH_COUNT(sides), crowded);
+
+    bench_row row = {alone[0], alone[1], BENCH_WITHIN, RATIO, .slack = SLACK_NS};
+    bench_report(&row, "%s, 1 thread", work);
+    row = (bench_row){crowded[0], alone[1], BENCH_WITHIN, CROWDED * RATIO,
+                      .slack = CROWDED * SLACK_NS};
+    row.peer.name = "cudaGetDevice on 1 thread";
+    bench_report(&row, "%s, 16 threads", work);
+    alone[0].name = "ours on 1 thread";
+    bench_judge(crowded[0], BENCH_WITHIN, CROWDED, alone[0], "%s, 16 threads", work);
+    alone[2].name = "the same on 1 thread";
+    bench_judge(crowded[2], BENCH_REPORT, 0, alone[2],
+                "Control: libc's malloc and free, 16 threads");
+}

@@ -1,0 +1,23 @@
+/* A long kernel that leaves the device nearly idle. */
+#include "plain.h"
+
+static __device__ uint64_t device_ns()
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+static __global__ void spin(uint64_t nanoseconds, volatile int *started)
+{
+    *started = 1;
+    __threadfence_system();
+    for (const uint64_t start = device_ns(); device_ns() - start < nanoseconds;) {
+    }
+}
+
+void launch_spin(cudaStream_t stream, double milliseconds, volatile int *started)
+{
+    spin<<<1, 1, 0, stream>>>(static_cast<uint64_t>(milliseconds * 1e6), started);
+    BENCH_CUDA(cudaPeekAtLastError());
+}
