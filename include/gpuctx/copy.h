@@ -1,7 +1,8 @@
 /* Copies between any two kinds of memory: pageable, pinned, managed, and that of any device.
  *
  * - A pageable source is read during the call, and may be reused when it returns.
- * - A pageable destination is filled when the call returns, so the call blocks.
+ * - A pageable destination is filled when the call returns, so the call blocks. So does a copy from
+ *   pageable to pinned memory.
  * - Without pageable memory a copy only queues work.
  * - Pageable memory is staged through the pinned cache. An upload blocks when it is larger than its
  *   staging or meets option `pinned_limit`. A copy only ever waits for the stream that it runs on.

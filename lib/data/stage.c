@@ -1,0 +1,49 @@
+#include "data/stage.h"
+
+#include "data/blocks.h"
+
+#include <gpuctx/memory.h>
+#include <stdlib.h>
+
+enum { COPIES_UNDER_LIMIT = 4, STAGES_IN_BUDGET = 4 };
+
+size_t gx_staging_budget(void)
+{
+    return gx_pinned_limit() / COPIES_UNDER_LIMIT;
+}
+
+gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
+{
+    void *taken = NULL;
+    if (queue->capturing) {
+        GX_TRY(gpuctx_host_alloc(queue->ctx, bytes, &taken));
+    } else if (!(taken = gx_pinned_try_alloc(queue->ctx, bytes))) {
+        GX_TRY(gx_queue_wait(queue));
+        taken = gx_pinned_try_alloc(queue->ctx, bytes);
+    }
+    *block = taken;
+    return GPUCTX_OK;
+}
+
+/* A block from during a capture would be the graph's. */
+gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
+{
+    gx_id capture = 0;
+    GX_TRY(gx_context_capture(ctx, &capture));
+    bool may_pin = !capture && bytes <= gx_staging_budget() / STAGES_IN_BUDGET;
+    void *pinned = may_pin ? gx_pinned_try_alloc(ctx, bytes) : NULL;
+    char *data = pinned ? pinned : malloc(bytes);
+    if (!data)
+        return gx_fail_host_memory();
+    *stage = (gx_stage){data, bytes, pinned != NULL};
+    return GPUCTX_OK;
+}
+
+void gx_stage_free(gpuctx *ctx, gx_stage *stage)
+{
+    if (stage->pinned)
+        gx_pinned_block_free(ctx, stage->data);
+    else
+        free(stage->data);
+    *stage = (gx_stage){0};
+}

@@ -1,0 +1,15 @@
+/* The sizes that steer staged copies. */
+#ifndef GX_TUNING_H
+#define GX_TUNING_H
+
+#include <stddef.h>
+
+typedef struct gx_tuning {
+    size_t helpers, linger_ns, piece, least_chunk, most_chunk, slots, split, helped_from;
+    size_t uncached_up_from, uncached_down_from, direct_up_to, direct_down_to;
+} gx_tuning;
+
+extern gx_tuning gx_tuned;
+#define GX_TUNING(name) (gx_tuned.name)
+
+#endif
