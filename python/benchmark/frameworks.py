@@ -1,0 +1,101 @@
+"""Compares each framework on the pool with its own allocator. Needs an otherwise idle GPU of 48 GiB.
+
+Prints the JSON lines of bench/harness, and fails if the losses differ.
+"""
+
+import contextlib
+import importlib.metadata
+import json
+import statistics
+from collections.abc import Sequence
+
+from worker import Worker
+
+MIB = 1 << 20
+STEPS = 20
+ROUNDS = 15
+ROUTES = {"pool": "global allocator", "mem_pool": "MemPool"}
+# The title, the steps in a timed sample, and the target for the step time.
+MODELS = {
+    "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 1.02),
+    "tiny": ("a tiny transformer, bound by the host", 10, 0.0),
+}
+
+
+def figure(name: str, samples: Sequence[float]) -> dict[str, object]:
+    q1, median, q3 = statistics.quantiles(samples) if len(samples) > 1 else [samples[0]] * 3
+    spread = {"median": median, "q1": q1, "q3": q3, "p99": max(samples)}
+    return {"samples": len(samples), "name": name, **spread}
+
+
+def row(
+    title: str, unit: str, ours: Sequence[float], own: Sequence[float], target: float = 0
+) -> None:
+    goal = {"goal": "within" if target else "report", "target": target, "slack": 0, "bytes": 0}
+    sides = {"ours": figure("libgpuctx", ours), "peer": figure("its own allocator", own)}
+    line = {"type": "row", "title": title, "unit": unit, **goal, **sides, "note": ""}
+    print(json.dumps(line), flush=True)
+
+
+def fact(name: str, value: str) -> None:
+    print(json.dumps({"type": "fact", "name": name, "value": value}), flush=True)
+
+
+def compare_losses(workers: dict[str, Worker], model: str) -> None:
+    for worker in workers.values():
+        worker.send("train", model, STEPS)
+    losses = {allocator: worker.receive() for allocator, worker in workers.items()}
+    if any(found != losses["own"] for found in losses.values()):
+        raise SystemExit(f"the losses of {model} differ: {losses}")
+    fact(f"losses, {MODELS[model][0]}", f"bit-identical on both routes for {STEPS} steps")
+
+
+def compare_steps(workers: dict[str, Worker], model: str) -> None:
+    """The allocators take turns, in rotating order, so that drift in the clocks hits all alike."""
+    title, steps, target = MODELS[model]
+    names = list(workers)
+    times: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(ROUNDS):
+        for place in range(len(names)):
+            name = names[(turn + place) % len(names)]
+            times[name].append(workers[name].call("step_milliseconds", model, steps))
+    for name, route in ROUTES.items():
+        row(f"PyTorch step, {title}; {route}", "ms", times[name], times["own"], target)
+
+
+def compare_peaks(title: str, ours: Worker, own: Worker) -> None:
+    row(title, "MiB", [ours.call("peak") / MIB], [own.call("peak") / MIB])
+
+
+def main() -> None:
+    with contextlib.ExitStack() as stack:
+
+        def start(framework: str, *allocators: str) -> dict[str, Worker]:
+            workers = {allocator: Worker(framework, allocator) for allocator in allocators}
+            for worker in workers.values():
+                stack.callback(worker.close)
+            return workers
+
+        torch = start("torch", "own", *ROUTES)
+        arrays = {name: start(name.lower(), "own", "pool") for name in ("CuPy", "Numba")}
+        for workers in (torch, *arrays.values()):
+            for worker in workers.values():
+                worker.call("ready")
+        packages = importlib.metadata.packages_distributions()
+        used = [packages[name][0] for name in ("torch", "cupy", "numba_cuda") if name in packages]
+        fact("frameworks", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in used))
+
+        compare_losses(torch, "gpt2")
+        compare_steps(torch, "gpt2")
+        for name, route in ROUTES.items():
+            title = f"PyTorch peak held, {MODELS['gpt2'][0]}; {route}"
+            compare_peaks(title, torch[name], torch["own"])
+        compare_losses(torch, "tiny")
+        compare_steps(torch, "tiny")
+        for name, workers in arrays.items():
+            title = f"{name} peak held, 32 live arrays of 4 KiB to 256 MiB"
+            compare_peaks(title, workers["pool"], workers["own"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""One framework on one allocator, which takes a process: `worker.py FRAMEWORK ALLOCATOR`.
+
+Each line of input is a JSON list of a method and its arguments, and gets a line of JSON back.
+"""
+
+import contextlib
+import importlib
+import json
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gpuctx
+
+
+class Torch:
+    """On "own", "pool" (the global allocator) or "mem_pool"."""
+
+    def __init__(self, allocator: str) -> None:
+        import torch
+        import transformer
+        from gpuctx import torch as adapter
+
+        self.cuda = torch.cuda
+        self.allocator = allocator
+        self.scope = contextlib.ExitStack()
+        transformer.make_repeatable()
+        if allocator == "pool":
+            adapter.install()
+        elif allocator == "mem_pool":
+            # A MemPool serves one thread, so the backward pass has to run on this one.
+            torch.autograd.set_multithreading_enabled(False)
+            self.pool = adapter.mem_pool()
+            self.scope.enter_context(torch.cuda.use_mem_pool(self.pool))
+        self.trainings: dict[str, transformer.Training] = {}
+
+    def train(self, shape: str, steps: int) -> list[float]:
+        import transformer
+
+        training = self.trainings[shape] = transformer.Training(transformer.SHAPES[shape])
+        return [training.step().item() for _ in range(steps)]
+
+    def step_milliseconds(self, shape: str, steps: int) -> float:
+        self.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(steps):
+            self.trainings[shape].step()
+        self.cuda.synchronize()
+        return (time.perf_counter() - start) * 1e3 / steps
+
+    def peak(self) -> int:
+        if self.allocator == "own":
+            return int(self.cuda.max_memory_reserved())
+        return gpuctx.stats().held_peak
+
+
+class Arrays:
+    """CuPy or Numba, on "own" or "pool"."""
+
+    def __init__(self, framework: str, allocator: str) -> None:
+        self.scope = contextlib.ExitStack()
+        if allocator == "pool":
+            importlib.import_module(f"gpuctx.{framework}").install()
+        self.empty: Callable[[int], object]
+        self.driver_free: Callable[[], int]
+        if framework == "cupy":
+            import cupy
+
+            self.empty = lambda nbytes: cupy.empty(nbytes, "uint8")
+            self.driver_free = lambda: int(cupy.cuda.runtime.memGetInfo()[0])
+        else:
+            from numba import cuda
+
+            cuda.current_context()
+            self.empty = lambda nbytes: cuda.device_array(nbytes, "uint8")
+            self.driver_free = lambda: int(cuda.cudadrv.driver.driver.cuMemGetInfo()[0])
+        self.driver_free()
+
+    def peak(self) -> int:
+        """Keeps 32 arrays of 4 KiB to 256 MiB and replaces one at random. Asks the driver, so no
+        other process may allocate meanwhile."""
+        choose = random.Random(1)
+        live: list[object] = [None] * 32
+        before = least = self.driver_free()
+        for _ in range(400):
+            live[choose.randrange(len(live))] = self.empty(int(2 ** choose.uniform(12, 28)))
+            least = min(least, self.driver_free())
+        return before - least
+
+
+class Worker:
+    """The other end."""
+
+    def __init__(self, framework: str, allocator: str) -> None:
+        self.name = f"{framework} on {allocator}"
+        self.process = subprocess.Popen(
+            [sys.executable, __file__, framework, allocator],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def send(self, *command: str | int) -> None:
+        print(json.dumps(command), file=self.process.stdin, flush=True)
+
+    def receive(self) -> Any:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return json.loads(line)
+        raise RuntimeError(f"{self.name} ended with status {self.process.wait()}")
+
+    def call(self, *command: str | int) -> Any:
+        self.send(*command)
+        return self.receive()
+
+    def close(self) -> None:
+        self.process.communicate()
+        if self.process.returncode:
+            raise RuntimeError(f"{self.name} ended with status {self.process.returncode}")
+
+
+def serve(framework: str, allocator: str) -> None:
+    server = Torch(allocator) if framework == "torch" else Arrays(framework, allocator)
+    with server.scope:
+        for line in sys.stdin:
+            method, *arguments = json.loads(line)
+            reply = None if method == "ready" else getattr(server, method)(*arguments)
+            print(json.dumps(reply), flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

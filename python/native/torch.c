@@ -1,0 +1,61 @@
+/* The hooks of PyTorch's global allocator. Call gx_throw_prepare first. */
+#include "throw.h"
+
+#include <gpuctx/adapters.h>
+#include <gpuctx/gpuctx.h>
+#include <stdio.h>
+
+GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
+{
+    void *ptr = NULL;
+    gpuctx_status status = gpuctx_adapter_malloc_async(device, stream, bytes, &ptr);
+    if (status == GPUCTX_ERR_NO_MEMORY) {
+        /* Batch-size finders look for PyTorch's own opening words. */
+        char message[1024];
+        (void)snprintf(message, sizeof message, "CUDA out of memory. %s", gpuctx_last_error());
+        gx_throw_out_of_memory(message);
+    }
+    if (status != GPUCTX_OK)
+        gx_throw(gpuctx_last_error());
+    return ptr;
+}
+
+/* Runs in destructors, which must not throw. It fails at exit, after a fork and on a lost device,
+ * where the memory is past saving. */
+GPUCTX_API void gx_torch_free(void *ptr, size_t bytes, int device, gpuctx_stream stream)
+{
+    (void)bytes;
+    (void)device;
+    (void)gpuctx_free_async(stream, ptr);
+}
+
+GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)
+{
+    /* Empty tensors, and those that wrap another library's memory, come here too. */
+    gpuctx_status status = ptr ? gpuctx_record_use(stream, ptr, GPUCTX_USE_UNTIL_FREE) : GPUCTX_OK;
+    if (status != GPUCTX_OK && status != GPUCTX_ERR_NOT_FOUND)
+        gx_throw(gpuctx_last_error());
+}
+
+GPUCTX_API void gx_torch_empty_cache(void)
+{
+    int count = 0;
+    gpuctx_status status = gpuctx_device_count(&count);
+    for (int device = 0; device < count && status == GPUCTX_OK; device++) {
+        gpuctx_device_info info = {.struct_size = sizeof info};
+        status = gpuctx_get_device_info(device, &info);
+        if (status == GPUCTX_OK && info.initialized)
+            status = gpuctx_trim(device, 0);
+    }
+    if (status != GPUCTX_OK)
+        gx_throw(gpuctx_last_error());
+}
+
+/* Without this hook PyTorch would accept the limit and ignore it. */
+GPUCTX_API void gx_torch_set_memory_fraction(double fraction, int device)
+{
+    (void)fraction;
+    (void)device;
+    gx_throw("gpuctx has one limit for all users of the pool: "
+             "call gpuctx.set_option(\"device_limit\", \"50%\") instead");
+}

@@ -1,0 +1,211 @@
+"""PyTorch on a GPU."""
+
+import contextlib
+import gc
+import sys
+import threading
+from pathlib import Path
+
+import gpuctx
+import pytest
+
+pytestmark = pytest.mark.gpu("torch")
+both_routes = pytest.mark.parametrize("route", ["global", "mem_pool"])
+
+MIB = 1 << 20
+A_WHILE = 200_000_000  # clock cycles
+
+
+@contextlib.contextmanager
+def on_pool(route):
+    import torch
+    from gpuctx import torch as adapter
+
+    if route == "global":
+        adapter.install()
+        yield torch
+    else:
+        pool = adapter.mem_pool()
+        with torch.cuda.use_mem_pool(pool):
+            yield torch
+
+
+def test_a_transformer_has_the_same_losses():
+    sys.path.append(str(Path(__file__).parents[1] / "benchmark"))
+    from worker import Worker
+
+    workers = [Worker("torch", allocator) for allocator in ("own", "pool", "mem_pool")]
+    own, *ours = [worker.call("train", "tiny", 20) for worker in workers]
+    assert ours == [own, own]
+    assert len(own) == 20 and own[-1] < own[0]
+    for worker in workers:
+        assert worker.call("peak") > 10 * MIB
+        worker.close()
+
+
+@both_routes
+def test_out_of_memory_is_an_exception(route):
+    gpuctx.set_option("device_limit", "256M")
+    with on_pool(route) as torch:
+        kept = torch.ones(128 * MIB, dtype=torch.uint8, device="cuda")
+        assert gpuctx.stats().live_bytes >= 128 * MIB
+        for nbytes in (200 * MIB, 1 << 45):
+            with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory"):
+                torch.empty(nbytes, dtype=torch.uint8, device="cuda")
+        assert kept[:1000].sum().item() == 1000
+        assert torch.empty(0, device="cuda").sum().item() == 0
+
+
+def test_out_of_memory_in_the_backward_pass():
+    gpuctx.set_option("device_limit", "256M")
+    with on_pool("global") as torch:
+        weights = torch.ones(40 * MIB, device="cuda", requires_grad=True)
+        with pytest.raises(torch.OutOfMemoryError):
+            weights.sum().backward()
+
+
+@both_routes
+@pytest.mark.parametrize("recorded", [True, False])
+def test_record_stream_holds_reuse_back(route, recorded):
+    """The run without record_stream shows that the race is there to be lost."""
+    with on_pool(route) as torch:
+        side = torch.cuda.Stream()
+        copy = torch.zeros(4 * MIB, device="cuda")
+        for cycles in (1, A_WHILE):  # a kernel's first launch waits for the device
+            source = torch.full((4 * MIB,), 1.0, device="cuda")
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(cycles)
+                copy.copy_(source)
+            if recorded:
+                source.record_stream(side)
+            del source
+            others = [torch.full((4 * MIB,), 2.0, device="cuda") for _ in range(3)]
+            torch.cuda.synchronize()
+            del others
+        assert (copy == 1).all().item() == recorded
+
+
+def capture(torch, function, **options):
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        function()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, **options):
+        output = function()
+    return graph, output
+
+
+def test_a_graph_keeps_its_memory():
+    with on_pool("global") as torch:
+        x = torch.ones(4 * MIB, device="cuda")
+        graph, y = capture(torch, lambda: ((x + 1) * 3 - 2) * 2)
+        torch.cuda.empty_cache()
+        with torch.cuda.stream(torch.cuda.graph.default_capture_stream):
+            others = [torch.full_like(x, 7) for _ in range(8)]
+        torch.cuda.synchronize()
+        x.fill_(2)
+        graph.replay()
+        assert (y == 14).all()
+        del y
+        with torch.cuda.stream(torch.cuda.graph.default_capture_stream):
+            others += [torch.full_like(x, 7) for _ in range(8)]
+        torch.cuda.synchronize()
+        graph.replay()
+        assert all((other == 7).all() for other in others)
+
+
+def test_one_graph_does_not_reuse_the_memory_of_another():
+    with on_pool("global") as torch:
+        x = torch.ones(4 * MIB, device="cuda")
+        first, old = capture(torch, lambda: x + 1)
+        second = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(second):
+            del old
+            new = x + 5
+        second.replay()
+        first.replay()
+        assert (new == 6).all()
+
+
+def test_graphed_callables_give_the_same_gradients():
+    with on_pool("global") as torch:
+        model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(3))).cuda()
+        x = torch.randn(64, 256, device="cuda")
+        model(2 * x).square().sum().backward()
+        expected = [weights.grad.clone() for weights in model.parameters()]
+        graphed = torch.cuda.make_graphed_callables(model, (x.clone(),))
+        for _ in range(3):
+            model.zero_grad()
+            graphed(2 * x).square().sum().backward()
+        torch.testing.assert_close([weights.grad for weights in model.parameters()], expected)
+
+
+def test_a_graph_in_a_mem_pool():
+    import torch
+    from gpuctx import torch as adapter
+
+    x = torch.ones(4 * MIB, device="cuda")
+    pool = adapter.mem_pool()
+    graph, y = capture(torch, lambda: (x + 1) * 3, pool=pool.id)
+    assert gpuctx.stats().live_bytes >= 32 * MIB
+    x.fill_(2)
+    graph.replay()
+    assert (y == 9).all()
+    del graph, y, pool
+    gc.collect()
+    torch.cuda.empty_cache()
+    assert gpuctx.stats().live_bytes == 0
+
+
+def test_empty_cache_and_what_the_global_route_refuses():
+    from gpuctx import torch as adapter
+
+    with on_pool("global") as torch:
+        adapter.install()
+        torch.empty(64 * MIB, device="cuda")
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+        assert gpuctx.stats().held_bytes == 0
+        with pytest.raises(gpuctx.Error, match="native allocator"):
+            adapter.mem_pool()
+        with pytest.raises(RuntimeError, match="device_limit"):
+            torch.cuda.set_per_process_memory_fraction(0.5)
+        with pytest.raises(RuntimeError, match="does not yet support"):
+            torch.cuda.memory_allocated()
+
+
+def test_a_late_install_is_refused():
+    import torch
+    from gpuctx import torch as adapter
+
+    torch.ones(1, device="cuda")
+    with pytest.raises(gpuctx.Error, match="before its first use"):
+        adapter.install()
+
+
+@both_routes
+def test_tensors_outlive_the_thread_whose_stream_made_them(route):
+    from gpuctx import torch as adapter
+
+    gpuctx.set_option("stream_cache", 0)
+    with on_pool(route) as torch:
+        made = []
+
+        def work():
+            stream = adapter.current_stream()
+            with torch.cuda.stream(stream):
+                tensor = torch.arange(1000, device="cuda") * 2
+            gpuctx.sync()
+            made.append((tensor, stream.query(), stream.cuda_stream, gpuctx.current_stream()))
+
+        for _ in range(4):
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+        assert len(made) == 4
+        for tensor, idle, handle, ours in made:
+            assert (tensor.sum().item(), idle, handle) == (999_000, True, ours.handle)
+        made.clear()
+        torch.cuda.synchronize()
