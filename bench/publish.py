@@ -40,7 +40,7 @@ def replace_part(page: str, name: str, content: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path, help="what `make bench` wrote")
-    parser.add_argument("--frameworks", type=Path, help="the output of python/benchmark.py")
+    parser.add_argument("--frameworks", type=Path, help="the Python benchmark's output")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of benchmarks.md")
     args = parser.parse_args()
 

@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define DISCARDED_SAMPLES 3
 #define BATCH_NS 10e3        /* long enough to hide the clock's own cost */
 #define BATCHES_A_SAMPLE 512 /* that a thread keeps for the 99th percentile */
 
@@ -110,7 +109,7 @@ static void *work(void *arg)
         if (sides[i].settle)
             sides[i].settle(states[i]);
     }
-    for (int sample = -DISCARDED_SAMPLES; sample < shared->plan.samples; sample++) {
+    for (int sample = -shared->plan.discard; sample < shared->plan.samples; sample++) {
         for (size_t i = 0; i < count; i++) {
             start_together(shared);
             take_sample(self, i, states[i], sample >= 0);
@@ -136,6 +135,7 @@ static bench_plan with_defaults(bench_plan plan)
     plan.warm_ops = plan.warm_ops ? plan.warm_ops : 1;
     plan.max_ops = plan.max_ops ? plan.max_ops : SIZE_MAX / 2;
     plan.items = plan.items ? plan.items : 1;
+    plan.discard = plan.discard ? plan.discard : 3;
     return plan;
 }
 

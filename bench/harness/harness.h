@@ -76,12 +76,13 @@ typedef struct bench_side {
 typedef struct bench_plan {
     const char *work; /* names the measurement in the JSON */
     int threads;      /* 1 */
-    int samples;      /* 15 for each side, after 3 that are thrown away */
+    int samples;      /* 15 for each side */
     double sample_ms; /* 6; a sample is at least one op on each thread */
     size_t warm_ops;  /* run on each thread before any sample; 1 */
     size_t max_ops;   /* for each thread and sample, so that a queue does not fill; no limit */
     size_t items;     /* that one op handles; costs are then for one item; 1 */
     bool lockstep;    /* all threads do the same number of ops, because they depend on each other */
+    int discard;      /* samples that are thrown away first; 3 */
 } bench_plan;
 
 /* Measures the sides in turn, sample by sample, on new threads whose current device is 0. A sample

@@ -50,7 +50,8 @@ static void time_trace(const trace *script)
     field all = field_of(BENCH_DEVICE);
     char name[320];
     (void)snprintf(name, sizeof(name), "Warm replay of %s, a line", script->name);
-    bench_plan plan = {.work = name, .samples = 5, .max_ops = 1, .items = script->line_count};
+    bench_plan plan = {
+        .work = name, .samples = 5, .discard = 2, .max_ops = 1, .items = script->line_count};
     bench_row best = {.goal = BENCH_FASTER, .target = 2.5};
     for (size_t peer = all.count > 1; peer < all.count; peer++) {
         field pair = {.entrants = {all.entrants[0], all.entrants[peer]}, .count = peer ? 2 : 1};
