@@ -166,10 +166,11 @@ gpuctx_status gx_runtime_stop(gpuctx_status (*may_stop)(void), void (*stop)(void
     if (state == STOPPED)
         return GPUCTX_OK;
     state = STOPPING;
-    gpuctx_status status =
-        calls_in_progress()
-            ? gx_fail(GPUCTX_ERR_STATE, "a thread is inside a call of the library; let it finish")
-            : may_stop();
+    bool busy = calls_in_progress();
+    gpuctx_status status = may_stop();
+    if (status == GPUCTX_OK && busy)
+        status =
+            gx_fail(GPUCTX_ERR_STATE, "a thread is inside a call of the library; let it finish");
     if (status != GPUCTX_OK) {
         state = RUNNING;
         return status;

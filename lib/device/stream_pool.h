@@ -46,6 +46,9 @@ void gx_stream_end(gx_stream *stream);
 
 void gx_stream_name(gx_stream *stream, const char *label);
 
+/* Fills idle device memory on a stream that is in no capture, and waits for that. */
+gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes);
+
 /* Ends the idle streams. Attachments are destroyed only if `handles_alive`. */
 void gx_stream_pool_close(gx_device *device, bool handles_alive);
 

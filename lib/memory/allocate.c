@@ -1,0 +1,90 @@
+#include "base/trace.h"
+#include "device/runtime.h"
+#include "memory/debug.h"
+#include "memory/scope.h"
+#include "memory/site.h"
+#include "memory/supply.h"
+
+/* A pinned cache tries its context's own freed blocks before it lets the heap grow. */
+static gpuctx_status from_quarantine(const gx_site *site, gx_request *request, gx_block **block)
+{
+    gx_quarantine *quarantine = site->quarantine;
+    gx_holder_note_miss(&quarantine->holder);
+    gx_quarantine_advance(quarantine, GX_POLL, site->cache);
+    GX_TRY(gx_cache_search(site->cache, request, block));
+    if (!*block)
+        GX_TRY(gx_cache_refill(site->cache, request, gx_heap_take_idle, block));
+    if (*block)
+        return GPUCTX_OK;
+    gx_quarantine_advance(quarantine, GX_FENCE_AND_POLL, site->cache);
+    return gx_cache_search(site->cache, request, block);
+}
+
+static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_block **block)
+{
+    GX_TRY(gx_cache_search(site->cache, request, block));
+    if (!*block && site->quarantine)
+        GX_TRY(from_quarantine(site, request, block));
+    while (!*block) {
+        GX_TRY(gx_cache_refill(site->cache, request, gx_heap_supply, block));
+        if (!*block)
+            GX_TRY(gx_cache_search(site->cache, request, block));
+    }
+    return GPUCTX_OK;
+}
+
+/* Only idle memory will do: a graph may be launched on any stream, at any time. */
+static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *request,
+                               gx_block **block)
+{
+    if (site->scope && !heap->pinned)
+        GX_TRY(gx_scope_take(site->scope, request, block));
+    if (*block)
+        return GPUCTX_OK;
+    request->stream = NULL;
+    request->stream_on_demand = false;
+    GX_TRY(gx_heap_supply(heap, request, block));
+    heap->live += (long)request->size;
+    if (!heap->pinned)
+        (void)gx_holders_sample(heap, NULL);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
+                          void **ptr)
+{
+    GX_TRY(gx_check_size(bytes));
+    gx_heap *heap = NULL;
+    GX_TRY(gx_heap_of(site->device, pinned, &heap));
+    size_t padded = gx_debug && !site->scope ? bytes + GX_GUARD_BYTES : bytes;
+    size_t unit = gx_block_unit(padded);
+    gx_request request = {.size = gx_round_up(padded, unit),
+                          .alignment = gx_max(alignment, unit),
+                          .stream = pinned ? NULL : site->streams[0],
+                          .stream_on_demand = site->stream_on_demand,
+                          .no_wait = site->no_wait};
+    gx_hold *holds = NULL;
+    if (site->scope)
+        GX_TRY(gx_holds_add(&holds,
+                            (gx_hold){.scope = gx_scope_share(site->scope), .born_there = true}));
+    gx_block *block = NULL;
+    gpuctx_status status = site->cache && !site->scope ? from_cache(site, &request, &block)
+                                                       : from_heap(heap, site, &request, &block);
+    if (status != GPUCTX_OK) {
+        gx_holds_drop(holds);
+        return status;
+    }
+    block->holds = holds;
+    block->guarded = false;
+    gx_block_make_live(block,
+                       (uintptr_t)heap | GX_LIVE | (holds ? GX_HAS_HOLDS : 0) |
+                           (site->internal ? GX_INTERNAL : 0),
+                       bytes, site->context);
+    if (gx_debug)
+        gx_debug_hand_out(site, heap, block);
+    if (gx_tracing)
+        gx_trace_alloc(site->context, site->device->index, pinned, gx_block_ptr(block), bytes,
+                       gx_max(alignment, GX_GRANULE));
+    *ptr = gx_block_ptr(block);
+    return GPUCTX_OK;
+}

@@ -1,0 +1,173 @@
+#include "memory/cache.h"
+
+#include "base/options.h"
+#include "base/wait.h"
+#include "memory/supply.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* How much more than it allocates a cache may be given before it passes that on. */
+#define SURPLUS (8 * GX_MIB)
+
+/* Refills start small, so that a thread that needs little holds little. */
+#define FIRST_CHUNK (16 * GX_KIB)
+#define LARGEST_CHUNK (2 * GX_MIB)
+
+static gx_cache *cache_of(const gx_holder *holder)
+{
+    return GX_CONTAINER(holder, gx_cache, holder);
+}
+
+static size_t cached_bytes(const gx_cache *cache)
+{
+    return gx_peek(cache->arena.bytes) + gx_peek(cache->quick_bytes);
+}
+
+/* Cached plus live bytes change only here, so one threshold on the live bytes enforces both bounds.
+ */
+static void set_threshold(gx_cache *cache)
+{
+    const gx_heap *heap = cache->holder.heap;
+    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity), GX_MAX_BLOCK);
+    if (!heap->pinned)
+        limit = gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
+    long at_limit = gx_peek(cache->holder.live) + (long)cached_bytes(cache) - (long)limit;
+    long at_surplus = gx_peek(cache->baseline) - (long)SURPLUS;
+    gx_poke(cache->flush_below, at_limit > at_surplus ? at_limit : at_surplus);
+}
+
+static void merge_quick(gx_cache *cache)
+{
+    for (size_t i = 0; gx_peek(cache->quick_bytes); i++)
+        while (cache->quick[i]) {
+            gx_block *block = cache->quick[i];
+            cache->quick[i] = block->next;
+            gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
+            gx_arena_put(&cache->arena, block);
+        }
+}
+
+static gx_block *drain(gx_holder *holder)
+{
+    gx_cache *cache = cache_of(holder);
+    merge_quick(cache);
+    gx_block *list = gx_arena_drain(&cache->arena);
+    gx_poke(cache->baseline, gx_peek(holder->live));
+    set_threshold(cache);
+    return list;
+}
+
+static void restore(gx_holder *holder, gx_block *list)
+{
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_arena_put(&cache_of(holder)->arena, list);
+    }
+    set_threshold(cache_of(holder));
+}
+
+static size_t bytes_held(const gx_holder *holder, size_t *in_use)
+{
+    long balance = gx_peek(holder->live) - gx_peek(cache_of(holder)->baseline);
+    *in_use = balance > 0 ? (size_t)balance : 0;
+    return cached_bytes(cache_of(holder));
+}
+
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
+                              gx_cache **cache)
+{
+    static const gx_holder_ops ops = {drain, restore, bytes_held};
+    gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    memset(made, 0, offsetof(gx_cache, arena));
+    gx_arena_init(&made->arena);
+    made->live_owner = (uintptr_t)heap | GX_LIVE;
+    made->chunk = FIRST_CHUNK;
+    made->holder.heap = heap;
+    made->holder.shared = shared;
+    gx_poke(made->holder.streams[GPUCTX_EXEC], stream);
+    set_threshold(made);
+    gx_holder_attach(&made->holder, heap, &ops);
+    *cache = made;
+    return GPUCTX_OK;
+}
+
+static void return_spares(gx_holder *holder)
+{
+    gx_spares_shrink(&cache_of(holder)->arena.spares, 0);
+}
+
+void gx_cache_destroy(gx_cache *cache)
+{
+    if (!cache)
+        return;
+    gx_holder_detach(&cache->holder, return_spares);
+    gx_fence_drop(cache->holder.last_fence);
+    free(cache);
+}
+
+void gx_cache_relieve(gx_cache *cache)
+{
+    GX_NO_CANCEL();
+    if (gx_holder_flush(&cache->holder) == GPUCTX_OK)
+        gx_heap_settle(cache->holder.heap);
+}
+
+bool gx_cache_put_list(gx_cache *cache, gx_block *list)
+{
+    bool full = false;
+    gx_holder_enter(&cache->holder);
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        full = gx_cache_put(cache, list);
+    }
+    gx_holder_leave(&cache->holder);
+    return full;
+}
+
+gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
+{
+    gx_holder_enter(&cache->holder);
+    bool ready = gx_spares_ready(&cache->arena.spares);
+    *block = gx_cache_take(cache, request->size, request->alignment);
+    if (!*block && gx_peek(cache->quick_bytes)) {
+        merge_quick(cache);
+        *block = gx_cache_take(cache, request->size, request->alignment);
+    }
+    const gx_block *tail = cache->arena.tail;
+    request->tail_start = tail ? gx_peek(tail->start) : 0;
+    request->tail_end = tail ? gx_block_end(tail) : 0;
+    request->chunk = cache->chunk;
+    request->asker = &cache->holder;
+    gx_holder_leave(&cache->holder);
+    return *block || ready ? GPUCTX_OK : gx_fail_host_memory();
+}
+
+gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
+                              gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
+                              gx_block **block)
+{
+    gx_holder *holder = &cache->holder;
+    gx_holder_note_miss(holder);
+    gx_block *span = NULL;
+    *block = NULL;
+    GX_TRY(source(holder->heap, request, &span));
+    if (!span)
+        return GPUCTX_OK;
+    gx_arena *arena = &cache->arena;
+    gx_holder_enter(holder);
+    cache->chunk = gx_min(2 * cache->chunk, LARGEST_CHUNK);
+    if (gx_block_end(span) > arena->frontier)
+        gx_arena_move_frontier(arena, gx_block_end(span));
+    span = gx_arena_put(arena, span);
+    if (gx_spares_ready(&arena->spares) && gx_block_fits(span, request->size, request->alignment)) {
+        uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
+        *block = gx_arena_cut(arena, span, start, request->size);
+        gx_holder_count_alloc(holder, request->size);
+    }
+    set_threshold(cache);
+    gx_holder_leave(holder);
+    return GPUCTX_OK;
+}

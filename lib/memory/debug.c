@@ -1,0 +1,168 @@
+#include "memory/debug.h"
+
+#include "base/lock.h"
+#include "device/guard.h"
+#include "device/stream_pool.h"
+#include "memory/scope.h"
+
+#include <gpuctx/library.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { GUARD = 0xA5, POISON = 0xDD, LEAKS_LISTED = 20 };
+
+static void annotate(const gx_heap *heap, const gx_block *block, size_t bytes)
+{
+    if (!heap->pinned && block->segment->annotation)
+        gx_driver.annotate_block(block->segment->annotation, gx_block_ptr(block), bytes);
+}
+
+static void forget(const gx_heap *heap, const gx_block *block)
+{
+    if (!heap->pinned && block->segment->annotation)
+        gx_driver.forget_block(gx_block_ptr(block));
+}
+
+static char *guard_of(const gx_block *block)
+{
+    return (char *)gx_block_ptr(block) + gx_peek(block->bytes);
+}
+
+static gpuctx_status sync_stream(gx_device *device, gpuctx_stream stream)
+{
+    GX_ON_DEVICE(device);
+    return gx_check(device, gx_driver.stream_sync(stream), "checking a block");
+}
+
+gpuctx_status gx_debug_read(gx_device *device, gpuctx_stream stream, void *dst, const void *src,
+                            size_t bytes)
+{
+    GX_ON_DEVICE(device);
+    GX_TRY(gx_check(device, gx_driver.copy(dst, src, bytes, stream), "checking a block"));
+    return sync_stream(device, stream);
+}
+
+static gpuctx_status fill_now(const gx_heap *heap, void *ptr, int byte, size_t bytes)
+{
+    if (!heap->pinned)
+        return gx_fill_aside(heap->device, ptr, byte, bytes);
+    memset(ptr, byte, bytes);
+    return GPUCTX_OK;
+}
+
+static gpuctx_status write_guard(const gx_site *site, const gx_heap *heap, const gx_block *block)
+{
+    if (heap->pinned || !site->streams[0])
+        return fill_now(heap, guard_of(block), GUARD, GX_GUARD_BYTES);
+    GX_ON_DEVICE(heap->device);
+    return gx_check(heap->device,
+                    gx_driver.fill(guard_of(block), GUARD, GX_GUARD_BYTES, site->streams[0]),
+                    "writing guard bytes");
+}
+
+void gx_debug_hand_out(const gx_site *site, const gx_heap *heap, gx_block *block)
+{
+    GX_ON_DEVICE_IF_POSSIBLE(heap->device);
+    if (!site->scope) {
+        annotate(heap, block, gx_peek(block->size));
+        block->guarded = write_guard(site, heap, block) == GPUCTX_OK;
+        forget(heap, block);
+    }
+    annotate(heap, block, gx_peek(block->bytes));
+}
+
+/* GPUCTX_NOT_READY if a graph may still use the block. */
+static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
+{
+    if (site->scope)
+        return GPUCTX_NOT_READY;
+    for (int i = 0; i < 2; i++)
+        if (site->streams[i])
+            GX_TRY(sync_stream(site->device, site->streams[i]));
+    if (!(block->owner & GX_HAS_HOLDS))
+        return GPUCTX_OK;
+    GX_LOCKED(gx_block_holds_lock(block));
+    GX_TRY(gx_holds_fence_lent(&block->holds));
+    for (const gx_hold *hold = block->holds; hold; hold = hold->next)
+        if (hold->scope && !gx_scope_ended(hold->scope))
+            return GPUCTX_NOT_READY;
+    return gx_holds_wait(block->holds);
+}
+
+static gpuctx_status read_guard(const gx_heap *heap, const gx_block *block, unsigned char *guard)
+{
+    if (heap->pinned) {
+        memcpy(guard, guard_of(block), GX_GUARD_BYTES);
+        return GPUCTX_OK;
+    }
+    gx_stream *stream = NULL;
+    GX_TRY(gx_stream_take(heap->device, GPUCTX_SPECIAL, false, &stream));
+    gpuctx_status status =
+        gx_debug_read(heap->device, stream->handle, guard, guard_of(block), GX_GUARD_BYTES);
+    gx_stream_give(stream);
+    return status;
+}
+
+static gpuctx_status check_guard(const gx_heap *heap, const gx_block *block)
+{
+    unsigned char guard[GX_GUARD_BYTES];
+    GX_TRY(read_guard(heap, block, guard));
+    for (size_t i = 0; i < sizeof guard; i++) {
+        if (guard[i] == GUARD)
+            continue;
+        GX_TRY(fill_now(heap, guard_of(block), GUARD, sizeof guard));
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the guard bytes of the %s block at %p are broken: byte %zu of "
+                       "its %zu was written, past its end",
+                       gx_heap_kind(heap), gx_block_ptr(block), gx_peek(block->bytes) + i,
+                       gx_peek(block->bytes));
+    }
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_block *block)
+{
+    GX_ON_DEVICE_IF_POSSIBLE(heap->device);
+    gpuctx_status status = heap->device->lost ? GPUCTX_NOT_READY : wait_for_users(site, block);
+    forget(heap, block);
+    annotate(heap, block, gx_peek(block->size));
+    /* A graph's block stays annotated: its replays are still to come. */
+    if (status == GPUCTX_NOT_READY)
+        return GPUCTX_OK;
+    if (status == GPUCTX_OK && block->guarded)
+        status = check_guard(heap, block);
+    if (status == GPUCTX_ERR_INVALID && site->internal)
+        (void)fprintf(stderr, "%s\n", gpuctx_last_error());
+    if (status == GPUCTX_OK)
+        (void)fill_now(heap, gx_block_ptr(block), POISON, gx_peek(block->size));
+    forget(heap, block);
+    if (status == GPUCTX_OK || site->internal)
+        return GPUCTX_OK;
+    annotate(heap, block, gx_peek(block->bytes));
+    return status;
+}
+
+typedef struct leaks {
+    size_t count, bytes;
+} leaks;
+
+static void report_leak(gx_block *block, uintptr_t owner, void *arg)
+{
+    leaks *total = arg;
+    const gx_heap *heap = gx_owner_heap(owner);
+    total->bytes += gx_peek(block->bytes);
+    if (total->count++ < LEAKS_LISTED)
+        (void)fprintf(stderr,
+                      "libgpuctx: leak: %zu bytes of %s memory at %p, device %d, context %u\n",
+                      gx_peek(block->bytes), gx_heap_kind(heap), gx_block_ptr(block),
+                      heap->device->index, gx_peek(block->context));
+}
+
+void gx_debug_report_leaks(void)
+{
+    leaks total = {0, 0};
+    gx_blocks_visit_live(report_leak, &total);
+    if (total.count)
+        (void)fprintf(stderr, "libgpuctx: %zu blocks leaked at shutdown, %s in all\n", total.count,
+                      gx_size(total.bytes).text);
+}

@@ -1,0 +1,206 @@
+#include "memory/scope.h"
+
+#include "base/lock.h"
+#include "device/guard.h"
+
+#include <stdlib.h>
+
+typedef struct cleanup {
+    struct cleanup *next;
+    void (*release)(void *arg);
+    void *arg;
+} cleanup;
+
+enum { GRAPH_GONE = 1, CLOSED = 2 };
+
+struct gx_scope {
+    gx_link link;
+    gx_id capture;
+    gpuctx_stream stream;
+    _Atomic unsigned references; /* the graph's, the list's, and those shared out */
+    _Atomic unsigned state;
+    gx_link parked;
+    cleanup *cleanups;
+    gx_heap *heap; /* of the arena's blocks */
+    gx_arena arena;
+};
+
+/* Captures are not a warm path, so one lock serves them all. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_link scopes = {&scopes, &scopes};
+static atomic_bool graphs_gone;
+
+gx_scope *gx_scope_share(gx_scope *scope)
+{
+    scope->references++;
+    return scope;
+}
+
+void gx_scope_drop(gx_scope *scope)
+{
+    if (scope && --scope->references == 0)
+        free(scope);
+}
+
+gx_id gx_scope_capture(const gx_scope *scope)
+{
+    return scope->capture;
+}
+
+bool gx_scope_ended(const gx_scope *scope)
+{
+    return scope->state;
+}
+
+/* CUDA calls this on a thread of its own, where no CUDA call is allowed. */
+static void graph_gone(void *arg)
+{
+    gx_scope *scope = arg;
+    scope->state |= GRAPH_GONE;
+    graphs_gone = true;
+    gx_scope_drop(scope);
+}
+
+static gx_scope *find(gx_id capture, gpuctx_stream stream)
+{
+    GX_LOCKED(&lock);
+    for (gx_link *link = scopes.prev; link != &scopes; link = link->prev) {
+        gx_scope *scope = GX_CONTAINER(link, gx_scope, link);
+        if (scope->capture == capture && scope->stream == stream)
+            return scope;
+    }
+    return NULL;
+}
+
+static gpuctx_status create(gx_device *device, gpuctx_stream stream, gx_scope **out)
+{
+    GX_ON_DEVICE(device);
+    int state = GX_CAPTURE_NONE;
+    gx_id capture = 0;
+    gx_native_graph graph = NULL;
+    GX_TRY(gx_check(device, gx_driver.capture_info(stream, &state, &capture, &graph),
+                    "examining a capture"));
+    gx_scope *scope = calloc(1, sizeof *scope);
+    if (!scope)
+        return gx_fail_host_memory();
+    scope->capture = capture;
+    scope->stream = stream;
+    scope->references = 2;
+    gx_list_init(&scope->parked);
+    gx_code code = gx_driver.graph_on_destroy(graph, graph_gone, scope);
+    if (code != GX_SUCCESS) {
+        free(scope);
+        return gx_check(device, code, "tying memory to a graph");
+    }
+    GX_LOCKED(&lock);
+    gx_list_append(&scopes, &scope->link);
+    *out = scope;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_scope_of(gx_device *device, gpuctx_stream stream, gx_scope **scope)
+{
+    gx_id capture = 0;
+    GX_TRY(gx_stream_capture(device, stream, &capture));
+    *scope = capture ? find(capture, stream) : NULL;
+    return capture && !*scope ? create(device, stream, scope) : GPUCTX_OK;
+}
+
+gpuctx_status gx_scope_on_end(gx_scope *scope, void (*release)(void *arg), void *arg)
+{
+    cleanup *added = malloc(sizeof *added);
+    if (!added)
+        return gx_fail_host_memory();
+    GX_LOCKED(&lock);
+    *added = (cleanup){scope->cleanups, release, arg};
+    scope->cleanups = added;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_scope_take(gx_scope *scope, const gx_request *request, gx_block **block)
+{
+    GX_LOCKED(&lock);
+    *block = NULL;
+    if (!scope->heap)
+        return GPUCTX_OK;
+    if (!gx_spares_ready(&scope->arena.spares))
+        return gx_fail_host_memory();
+    *block = gx_arena_take(&scope->arena, request->size, request->alignment);
+    return GPUCTX_OK;
+}
+
+void gx_scope_put(gx_scope *scope, gx_heap *heap, gx_block *block)
+{
+    GX_LOCKED(&lock);
+    scope->heap = heap;
+    gx_arena_put(&scope->arena, block);
+}
+
+static bool park(gx_batch *batch)
+{
+    for (const gx_hold *hold = batch->holds; hold; hold = hold->next) {
+        if (!hold->scope)
+            continue;
+        GX_LOCKED(&lock);
+        if (!hold->scope->state) {
+            gx_list_append(&hold->scope->parked, &batch->link);
+            return true;
+        }
+    }
+    return false;
+}
+
+void gx_scopes_submit(gx_batch *batch)
+{
+    if (park(batch))
+        return;
+    batch->heap->live -= (long)gx_peek(batch->blocks->size);
+    gx_batch_submit(batch);
+}
+
+static void close_scope(gx_scope *scope)
+{
+    for (cleanup *next, *each = scope->cleanups; each; each = next) {
+        next = each->next;
+        each->release(each->arg);
+        free(each);
+    }
+    GX_LIST_FOR_EACH (link, &scope->parked)
+        gx_scopes_submit(GX_CONTAINER(link, gx_batch, link));
+    if (scope->heap && !scope->heap->dead) {
+        scope->heap->live -= (long)scope->arena.bytes;
+        gx_heap_put_idle(scope->heap, gx_arena_drain(&scope->arena));
+        gx_spares_shrink(&scope->arena.spares, 0);
+    }
+    gx_scope_drop(scope);
+}
+
+static void close_scopes(bool all)
+{
+    gx_link closing;
+    gx_list_init(&closing);
+    {
+        GX_LOCKED(&lock);
+        GX_LIST_FOR_EACH (link, &scopes) {
+            gx_scope *scope = GX_CONTAINER(link, gx_scope, link);
+            if (all || scope->state) {
+                scope->state |= CLOSED;
+                gx_list_remove(link);
+                gx_list_append(&closing, link);
+            }
+        }
+    }
+    GX_LIST_FOR_EACH (link, &closing)
+        close_scope(GX_CONTAINER(link, gx_scope, link));
+}
+
+void gx_scopes_reap(void)
+{
+    if (gx_peek(graphs_gone) && atomic_exchange(&graphs_gone, false))
+        close_scopes(false);
+}
+
+void gx_scopes_stop(void)
+{
+    close_scopes(true);
+}

@@ -1,0 +1,242 @@
+#include "memory/supply.h"
+
+#include "base/lock.h"
+#include "base/options.h"
+#include "base/wait.h"
+#include "device/guard.h"
+#include "memory/holder.h"
+#include "memory/oom.h"
+#include "memory/scope.h"
+
+enum { QUICK_POLL = 8, SEALED_GRACE_NS = 2000000 };
+
+gpuctx_status gx_check_size(size_t bytes)
+{
+    if (bytes > SIZE_MAX / 2)
+        return gx_fail(GPUCTX_ERR_INVALID, "a size of %zu bytes overflows; is it negative?", bytes);
+    if (bytes > GX_MAX_BLOCK)
+        return gx_fail(GPUCTX_ERR_NO_MEMORY, "%s (%zu bytes) is more than any device or host has",
+                       gx_size(bytes).text, bytes);
+    return GPUCTX_OK;
+}
+
+static gx_block *extend_tail(gx_arena *idle, const gx_request *request)
+{
+    gx_block *next = request->tail_end ? gx_arena_starting_at(idle, request->tail_end) : NULL;
+    if (!next || next->segment->start == request->tail_end)
+        return NULL;
+    uintptr_t start = gx_round_up(request->tail_start, request->alignment);
+    if (start + request->size > gx_block_end(next) || start + request->size <= request->tail_end)
+        return NULL;
+    uintptr_t end = gx_min(start + gx_max(request->size, request->chunk), gx_block_end(next));
+    return gx_arena_cut(idle, next, request->tail_end, end - request->tail_end);
+}
+
+static gpuctx_status take(gx_heap *heap, const gx_request *request, bool thorough, gx_block **block)
+{
+    gx_arena *idle = &heap->idle;
+    GX_LOCKED(&heap->lock);
+    if (!gx_spares_ready(&idle->spares))
+        return gx_fail_host_memory();
+    *block = extend_tail(idle, request);
+    if (*block)
+        return GPUCTX_OK;
+    size_t wanted = gx_max(request->size, request->chunk);
+    gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
+    if (!from && wanted > request->size)
+        from = gx_arena_find(idle, request->size, request->alignment, thorough);
+    if (from) {
+        uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
+        *block = gx_arena_cut(idle, from, start, gx_min(wanted, gx_block_end(from) - start));
+    }
+    return GPUCTX_OK;
+}
+
+static bool over_limit(const gx_heap *heap)
+{
+    return gx_peek(heap->budget->held) > gx_heap_limit(heap);
+}
+
+gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_block **block)
+{
+    *block = NULL;
+    if (gx_peek(heap->budget->starving) || over_limit(heap))
+        return GPUCTX_OK;
+    GX_TRY(take(heap, request, false, block));
+    if (*block || !gx_peek(heap->pending_bytes))
+        return GPUCTX_OK;
+    GX_TRY(gx_batches_poll(heap, QUICK_POLL));
+    return take(heap, request, false, block);
+}
+
+/* One try at a request, under the budget's lock. Each step does nothing once there is a block. */
+typedef struct attempt {
+    gx_heap *heap;
+    gx_request request;
+    gx_block *block;
+    size_t shortfall;
+    bool in_flight; /* freed memory will still come back */
+    bool starving;
+} attempt;
+
+static gpuctx_status poll_and_take(attempt *a)
+{
+    if (a->block)
+        return GPUCTX_OK;
+    GX_FOR_EACH_SHARING (each, a->heap)
+        GX_TRY(gx_batches_poll(each, SIZE_MAX));
+    return take(a->heap, &a->request, true, &a->block);
+}
+
+static gpuctx_status reclaim_and_take(attempt *a, bool gently)
+{
+    if (a->block)
+        return GPUCTX_OK;
+    GX_FOR_EACH_SHARING (each, a->heap)
+        if (each == a->heap || !gently)
+            GX_TRY(gx_holders_reclaim(each, a->request.asker, gently));
+    if (!gently)
+        a->request.tail_start = a->request.tail_end = 0;
+    return poll_and_take(a);
+}
+
+static gpuctx_status grow_and_take(attempt *a, size_t limit)
+{
+    gx_heap *heap = a->heap;
+    /* Another thread may take what was added, and a slab may be less aligned than hoped. */
+    for (gx_request asked = a->request; !a->block && !heap->device->sealed;) {
+        GX_PROFILE("grow");
+        size_t held = heap->budget->held;
+        a->shortfall = 0;
+        gpuctx_status status =
+            heap->backing->grow(heap, &asked, limit > held ? limit - held : 0, &a->shortfall);
+        if (status != GPUCTX_OK)
+            return status == GPUCTX_ERR_NO_MEMORY && a->shortfall ? GPUCTX_OK : status;
+        GX_TRY(take(heap, &a->request, true, &a->block));
+        asked.size = a->request.size + a->request.alignment - GX_GRANULE;
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status release_and_grow(attempt *a)
+{
+    while (!a->block && !a->heap->device->sealed) {
+        size_t before = a->heap->budget->held;
+        GX_FOR_EACH_SHARING (each, a->heap) {
+            size_t released = before - a->heap->budget->held;
+            if (released < a->shortfall && gx_device_unchanged(each->device, each->generation))
+                GX_TRY(each->backing->release(each, a->shortfall - released));
+        }
+        GX_TRY(grow_and_take(a, gx_heap_limit(a->heap)));
+        if (a->heap->budget->held >= before)
+            break;
+    }
+    return GPUCTX_OK;
+}
+
+/* Whether the request would be too much even if every free byte could be used. */
+static bool hopeless(const attempt *a)
+{
+    size_t live = 0;
+    GX_FOR_EACH_SHARING (each, a->heap)
+        live += gx_holders_sample(each, NULL);
+    return live + a->request.size > gx_min(gx_heap_limit(a->heap), a->heap->capacity);
+}
+
+static bool anything_in_flight(const gx_heap *heap)
+{
+    bool found = heap->budget->in_transit;
+    GX_FOR_EACH_SHARING (each, heap)
+        found |= each->pending_bytes != 0;
+    return found;
+}
+
+static gpuctx_status recover(attempt *a)
+{
+    GX_PROFILE("recover memory");
+    gx_heap *heap = a->heap;
+    a->starving = true;
+    heap->budget->starving++;
+    a->request.chunk = 0;
+    GX_TRY(reclaim_and_take(a, false));
+    /* Read before the last look, so that what lands in between is not missed. */
+    a->in_flight = anything_in_flight(heap);
+    if (!heap->backing->release_waits)
+        GX_TRY(release_and_grow(a));
+    if (!a->block && a->in_flight && a->request.stream_on_demand)
+        return GPUCTX_NOT_READY;
+    if (!a->block && a->request.stream)
+        GX_TRY(gx_batches_take_busy(heap, &a->request, &a->block));
+    if (!a->block)
+        GX_TRY(take(heap, &a->request, true, &a->block));
+    if (a->block || a->in_flight || a->request.no_wait)
+        return GPUCTX_OK;
+    GX_TRY(release_and_grow(a));
+    /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
+    return heap->pinned ? grow_and_take(a, heap->budget->held + a->request.size + GX_LARGE_UNIT)
+                        : GPUCTX_OK;
+}
+
+static gpuctx_status try_once(attempt *a)
+{
+    GX_LOCKED(&a->heap->budget->lock);
+    if (over_limit(a->heap)) {
+        a->request.chunk = 0;
+        if (hopeless(a))
+            return GPUCTX_OK;
+    }
+    GX_TRY(poll_and_take(a));
+    GX_TRY(reclaim_and_take(a, true));
+    if (!a->block && !a->heap->pinned)
+        (void)gx_holders_sample(a->heap, NULL);
+    if (a->request.size <= a->heap->capacity)
+        GX_TRY(grow_and_take(a, gx_heap_limit(a->heap)));
+    if (a->block || hopeless(a))
+        return GPUCTX_OK;
+    gpuctx_status status = recover(a);
+    a->heap->budget->starving -= a->starving;
+    return status;
+}
+
+gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block **block)
+{
+    GX_TRY(gx_heap_take_idle(heap, request, block));
+    if (*block)
+        return GPUCTX_OK;
+    GX_NO_CANCEL();
+    for (uint64_t start = gx_now_ns();;) {
+        attempt a = {.heap = heap, .request = *request};
+        gx_scopes_reap();
+        gpuctx_status status = try_once(&a);
+        *block = a.block;
+        if (a.block || status != GPUCTX_OK)
+            return status;
+        if (request->no_wait)
+            return GPUCTX_NOT_READY;
+        uint64_t waited = gx_now_ns() - start;
+        GX_TRY(gx_process_check());
+        GX_TRY(gx_check(heap->device, heap->device->lost, "earlier work"));
+        if (heap->device->sealed && (!a.in_flight || waited > SEALED_GRACE_NS))
+            return gx_fail_sealed(heap, request->size);
+        if (a.in_flight)
+            gx_pause(waited);
+        else if (!gx_oom_callback_frees(heap, request->size))
+            return gx_fail_out_of_memory(heap, request->size);
+    }
+}
+
+void gx_heap_settle(gx_heap *heap)
+{
+    if (!heap || heap->backing->release_waits)
+        return;
+    size_t limit = gx_max(gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity), heap->reserved);
+    if (gx_peek(heap->idle.bytes) + gx_peek(heap->pending_bytes) <= limit || heap->device->sealed ||
+        pthread_mutex_trylock(&heap->budget->lock) != 0)
+        return;
+    GX_PROFILE("release idle pages");
+    (void)gx_batches_poll(heap, SIZE_MAX);
+    size_t idle = heap->idle.bytes;
+    if (idle > limit)
+        (void)heap->backing->release(heap, idle - limit);
+    pthread_mutex_unlock(&heap->budget->lock);
+}
