@@ -14,7 +14,8 @@ GPUCTX_API gpuctx_status gpuctx_current(gpuctx **ctx);
 /* As gpuctx_current, but creates nothing: GPUCTX_ERR_NOT_FOUND if there is no such context yet. */
 GPUCTX_API gpuctx_status gpuctx_find_current(gpuctx **ctx);
 
-/* A context that belongs to no thread. The caller ends it with gpuctx_destroy. */
+/* A context that belongs to no thread. The caller ends it with gpuctx_destroy. A kernel launch
+ * needs the device to be current, which gpuctx_current and gpuctx_bind see to and this does not. */
 GPUCTX_API gpuctx_status gpuctx_create(int device, gpuctx **ctx);
 
 /* Makes `ctx` what gpuctx_current gives on this thread, and its device current. NULL unbinds, and
@@ -38,6 +39,9 @@ GPUCTX_API gpuctx_status gpuctx_destroy(gpuctx *ctx);
 /* The context's device, or -1 if `ctx` is NULL or destroyed. Creates nothing. */
 GPUCTX_API int gpuctx_device(const gpuctx *ctx);
 
+/* How many multiprocessors its device has, for sizing a grid; -1 likewise. */
+GPUCTX_API int gpuctx_multiprocessors(const gpuctx *ctx);
+
 /* 1 if the context holds a stream or a scratch buffer, else 0. Creates nothing. */
 GPUCTX_API int gpuctx_is_initialized(const gpuctx *ctx);
 
@@ -53,6 +57,11 @@ GPUCTX_API gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t by
 /* Queues fn(arg) on the exec stream. It runs on another thread and may not call CUDA. On the host
  * backend this is how kernels run. */
 GPUCTX_API gpuctx_status gpuctx_launch_host(gpuctx *ctx, void (*fn)(void *arg), void *arg);
+
+/* The same, but `args` is copied, as a kernel's are. The copy lives until `fn` has run or, during a
+ * capture, as long as the graph. */
+GPUCTX_API gpuctx_status gpuctx_launch_host_copy(gpuctx *ctx, void (*fn)(void *args),
+                                                 const void *args, size_t bytes);
 
 #define GPUCTX_MAX_LABEL 63
 

@@ -13,12 +13,18 @@ GPUCTX_API const char *gpuctx_version(void);
 GPUCTX_API const char *gpuctx_status_name(gpuctx_status status);
 
 /* The call, the cause and the remedy of the failure that this thread was just given; "" if it has
- * had none. The library owns the text, which is valid until the thread's next call. */
+ * had none. The library owns the text, which stays while the thread's later calls
+ * succeed, so it can be read after cleaning up. */
 GPUCTX_API const char *gpuctx_last_error(void);
 
 /* The number behind that failure: the op's code after GPUCTX_ERR_KERNEL, CUDA's code where CUDA
  * failed, else 0. */
 GPUCTX_API int gpuctx_last_code(void);
+
+/* For op libraries: sets this thread's last error and code, as printf would, and returns `status`.
+ */
+GPUCTX_API gpuctx_status gpuctx_fail(gpuctx_status status, int code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* Sets an option, overriding its variable. Names are those of the GPUCTX_* variables without the
  * prefix ("device_limit"), in any letter case. A NULL or empty value takes the override away.

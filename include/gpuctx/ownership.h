@@ -38,7 +38,7 @@ GPUCTX_API gpuctx_status gpuctx_set_ownership(gpuctx *ctx, gpuctx_resource resou
 
 /* Takes a resource out of the context without releasing it; the next request makes a new one.
  * `handle` gets the address or the stream, which the caller now owns. For a stream this blocks
- * until the context is idle. */
+ * until the context is idle. What gpuctx_borrow lent can be detached only from its lender. */
 GPUCTX_API gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle);
 
 typedef struct gpuctx_resource_info {

@@ -18,7 +18,7 @@ GPUCTX_API gpuctx_status gpuctx_trim(int device, size_t keep_bytes);
  * the hardware cannot. */
 GPUCTX_API gpuctx_status gpuctx_enable_peer_access(int device, int peer);
 
-/* While `sealed` is not 0, a call that needs device or pinned memory, a stream or an event from
+/* While `sealed` is not 0, a call that needs device or pinned memory or a stream from
  * the driver for this device fails with GPUCTX_ERR_STATE, and idle memory is kept. */
 GPUCTX_API gpuctx_status gpuctx_set_sealed(int device, int sealed);
 

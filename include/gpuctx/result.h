@@ -25,8 +25,9 @@ GPUCTX_API gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result
 /* Blocks until the value is published, copies its first `bytes` bytes, and ends the token. Spins
  * briefly, then yields the core. GPUCTX_ERR_KERNEL, which ends the token too, if an op raised an
  * error, or both streams ran dry with nothing published. GPUCTX_ERR_STATE during a capture.
- * For a graph's token, `ctx` is the context that the graph was launched on: the call waits for its
- * exec stream and gives the last replay's value. */
+ * The kernel may still be running when this returns, and its other writes may not be visible yet.
+ * For a graph's token, `ctx` is the context that the graph was launched on, and the value is the
+ * last replay's. */
 GPUCTX_API gpuctx_status gpuctx_result_wait(gpuctx *ctx, gpuctx_result result, void *value,
                                             size_t bytes);
 

@@ -21,7 +21,8 @@ GPUCTX_API gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t mi
                                         void **ptr);
 
 /* At least `count` ticket counters in device memory, apart from the three slots. They start at
- * zero, and a kernel leaves them at zero, as gpuctx_last_block in device.cuh does. */
+ * zero, and a kernel leaves them at zero, as gpuctx_last_block in device.cuh does. Like a slot,
+ * they move when they grow, and during a capture they are the graph's own. */
 GPUCTX_API gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **tickets);
 
 /* Temporaries for nested ops: mark, push any number, queue the work, pop to the mark. */

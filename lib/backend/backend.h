@@ -95,7 +95,8 @@ typedef struct gx_backend {
     gx_code (*context_get_current)(gx_driver_context *context);  /* may give NULL */
     gx_code (*context_set_current)(gx_driver_context context);   /* may take NULL */
     gx_code (*context_id)(gx_driver_context context, gx_id *id); /* NULL: the current one */
-    gx_code (*context_device)(int *device);                      /* [current] */
+    gx_code (*context_sync)(void);          /* [current] [unsafe] waits for the whole device */
+    gx_code (*context_device)(int *device); /* [current] */
 
     gx_code (*stream_create)(bool blocking, bool high_priority,
                              gpuctx_stream *stream); /* [current] */

@@ -39,6 +39,7 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
         {"cuCtxGetCurrent", &table->context_get_current},
         {"cuCtxSetCurrent", &table->context_set_current},
         {"cuCtxGetId", &table->context_id},
+        {"cuCtxSynchronize", &table->context_sync},
         {"cuCtxGetDevice", &table->context_device},
         {"cuStreamDestroy", &table->stream_destroy},
         {"cuStreamSynchronize", &table->stream_sync},

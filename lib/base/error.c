@@ -14,6 +14,7 @@ typedef struct error_record {
 } error_record;
 
 GX_THREAD_LOCAL const char *gx_call_name;
+const char gx_quiet_call[] = "libgpuctx";
 
 /* Points into the thread's record, or to static text. Static TLS is scarce, so the record is not
  * in it. */
@@ -51,7 +52,8 @@ static error_record *record_need(void)
     return record;
 }
 
-void gx_error_set(int code, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void describe(const char *call, int code,
+                                                           const char *format, va_list arguments)
 {
     error_record *record = record_need();
     if (!record) {
@@ -60,14 +62,34 @@ void gx_error_set(int code, const char *format, ...)
     }
     /* The arguments may quote the previous message. */
     char text[sizeof record->text];
-    int prefix = snprintf(text, sizeof text, "%s: ", gx_call_name ? gx_call_name : "libgpuctx");
-    va_list arguments;
-    va_start(arguments, format);
+    int prefix = call ? snprintf(text, sizeof text, "%s: ", call) : 0;
     (void)vsnprintf(text + prefix, sizeof text - (size_t)prefix, format, arguments);
-    va_end(arguments);
     memcpy(record->text, text, strlen(text) + 1);
     record->code = code;
     message = record->text;
+}
+
+void gx_error_set(int code, const char *format, ...)
+{
+    if (gx_call_name == gx_quiet_call)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    describe(gx_call_name ? gx_call_name : "libgpuctx", code, format, arguments);
+    va_end(arguments);
+}
+
+gpuctx_status gpuctx_fail(gpuctx_status status, int code, const char *format, ...)
+{
+    if (!format) {
+        message = gpuctx_status_name(status);
+        return status;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    describe(NULL, code, format, arguments);
+    va_end(arguments);
+    return status;
 }
 
 void gx_error_set_static(const char *text)

@@ -15,8 +15,8 @@ void gx_error_set(int code, const char *format, ...) __attribute__((format(print
 void gx_error_set_static(const char *message);
 
 /* Record the cause and the remedy, and evaluate to `status`. */
-#define gx_fail(status, ...) (gx_error_set(0, __VA_ARGS__), (status))
-#define gx_fail_code(status, code, ...) (gx_error_set((code), __VA_ARGS__), (status))
+#define gx_fail(status, ...) (gx_error_set(0, __VA_ARGS__), (gpuctx_status)(status))
+#define gx_fail_code(status, code, ...) (gx_error_set((code), __VA_ARGS__), (gpuctx_status)(status))
 #define gx_fail_host_memory() gx_fail(GPUCTX_ERR_NO_MEMORY, "the host is out of memory")
 
 /* Returns from the caller unless the expression is GPUCTX_OK. */
@@ -51,6 +51,21 @@ static inline void gx_name_leave(const char *const *outer)
 #define GX_NAME_CALL_AS(name)                                                                      \
     const char *gx_outer_name __attribute__((cleanup(gx_name_leave), unused)) = gx_name_enter(name)
 #define GX_NAME_CALL() GX_NAME_CALL_AS(__func__)
+
+/* While the call's name is this, failures leave the thread's message as it is. */
+extern const char gx_quiet_call[];
+
+static inline const char *gx_quiet_enter(void)
+{
+    const char *outer = gx_call_name;
+    gx_call_name = gx_quiet_call;
+    return outer;
+}
+
+/* For clean-up that follows a failure, or whose own failures are handled: until the enclosing block
+ * ends, the message that the caller will read is kept. */
+#define GX_KEEP_ERROR()                                                                            \
+    const char *gx_loud_name __attribute__((cleanup(gx_name_leave), unused)) = gx_quiet_enter()
 
 /* Copies `full`, a struct that starts with its size, into the caller's older or newer version of
  * it. Refuses a `struct_size` below `least`, the size in the first release. */

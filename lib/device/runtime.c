@@ -15,6 +15,7 @@ bool gx_debug, gx_tracing;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic int state;
+static _Atomic(const char *) running_backend;
 static _Atomic(const void *) stopper;
 static _Atomic(gx_hook *) stop_hooks, exit_hooks;
 
@@ -118,6 +119,7 @@ static gpuctx_status start(void)
         gx_options_stop();
         return status;
     }
+    running_backend = gx_driver.name;
     gx_debug = gx_option_value(GX_OPT_DEBUG);
     gx_tracing = *gx_option_text(GX_OPT_TRACE);
     state = RUNNING;
@@ -197,9 +199,15 @@ const char *gpuctx_version(void)
 gpuctx_status gpuctx_backend(const char **name)
 {
     GX_NAME_CALL();
+    GX_TRY(gx_process_check());
+    GX_REQUIRE(name);
+    /* Ops ask on every launch. */
+    if (state == RUNNING) {
+        *name = running_backend;
+        return GPUCTX_OK;
+    }
     gpuctx_option_info option = {.struct_size = sizeof option};
     GX_TRY(gpuctx_get_option("backend", &option));
-    GX_REQUIRE(name);
     *name = option.value[0] == 'h' ? "host" : "cuda";
     return GPUCTX_OK;
 }

@@ -102,7 +102,8 @@ gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool bl
 
 void gx_stream_give(gx_stream *stream)
 {
-    bool usable = stream->generation == stream->device->generation && !stream->device->lost;
+    bool usable = stream->generation == stream->device->generation && !stream->device->lost &&
+                  !stream->spoilt;
     if (usable && stream->named)
         gx_stream_name(stream, "");
     if (!usable || !push(stream))

@@ -21,8 +21,9 @@ typedef struct gx_stream {
     gx_id serial;
     gpuctx_stream_kind kind;
     bool blocking;
-    bool ours;  /* made here, and counted in the device's streams */
-    bool named; /* carries a context's label in profilers */
+    bool ours;   /* made here, and counted in the device's streams */
+    bool spoilt; /* may still be capturing or busy, so it is not pooled */
+    bool named;  /* carries a context's label in profilers */
     _Atomic(gx_attachment *) attachments;
 } gx_stream;
 

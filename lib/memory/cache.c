@@ -75,7 +75,7 @@ static size_t bytes_held(const gx_holder *holder, size_t *in_use)
 }
 
 gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
-                              gx_cache **cache)
+                              uint32_t context, gx_cache **cache)
 {
     static const gx_holder_ops ops = {drain, restore, bytes_held};
     gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
@@ -87,6 +87,7 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
     made->chunk = FIRST_CHUNK;
     made->holder.heap = heap;
     made->holder.shared = shared;
+    gx_poke(made->holder.context, context);
     gx_poke(made->holder.streams[GPUCTX_EXEC], stream);
     set_threshold(made);
     gx_holder_attach(&made->holder, heap, &ops);

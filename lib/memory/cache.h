@@ -21,7 +21,7 @@ typedef struct gx_cache {
 } gx_cache;
 
 gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
-                              gx_cache **cache);
+                              uint32_t context, gx_cache **cache);
 
 /* No queued work may use its blocks. NULL does nothing. */
 void gx_cache_destroy(gx_cache *cache);

@@ -23,7 +23,8 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
     if (!found)
         return refuse_dead(ptr);
     gx_heap *heap = gx_owner_heap(owner);
-    GX_TRY(gx_device_notice_reset(heap->device));
+    if (!internal)
+        GX_TRY(gx_device_notice_reset(heap->device));
     if (heap->dead)
         return refuse_dead(ptr);
     if (gx_block_ptr(found) != ptr)
@@ -202,4 +203,11 @@ gpuctx_status gx_deallocate_idle(void *ptr)
     gx_heap *heap = gx_owner_heap(owner);
     GX_TRY(gx_block_to_free(ptr, heap->pinned, true, &block));
     return gx_deallocate(&(gx_site){.device = heap->device, .internal = true}, block);
+}
+
+void gx_free_internal(void *ptr)
+{
+    GX_KEEP_ERROR();
+    if (gx_deallocate_idle(ptr) != GPUCTX_OK)
+        (void)gx_deallocate_idle(ptr);
 }

@@ -5,7 +5,6 @@
 #include "device/stream_pool.h"
 #include "memory/scope.h"
 
-#include <gpuctx/library.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -103,7 +102,7 @@ static gpuctx_status read_guard(const gx_heap *heap, const gx_block *block, unsi
     return status;
 }
 
-static gpuctx_status check_guard(const gx_heap *heap, const gx_block *block)
+static gpuctx_status check_guard(const gx_heap *heap, const gx_block *block, bool print)
 {
     unsigned char guard[GX_GUARD_BYTES];
     GX_TRY(read_guard(heap, block, guard));
@@ -111,11 +110,15 @@ static gpuctx_status check_guard(const gx_heap *heap, const gx_block *block)
         if (guard[i] == GUARD)
             continue;
         GX_TRY(fill_now(heap, guard_of(block), GUARD, sizeof guard));
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "the guard bytes of the %s block at %p are broken: byte %zu of "
-                       "its %zu was written, past its end",
-                       gx_heap_kind(heap), gx_block_ptr(block), gx_peek(block->bytes) + i,
-                       gx_peek(block->bytes));
+        char cause[200];
+        (void)snprintf(cause, sizeof cause,
+                       "the guard bytes of the %s block at %p are broken: it has %zu bytes, and "
+                       "byte %zu was written",
+                       gx_heap_kind(heap), gx_block_ptr(block), gx_peek(block->bytes),
+                       gx_peek(block->bytes) + i);
+        if (print)
+            (void)fprintf(stderr, "libgpuctx: %s\n", cause);
+        return gx_fail(GPUCTX_ERR_INVALID, "%s", cause);
     }
     return GPUCTX_OK;
 }
@@ -130,9 +133,7 @@ gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_bl
     if (status == GPUCTX_NOT_READY)
         return GPUCTX_OK;
     if (status == GPUCTX_OK && block->guarded)
-        status = check_guard(heap, block);
-    if (status == GPUCTX_ERR_INVALID && site->internal)
-        (void)fprintf(stderr, "%s\n", gpuctx_last_error());
+        status = check_guard(heap, block, site->internal);
     if (status == GPUCTX_OK)
         (void)fill_now(heap, gx_block_ptr(block), POISON, gx_peek(block->size));
     forget(heap, block);

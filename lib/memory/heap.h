@@ -5,6 +5,7 @@
 #ifndef GX_HEAP_H
 #define GX_HEAP_H
 
+#include "base/process.h"
 #include "device/fence.h"
 #include "memory/arena.h"
 

@@ -76,6 +76,19 @@ static bool same_subject(const gx_hold *a, const gx_hold *b)
     return a->lent == b->lent && a->device == b->device && a->generation == b->generation;
 }
 
+gpuctx_status gx_holds_push(gx_hold **list, gx_hold hold)
+{
+    gx_hold *added = malloc(sizeof *added);
+    if (!added) {
+        let_go(&hold);
+        return gx_fail_host_memory();
+    }
+    *added = hold;
+    added->next = *list;
+    *list = added;
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_holds_add(gx_hold **list, gx_hold hold)
 {
     size_t length = 0;
@@ -91,15 +104,7 @@ gpuctx_status gx_holds_add(gx_hold **list, gx_hold hold)
     }
     if (length >= PRUNE_FROM)
         prune(list);
-    gx_hold *added = malloc(sizeof *added);
-    if (!added) {
-        let_go(&hold);
-        return gx_fail_host_memory();
-    }
-    *added = hold;
-    added->next = *list;
-    *list = added;
-    return GPUCTX_OK;
+    return gx_holds_push(list, hold);
 }
 
 gpuctx_status gx_holds_add_stream(gx_hold **list, gx_device *device, gpuctx_stream stream)

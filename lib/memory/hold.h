@@ -21,6 +21,9 @@ struct gx_hold {
 };
 
 /* Adds a copy of `hold` to a list, taking over its references even after a failure. */
+gpuctx_status gx_holds_push(gx_hold **list, gx_hold hold);
+
+/* The same, but it replaces a hold on the same thing, and keeps the list short. */
 gpuctx_status gx_holds_add(gx_hold **list, gx_hold hold);
 
 /* Adds the work queued so far on the stream: a fence, or the scope of its capture. */

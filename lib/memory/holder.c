@@ -193,3 +193,14 @@ void gx_holders_detach(gx_heap *heap)
     GX_LIST_FOR_EACH (link, &heap->holders)
         unlink_holder(GX_CONTAINER(link, gx_holder, link));
 }
+
+void gx_holders_visit(gx_heap *heap, void (*visit)(uint32_t context, size_t bytes, void *arg),
+                      void *arg)
+{
+    GX_LOCKED(&lock);
+    GX_LIST_FOR_EACH (link, &heap->holders) {
+        const gx_holder *holder = GX_CONTAINER(link, gx_holder, link);
+        size_t in_use = 0;
+        visit(holder->context, holder->ops->bytes(holder, &in_use), arg);
+    }
+}

@@ -29,6 +29,7 @@ struct gx_holder {
 
     pthread_mutex_t *shared; /* replaces the gate where several threads are the owner */
     _Atomic size_t robbed_of, needs;
+    _Atomic uint32_t context; /* for reports */
 
     /* Under the holders' lock. */
     gx_link link;
@@ -80,6 +81,9 @@ gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, bool gen
 
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_holders_sample(gx_heap *heap, size_t *peak);
+
+void gx_holders_visit(gx_heap *heap, void (*visit)(uint32_t context, size_t bytes, void *arg),
+                      void *arg);
 
 void gx_holders_detach(gx_heap *heap);
 

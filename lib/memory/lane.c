@@ -61,7 +61,7 @@ static gpuctx_status assign(gx_lane *lane, gx_heap *heap, gx_id id)
         GX_TRY(gx_holder_flush(&lane->cache->holder));
     vacate(lane);
     pthread_mutex_init(&lane->lock, NULL);
-    GX_TRY(gx_cache_create(heap, NULL, &lane->lock, &lane->cache));
+    GX_TRY(gx_cache_create(heap, NULL, &lane->lock, 0, &lane->cache));
     lane->stream_id = id;
     lane->recent = true;
     return GPUCTX_OK;

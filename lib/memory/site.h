@@ -35,6 +35,9 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block);
 /* Frees a block of either kind that no queued work uses, apart from its holds. */
 gpuctx_status gx_deallocate_idle(void *ptr);
 
+/* The same for a block of the library's own, whose free nobody could retry. */
+void gx_free_internal(void *ptr);
+
 /* Passes a live block between the library and the user. */
 void gx_block_set_internal(const void *ptr, bool internal);
 

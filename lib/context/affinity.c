@@ -1,0 +1,105 @@
+#include "context/affinity.h"
+
+#include "base/lock.h"
+#include "base/options.h"
+#include "device/runtime.h"
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic size_t reserved[GX_MAX_DEVICES];
+static size_t next_turn;
+
+static gx_device *nth_allowed(size_t n)
+{
+    gx_device *allowed[GX_MAX_DEVICES] = {gx_devices};
+    size_t count = 0;
+    for (int i = 0; i < gx_device_count; i++)
+        if (gx_devices[i].allowed)
+            allowed[count++] = &gx_devices[i];
+    return allowed[count ? n % count : 0];
+}
+
+/* Among the devices nearest to `node`, or among all for a negative one. */
+static gx_device *least_loaded(int node)
+{
+    gx_device *best = NULL;
+    size_t lightest = SIZE_MAX;
+    for (int i = 0; i < gx_device_count; i++) {
+        gx_device *device = &gx_devices[i];
+        size_t load = reserved[i];
+        load += device->contexts;
+        if (device->allowed && (node < 0 || device->properties.numa_node == node) &&
+            load < lightest) {
+            best = device;
+            lightest = load;
+        }
+    }
+    return best;
+}
+
+static gx_device *nearest(void)
+{
+    unsigned cpu = 0;
+    unsigned node = 0;
+    gx_device *device = getcpu(&cpu, &node) == 0 ? least_loaded((int)node) : NULL;
+    return device ? device : least_loaded(-1);
+}
+
+static gpuctx_status local_rank(size_t *rank)
+{
+    /* Innermost launcher first: torchrun and mpirun often run inside a Slurm job. */
+    static const char *const variables[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                            "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
+                                            "SLURM_LOCALID"};
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        const char *text = getenv(variables[i]);
+        if (!text || !*text)
+            continue;
+        char *end = NULL;
+        long value = strtol(text, &end, 10);
+        bool has_digits = end != text;
+        while (isspace((unsigned char)*end))
+            end++;
+        if (!has_digits || *end || value < 0 || value > INT32_MAX)
+            return gx_fail(GPUCTX_ERR_INVALID,
+                           "option `affinity` is local-rank, but %s is \"%.40s\", "
+                           "which is not a rank",
+                           variables[i], text);
+        *rank = (size_t)value;
+        break;
+    }
+    return GPUCTX_OK;
+}
+
+static void restart_turns(void)
+{
+    GX_LOCKED(&lock);
+    next_turn = 0;
+}
+
+gpuctx_status gx_affinity_reserve(gx_device **device)
+{
+    static gx_hook hook = {.run = restart_turns};
+    gx_on_stop(&hook);
+    uint64_t policy = gx_option_value(GX_OPT_AFFINITY);
+    size_t turn = 0;
+    if (policy == GX_AFFINITY_LOCAL_RANK)
+        GX_TRY(local_rank(&turn));
+    GX_LOCKED(&lock);
+    if (policy == GX_AFFINITY_ROUND_ROBIN)
+        turn = next_turn++;
+    if (policy == GX_AFFINITY_LEAST_LOADED)
+        *device = least_loaded(-1);
+    else
+        *device = policy == GX_AFFINITY_NUMA ? nearest() : nth_allowed(turn);
+    reserved[(*device)->index]++;
+    return GPUCTX_OK;
+}
+
+void gx_affinity_unreserve(const gx_device *device)
+{
+    reserved[device->index]--;
+}

@@ -1,0 +1,126 @@
+#include "context/blocks.h"
+
+#include "context/capture.h"
+#include "context/defer.h"
+#include "context/streams.h"
+#include "context/thread.h"
+
+static void submit_batch(void *batch)
+{
+    gx_scopes_submit(batch);
+}
+
+static gpuctx_status postpone(void *ctx, gx_batch *batch)
+{
+    return gx_defer_past_capture(ctx, submit_batch, batch);
+}
+
+static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
+{
+    if (!ctx->has.cache) {
+        gx_heap *heap = NULL;
+        GX_TRY(gx_heap_of(ctx->device, false, &heap));
+        GX_TRY(
+            gx_cache_create(heap, site->streams[GPUCTX_EXEC], NULL, ctx->serial, &ctx->has.cache));
+    }
+    site->cache = ctx->has.cache;
+    return GPUCTX_OK;
+}
+
+static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
+{
+    GX_TRY(gx_thread_pinned_cache(ctx->device, &site->cache));
+    gpuctx_stream exec = site->streams[GPUCTX_EXEC];
+    gpuctx_stream special = site->streams[GPUCTX_SPECIAL];
+    if (!ctx->has.quarantine && freeing && (exec || special))
+        GX_TRY(gx_quarantine_create(site->cache->holder.heap, exec, special, &ctx->has.quarantine));
+    site->quarantine = ctx->has.quarantine;
+    return GPUCTX_OK;
+}
+
+static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx_site *site)
+{
+    bool pinned = flags & GX_BLOCK_PINNED;
+    gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
+    gpuctx_stream special = ctx->has.handles[GPUCTX_SPECIAL];
+    *site = (gx_site){.device = ctx->device,
+                      .streams = {exec, pinned || flags & GX_BLOCK_BOTH_STREAMS ? special : NULL},
+                      .stream_on_demand = !pinned && !exec,
+                      .no_wait = flags & GX_BLOCK_NO_WAIT,
+                      .internal = flags & GX_BLOCK_INTERNAL,
+                      .context = ctx->serial,
+                      .postpone = postpone,
+                      .owner = ctx};
+    GX_TRY(gx_context_scope(ctx, &site->scope));
+    if (site->scope)
+        return GPUCTX_OK;
+    return pinned ? add_pinned_caches(ctx, freeing, site) : add_device_cache(ctx, site);
+}
+
+gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, size_t alignment,
+                                  void **ptr)
+{
+    for (;;) {
+        gx_site site;
+        GX_TRY(describe_site(ctx, flags, false, &site));
+        gpuctx_status status = gx_allocate(&site, flags & GX_BLOCK_PINNED, bytes, alignment, ptr);
+        if (status != GPUCTX_NOT_READY || !site.stream_on_demand)
+            return status;
+        gpuctx_stream stream = NULL;
+        GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
+    }
+}
+
+gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr)
+{
+    gx_block *block = NULL;
+    gx_site site;
+    GX_TRY(gx_block_to_free(ptr, flags & GX_BLOCK_PINNED, flags & GX_BLOCK_INTERNAL, &block));
+    GX_TRY(describe_site(ctx, flags, true, &site));
+    return gx_deallocate(&site, block);
+}
+
+void gx_context_free_surely(gpuctx *ctx, void *ptr)
+{
+    uintptr_t owner = 0;
+    if (!ptr || !gx_map_find_live(ptr, &owner))
+        return;
+    unsigned flags = GX_BLOCK_INTERNAL | (gx_owner_heap(owner)->pinned ? GX_BLOCK_PINNED : 0);
+    GX_KEEP_ERROR();
+    gpuctx_status status = gx_context_free(ctx, flags, ptr);
+    if (status == GPUCTX_OK || gx_context_free(ctx, flags, ptr) == GPUCTX_OK)
+        return;
+    if (ctx->device->lost || (gx_context_refuse_capture(ctx, "a sync") == GPUCTX_OK &&
+                              gx_context_drain(ctx) == GPUCTX_OK))
+        gx_free_internal(ptr);
+}
+
+gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr)
+{
+    gx_site site = {.device = ctx->device, .internal = true, .context = ctx->serial};
+    return gx_allocate(&site, pinned, bytes, 0, ptr);
+}
+
+gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_scope *scope, bool pinned, size_t bytes,
+                                            void **ptr)
+{
+    gx_resource *resource = NULL;
+    GX_TRY(gx_resource_create(ctx->device, &resource));
+    gpuctx_status status = gx_context_allocate_apart(ctx, pinned, bytes, &resource->handle);
+    if (status == GPUCTX_OK) {
+        resource->made = true;
+        resource->ownership = GPUCTX_OWNED;
+        status = gx_scope_keep(scope, resource);
+    }
+    if (status == GPUCTX_OK)
+        *ptr = resource->handle;
+    gx_resource_drop(resource);
+    return status;
+}
+
+void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes)
+{
+    void *ptr = NULL;
+    (void)gx_context_allocate(ctx, GX_BLOCK_PINNED | GX_BLOCK_NO_WAIT, bytes, 0, &ptr);
+    return ptr;
+}

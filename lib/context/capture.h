@@ -1,0 +1,25 @@
+/* Noticing that a context is being captured, however the capture began. */
+#ifndef GX_CAPTURE_H
+#define GX_CAPTURE_H
+
+#include "context/state.h"
+#include "memory/scope.h"
+
+/* The scope of the context's capture, or NULL. The first time a capture is seen, its graph is
+ * given a share of the context's buffers, whose addresses it may have been handed already. */
+gpuctx_status gx_context_scope(gpuctx *ctx, gx_scope **scope);
+
+/* Keeps a resource until the scope ends. */
+gpuctx_status gx_scope_keep(gx_scope *scope, gx_resource *resource);
+
+void gx_context_forget_capture(gpuctx *ctx);
+
+/* Ends any capture on the context's streams and throws it away. False if a stream is left in
+ * somebody else's capture. */
+bool gx_context_abort_capture(gpuctx *ctx);
+
+/* A capturing stream can wait only for work in its own capture. */
+gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
+                                gx_device *signaller_device, gpuctx_stream signaller);
+
+#endif

@@ -1,0 +1,173 @@
+/* Our own begin, end, launch and destroy. What a graph points to is kept by its scopes. */
+#include "base/lock.h"
+#include "context/capture.h"
+#include "context/defer.h"
+#include "context/results.h"
+#include "context/streams.h"
+
+#include <gpuctx/graph.h>
+#include <stdlib.h>
+
+struct gpuctx_graph {
+    gx_link link;
+    gx_device *device;
+    uint64_t generation;
+    gx_native_exec exec; /* NULL after a shutdown */
+    uint64_t *result_slots;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_link graphs = {&graphs, &graphs};
+
+static gx_native_exec unlink_graph(gpuctx_graph *graph)
+{
+    gx_native_exec exec = graph->exec;
+    gx_list_remove(&graph->link);
+    graph->exec = NULL;
+    return exec;
+}
+
+static void destroy_exec(const gpuctx_graph *graph, gx_native_exec exec)
+{
+    if (!exec || !gx_device_unchanged(graph->device, graph->generation))
+        return;
+    GX_ON_DEVICE_IF_POSSIBLE(graph->device);
+    GX_INSIST(gx_driver.exec_destroy(exec));
+}
+
+static void destroy_all_execs(void)
+{
+    GX_LOCKED(&lock);
+    GX_LIST_FOR_EACH (link, &graphs) {
+        gpuctx_graph *graph = GX_CONTAINER(link, gpuctx_graph, link);
+        destroy_exec(graph, unlink_graph(graph));
+    }
+}
+
+gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_context_refuse_capture(ctx, "the start of another capture"));
+    gpuctx_stream stream = NULL;
+    GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
+    if (gx_is_default_stream(stream))
+        return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
+    /* The cache cannot be fenced during the capture, and the graph will want what it holds. */
+    if (ctx->has.cache)
+        GX_TRY(gx_holder_flush(&ctx->has.cache->holder));
+    GX_ON_DEVICE(ctx->device);
+    GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
+                    "beginning a capture"));
+    gx_scope *scope = NULL;
+    gpuctx_status status = gx_context_scope(ctx, &scope);
+    if (status == GPUCTX_OK)
+        ctx->has.capture.begun_here = true;
+    else
+        (void)gx_context_abort_capture(ctx);
+    return status;
+}
+
+static gpuctx_status join_special(gpuctx *ctx)
+{
+    gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
+    gpuctx_stream special = ctx->has.handles[GPUCTX_SPECIAL];
+    gx_id exec_capture = 0;
+    gx_id special_capture = 0;
+    GX_TRY(gx_stream_capture(ctx->device, exec, &exec_capture));
+    GX_TRY(gx_stream_capture(ctx->device, special, &special_capture));
+    return special_capture && special_capture == exec_capture ? gx_context_order(ctx, exec, special)
+                                                              : GPUCTX_OK;
+}
+
+/* The capture is over unless ctx->has.capture.begun_here is still set. */
+static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
+{
+    GX_ON_DEVICE(ctx->device);
+    gpuctx_stream stream = ctx->has.handles[GPUCTX_EXEC];
+    gpuctx_status status = join_special(ctx);
+    if (status != GPUCTX_OK && status != GPUCTX_ERR_STATE)
+        return status;
+    gx_native_graph native = NULL;
+    gx_code code = gx_driver.capture_end(stream, &native);
+    if (code != GX_SUCCESS && !gx_stream_is_plain(stream))
+        return gx_check(ctx->device, code, "ending the capture");
+    ctx->has.capture.begun_here = false;
+    if (graph) {
+        graph->result_slots = ctx->has.capture.result_slots;
+        status = gx_check(ctx->device, code, "ending the capture");
+    }
+    if (graph && status == GPUCTX_OK) {
+        code = gx_driver.graph_instantiate(native, &graph->exec);
+        status = gx_check(ctx->device, code, "instantiating the graph");
+    }
+    if (native)
+        GX_INSIST(gx_driver.graph_destroy(native));
+    return graph ? status : GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
+{
+    static gx_hook hook = {.run = destroy_all_execs};
+    GX_CONTEXT_CALL(ctx);
+    if (!ctx->has.capture.begun_here)
+        return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
+    gpuctx_graph *made = graph ? calloc(1, sizeof *made) : NULL;
+    if (graph && !made)
+        return gx_fail_host_memory();
+    gpuctx_status status = finish_capture(ctx, made);
+    if (!ctx->has.capture.begun_here) {
+        GX_KEEP_ERROR();
+        gx_context_forget_capture(ctx);
+        if (gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK)
+            gx_defer_advance(ctx);
+    }
+    if (status != GPUCTX_OK || !made) {
+        free(made);
+        return status;
+    }
+    made->device = ctx->device;
+    made->generation = ctx->generation;
+    gx_on_stop(&hook);
+    GX_LOCKED(&lock);
+    gx_list_append(&graphs, &made->link);
+    *graph = made;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(graph);
+    if (graph->device != ctx->device)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the graph is on device %d, but the context is on device %d",
+                       graph->device->index, ctx->device->index);
+    if (graph->generation != ctx->generation)
+        GX_TRY(gx_device_check_generation(graph->device, graph->generation, "graph"));
+    GX_TRY(gx_context_refuse_capture(ctx, "the launch of a graph"));
+    gpuctx_stream stream = NULL;
+    GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
+    GX_ON_DEVICE(ctx->device);
+    gx_graph_results_arm(graph->result_slots);
+    return gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph");
+}
+
+gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
+{
+    GX_CALL_NAMED(__func__);
+    gpuctx_status status = gx_call_enter_if_running(&gx_this_call);
+    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
+        return status;
+    if (!graph)
+        return GPUCTX_OK;
+    gx_native_exec exec = NULL;
+    {
+        GX_LOCKED(&lock);
+        exec = unlink_graph(graph);
+    }
+    destroy_exec(graph, exec);
+    free(graph);
+    if (status == GPUCTX_OK)
+        gx_scopes_reap();
+    return GPUCTX_OK;
+}

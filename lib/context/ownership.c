@@ -1,0 +1,273 @@
+/* Adopting, detaching and changing the flags of a context's resources. */
+#include "context/scratch.h"
+#include "context/streams.h"
+#include "memory/locate.h"
+
+#include <gpuctx/ownership.h>
+
+static gpuctx_status check_flag(gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+{
+    if (ownership != GPUCTX_BORROWED && ownership != GPUCTX_OWNED)
+        return gx_fail(GPUCTX_ERR_INVALID, "%d is neither GPUCTX_BORROWED nor GPUCTX_OWNED",
+                       (int)ownership);
+    if (deleter && deleter->release && ownership == GPUCTX_BORROWED)
+        return gx_fail(GPUCTX_ERR_INVALID, "a borrowed resource is never released, so its deleter "
+                                           "would never run; pass GPUCTX_OWNED or no deleter");
+    return GPUCTX_OK;
+}
+
+static gx_held *held_at(gpuctx *ctx, gpuctx_resource which)
+{
+    return which < GPUCTX_RESOURCE_EXEC_STREAM
+               ? &ctx->has.buffers[which]
+               : &ctx->has.streams[which - GPUCTX_RESOURCE_EXEC_STREAM];
+}
+
+static gpuctx_status check_resource(gpuctx_resource which)
+{
+    if ((unsigned)which > GPUCTX_RESOURCE_SPECIAL_STREAM)
+        return gx_fail(GPUCTX_ERR_INVALID, "%d is not a gpuctx_resource", (int)which);
+    return GPUCTX_OK;
+}
+
+/* An owner may not be one of two, and only the library owns its own blocks and streams. */
+static gpuctx_status check_may_own(gpuctx *ctx, gpuctx_resource which, void *handle)
+{
+    if (which >= GPUCTX_RESOURCE_EXEC_STREAM && gx_is_default_stream(handle))
+        return gx_fail(GPUCTX_ERR_INVALID, "stream 0 cannot be owned; borrow it");
+    for (gpuctx_resource other = 0; other <= GPUCTX_RESOURCE_SPECIAL_STREAM; other++) {
+        const gx_resource *resource = held_at(ctx, other)->resource;
+        if (other != which && resource && resource->handle == handle &&
+            resource->ownership == GPUCTX_OWNED)
+            return gx_fail(GPUCTX_ERR_INVALID,
+                           "the context already owns %p, which would be released "
+                           "twice; borrow it here",
+                           handle);
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
+{
+    uintptr_t owner = 0;
+    if (gx_map_find_live(ptr, &owner) && owner & GX_INTERNAL)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p is scratch that a context owns; borrow it, or detach "
+                       "it there first",
+                       ptr);
+    gx_location where;
+    GX_TRY(gx_locate("ptr", ptr, 0, &where));
+    if (where.start != ptr && !(deleter && deleter->release))
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p is not the start of an allocation, so only a deleter "
+                       "could release it",
+                       ptr);
+    return GPUCTX_OK;
+}
+
+static void set_flag(gx_resource *resource, gpuctx_ownership ownership,
+                     const gpuctx_deleter *deleter)
+{
+    resource->ownership = ownership;
+    resource->deleter = deleter ? *deleter : (gpuctx_deleter){0};
+    if (!resource->made || (ownership == GPUCTX_OWNED && !resource->deleter.release))
+        return;
+    resource->made = false;
+    if (resource->stream)
+        gx_stream_disown(resource->stream);
+    else
+        gx_block_set_internal(resource->handle, false);
+}
+
+static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_ownership ownership,
+                                 const gpuctx_deleter *deleter)
+{
+    gx_held *held = held_at(ctx, which);
+    gx_resource *resource = held->resource;
+    if (held->lent && ownership == GPUCTX_OWNED)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "the resource is another context's, lent by gpuctx_borrow");
+    if (ownership == GPUCTX_OWNED)
+        GX_TRY(check_may_own(ctx, which, resource->handle));
+    if (ownership == GPUCTX_OWNED && !resource->stream && !resource->made)
+        GX_TRY(check_releasable(resource->handle, deleter));
+    if (!held->lent)
+        set_flag(resource, ownership, deleter);
+    if (!resource->stream)
+        gx_context_refresh_buffer(ctx, which);
+    return GPUCTX_OK;
+}
+
+static gpuctx_status check_may_change(gpuctx *ctx, gpuctx_resource which)
+{
+    GX_TRY(gx_context_refuse_capture(ctx, "a change of resources"));
+    if (which == GPUCTX_RESOURCE_ALLOCATION && ctx->has.stack.adopted_bytes)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "temporaries are pushed on the allocation buffer; pop them first");
+    return GPUCTX_OK;
+}
+
+static gpuctx_status check_buffer(const gpuctx *ctx, void *ptr, size_t bytes)
+{
+    GX_REQUIRE(ptr);
+    if (bytes == 0)
+        return gx_fail(GPUCTX_ERR_INVALID, "`bytes` is 0; give the buffer's size");
+    gx_location where;
+    GX_TRY(gx_locate("ptr", ptr, 0, &where));
+    if (where.kind == GX_PAGEABLE)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p is plain host memory, which kernels cannot reach; "
+                       "adopt device, managed or pinned memory",
+                       ptr);
+    if ((uintptr_t)ptr % GX_GRANULE)
+        return gx_fail(GPUCTX_ERR_INVALID, "%p is misaligned; scratch is aligned to 256 bytes",
+                       ptr);
+    if (where.kind == GX_DEVICE && where.device != ctx->device->index)
+        return gx_fail(GPUCTX_ERR_INVALID, "%p is on device %d, but the context is on device %d",
+                       ptr, where.device, ctx->device->index);
+    return gx_locate("ptr", ptr, bytes, &where);
+}
+
+gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, size_t bytes,
+                                   gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_check_slot(slot));
+    GX_TRY(check_flag(ownership, deleter));
+    GX_TRY(check_buffer(ctx, ptr, bytes));
+    gpuctx_resource which = (gpuctx_resource)slot;
+    GX_TRY(check_may_change(ctx, which));
+    gx_held *held = held_at(ctx, which);
+    gx_resource *resource = held->resource;
+    if (resource && resource->handle == ptr && !held->lent) {
+        GX_TRY(change_flag(ctx, which, ownership, deleter));
+        resource->zeroed &= bytes <= resource->bytes;
+        resource->bytes = bytes;
+        gx_context_refresh_buffer(ctx, slot);
+        return GPUCTX_OK;
+    }
+    if (resource && resource->ownership == GPUCTX_OWNED && !held->lent &&
+        (uintptr_t)ptr - (uintptr_t)resource->handle < resource->bytes)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p lies in the buffer that it would replace and release", ptr);
+    if (ownership == GPUCTX_OWNED) {
+        GX_TRY(check_may_own(ctx, which, ptr));
+        GX_TRY(check_releasable(ptr, deleter));
+    }
+    GX_TRY(gx_resource_create(ctx->device, &resource));
+    resource->handle = ptr;
+    resource->bytes = bytes;
+    gpuctx_status status = gx_context_replace_buffer(ctx, slot, resource);
+    if (status == GPUCTX_OK)
+        set_flag(resource, ownership, deleter);
+    else
+        gx_resource_drop(resource);
+    return status;
+}
+
+static gpuctx_status check_stream(gpuctx *ctx, gpuctx_stream stream)
+{
+    if (stream == GX_STREAM_PER_THREAD)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "cudaStreamPerThread means another stream on each thread, "
+                       "so a context cannot keep it");
+    gx_id capture = 0;
+    gx_device *device = NULL;
+    GX_TRY(gx_stream_capture(ctx->device, stream, &capture));
+    if (capture)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "the stream is capturing; adopt it before the capture begins");
+    GX_TRY(gx_device_of_stream(stream, ctx->device, &device));
+    if (device != ctx->device)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the stream is on device %d, but the context is on device %d", device->index,
+                       ctx->device->index);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream stream,
+                                  gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_check_stream_kind(kind));
+    GX_TRY(check_flag(ownership, deleter));
+    gpuctx_resource which = GPUCTX_RESOURCE_EXEC_STREAM + kind;
+    GX_TRY(check_may_change(ctx, which));
+    stream = stream ? stream : GX_STREAM_LEGACY;
+    GX_TRY(check_stream(ctx, stream));
+    if (ctx->has.handles[kind] == stream)
+        return change_flag(ctx, which, ownership, deleter);
+    if (ownership == GPUCTX_OWNED)
+        GX_TRY(check_may_own(ctx, which, stream));
+    gx_resource *resource = NULL;
+    GX_TRY(gx_resource_create(ctx->device, &resource));
+    resource->handle = stream;
+    gpuctx_status status = gx_stream_wrap(ctx->device, stream, &resource->stream);
+    if (status == GPUCTX_OK)
+        status = gx_context_replace_stream(ctx, kind, resource);
+    if (status == GPUCTX_OK)
+        set_flag(resource, ownership, deleter);
+    else
+        gx_resource_drop(resource);
+    return status;
+}
+
+static gpuctx_status check_held(gpuctx *ctx, gpuctx_resource which)
+{
+    GX_TRY(check_resource(which));
+    if (!held_at(ctx, which)->resource)
+        return gx_fail(GPUCTX_ERR_NOT_FOUND,
+                       "the context has not made or adopted that resource yet");
+    return check_may_change(ctx, which);
+}
+
+gpuctx_status gpuctx_set_ownership(gpuctx *ctx, gpuctx_resource resource,
+                                   gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(check_flag(ownership, deleter));
+    GX_TRY(check_held(ctx, resource));
+    return change_flag(ctx, resource, ownership, deleter);
+}
+
+gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(handle);
+    GX_TRY(check_held(ctx, resource));
+    gx_held held = *held_at(ctx, resource);
+    if (held.lent)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "the resource is another context's, lent by gpuctx_borrow; "
+                       "detach it there, or release this context");
+    if (held.resource->stream) {
+        /* The caches are in this stream's order, and there is no successor to pass that on to. */
+        GX_TRY(gx_context_drain(ctx));
+        gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_held){0});
+    } else {
+        *held_at(ctx, resource) = (gx_held){0};
+        gx_context_refresh_buffer(ctx, resource);
+    }
+    set_flag(held.resource, GPUCTX_BORROWED, NULL);
+    *handle = held.resource->handle;
+    gx_resource_drop(held.resource);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource resource,
+                                       gpuctx_resource_info *info)
+{
+    GX_PASSIVE_CALL(ctx);
+    GX_TRY(check_resource(resource));
+    GX_REQUIRE(info);
+    const gx_held *held = held_at(ctx, resource);
+    gpuctx_resource_info full = {0};
+    if (held->resource)
+        full = (gpuctx_resource_info){.present = 1,
+                                      .adopted = gx_held_is_adopted(held),
+                                      .ownership =
+                                          held->lent ? GPUCTX_BORROWED : held->resource->ownership,
+                                      .handle = held->resource->handle,
+                                      .bytes = held->resource->bytes};
+    return gx_struct_out(info, &full, sizeof full, GX_SIZE_THROUGH(gpuctx_resource_info, bytes));
+}

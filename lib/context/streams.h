@@ -1,0 +1,32 @@
+/* A context's two streams. */
+#ifndef GX_STREAMS_H
+#define GX_STREAMS_H
+
+#include "context/state.h"
+
+gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind);
+
+/* A stream from the pool, as a resource that is in no context yet. */
+gpuctx_status gx_stream_resource_make(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource **resource);
+
+/* Puts a stream in, ordered after the one it replaces, which is let go after its work. After a
+ * failure the new one is still the caller's. */
+gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind,
+                                        gx_resource *resource);
+
+/* Just stores it, and tells the caches. `held` may be empty. */
+void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_held held);
+
+/* Records the context's own event on a stream of its device, for gx_stream_wait. */
+gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream);
+
+/* Orders one stream of the context's device after another. */
+gpuctx_status gx_context_order(gpuctx *ctx, gpuctx_stream waiter, gpuctx_stream signaller);
+
+/* GPUCTX_OK if both streams are idle, else GPUCTX_NOT_READY. */
+gpuctx_status gx_context_query(gpuctx *ctx);
+
+/* Blocks until both streams are idle. */
+gpuctx_status gx_context_drain(gpuctx *ctx);
+
+#endif

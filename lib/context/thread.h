@@ -1,0 +1,39 @@
+/* What a thread has: its contexts, its binding and its caches of pinned memory. */
+#ifndef GX_THREAD_H
+#define GX_THREAD_H
+
+#include "context/state.h"
+
+struct gx_thread {
+    gpuctx *bound;
+    gpuctx *recent; /* of `own` */
+    uint64_t pinned_epoch;
+    gx_cache *recent_pinned;
+    gx_device *placed; /* by option `affinity` */
+    gpuctx *own[GX_MAX_DEVICES];
+    /* Idle host memory is in no stream's order, so these belong to the thread, not to a context. */
+    gx_cache *pinned[GX_MAX_DEVICES];
+};
+
+extern GX_THREAD_LOCAL gx_thread *gx_this_thread;
+
+gpuctx_status gx_thread_need(gx_thread **thread);
+
+/* The thread's current device, opened. One that has none is given one, which becomes current. */
+gpuctx_status gx_thread_device(gx_device **device);
+
+gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache);
+
+/* NULL where that would have work to do. */
+gx_cache *gx_thread_pinned_cache_if_warm(const gx_device *device);
+
+/* Unbinds `ctx` if this thread has bound it. */
+void gx_thread_unbind(gpuctx *ctx);
+
+/* GPUCTX_ERR_STATE if another thread has bound or owns it. */
+gpuctx_status gx_thread_check_not_elsewhere(const gpuctx *ctx);
+
+/* Does now what this thread's exit would. */
+void gx_thread_finish(void);
+
+#endif
