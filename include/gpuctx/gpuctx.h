@@ -2,6 +2,7 @@
 #ifndef GPUCTX_H
 #define GPUCTX_H
 
+#include <gpuctx/adapters.h>
 #include <gpuctx/buffer.h>
 #include <gpuctx/context.h>
 #include <gpuctx/copy.h>
