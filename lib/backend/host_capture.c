@@ -102,6 +102,17 @@ gx_code gx_host_allow_uncaptured(const gx_host_stream *stream)
     return gx_host_allow_implicit(stream);
 }
 
+gx_code gx_host_allow_device_sync(const gx_host_device *device)
+{
+    gx_code code = GX_SUCCESS;
+    GX_LIST_FOR_EACH (link, &captures) {
+        gx_host_capture *capture = GX_CONTAINER(link, gx_host_capture, link);
+        if (capture->origin->object.device == device)
+            code = gx_host_capture_break(capture, GX_CAPTURE_UNSUPPORTED);
+    }
+    return code;
+}
+
 gx_code gx_host_capture_add(gx_host_stream *stream, const gx_host_work *work, gx_host_place also)
 {
     if (stream->capture->broken)

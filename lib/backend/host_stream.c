@@ -190,6 +190,17 @@ static gx_code stream_sync(gpuctx_stream handle)
     return device->fault;
 }
 
+static gx_code context_sync(void)
+{
+    GX_HOST_LOCKED();
+    gx_host_device *device;
+    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_allow_device_sync(device));
+    GX_HOST_TRY(gx_host_allow_unsafe());
+    gx_host_device_wait(device);
+    return device->fault;
+}
+
 static gx_code stream_query(gpuctx_stream handle)
 {
     GX_HOST_LOCKED();
@@ -231,6 +242,7 @@ void gx_host_add_streams(gx_backend *table)
     table->stream_create = stream_create;
     table->stream_destroy = stream_destroy;
     table->stream_sync = stream_sync;
+    table->context_sync = context_sync;
     table->stream_query = stream_query;
     table->stream_id = stream_id;
     table->stream_context = stream_context;

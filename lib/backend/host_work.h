@@ -145,6 +145,9 @@ gx_code gx_host_allow_implicit(const gx_host_stream *stream);
 /* The same for what no capture can hold, such as a sync. */
 gx_code gx_host_allow_uncaptured(const gx_host_stream *stream);
 
+/* The same for a sync of the device, which no capture on it survives, whatever its mode. */
+gx_code gx_host_allow_device_sync(const gx_host_device *device);
+
 /* Adds a node after the stream's place and `also`. */
 gx_code gx_host_capture_add(gx_host_stream *stream, const gx_host_work *work, gx_host_place also);
 

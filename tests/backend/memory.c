@@ -49,7 +49,7 @@ static void refuses_bad_allocations_and_frees(void)
     test_buffer_destroy(pinned);
 }
 
-static void frees_wait_for_the_device(void)
+static void frees_and_a_sync_wait_for_the_device(void)
 {
     gpuctx_stream stream = start_with_stream();
     for (gx_memory_kind kind = GX_PINNED; kind <= GX_DEVICE; kind++) {
@@ -58,6 +58,9 @@ static void frees_wait_for_the_device(void)
         test_buffer_destroy(buffer);
         CHECK(!test_is_held(hold));
     }
+    test_hold *hold = test_hold_for(stream, SETTLE_MS);
+    DO(context_sync());
+    CHECK(!test_is_held(hold));
     test_stream_destroy(stream);
 }
 
@@ -180,6 +183,6 @@ static void hints_take_only_managed_memory(void)
 }
 
 TEST_MAIN(TEST_CASE(tells_the_kinds_of_memory_apart), TEST_CASE(refuses_bad_allocations_and_frees),
-          TEST_CASE(frees_wait_for_the_device), TEST_CASE(copies_between_all_kinds),
+          TEST_CASE(frees_and_a_sync_wait_for_the_device), TEST_CASE(copies_between_all_kinds),
           TEST_CASE(fills_and_copies_keep_to_their_bounds), TEST_CASE(pages_map_into_a_range),
           TEST_CASE(hints_take_only_managed_memory))

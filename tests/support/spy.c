@@ -43,8 +43,8 @@ static bool is_in_group(int call, int group)
         CALL(capture_end),    CALL(context_set_current), CALL(capture_mode_exchange)};
     static const int allocating[] = {CALL(device_alloc), CALL(managed_alloc), CALL(pinned_alloc),
                                      CALL(page_create)};
-    static const int waiting[] = {CALL(stream_sync), CALL(event_sync), CALL(device_free),
-                                  CALL(pinned_free)};
+    static const int waiting[] = {CALL(context_sync), CALL(stream_sync), CALL(event_sync),
+                                  CALL(device_free), CALL(pinned_free)};
     switch (group) {
     case ANY_CALL:
         return true;

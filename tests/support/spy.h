@@ -15,7 +15,7 @@ enum {
      * context_set_current and capture_mode_exchange. */
     ANY_FORWARD_CALL = -2,
     ANY_ALLOCATION = -3, /* device_alloc, managed_alloc, pinned_alloc, page_create */
-    ANY_WAIT = -4        /* stream_sync, event_sync, device_free, pinned_free */
+    ANY_WAIT = -4        /* the three syncs, device_free, pinned_free */
 };
 
 uint64_t test_calls(int call);

@@ -35,6 +35,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(context_set_current, (gx_driver_context a), (a), NONE)                                       \
     X(context_id, (gx_driver_context a, gx_id *b), (a, b), NONE)                                   \
     X(context_device, (int *a), (a), NONE)                                                         \
+    X(context_sync, (void), (), NONE)                                                              \
     X(stream_create, (bool a, bool b, gpuctx_stream *c), (a, b, c), TEST_STREAMS, 1)               \
     X(stream_destroy, (gpuctx_stream a), (a), TEST_STREAMS, -1)                                    \
     X(stream_sync, (gpuctx_stream a), (a), NONE)                                                   \
