@@ -5,6 +5,13 @@
 #include <gpuctx/gpuctx.h>
 #include <stdio.h>
 
+/* A tensor may be freed on any thread, where cudaStreamPerThread (2) would be another stream. The
+ * legacy stream waits for all of those. */
+static gpuctx_stream on_any_thread(gpuctx_stream stream)
+{
+    return stream == (gpuctx_stream)2 ? NULL : stream;
+}
+
 GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
 {
     void *ptr = NULL;
@@ -26,14 +33,15 @@ GPUCTX_API void gx_torch_free(void *ptr, size_t bytes, int device, gpuctx_stream
 {
     (void)bytes;
     (void)device;
-    (void)gpuctx_free_async(stream, ptr);
+    (void)gpuctx_free_async(on_any_thread(stream), ptr);
 }
 
 GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)
 {
-    /* Empty tensors, and those that wrap another library's memory, come here too. */
-    gpuctx_status status = ptr ? gpuctx_record_use(stream, ptr, GPUCTX_USE_UNTIL_FREE) : GPUCTX_OK;
-    if (status != GPUCTX_OK && status != GPUCTX_ERR_NOT_FOUND)
+    /* Empty tensors, and those that wrap another library's memory, come here too: both are
+     * GPUCTX_ERR_INVALID. */
+    gpuctx_status status = gpuctx_record_use(on_any_thread(stream), ptr, GPUCTX_USE_UNTIL_FREE);
+    if (status != GPUCTX_OK && status != GPUCTX_ERR_INVALID)
         gx_throw(gpuctx_last_error());
 }
 

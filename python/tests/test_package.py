@@ -97,10 +97,12 @@ def test_stats_trim_and_report():
 @pytest.mark.parametrize("stream", [None, 0])
 def test_out_of_memory_is_an_exception(stream):
     gpuctx.set_option("device_limit", "64M")
-    for nbytes in (65 * MIB, (1 << 64) + 8):
+    for nbytes in (65 * MIB, 1 << 45):
         with pytest.raises(MemoryError) as caught:
             _native.allocate(0, nbytes, stream)
         assert isinstance(caught.value, gpuctx.OutOfMemoryError)
+    with pytest.raises(gpuctx.Error, match="overflows"):
+        _native.allocate(0, (1 << 64) + 8, stream)
     assert _native.allocate(0, 32 * MIB, stream)
 
 

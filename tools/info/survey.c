@@ -36,7 +36,6 @@ static void read_devices(survey *found)
         explain_no_device(found);
         return;
     }
-    bool any_allowed = false;
     for (int device = 0; device < count && device < MOST_DEVICES; device++) {
         gpuctx_device_info *info = &found->devices[device];
         info->struct_size = sizeof *info;
@@ -45,11 +44,7 @@ static void read_devices(survey *found)
             return;
         }
         found->device_count++;
-        any_allowed |= info->allowed != 0;
     }
-    if (!any_allowed)
-        gx_text_add(&found->problems, "no usable GPU: GPUCTX_DEVICES allows none of the %d\n",
-                    count);
 }
 
 void survey_take(survey *found)

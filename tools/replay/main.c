@@ -22,7 +22,7 @@ typedef struct progress {
 static void progress_show(progress *bar, uint64_t records, uint64_t bytes)
 {
     fprintf(stderr, "%s%" PRIu64 " records", bar->terminal ? "\r" : "", records);
-    if (bytes <= bar->file_bytes)
+    if (bar->file_bytes && bytes <= bar->file_bytes)
         fprintf(stderr, ", %" PRIu64 "%%", 100 * bytes / bar->file_bytes);
     fputs(bar->terminal ? "" : "\n", stderr);
     bar->shown = true;

@@ -1,0 +1,120 @@
+/* The calls that frameworks make. */
+#include "support/support.h"
+
+#include <gpuctx/adapters.h>
+
+#define MIB ((size_t)1 << 20)
+
+static void a_stream_ordered_block_goes_to_the_named_device(void)
+{
+    test_needs_devices(2);
+    test_use_device(0);
+    void *block, *untouched = &block;
+    REQUIRE_OK(gpuctx_adapter_malloc_async(1, NULL, 8 * MIB, &block));
+    CHECK_THAT(test_stats(1).live_bytes, ==, 8 * MIB);
+    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
+    CHECK_THAT(test_current_device(), ==, 0);
+
+    CHECK_STATUS(gpuctx_adapter_malloc_async(1, test_exec(test_current()), MIB, &untouched),
+                 GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("belongs to device 0");
+    CHECK(untouched == &block);
+    CHECK_STATUS(gpuctx_adapter_free(0, block), GPUCTX_ERR_INVALID);
+    CHECK_OK(gpuctx_free_async(NULL, block));
+}
+
+static void devices_that_frameworks_use_become_peers(void)
+{
+    test_needs_host("it needs three devices that can be peers");
+    test_needs_devices(3);
+    test_option("backing", "slabs");
+    void *blocks[3];
+    for (int run = 1; run <= 2; run++) {
+        REQUIRE_OK(gpuctx_adapter_malloc(0, MIB, &blocks[0]));
+        REQUIRE_OK(gpuctx_adapter_malloc_async(2, NULL, MIB, &blocks[1]));
+        uint64_t asked = test_calls(CALL(peer_possible));
+        REQUIRE_OK(gpuctx_adapter_malloc(0, MIB, &blocks[2]));
+        CHECK_THAT(test_calls(CALL(peer_possible)), ==, asked);
+        CHECK_THAT(test_calls(CALL(peer_enable)), ==, 2 * run);
+        gpuctx_device_info bystander = {.struct_size = sizeof bystander};
+        CHECK_OK(gpuctx_get_device_info(1, &bystander));
+        CHECK(!bystander.initialized);
+        REQUIRE_OK(gpuctx_shutdown());
+    }
+}
+
+static void a_block_without_a_stream_is_idle(void)
+{
+    test_option("device_limit", "96M");
+    gpuctx *ctx = test_current();
+    void *busy = test_malloc(ctx, 64 * MIB), *block;
+    test_hold *hold = test_hold_for(test_exec(ctx), 100);
+    REQUIRE_OK(gpuctx_free(ctx, busy));
+    REQUIRE_OK(gpuctx_adapter_malloc(0, 64 * MIB, &block));
+    CHECK(!test_is_held(hold));
+    CHECK_OK(gpuctx_adapter_free(0, block));
+}
+
+static void a_free_without_a_stream_waits_for_every_stream(void)
+{
+    gpuctx_stream unknown = test_stream_create(0);
+    void *block = gpuctx_torch_pool_alloc(8 * MIB, 0, NULL);
+    REQUIRE(block);
+    test_hold *hold = test_hold_for(unknown, 100);
+    gpuctx_torch_pool_free(block, 8 * MIB, 0, NULL);
+    CHECK(!test_is_held(hold));
+    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
+    test_stream_destroy(unknown);
+}
+
+static void a_segment_taken_during_a_capture_is_not_the_graphs(void)
+{
+    gpuctx_stream stream = test_stream_create(0);
+    test_graph graph;
+    test_capture_begin(stream, GX_MODE_GLOBAL);
+    void *block = gpuctx_torch_pool_alloc(8 * MIB, 0, stream);
+    REQUIRE(block);
+    test_fill(stream, block, 7, 64);
+    REQUIRE(CHECK_THAT(test_capture_end(stream, &graph), ==, GX_SUCCESS));
+    test_graph_launch(&graph, stream);
+    CHECK(test_all_bytes(stream, block, 7, 64));
+    gpuctx_torch_pool_free(block, 8 * MIB, 0, stream);
+    CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_THAT(test_stats(0).held_bytes, ==, 0);
+    test_graph_destroy(&graph);
+    test_stream_destroy(stream);
+}
+
+static void small_blocks_without_a_stream_share_pages(void)
+{
+    void *blocks[1000];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        REQUIRE_OK(gpuctx_adapter_malloc(0, 1000, &blocks[i]));
+    CHECK_THAT(test_stats(0).held_bytes, <=, 8 * MIB);
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_adapter_free(0, blocks[i]));
+}
+
+static void failures_change_nothing(void)
+{
+    test_option("device_limit", "64M");
+    CHECK(gpuctx_torch_pool_alloc(65 * MIB, 0, NULL) == NULL);
+    CHECK_MESSAGE("device_limit");
+    char *block;
+    CHECK_STATUS(gpuctx_adapter_malloc(0, 1, NULL), GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adapter_malloc(-1, 1, (void **)&block), GPUCTX_ERR_INVALID);
+    REQUIRE_OK(gpuctx_adapter_malloc(0, MIB, (void **)&block));
+    CHECK_STATUS(gpuctx_adapter_free(0, block + 256), GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adapter_free(0, &block), GPUCTX_ERR_INVALID);
+    CHECK_OK(gpuctx_adapter_free(0, NULL));
+    CHECK_OK(gpuctx_adapter_free(0, block));
+    CHECK_STATUS(gpuctx_adapter_free(0, block), GPUCTX_ERR_INVALID);
+    CHECK_THAT(test_stats(0).contexts, ==, 0);
+}
+
+TEST_MAIN(TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
+          TEST_CASE(devices_that_frameworks_use_become_peers),
+          TEST_CASE(a_block_without_a_stream_is_idle),
+          TEST_CASE(a_free_without_a_stream_waits_for_every_stream),
+          TEST_CASE(a_segment_taken_during_a_capture_is_not_the_graphs),
+          TEST_CASE(small_blocks_without_a_stream_share_pages), TEST_CASE(failures_change_nothing))
