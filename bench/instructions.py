@@ -18,6 +18,14 @@ LIBRARY_FILE = re.compile(r"(^|/)lib/(base|device|memory|context|data|adapters)/
 COUNTED_FUNCTION = "bench_counted"
 LEAST_SHOWN = 0.02  # an op
 
+# Valgrind has too little address space for a full-size device; the limits stay those of one.
+OPTIONS = {
+    "GPUCTX_BACKEND": "host",
+    "GPUCTX_HOST_DEVICE_SIZE": "4G",
+    "GPUCTX_CACHE_LIMIT": "16G",
+    "GPUCTX_IDLE_LIMIT": "32G",
+}
+
 
 @dataclass
 class Profile:
@@ -58,9 +66,10 @@ def count(program: str, path: str) -> None:
         out = Path(folder, "callgrind.out")
         command = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={out}"]
         command += ["--compress-strings=no", "--compress-pos=no"]
-        command += [f"--toggle-collect={COUNTED_FUNCTION}", program, path]
-        output = subprocess.check_output(command, text=True)
-        profile = read_profile(out.read_text())
+        command += [f"--zero-before={COUNTED_FUNCTION}", f"--dump-after={COUNTED_FUNCTION}"]
+        output = subprocess.check_output([*command, program, path], text=True)
+        dumps = Path(folder).glob(f"{out.name}.*")
+        profile = read_profile("".join(dump.read_text() for dump in dumps))
     ops = int(output.splitlines()[-1])
     if not profile.instructions:
         raise SystemExit("nothing was counted: build the shared library, with -g")
@@ -74,7 +83,7 @@ def main() -> None:
     parser.add_argument("program", type=os.path.abspath)
     parser.add_argument("paths", nargs="*", help="default: all")
     args = parser.parse_args()
-    os.environ["GPUCTX_BACKEND"] = "host"
+    os.environ.update(OPTIONS)
     for path in args.paths or subprocess.check_output([args.program, "--list"], text=True).split():
         count(args.program, path)
 

@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define BATCH_NS 10e3        /* long enough to hide the clock's own cost */
-#define BATCHES_A_SAMPLE 512 /* that a thread keeps for the 99th percentile */
+#define BATCH_NS 10e3         /* long enough to hide the clock's own cost */
+#define BATCHES_A_SAMPLE 1024 /* that a thread keeps for the 99th percentile */
 
 typedef struct track { /* one side's progress, written by thread 0 between samples */
     double cost_ns;    /* of an op, last time; 0 at first */

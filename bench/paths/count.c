@@ -11,7 +11,7 @@
 
 typedef void path(void *state, size_t ops);
 
-/* Callgrind counts inside this function, on whichever thread calls it. */
+/* Callgrind counts from the start of each call of this function to its end. */
 __attribute__((noinline)) void bench_counted(path *run, void *state, size_t ops);
 
 void bench_counted(path *run, void *state, size_t ops)
