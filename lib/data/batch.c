@@ -1,6 +1,5 @@
 /* Many copies at once. Small pageable ones share a pinned block and, going to the host, a wait.
  * Neighbours on the device become one transfer. */
-#include "data/blocks.h"
 #include "data/copy.h"
 #include "data/copy_list.h"
 #include "data/stage.h"
@@ -185,7 +184,7 @@ static gpuctx_status run_group(const gx_queue *queue, const entry *group, size_t
     }
     gpuctx_status status = group->path == PACKED_UP ? upload(queue, group, count, packed)
                                                     : download(queue, group, count, packed);
-    gx_pinned_block_free(queue->ctx, packed);
+    gx_staging_give(queue->ctx, packed);
     return status;
 }
 

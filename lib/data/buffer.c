@@ -1,5 +1,5 @@
 /* A buffer's life: making, sharing, resizing and ending it. */
-#include "data/blocks.h"
+#include "data/calls.h"
 #include "data/copy.h"
 #include "data/storage.h"
 

@@ -1,6 +1,6 @@
 /* One copy: checking it, and choosing its path. */
-#ifndef GX_COPY_H
-#define GX_COPY_H
+#ifndef GX_DATA_COPY_H
+#define GX_DATA_COPY_H
 
 #include "data/queue.h"
 #include "memory/locate.h"

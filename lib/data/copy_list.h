@@ -1,6 +1,6 @@
 /* Any number of copies on the exec stream, sent in batches. */
-#ifndef GX_COPY_LIST_H
-#define GX_COPY_LIST_H
+#ifndef GX_DATA_COPY_LIST_H
+#define GX_DATA_COPY_LIST_H
 
 #include <gpuctx/copy.h>
 #include <stdbool.h>

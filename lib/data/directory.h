@@ -2,8 +2,8 @@
  *
  * There are two copies in one block. An update patches the one that kernels are not given, and
  * swaps them once nothing can fail. When many slots are stale it fills a new block instead. */
-#ifndef GX_DIRECTORY_H
-#define GX_DIRECTORY_H
+#ifndef GX_DATA_DIRECTORY_H
+#define GX_DATA_DIRECTORY_H
 
 #include "data/names.h"
 #include "data/stage.h"

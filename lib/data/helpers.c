@@ -11,9 +11,9 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { LANES = 32, MOST_HELPERS = 64 };
+enum { LISTS = 32, MOST_HELPERS = 64 };
 
-static gx_lane lanes[LANES];
+static gx_worklist lists[LISTS];
 
 static struct {
     pthread_mutex_t lock; /* for starting and stopping */
@@ -21,7 +21,7 @@ static struct {
     cpu_set_t mask;
     sem_t alarm;
     _Atomic size_t cpus; /* 0 until the first need */
-    _Atomic size_t started, awake, callers, lanes_used;
+    _Atomic size_t started, awake, callers, lists_used;
     atomic_bool stopping;
 } crew = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -54,13 +54,13 @@ static bool leave_if_surplus(void)
 }
 
 /* Waking is a system call, so helpers wake each other and the caller pays for one. */
-static bool visit_lanes(void)
+static bool visit_lists(void)
 {
     bool worked = false;
-    for (size_t i = 0; i < crew.lanes_used; i++) {
-        if (gx_lane_backlog(&lanes[i]) > crew.awake)
+    for (size_t i = 0; i < crew.lists_used; i++) {
+        if (gx_worklist_backlog(&lists[i]) > crew.awake)
             wake_one();
-        worked |= gx_lane_work(&lanes[i]);
+        worked |= gx_worklist_work(&lists[i]);
     }
     return worked;
 }
@@ -69,7 +69,7 @@ static void help_until_idle(void)
 {
     uint64_t last_work = gx_now_ns();
     while (!leave_if_surplus()) {
-        if (visit_lanes()) {
+        if (visit_lists()) {
             last_work = gx_now_ns();
         } else if (gx_now_ns() - last_work > GX_TUNING(linger_ns)) {
             crew.awake--;
@@ -146,63 +146,63 @@ static void start_helpers(void)
     pthread_mutex_unlock(&crew.lock);
 }
 
-static gx_lane *take_lane(void)
+static gx_worklist *take_list(void)
 {
-    for (size_t i = 0; i < LANES; i++) {
-        if (lanes[i].open || atomic_exchange(&lanes[i].open, true))
+    for (size_t i = 0; i < LISTS; i++) {
+        if (lists[i].open || atomic_exchange(&lists[i].open, true))
             continue;
-        size_t used = crew.lanes_used;
-        while (used <= i && !atomic_compare_exchange_weak(&crew.lanes_used, &used, i + 1)) {
+        size_t used = crew.lists_used;
+        while (used <= i && !atomic_compare_exchange_weak(&crew.lists_used, &used, i + 1)) {
         }
         crew.callers++;
         if (!crew.cpus || crew.started < helpers_wanted())
             start_helpers();
-        return &lanes[i];
+        return &lists[i];
     }
     return NULL;
 }
 
-gx_lane *gx_lane_open(gx_lane *own, bool helped, gx_piece_work work, void *job)
+gx_worklist *gx_worklist_open(gx_worklist *own, bool helped, gx_piece_work work, void *job)
 {
-    gx_lane *lane = helped ? take_lane() : NULL;
-    if (!lane) {
-        lane = own;
-        *lane = (gx_lane){0};
+    gx_worklist *list = helped ? take_list() : NULL;
+    if (!list) {
+        list = own;
+        *list = (gx_worklist){0};
     }
-    lane->first = lane->offered;
-    lane->work = work;
-    lane->job = job;
-    return lane;
+    list->first = list->offered;
+    list->work = work;
+    list->job = job;
+    return list;
 }
 
-void gx_lane_offer(gx_lane *lane, size_t pieces)
+void gx_worklist_offer(gx_worklist *list, size_t pieces)
 {
-    lane->offered = lane->first + pieces;
-    if (lane->open && !crew.awake)
+    list->offered = list->first + pieces;
+    if (list->open && !crew.awake)
         wake_one();
 }
 
-size_t gx_lane_backlog(const gx_lane *lane)
+size_t gx_worklist_backlog(const gx_worklist *list)
 {
-    uint64_t claimed = lane->claimed;
-    return lane->offered - claimed;
+    uint64_t claimed = list->claimed;
+    return list->offered - claimed;
 }
 
-bool gx_lane_work(gx_lane *lane)
+bool gx_worklist_work(gx_worklist *list)
 {
-    uint64_t next = lane->claimed;
-    while (next < lane->offered)
-        if (atomic_compare_exchange_weak(&lane->claimed, &next, next + 1)) {
-            lane->work(lane->job, next - lane->first);
+    uint64_t next = list->claimed;
+    while (next < list->offered)
+        if (atomic_compare_exchange_weak(&list->claimed, &next, next + 1)) {
+            list->work(list->job, next - list->first);
             return true;
         }
     return false;
 }
 
-void gx_lane_close(gx_lane *lane)
+void gx_worklist_close(gx_worklist *list)
 {
-    if (!lane->open)
+    if (!list->open)
         return;
     crew.callers--;
-    lane->open = false;
+    list->open = false;
 }

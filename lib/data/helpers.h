@@ -1,11 +1,11 @@
 /* Threads that help with large pageable copies.
  *
- * A caller opens a lane and offers numbered pieces of work on it. Helpers take one piece from each
- * lane in turn, so callers share them evenly. A piece only moves host memory: a helper never calls
+ * A caller opens a list and offers numbered pieces of work on it. Helpers take one piece from each
+ * list in turn, so callers share them evenly. A piece only moves host memory: a helper never calls
  * the driver, and so never waits for anyone's stream. Callers take pieces too, and would finish
  * with no helper at all. */
-#ifndef GX_HELPERS_H
-#define GX_HELPERS_H
+#ifndef GX_DATA_HELPERS_H
+#define GX_DATA_HELPERS_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -15,28 +15,28 @@
 typedef void (*gx_piece_work)(void *job, size_t piece);
 
 /* The counts run on from job to job, so a helper that is late cannot claim a piece twice. */
-typedef struct gx_lane {
+typedef struct gx_worklist {
     _Alignas(128) _Atomic uint64_t claimed;
     _Atomic uint64_t offered;
     uint64_t first; /* the count at this job's piece 0 */
     gx_piece_work work;
     void *job;
     atomic_bool open;
-} gx_lane;
+} gx_worklist;
 
-/* A lane that helpers watch if `helped` and one is free, else `own`. Starts them on first need. */
-gx_lane *gx_lane_open(gx_lane *own, bool helped, gx_piece_work work, void *job);
+/* A list that helpers watch if `helped` and one is free, else `own`. Starts them on first need. */
+gx_worklist *gx_worklist_open(gx_worklist *own, bool helped, gx_piece_work work, void *job);
 
 /* The job's first `pieces` pieces may now be done. */
-void gx_lane_offer(gx_lane *lane, size_t pieces);
+void gx_worklist_offer(gx_worklist *list, size_t pieces);
 
 /* Pieces that are offered and not yet taken. */
-size_t gx_lane_backlog(const gx_lane *lane);
+size_t gx_worklist_backlog(const gx_worklist *list);
 
 /* Does one piece; false if there is none to take. */
-bool gx_lane_work(gx_lane *lane);
+bool gx_worklist_work(gx_worklist *list);
 
 /* Every piece that was offered must be done. */
-void gx_lane_close(gx_lane *lane);
+void gx_worklist_close(gx_worklist *list);
 
 #endif

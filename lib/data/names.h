@@ -1,6 +1,6 @@
 /* A table's arrays by name: open addressing with linear probing, slot for slot as on the device. */
-#ifndef GX_NAMES_H
-#define GX_NAMES_H
+#ifndef GX_DATA_NAMES_H
+#define GX_DATA_NAMES_H
 
 #include "base/list.h"
 

@@ -4,7 +4,6 @@
 #include "data/pipeline.h"
 
 #include "base/wait.h"
-#include "data/blocks.h"
 #include "data/helpers.h"
 #include "data/stage.h"
 #include "data/tuning.h"
@@ -36,7 +35,7 @@ typedef struct pipeline {
     } halves[MOST_SLOTS];
 
     /* The caller's own. The counts are of chunks, from the first. */
-    _Alignas(128) gx_lane *lane;
+    _Alignas(128) gx_worklist *list;
     size_t offered, copied; /* host halves begun, and over */
     size_t sent, landed;    /* device halves begun, and known to be over */
     gpuctx_event *events[MOST_SLOTS];
@@ -98,7 +97,7 @@ static void offer_chunk(pipeline *p)
     size_t chunk = p->offered++;
     size_t pieces = divide_up(bytes_of_chunk(p, chunk), p->piece_bytes);
     p->halves[chunk % p->slots].pieces_left = pieces;
-    gx_lane_offer(p->lane, chunk * p->pieces_per_chunk + pieces);
+    gx_worklist_offer(p->list, chunk * p->pieces_per_chunk + pieces);
 }
 
 static void count_copied(pipeline *p)
@@ -136,7 +135,7 @@ static size_t may_send_up_to(const pipeline *p)
 static gpuctx_status watch_device(pipeline *p)
 {
     if (p->offered == p->chunks || p->landed == p->sent ||
-        gx_lane_backlog(p->lane) >= p->pieces_per_chunk)
+        gx_worklist_backlog(p->list) >= p->pieces_per_chunk)
         return GPUCTX_NOT_READY;
     gpuctx_event *event = p->events[p->landed % p->slots];
     GX_TRY(p->copied == p->offered ? gpuctx_event_sync(event) : gpuctx_event_query(event));
@@ -154,7 +153,7 @@ static gpuctx_status step(pipeline *p)
         return GPUCTX_OK;
     }
     gpuctx_status status = watch_device(p);
-    return status == GPUCTX_NOT_READY && gx_lane_work(p->lane) ? GPUCTX_OK : status;
+    return status == GPUCTX_NOT_READY && gx_worklist_work(p->list) ? GPUCTX_OK : status;
 }
 
 /* `since` is 0 when a wait begins. A helper that takes long has lost its core, maybe to us. */
@@ -186,15 +185,15 @@ static gpuctx_status drive(pipeline *p)
 
 static gpuctx_status run_ring(pipeline *p)
 {
-    gx_lane own;
-    p->lane = gx_lane_open(&own, p->bytes >= GX_TUNING(helped_from), copy_piece, p);
+    gx_worklist own;
+    p->list = gx_worklist_open(&own, p->bytes >= GX_TUNING(helped_from), copy_piece, p);
     gpuctx_status status = drive(p);
     /* After a failure, pieces may be out. */
     for (uint64_t idle_since = 0; p->copied < p->offered; count_copied(p))
-        if (!gx_lane_work(p->lane))
+        if (!gx_worklist_work(p->list))
             wait_for_helper(&idle_since);
-    gx_lane_close(p->lane);
-    p->lane = NULL;
+    gx_worklist_close(p->list);
+    p->list = NULL;
     for (size_t slot = 0; slot < p->slots; slot++)
         (void)gpuctx_event_destroy(p->queue->ctx, p->events[slot]);
     return status;
@@ -214,7 +213,7 @@ static gpuctx_status run_whole(const gx_queue *queue, const gx_rows *host, const
     bool filled = !upload && status == GPUCTX_OK && (status = gx_queue_wait(queue)) == GPUCTX_OK;
     if (filled)
         gx_rows_unpack(host, block, 0, bytes, false);
-    gx_pinned_block_free(filled ? NULL : queue->ctx, block);
+    gx_staging_give(filled ? NULL : queue->ctx, block);
     return status;
 }
 
@@ -228,7 +227,7 @@ static gpuctx_status run_chunked(const gx_queue *queue, const gx_rows *host, con
     if (!p.ring)
         return GPUCTX_NOT_READY;
     gpuctx_status status = run_ring(&p);
-    gx_pinned_block_free(upload || status != GPUCTX_OK ? queue->ctx : NULL, p.ring);
+    gx_staging_give(upload || status != GPUCTX_OK ? queue->ctx : NULL, p.ring);
     return status;
 }
 

@@ -1,6 +1,6 @@
 /* Copies between pageable memory and a device, through a ring of pinned chunks. */
-#ifndef GX_PIPELINE_H
-#define GX_PIPELINE_H
+#ifndef GX_DATA_PIPELINE_H
+#define GX_DATA_PIPELINE_H
 
 #include "data/queue.h"
 

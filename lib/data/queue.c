@@ -17,6 +17,7 @@ gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queu
 
 void gx_queue_drain(gpuctx *ctx)
 {
+    GX_KEEP_ERROR();
     gpuctx_stream stream = NULL;
     int capture = GX_CAPTURE_NONE;
     if (gx_context_stream(ctx, GPUCTX_EXEC, &stream) != GPUCTX_OK)

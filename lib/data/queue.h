@@ -1,7 +1,7 @@
 /* The stream that a copy runs on, and the driver calls that every kind of copy is made of.
  * Those that take a queue need the device guard. */
-#ifndef GX_QUEUE_H
-#define GX_QUEUE_H
+#ifndef GX_DATA_QUEUE_H
+#define GX_DATA_QUEUE_H
 
 #include "context/context.h"
 #include "data/rows.h"

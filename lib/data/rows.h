@@ -1,7 +1,7 @@
 /* Rows of bytes at a pitch. A plain range is one row. Offsets count the rows' own bytes, as if they
  * were packed. */
-#ifndef GX_ROWS_H
-#define GX_ROWS_H
+#ifndef GX_DATA_ROWS_H
+#define GX_DATA_ROWS_H
 
 #include "base/units.h"
 

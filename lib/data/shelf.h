@@ -3,8 +3,8 @@
  * An update only appends: changed arrays go side by side after the last one, in one transfer, and
  * leave holes. It so writes nothing that a kernel can see, and can be dropped at any step. When the
  * room or the bound on waste runs out, the arrays move to a new block without the holes. */
-#ifndef GX_SHELF_H
-#define GX_SHELF_H
+#ifndef GX_DATA_SHELF_H
+#define GX_DATA_SHELF_H
 
 #include "data/names.h"
 #include "data/stage.h"

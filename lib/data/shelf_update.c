@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "data/blocks.h"
+#include "data/calls.h"
 #include "data/copy_list.h"
 
 #include <gpuctx/context.h>
@@ -154,7 +154,7 @@ void gx_shelf_commit(gpuctx *ctx, gx_shelf *shelf)
             gx_array *array = GX_CONTAINER(link, gx_array, placed);
             array->place = array->plan;
         }
-        gx_device_block_free(ctx, shelf->now.base);
+        gx_block_give_back(ctx, shelf->now.base);
     }
     commit_changes(shelf, &shelf->with_data);
     commit_changes(shelf, &shelf->with_zeros);
@@ -170,7 +170,7 @@ void gx_shelf_abandon(gpuctx *ctx, gx_shelf *shelf)
             gx_array *array = GX_CONTAINER(link, gx_array, placed);
             array->plan = array->place;
         }
-        gx_device_block_free(ctx, shelf->plan.base);
+        gx_block_give_back(ctx, shelf->plan.base);
     }
     shelf->plan = shelf->now;
 }
@@ -194,7 +194,7 @@ static gpuctx_status write_through_device(gpuctx *ctx, void *dst, const void *sr
     gpuctx_status status = gpuctx_copy(ctx, whole, src, bytes);
     if (status == GPUCTX_OK)
         status = gpuctx_copy(ctx, dst, whole, bytes);
-    gx_device_block_free(ctx, whole);
+    gx_block_give_back(ctx, whole);
     return status;
 }
 

@@ -1,6 +1,8 @@
 #include "data/stage.h"
 
-#include "data/blocks.h"
+#include "context/blocks.h"
+#include "data/calls.h"
+#include "memory/heap.h"
 
 #include <gpuctx/memory.h>
 #include <stdlib.h>
@@ -25,6 +27,15 @@ gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
     return GPUCTX_OK;
 }
 
+/* The warm path of gpuctx_host_free puts the block in this thread's cache, where the next copy
+ * finds it. */
+void gx_staging_give(gpuctx *ctx, char *block)
+{
+    GX_KEEP_ERROR();
+    if (gpuctx_host_free(ctx, block) != GPUCTX_OK)
+        gx_block_give_back(ctx, block);
+}
+
 /* A block from during a capture would be the graph's. */
 gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
 {
@@ -42,7 +53,7 @@ gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
 void gx_stage_free(gpuctx *ctx, gx_stage *stage)
 {
     if (stage->pinned)
-        gx_pinned_block_free(ctx, stage->data);
+        gx_staging_give(ctx, stage->data);
     else
         free(stage->data);
     *stage = (gx_stage){0};

@@ -1,6 +1,6 @@
 /* Host memory on the way to or from a device. Getting it never waits for another context. */
-#ifndef GX_STAGE_H
-#define GX_STAGE_H
+#ifndef GX_DATA_STAGE_H
+#define GX_DATA_STAGE_H
 
 #include "data/queue.h"
 
@@ -10,6 +10,9 @@ size_t gx_staging_budget(void);
 /* A pinned block for one copy. At the limit it waits for the queue, whose own blocks then come
  * back, and gives NULL if there is still no room. During a capture it never gives NULL. */
 gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block);
+
+/* Frees it after the work queued on `ctx`, or at once if that is NULL. */
+void gx_staging_give(gpuctx *ctx, char *block);
 
 /* Memory that is filled over several calls: pinned while there is plenty, else pageable.
  * Starts as all zero. */

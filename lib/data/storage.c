@@ -3,7 +3,7 @@
 #include "base/lock.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "data/blocks.h"
+#include "data/calls.h"
 #include "memory/locate.h"
 
 #include <gpuctx/memory.h>
@@ -64,12 +64,10 @@ static void release_outside(const gx_storage *storage)
 static void release_memory(gpuctx *ctx, gx_storage *storage)
 {
     if (is_owned(storage) && is_alive(storage)) {
-        if (!pool_frees_it(storage))
-            release_outside(storage);
-        else if (storage->kind == GX_PINNED)
-            gx_pinned_block_free(ctx, storage->ptr);
+        if (pool_frees_it(storage))
+            gx_block_give_back(ctx, storage->ptr);
         else
-            gx_device_block_free(ctx, storage->ptr);
+            release_outside(storage);
     }
     gx_storage_disown(storage);
 }

@@ -1,6 +1,6 @@
 /* The memory behind a buffer. Buffers that share it, and queued work that uses it, each hold it. */
-#ifndef GX_STORAGE_H
-#define GX_STORAGE_H
+#ifndef GX_DATA_STORAGE_H
+#define GX_DATA_STORAGE_H
 
 #include "base/list.h"
 #include "context/context.h"

@@ -2,7 +2,7 @@
 #include "data/table.h"
 
 #include "base/text.h"
-#include "data/blocks.h"
+#include "data/calls.h"
 #include "memory/locate.h"
 
 #include <gpuctx/table.cuh>
@@ -96,10 +96,10 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
         if (blocks_alive || !shelf->stage.pinned)
             gx_stage_free(NULL, &shelf->stage);
         if (blocks_alive)
-            gx_device_block_free(ctx, shelf->now.base);
+            gx_block_give_back(ctx, shelf->now.base);
     }
     if (blocks_alive)
-        gx_device_block_free(ctx, table->directory.now.block);
+        gx_block_give_back(ctx, table->directory.now.block);
     free(table);
     return GPUCTX_OK;
 }

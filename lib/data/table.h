@@ -1,6 +1,6 @@
 /* A packed table: its names, a shelf for each buffer, and the descriptors on the device. */
-#ifndef GX_TABLE_H
-#define GX_TABLE_H
+#ifndef GX_DATA_TABLE_H
+#define GX_DATA_TABLE_H
 
 #include "data/directory.h"
 #include "data/shelf.h"

@@ -1,6 +1,6 @@
 #include "data/transfers.h"
 
-#include "data/blocks.h"
+#include "data/calls.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Counting and logging transfers. */
-#ifndef GX_TRANSFERS_H
-#define GX_TRANSFERS_H
+#ifndef GX_DATA_TRANSFERS_H
+#define GX_DATA_TRANSFERS_H
 
 #include "data/queue.h"
 

@@ -1,6 +1,6 @@
 /* The sizes that steer staged copies. */
-#ifndef GX_TUNING_H
-#define GX_TUNING_H
+#ifndef GX_DATA_TUNING_H
+#define GX_DATA_TUNING_H
 
 #include <stddef.h>
 

@@ -1,12 +1,12 @@
-/* Giving pool blocks back where no failure could be reported, and ending objects that hold them. */
-#ifndef GX_BLOCKS_H
-#define GX_BLOCKS_H
+/* How this layer's calls begin, and how they give blocks back. */
+#ifndef GX_DATA_CALLS_H
+#define GX_DATA_CALLS_H
 
 #include "context/context.h"
 
-/* These free after the work queued on `ctx`, or at once if that is NULL. NULL blocks do nothing. */
-void gx_device_block_free(gpuctx *ctx, void *block);
-void gx_pinned_block_free(gpuctx *ctx, void *block);
+/* Frees a device or pinned block after the work queued on `ctx`, or at once if that is NULL. It
+ * cannot fail. A NULL block does nothing. */
+void gx_block_give_back(gpuctx *ctx, void *block);
 
 /* Never starts the library. On a lost device, where queued work will not run, `ctx` becomes NULL.
  */

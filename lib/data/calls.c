@@ -1,19 +1,14 @@
-#include "data/blocks.h"
+#include "data/calls.h"
 
-#include "memory/locate.h"
+#include "context/blocks.h"
+#include "memory/site.h"
 
-#include <gpuctx/memory.h>
-
-void gx_device_block_free(gpuctx *ctx, void *block)
+void gx_block_give_back(gpuctx *ctx, void *block)
 {
-    if (block)
-        (void)(ctx ? gpuctx_free(ctx, block) : gx_release_by_origin(block));
-}
-
-void gx_pinned_block_free(gpuctx *ctx, void *block)
-{
-    if (block)
-        (void)gpuctx_host_free(ctx, block);
+    if (ctx)
+        gx_context_free_surely(ctx, block);
+    else if (block)
+        gx_free_internal(block);
 }
 
 gpuctx_status gx_ending_enter(gx_context_call *call, gpuctx **ctx)

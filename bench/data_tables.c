@@ -1,0 +1,196 @@
+/* Many small arrays: into a table, in a batch, and changed one at a time. */
+#include "data.h"
+
+#include <gpuctx/table.cuh>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ARRAYS = 1000, MOST_ARRAYS = 100000, NAME_BYTES = 16 };
+
+typedef struct state {
+    gpuctx *ctx;
+    cudaStream_t stream;
+    gpuctx_table *table;
+    char *device; /* for the ways without a table: array i starts at 2 KiB * i */
+    size_t count; /* of arrays */
+    bool resizes;
+    uint64_t random, changes, moved;
+    size_t last, last_source, last_bytes; /* the latest change */
+} state;
+
+static char names[MOST_ARRAYS][NAME_BYTES];
+static char *data; /* array i is KiB number i */
+
+static void *enter(void *arg, int thread)
+{
+    (void)thread;
+    state *s = arg;
+    BENCH_OK(gpuctx_current(&s->ctx));
+    BENCH_OK(gpuctx_exec_stream(s->ctx, &s->stream));
+    BENCH_OK(gpuctx_table_create(s->ctx, 0, &s->table));
+    BENCH_OK(gpuctx_malloc(s->ctx, 2 * KIB * ARRAYS, (void **)&s->device));
+    return s;
+}
+
+static void leave(void *arg)
+{
+    state *s = arg;
+    BENCH_OK(gpuctx_table_destroy(s->ctx, s->table));
+    BENCH_OK(gpuctx_free(s->ctx, s->device));
+}
+
+static void check_bytes(const void *device, size_t source, size_t bytes)
+{
+    char found[KIB];
+    BENCH_CUDA(cudaMemcpy(found, device, bytes, cudaMemcpyDeviceToHost));
+    BENCH_REQUIRE(memcmp(found, data + source * KIB, bytes) == 0);
+}
+
+static void check_array(const state *s, size_t index, size_t source, size_t bytes)
+{
+    gpuctx_descriptor descriptor;
+    gpuctx_table_args args;
+    BENCH_OK(gpuctx_table_find(s->ctx, s->table, names[index], &descriptor));
+    BENCH_OK(gpuctx_table_get_args(s->ctx, s->table, &args));
+    BENCH_REQUIRE(descriptor.bytes == bytes);
+    check_bytes(gpuctx_table_data(&args, &descriptor), source, bytes);
+}
+
+/* Each op starts from a new table, and pays for the end of the old one. */
+static void fill_table(void *arg, size_t ops)
+{
+    state *s = arg;
+    for (; ops; ops--) {
+        BENCH_OK(gpuctx_table_destroy(s->ctx, s->table));
+        BENCH_OK(gpuctx_table_create(s->ctx, 0, &s->table));
+        for (size_t i = 0; i < s->count; i++)
+            BENCH_OK(gpuctx_table_set(s->ctx, s->table, names[i], data + i * KIB, KIB, 0));
+        BENCH_OK(gpuctx_table_update(s->ctx, s->table));
+        BENCH_OK(gpuctx_sync(s->ctx));
+    }
+}
+
+static void upload_each(void *arg, size_t ops)
+{
+    const state *s = arg;
+    for (; ops; ops--) {
+        for (size_t i = 0; i < ARRAYS; i++)
+            BENCH_CUDA(cudaMemcpyAsync(s->device + 2 * KIB * i, data + i * KIB, KIB,
+                                       cudaMemcpyHostToDevice, s->stream));
+        BENCH_CUDA(cudaStreamSynchronize(s->stream));
+    }
+}
+
+static void upload_batch(void *arg, size_t ops)
+{
+    const state *s = arg;
+    gpuctx_copy_item items[ARRAYS];
+    for (; ops; ops--) {
+        for (size_t i = 0; i < ARRAYS; i++)
+            items[i] = (gpuctx_copy_item){s->device + 2 * KIB * i, data + i * KIB, KIB};
+        BENCH_OK(gpuctx_copy_batch(s->ctx, GPUCTX_EXEC, ARRAYS, items));
+        BENCH_OK(gpuctx_sync(s->ctx));
+    }
+}
+
+static void check_table_and_leave(void *arg)
+{
+    for (size_t i = 0; i < ARRAYS; i++)
+        check_array(arg, i, i, KIB);
+    leave(arg);
+}
+
+static void check_uploads_and_leave(void *arg)
+{
+    const state *s = arg;
+    for (size_t i = 0; i < ARRAYS; i++)
+        check_bytes(s->device + 2 * KIB * i, i, KIB);
+    leave(arg);
+}
+
+static void measure_filling(void)
+{
+    state states[3] = {{.count = ARRAYS}};
+    const bench_side sides[] = {
+        {"gpuctx_table", fill_table, &states[0], enter, NULL, check_table_and_leave},
+        {"gpuctx_copy_batch", upload_batch, &states[1], enter, NULL, check_uploads_and_leave},
+        {"one upload each", upload_each, &states[2], enter, NULL, check_uploads_and_leave}};
+    bench_figure figures[3];
+    bench_compare(&(bench_plan){.work = "1,000 arrays of 1 KiB"}, sides, 3, figures);
+    bench_judge(figures[0], BENCH_FASTER, 8, figures[2], "1,000 arrays of 1 KiB into a table");
+    bench_judge(figures[1], BENCH_REPORT, 0, figures[2], "1,000 scattered KiB in one batch");
+}
+
+static uint64_t bytes_moved(void)
+{
+    gpuctx_transfer_stats stats = {.struct_size = sizeof stats};
+    BENCH_OK(gpuctx_get_transfer_stats(&stats));
+    return stats.bytes[GPUCTX_HOST_TO_DEVICE] + stats.bytes[GPUCTX_DEVICE_TO_DEVICE];
+}
+
+static void *enter_filled(void *arg, int thread)
+{
+    fill_table(enter(arg, thread), 1);
+    return arg;
+}
+
+static void change_one(void *arg, size_t ops)
+{
+    state *s = arg;
+    s->changes += ops;
+    s->moved -= bytes_moved();
+    for (; ops; ops--) {
+        s->last = bench_random(&s->random) % s->count;
+        s->last_source = bench_random(&s->random) % ARRAYS;
+        s->last_bytes = s->resizes ? KIB - 1 - bench_random(&s->random) % 64 : KIB;
+        BENCH_OK(gpuctx_table_set(s->ctx, s->table, names[s->last], data + s->last_source * KIB,
+                                  s->last_bytes, 0));
+        BENCH_OK(gpuctx_table_update(s->ctx, s->table));
+        BENCH_OK(gpuctx_sync(s->ctx));
+    }
+    s->moved += bytes_moved();
+}
+
+static void check_change(void *arg)
+{
+    const state *s = arg;
+    check_array(s, s->last, s->last_source, s->last_bytes);
+}
+
+/* Each size of table is held against one of 1,000 arrays. The bytes include compaction. */
+static void measure_changes(bool resizes)
+{
+    static const char *const sizes[] = {"1,000 arrays", "10,000 arrays", "100,000 arrays"};
+    const char *verb = resizes ? "resize" : "change";
+    state states[3];
+    bench_side sides[3];
+    bench_figure times[3];
+    bench_figure bytes[3];
+    for (size_t i = 0, count = ARRAYS; i < 3; i++, count *= 10) {
+        states[i] = (state){.count = count, .resizes = resizes, .random = i};
+        sides[i] =
+            (bench_side){sizes[i], change_one, &states[i], enter_filled, check_change, leave};
+    }
+    bench_compare(&(bench_plan){.work = resizes ? "resize 1 array" : "change 1 array"}, sides, 3,
+                  times);
+    for (size_t i = 0; i < 3; i++)
+        bytes[i] = bench_exact(sizes[i], (double)states[i].moved / (double)states[i].changes);
+    for (size_t i = 1; i < 3; i++) {
+        bench_judge(times[i], BENCH_WITHIN, 1.5, times[0], "%s 1 of %s: time", verb, sizes[i]);
+        bench_row row = {bytes[i], bytes[0], BENCH_WITHIN, 1.5, .unit = "bytes"};
+        bench_report(&row, "%s 1 of %s: bytes moved", verb, sizes[i]);
+    }
+}
+
+void tables(void)
+{
+    data = bench_calloc(MOST_ARRAYS, KIB);
+    fill_random(data, MOST_ARRAYS * KIB, 1);
+    for (int i = 0; i < MOST_ARRAYS; i++)
+        snprintf(names[i], NAME_BYTES, "mesh/%d", i);
+    measure_filling();
+    measure_changes(false);
+    measure_changes(true);
+    free(data);
+}
