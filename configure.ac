@@ -21,6 +21,8 @@ GX_CUDA
 GX_NVCC
 GX_CUNIT
 GX_MPI
+dnl Otherwise automake takes this variable of tests/support for a typo.
+AC_SUBST([TEST_LDFLAGS])
 AC_ARG_VAR([PYTHON], [Python 3 interpreter, for tests and benchmarks])
 AC_PATH_PROG([PYTHON], [python3], [false])
 AM_CONDITIONAL([HAVE_PYTHON], [test "$PYTHON" != false])

@@ -98,6 +98,8 @@ static uint64_t unit_size(const char *text)
     const char *prefix = strchr(prefixes, fold(*text));
     if (!prefix || !find_word(text + 1, endings, &which))
         return 0;
+    if (*endings[which] && skip_spaces(text + 1) != text + 1)
+        return 0; /* "M B" */
     return (uint64_t)1024 << (10 * (prefix - prefixes));
 }
 
