@@ -5,6 +5,8 @@
 #include "context/streams.h"
 #include "context/thread.h"
 
+#include <stdlib.h>
+
 static void submit_batch(void *batch)
 {
     gx_scopes_submit(batch);
@@ -80,6 +82,31 @@ gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr)
     return gx_deallocate(&site, block);
 }
 
+typedef struct late_free {
+    void *ptr;
+    gx_device *device;
+    uint64_t generation;
+} late_free;
+
+static void free_late(void *arg)
+{
+    late_free *late = arg;
+    if (gx_device_unchanged(late->device, late->generation))
+        gx_free_internal(late->ptr);
+    free(late);
+}
+
+/* For when the driver can neither fence nor wait: this needs nothing of it. */
+static void free_at_next_sync(gpuctx *ctx, void *ptr)
+{
+    late_free *late = malloc(sizeof *late);
+    if (!late)
+        return;
+    *late = (late_free){ptr, ctx->device, ctx->generation};
+    if (gx_defer_past_capture(ctx, free_late, late) != GPUCTX_OK)
+        free(late);
+}
+
 void gx_context_free_surely(gpuctx *ctx, void *ptr)
 {
     uintptr_t owner = 0;
@@ -90,9 +117,11 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr)
     gpuctx_status status = gx_context_free(ctx, flags, ptr);
     if (status == GPUCTX_OK || gx_context_free(ctx, flags, ptr) == GPUCTX_OK)
         return;
-    if (ctx->device->lost || (gx_context_refuse_capture(ctx, "a sync") == GPUCTX_OK &&
-                              gx_context_drain(ctx) == GPUCTX_OK))
+    status = gx_context_refuse_capture(ctx, "a sync");
+    if (ctx->device->lost || (status == GPUCTX_OK && gx_context_drain(ctx) == GPUCTX_OK))
         gx_free_internal(ptr);
+    else if (status != GPUCTX_ERR_STATE)
+        free_at_next_sync(ctx, ptr);
 }
 
 gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr)
