@@ -1,0 +1,236 @@
+/* Fails backend call N and host allocation N of every operation, for every N.
+ * Lasting faults spare the calls that a rollback needs; releases.c fails those. */
+#include "base/options.h"
+#include "faults/scene.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { RESOURCES = GPUCTX_RESOURCE_SPECIAL_STREAM + 1 };
+
+typedef struct fault {
+    const char *name;
+    gx_code code; /* of a backend call, or GX_SUCCESS for a host allocation */
+    test_repeat repeat;
+} fault;
+
+/* What the user can see of a scene, beyond its own bytes. */
+typedef struct snapshot {
+    size_t live_bytes, pinned_live_bytes;
+    int current_device, capturing;
+    gpuctx *current;
+    void *buffer_data[2];
+    size_t buffer_sizes[2];
+    gpuctx_table_info table;
+    gpuctx_resource_info resources[2][RESOURCES];
+} snapshot;
+
+static const fault *armed;
+static size_t rounds, reported;
+
+static void take_snapshot(const scene *s, snapshot *shot)
+{
+    memset(shot, 0, sizeof *shot);
+    gpuctx_stats stats = test_stats(s->device);
+    shot->live_bytes = stats.live_bytes;
+    shot->pinned_live_bytes = stats.pinned_live_bytes;
+    shot->current_device = test_current_device();
+    (void)gpuctx_find_current(&shot->current);
+    if (scene_holds(&s->ctx))
+        CHECK_OK(gpuctx_is_capturing(s->ctx, &shot->capturing));
+    gpuctx_buffer *const *buffers[] = {&s->buffer, &s->host_buffer};
+    for (size_t i = 0; i < TEST_COUNT(buffers); i++)
+        if (scene_holds(buffers[i])) {
+            shot->buffer_data[i] = gpuctx_buffer_data(*buffers[i]);
+            shot->buffer_sizes[i] = gpuctx_buffer_size(*buffers[i]);
+        }
+    shot->table.struct_size = sizeof shot->table;
+    if (scene_holds(&s->table))
+        CHECK_OK(gpuctx_table_get_info(s->table, &shot->table));
+    gpuctx *const *contexts[] = {&s->ctx, &s->other};
+    for (size_t i = 0; i < TEST_COUNT(contexts); i++)
+        for (int r = 0; r < RESOURCES && scene_holds(contexts[i]); r++) {
+            gpuctx_resource_info *info = &shot->resources[i][r];
+            info->struct_size = sizeof *info;
+            CHECK_OK(gpuctx_get_resource_info(*contexts[i], (gpuctx_resource)r, info));
+        }
+}
+
+static void check_unchanged(const scene *s, const snapshot *before)
+{
+    snapshot after;
+    take_snapshot(s, &after);
+    CHECK_THAT(after.current_device, ==, before->current_device);
+    CHECK_THAT(after.current, ==, before->current);
+    if (s->needs & ENDS_CAPTURE && !after.capturing)
+        return;
+    CHECK_THAT(after.capturing, ==, before->capturing);
+    CHECK_THAT(after.live_bytes, ==, before->live_bytes);
+    CHECK_THAT(after.pinned_live_bytes, ==, before->pinned_live_bytes);
+    for (size_t i = 0; i < TEST_COUNT(after.buffer_data); i++) {
+        CHECK_THAT(after.buffer_data[i], ==, before->buffer_data[i]);
+        CHECK_THAT(after.buffer_sizes[i], ==, before->buffer_sizes[i]);
+    }
+    CHECK_THAT(after.table.generation, ==, before->table.generation);
+    CHECK_THAT(after.table.arrays, ==, before->table.arrays);
+    CHECK_THAT(after.table.held_bytes, ==, before->table.held_bytes);
+    CHECK_THAT(after.table.changed, ==, before->table.changed);
+    for (size_t i = 0; i < TEST_COUNT(after.resources); i++)
+        for (int r = 0; r < RESOURCES; r++) {
+            const gpuctx_resource_info *was = &before->resources[i][r];
+            const gpuctx_resource_info *is = &after.resources[i][r];
+            if (!was->present && r >= GPUCTX_RESOURCE_EXEC_STREAM && !is->adopted)
+                continue; /* a stream that was made on the way may stay */
+            CHECK_THAT(is->handle, ==, was->handle);
+            CHECK_THAT(is->bytes, ==, was->bytes);
+            CHECK_THAT(is->ownership, ==, was->ownership);
+        }
+}
+
+static void check_reported(gpuctx_status status)
+{
+    reported++;
+    CHECK(gpuctx_last_error()[0] != '\0');
+    if (armed->code != GX_UNKNOWN) {
+        CHECK_STATUS(status, GPUCTX_ERR_NO_MEMORY);
+        return;
+    }
+    CHECK_STATUS(status, GPUCTX_ERR_CUDA);
+    CHECK_THAT(gpuctx_last_code(), ==, GX_UNKNOWN);
+}
+
+static gpuctx_status retry(const operation *op, scene *s)
+{
+    int capturing = 1;
+    if (op->needs & ENDS_CAPTURE)
+        CHECK_OK(gpuctx_is_capturing(s->ctx, &capturing));
+    if (!capturing)
+        CHECK_OK(gpuctx_graph_begin(s->ctx));
+    return op->run(s);
+}
+
+static void check_nothing_left(scene *s)
+{
+    scene_verify(s);
+    scene_close(s, false);
+    CHECK_OK(gpuctx_shutdown());
+    check_no_handle_is_left(0);
+}
+
+/* Gives what was failed, or NULL if the operation makes fewer than `nth` calls. */
+static const char *run_round(const operation *op, uint64_t nth)
+{
+    static scene s, untouched;
+    test_use_device(op->needs & USES_CURRENT_DEVICE ? 0 : -1);
+    CHECK_OK(gpuctx_shutdown());
+    scene_open(&s, 0, op->needs);
+    snapshot before = {.current_device = op->needs & USES_CURRENT_DEVICE ? 0 : -1};
+    if (scene_holds(&s.ctx))
+        take_snapshot(&s, &before);
+    memcpy(&untouched, &s, sizeof s);
+
+    if (armed->code == GX_SUCCESS)
+        test_fail_malloc(nth, armed->repeat);
+    else
+        test_fail_call(armed->repeat == TEST_ONCE ? ANY_CALL : ANY_FORWARD_CALL, nth, armed->code,
+                       armed->repeat);
+    gpuctx_status status = op->run(&s);
+    const char *failed = test_stop_failing_mallocs() ? "malloc" : test_stop_failing_calls();
+
+    if (!failed) {
+        CHECK_OK(status);
+    } else if (status != GPUCTX_OK) {
+        check_reported(status);
+        /* NOLINTNEXTLINE(*-suspicious-memory-comparison,cert-*): the padding is poisoned too */
+        CHECK(memcmp(&s, &untouched, sizeof s) == 0);
+        check_unchanged(&s, &before);
+        /* A failed copy may have written its destination, and reading a table updates it. */
+        if (!(op->needs & (CAPTURING | TOUCHES_MEMORY | TABLE_CHANGED)))
+            scene_verify(&s);
+        CHECK_OK(retry(op, &s));
+    }
+    check_nothing_left(&s);
+    return failed;
+}
+
+static void sweep_operation(const operation *op)
+{
+    /* This thread's error message outlives a shutdown: make it first. */
+    CHECK_STATUS(gpuctx_sync(NULL), GPUCTX_ERR_INVALID);
+    run_round(op, UINT32_MAX);
+    const unsigned failures = test_failures();
+    const int64_t live_mallocs = test_live_mallocs();
+    for (uint64_t nth = 1;; nth++) {
+        const char *failed = run_round(op, nth);
+        /* Debug mode keeps the memory of every context, so there this is left to ASan. */
+        if (!gx_option_value(GX_OPT_DEBUG))
+            CHECK_THAT(test_live_mallocs(), <=, live_mallocs);
+        if (test_failures() != failures) {
+            FAIL("that was with %s, at number %d: %s", armed->name, (int)nth,
+                 failed ? failed : "nothing");
+            return;
+        }
+        if (!failed)
+            return;
+        rounds++;
+    }
+}
+
+static void sweep(const fault *with)
+{
+    if (test_on_host())
+        test_needs_devices(2);
+    test_watchdog(240);
+    armed = with;
+    rounds = reported = 0;
+    for_each_operation(sweep_operation);
+    printf("%s: %zu faults, of which %zu were reported and the rest absorbed\n", with->name, rounds,
+           reported);
+    CHECK_THAT(reported, >, 0);
+}
+
+static void one_backend_call_fails(void)
+{
+    sweep(&(fault){"one unknown error", GX_UNKNOWN, TEST_ONCE});
+}
+
+static void the_device_is_out_of_memory_for_good(void)
+{
+    sweep(&(fault){"lasting out-of-memory", GX_OUT_OF_MEMORY, TEST_FOR_GOOD});
+}
+
+/* Each round starts the library afresh, which takes a GPU milliseconds. The two sweeps above see
+ * the same paths unwind against the real driver. */
+#define SAME_ON_A_GPU "the other sweeps cover the driver's part"
+
+static void backend_calls_fail_for_good(void)
+{
+    test_needs_host(SAME_ON_A_GPU);
+    sweep(&(fault){"lasting unknown errors", GX_UNKNOWN, TEST_FOR_GOOD});
+}
+
+static void the_device_is_out_of_memory_once(void)
+{
+    test_needs_host(SAME_ON_A_GPU);
+    sweep(&(fault){"one out-of-memory", GX_OUT_OF_MEMORY, TEST_ONCE});
+}
+
+static void one_host_allocation_fails(void)
+{
+    test_needs_host(SAME_ON_A_GPU);
+    sweep(&(fault){"one failed malloc", GX_SUCCESS, TEST_ONCE});
+}
+
+static void host_allocations_fail_for_good(void)
+{
+    test_needs_host(SAME_ON_A_GPU);
+    sweep(&(fault){"lasting failed mallocs", GX_SUCCESS, TEST_FOR_GOOD});
+}
+
+static const char *const settings[] = {"backing=pages", "backing=slabs", "debug=on", NULL};
+
+TEST_MAIN_FOR_EACH(settings, TEST_CASE(one_backend_call_fails),
+                   TEST_CASE(the_device_is_out_of_memory_for_good),
+                   TEST_CASE(backend_calls_fail_for_good),
+                   TEST_CASE(the_device_is_out_of_memory_once),
+                   TEST_CASE(one_host_allocation_fails), TEST_CASE(host_allocations_fail_for_good))
