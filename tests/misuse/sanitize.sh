@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Runs test programs under compute-sanitizer, side by side. Usage: sanitize.sh PROGRAM...
+# SANITIZER_JOBS programs run at once, each for at most SANITIZER_TIMEOUT seconds.
+set -u
+sanitizer=${COMPUTE_SANITIZER:-compute-sanitizer}
+export GPUCTX_BACKEND=cuda TEST_TIME_SCALE=${TEST_TIME_SCALE:-5}
+
+# Patterns of PROGRAM:CASE that are left out.
+left_out=(
+    # These fault on purpose.
+    'tests/faults/illegal_access:*'
+    'tests/misuse/debug:an_overrun_*'
+    'tests/misuse/debug:freed_memory_is_poisoned*'
+    # These compare a child's output or exit, which the tool changes.
+    'tests/lifecycle/exit:*'
+    'tests/lifecycle/fork:*'
+    'tests/misuse/debug:shutdown_reports_leaks*'
+)
+
+is_left_out() {
+    local pattern
+    for pattern in "${left_out[@]}"; do
+        # shellcheck disable=SC2053
+        [[ $1 == $pattern ]] && return 0
+    done
+    return 1
+}
+
+# Driver calls that fail are not counted: the tests provoke them, and check each status.
+run() {
+    local program=$1 log=$1.sanitizer.log cases=() name
+    if grep -q TEST_TIME_SCALE "$program"; then # it is built on the harness
+        while read -r name; do
+            is_left_out "$program:$name" || cases+=("$name")
+        done < <("$program" --list)
+        [ ${#cases[@]} -gt 0 ] || { echo "LEFT OUT: $program"; return; }
+    fi
+    SECONDS=0
+    timeout -k 5 "${SANITIZER_TIMEOUT:-1800}" "$sanitizer" --tool memcheck --target-processes all \
+        --report-api-errors no --require-cuda-init no --error-exitcode 9 \
+        "$program" "${cases[@]}" >"$log" 2>&1
+    case $? in
+    0) echo "PASS: $program, $SECONDS s: $(grep ' passed, ' "$log" | tail -n 1)" ;;
+    77) echo "SKIP: $program" ;;
+    124 | 137) echo "FAIL: $program timed out; see $log" ;;
+    *) echo "FAIL: $program; see $log" ;;
+    esac
+}
+
+command -v "$sanitizer" >/dev/null || { echo "$sanitizer is not on PATH" >&2; exit 1; }
+exec 3>&1
+summary=$(
+    for program; do
+        while [ "$(jobs -rp | wc -l)" -ge "${SANITIZER_JOBS:-$(nproc)}" ]; do wait -n; done
+        run "$program" &
+    done | tee >(cat >&3)
+)
+grep -q '^PASS' <<<"$summary" && ! grep -q '^FAIL' <<<"$summary"
