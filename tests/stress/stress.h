@@ -1,0 +1,57 @@
+/* The stress program: workers take random actions, each of which checks its own data. */
+#ifndef TEST_STRESS_H
+#define TEST_STRESS_H
+
+#include "support/support.h"
+
+#define MAX_BLOCK_BYTES ((size_t)256 << 10)
+#define BLOCKS_EACH 6
+
+/* Device memory that is full of `byte` once the work queued so far on its holder is done. */
+typedef struct block {
+    void *ptr;
+    size_t bytes;
+    int byte;
+} block;
+
+typedef struct worker {
+    test_random random;
+    gpuctx *ctx;
+    int devices;
+    block blocks[BLOCKS_EACH];
+    unsigned char host[MAX_BLOCK_BYTES];
+} worker;
+
+/* Gives false if it did not get to its end, as when memory ran out. */
+typedef struct action {
+    const char *name;
+    unsigned weight;
+    bool (*run)(worker *w);
+} action;
+
+/* Each list ends with a NULL name. */
+extern const action memory_actions[], work_actions[];
+
+/* Whether the call succeeded. Under the tight limit it may run out of memory, and nothing else. */
+#define GOT(call) got(TEST_HERE, #call, (call))
+bool got(const char *file, int line, const char *text, gpuctx_status status);
+
+size_t pick(worker *w, size_t bound);
+
+/* A new block, filled behind a delay now and then, so that a missing wait shows. */
+bool block_create(worker *w, gpuctx *ctx, block *b);
+void block_fill(worker *w, gpuctx *ctx, block *b);
+bool block_verify(worker *w, gpuctx *ctx, const block *b);
+
+/* Leaves a late write queued, which would spoil the data of an owner who came too early. */
+void block_destroy(worker *w, gpuctx *ctx, block *b);
+
+bool all_bytes(const void *host, int byte, size_t bytes);
+
+/* What workers share: blocks on their way between threads, and one under access intents. */
+void shared_open(gpuctx *ctx);
+void shared_close(worker *w);
+bool exchange_block(worker *w);
+bool access_shared_block(worker *w);
+
+#endif
