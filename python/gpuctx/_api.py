@@ -95,6 +95,7 @@ def enable_peer_access(device: int, peer: int) -> None:
 
 def stats(device: int | None = None) -> Stats:
     """The pool of `device`, by default the current one, with all its users in the process."""
+    _native.hooks().gx_framework_catch_up()
     raw = _native.Stats(ctypes.sizeof(_native.Stats))
     check(library().gpuctx_get_stats(_device_or_current(device), raw))
     return Stats(*(getattr(raw, field.name) for field in dataclasses.fields(Stats)))
@@ -102,6 +103,7 @@ def stats(device: int | None = None) -> Stats:
 
 def trim(device: int | None = None, keep_bytes: int = 0) -> None:
     """Gives idle memory back to the driver."""
+    _native.hooks().gx_framework_catch_up()
     check(library().gpuctx_trim(_device_or_current(device), _native.size(keep_bytes)))
 
 

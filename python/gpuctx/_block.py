@@ -1,13 +1,10 @@
 """A block that is freed in stream order when the last reference to it goes."""
 
 import gc
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from . import _native
 from ._errors import OutOfMemoryError
-
-LEGACY_STREAM = 1
-PER_THREAD_STREAM = 2
 
 
 class HasHandle(Protocol):
@@ -17,14 +14,14 @@ class HasHandle(Protocol):
 
 class Block:
     address = 0
+    # Streams that had a free put off until the end of their capture.
+    _kept_streams: ClassVar[dict[int, HasHandle]] = {}
 
     def __init__(self, device: int, stream: HasHandle, nbytes: int) -> None:
         # Holding the stream keeps it alive for the free. Holding the function keeps that possible
         # while the interpreter takes its modules apart.
         self._stream = stream
-        self._free = _native.library().gpuctx_free_async
-        # The legacy stream waits for every thread's default stream, so any thread can free on it.
-        self._free_on = LEGACY_STREAM if stream.ptr == PER_THREAD_STREAM else stream.ptr
+        self._free = _native.hooks().gx_framework_free
         try:
             self.address = _native.allocate(device, nbytes, stream.ptr)
         except OutOfMemoryError:
@@ -32,5 +29,5 @@ class Block:
             self.address = _native.allocate(device, nbytes, stream.ptr)
 
     def __del__(self) -> None:
-        if self.address:
-            self._free(self._free_on, self.address)
+        if self.address and self._free(self._stream.ptr, self.address):
+            self._kept_streams[self._stream.ptr] = self._stream

@@ -33,13 +33,11 @@ _ADDRESS_OUT = POINTER(c_void_p)
 _ARGUMENTS: dict[str, list[Any]] = {
     "adapter_free": [c_int, c_void_p],
     "adapter_malloc": [c_int, c_size_t, _ADDRESS_OUT],
-    "adapter_malloc_async": [c_int, c_void_p, c_size_t, _ADDRESS_OUT],
     "backend": [POINTER(c_char_p)],
     "current": [_ADDRESS_OUT],
     "device": [c_void_p],
     "device_count": [POINTER(c_int)],
     "enable_peer_access": [c_int, c_int],
-    "free_async": [c_void_p, c_void_p],
     "get_option": [c_char_p, POINTER(OptionInfo)],
     "get_stats": [c_int, POINTER(Stats)],
     "report": [c_int, POINTER(c_char_p)],
@@ -65,7 +63,10 @@ def library() -> ctypes.CDLL:
 def hooks() -> ctypes.CDLL:
     """The part of this package that is written in C."""
     library()
-    return _loader.load_bundled("hooks.so")
+    loaded = _loader.load_bundled("hooks.so")
+    loaded.gx_framework_malloc.argtypes = [c_int, c_void_p, c_size_t, _ADDRESS_OUT]
+    loaded.gx_framework_free.argtypes = [c_void_p, c_void_p]
+    return loaded
 
 
 def check(status: int) -> None:
@@ -106,5 +107,5 @@ def allocate(device: int, nbytes: int, stream: int | None = None) -> int:
     if stream is None:
         check(library().gpuctx_adapter_malloc(device, size(nbytes), address))
     else:
-        check(library().gpuctx_adapter_malloc_async(device, stream, size(nbytes), address))
+        check(hooks().gx_framework_malloc(device, stream, size(nbytes), address))
     return address.value or 0

@@ -1,21 +1,14 @@
 /* The hooks of PyTorch's global allocator. Call gx_throw_prepare first. */
+#include "blocks.h"
 #include "throw.h"
 
-#include <gpuctx/adapters.h>
 #include <gpuctx/gpuctx.h>
 #include <stdio.h>
-
-/* A tensor may be freed on any thread, where cudaStreamPerThread (2) would be another stream. The
- * legacy stream waits for all of those. */
-static gpuctx_stream on_any_thread(gpuctx_stream stream)
-{
-    return stream == (gpuctx_stream)2 ? NULL : stream;
-}
 
 GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
 {
     void *ptr = NULL;
-    gpuctx_status status = gpuctx_adapter_malloc_async(device, stream, bytes, &ptr);
+    gpuctx_status status = gx_framework_malloc(device, stream, bytes, &ptr);
     if (status == GPUCTX_ERR_NO_MEMORY) {
         /* Batch-size finders look for PyTorch's own opening words. */
         char message[1024];
@@ -27,26 +20,25 @@ GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
     return ptr;
 }
 
-/* Runs in destructors, which must not throw. It fails at exit, after a fork and on a lost device,
- * where the memory is past saving. */
 GPUCTX_API void gx_torch_free(void *ptr, size_t bytes, int device, gpuctx_stream stream)
 {
     (void)bytes;
     (void)device;
-    (void)gpuctx_free_async(on_any_thread(stream), ptr);
+    (void)gx_framework_free(stream, ptr);
 }
 
 GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)
 {
     /* Empty tensors, and those that wrap another library's memory, come here too: both are
      * GPUCTX_ERR_INVALID. */
-    gpuctx_status status = gpuctx_record_use(on_any_thread(stream), ptr, GPUCTX_USE_UNTIL_FREE);
+    gpuctx_status status = gpuctx_record_use(gx_on_any_thread(stream), ptr, GPUCTX_USE_UNTIL_FREE);
     if (status != GPUCTX_OK && status != GPUCTX_ERR_INVALID)
         gx_throw(gpuctx_last_error());
 }
 
 GPUCTX_API void gx_torch_empty_cache(void)
 {
+    gx_framework_catch_up();
     int count = 0;
     gpuctx_status status = gpuctx_device_count(&count);
     for (int device = 0; device < count && status == GPUCTX_OK; device++) {

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 import types
 from pathlib import Path
 
@@ -121,6 +122,25 @@ def test_a_block_of_a_per_thread_stream_can_be_freed_on_another_thread():
     assert gpuctx.stats(0).live_bytes == 0
 
 
+def test_an_older_block_that_goes_during_a_capture_lives_as_long_as_the_graph():
+    library, context, graph = _native.library(), _native.current_context(), ctypes.c_void_p()
+    stream = types.SimpleNamespace(ptr=gpuctx.current_stream().handle)
+    blocks = [Block(0, stream, 64 * MIB) for _ in range(2)]
+    addresses = {block.address for block in blocks}
+    _native.check(library.gpuctx_graph_begin(context))
+    blocks.clear()
+    assert Block(0, stream, 64 * MIB).address not in addresses
+    _native.check(library.gpuctx_graph_end(context, ctypes.byref(graph)))
+    gpuctx.sync()
+    gpuctx.trim()
+    assert gpuctx.stats().held_bytes >= 192 * MIB
+    _native.check(library.gpuctx_graph_destroy(graph))
+    deadline = time.monotonic() + 10
+    while gpuctx.stats().held_bytes >= 64 * MIB and time.monotonic() < deadline:
+        gpuctx.trim()
+    assert gpuctx.stats().held_bytes < 64 * MIB
+
+
 def test_the_stream_is_the_contexts():
     stream, handle = gpuctx.current_stream(), ctypes.c_void_p()
     _native.library().gpuctx_exec_stream(_native.current_context(), ctypes.byref(handle))
@@ -134,7 +154,7 @@ def test_a_lent_stream_outlives_its_thread_and_serves_the_next():
     gpuctx.set_option("stream_cache", 0)
     stream = on_new_thread(gpuctx.current_stream)
     address = _native.allocate(0, MIB, stream.handle)
-    _native.check(_native.library().gpuctx_free_async(stream.handle, address))
+    _native.check(_native.hooks().gx_framework_free(stream.handle, address))
     assert {on_new_thread(gpuctx.current_stream) for _ in range(8)} == {stream}
 
 

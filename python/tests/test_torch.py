@@ -4,6 +4,7 @@ import contextlib
 import gc
 import sys
 import threading
+import time
 from pathlib import Path
 
 import gpuctx
@@ -127,6 +128,11 @@ def test_one_graph_does_not_reuse_the_memory_of_another():
         second.replay()
         first.replay()
         assert (new == 6).all()
+        del first, second, new
+        deadline = time.monotonic() + 5
+        while gpuctx.stats().live_bytes >= 32 * MIB and time.monotonic() < deadline:
+            torch.cuda.synchronize()
+        assert gpuctx.stats().live_bytes < 32 * MIB
 
 
 def test_graphed_callables_give_the_same_gradients():

@@ -48,8 +48,6 @@ def test_free_record_and_empty_cache():
     hooks.gx_torch_free(address, ctypes.c_size_t(8 * MIB), 0, stream)
     gpuctx.sync()
     assert gpuctx.stats(0).live_bytes == 0
-    # The events that say the block is idle may take a moment.
-    _native.check(_native.library().gpuctx_adapter_free(0, _native.allocate(0, MIB)))
     hooks.gx_torch_empty_cache()
     assert gpuctx.stats(0).held_bytes == 0
     assert gpuctx.stats(1).driver_allocations == 0

@@ -1,0 +1,59 @@
+#include "blocks.h"
+
+#include <gpuctx/gpuctx.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+typedef struct late_free {
+    struct late_free *next;
+    gpuctx_stream stream;
+    void *ptr;
+} late_free;
+
+static _Atomic(late_free *) waiting;
+
+static void postpone(late_free *late)
+{
+    late->next = waiting;
+    while (!atomic_compare_exchange_weak(&waiting, &late->next, late))
+        continue;
+}
+
+void gx_framework_catch_up(void)
+{
+    bool refused = false;
+    gpuctx_stream capturing = NULL;
+    for (late_free *late = waiting ? atomic_exchange(&waiting, NULL) : NULL, *next; late;
+         late = next) {
+        next = late->next;
+        if ((refused && late->stream == capturing) ||
+            gpuctx_free_async(late->stream, late->ptr) == GPUCTX_ERR_STATE) {
+            refused = true;
+            capturing = late->stream;
+            postpone(late);
+        } else {
+            free(late);
+        }
+    }
+}
+
+gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, size_t bytes, void **ptr)
+{
+    gx_framework_catch_up();
+    return gpuctx_adapter_malloc_async(device, stream, bytes, ptr);
+}
+
+gpuctx_status gx_framework_free(gpuctx_stream stream, void *ptr)
+{
+    stream = gx_on_any_thread(stream);
+    gpuctx_status status = gpuctx_free_async(stream, ptr);
+    late_free *late = status == GPUCTX_ERR_STATE ? malloc(sizeof *late) : NULL;
+    if (!late)
+        return status;
+    /* The block is older than the capture, and the graph may read it on every replay. */
+    (void)gpuctx_record_use(stream, ptr, GPUCTX_USE_QUEUED);
+    *late = (late_free){.stream = stream, .ptr = ptr};
+    postpone(late);
+    return GPUCTX_NOT_READY;
+}
