@@ -15,8 +15,9 @@ GPUCTX_API gpuctx_status gpuctx_order_streams(gpuctx *ctx, gpuctx_stream_kind wa
  * one outside its capture is refused. */
 GPUCTX_API gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller);
 
-/* `count` contexts on the parent's device, each with its own streams and scratch, ordered after
- * the parent's exec stream. They belong to the parent, and end with GPUCTX_JOIN_RELEASE. */
+/* `count` contexts on the parent's device, each with its own streams and scratch. Their exec
+ * streams are ordered after the parent's; a special stream follows by gpuctx_order_streams, as in
+ * any context. They belong to the parent, and end with GPUCTX_JOIN_RELEASE. */
 GPUCTX_API gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children);
 
 typedef enum gpuctx_join_mode {

@@ -86,6 +86,12 @@ static void recycle_discarded(gpuctx *ctx, bool all)
     }
 }
 
+static bool streams_are_idle(gpuctx *ctx)
+{
+    GX_KEEP_ERROR();
+    return gx_context_query(ctx) == GPUCTX_OK;
+}
+
 static uint32_t next_tag(gpuctx *ctx)
 {
     return ++ctx->last_tag ? ctx->last_tag : ++ctx->last_tag;
@@ -114,7 +120,7 @@ gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result)
     if (scope)
         return create_for_graph(ctx, scope, result);
     if (!ctx->has.results.first_free)
-        recycle_discarded(ctx, false);
+        recycle_discarded(ctx, ctx->has.results.first_discarded && streams_are_idle(ctx));
     if (!ctx->has.results.first_free)
         GX_TRY(add_page(ctx));
     uint32_t index = ctx->has.results.first_free - 1;

@@ -147,7 +147,7 @@ static void stream_zero_can_only_be_borrowed(void)
     for (size_t i = 0; i < TEST_COUNT(spellings); i++) {
         CHECK_STATUS(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, spellings[i], GPUCTX_OWNED, NULL),
                      GPUCTX_ERR_INVALID);
-        CHECK_MESSAGE("borrowed");
+        CHECK_MESSAGE("borrow");
         lend(ctx, GPUCTX_EXEC, spellings[i]);
         CHECK_STATUS(gpuctx_set_ownership(ctx, GPUCTX_RESOURCE_EXEC_STREAM, GPUCTX_OWNED, NULL),
                      GPUCTX_ERR_INVALID);

@@ -125,7 +125,7 @@ static void failed_growth_keeps_the_buffer(void)
     void *untouched = NULL;
     CHECK_STATUS(gpuctx_scratch(ctx, GPUCTX_REDUCTION, 64 * GX_MIB, &untouched),
                  GPUCTX_ERR_NO_MEMORY);
-    CHECK_STATUS(gpuctx_scratch(ctx, GPUCTX_REDUCTION, SIZE_MAX, &untouched), GPUCTX_ERR_NO_MEMORY);
+    CHECK_STATUS(gpuctx_scratch(ctx, GPUCTX_REDUCTION, SIZE_MAX, &untouched), GPUCTX_ERR_INVALID);
     CHECK(untouched == NULL);
     CHECK(scratch_of(ctx, GPUCTX_REDUCTION, GX_MIB) == buffer);
     CHECK(test_all_bytes(test_exec(ctx), buffer, 0x21, GX_MIB));

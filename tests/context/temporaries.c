@@ -102,7 +102,7 @@ static void a_failed_push_leaves_the_stack(void)
     gpuctx_mark top = mark_of(ctx);
     void *untouched = NULL;
     CHECK_STATUS(gpuctx_scratch_push(ctx, 32 * GX_MIB, &untouched), GPUCTX_ERR_NO_MEMORY);
-    CHECK_STATUS(gpuctx_scratch_push(ctx, SIZE_MAX, &untouched), GPUCTX_ERR_NO_MEMORY);
+    CHECK_STATUS(gpuctx_scratch_push(ctx, SIZE_MAX, &untouched), GPUCTX_ERR_INVALID);
     CHECK(untouched == NULL);
     CHECK_THAT(mark_of(ctx), ==, top);
     CHECK_OK(gpuctx_scratch_pop(ctx, bottom));

@@ -49,13 +49,15 @@ static void children_are_ordered_after_the_parent(void)
     }
 }
 
-static void a_childs_special_stream_is_ordered_after_the_parent(void)
+static void a_childs_special_stream_follows_the_parent_on_request(void)
 {
     gpuctx *parent = test_current();
     gpuctx *child = NULL;
     for (int round = 0; round < 2; round++) {
         test_hold *hold = test_hold_stream(test_exec(parent));
         fork_children(parent, 1, &child);
+        CHECK(stream_runs(test_special(child)));
+        CHECK_OK(gpuctx_order_streams(child, GPUCTX_SPECIAL));
         CHECK(waits_for(test_special(child), hold));
         release_children(parent, 1, &child);
     }
@@ -294,7 +296,7 @@ static void children_are_on_the_parents_device(void)
 
 TEST_MAIN(TEST_CASE(children_have_their_own_streams_and_scratch),
           TEST_CASE(children_are_ordered_after_the_parent),
-          TEST_CASE(a_childs_special_stream_is_ordered_after_the_parent),
+          TEST_CASE(a_childs_special_stream_follows_the_parent_on_request),
           TEST_CASE(every_join_orders_the_parent_after_both_streams),
           TEST_CASE(refork_orders_children_after_the_parent_and_each_other),
           TEST_CASE(keep_leaves_children_as_they_are),
