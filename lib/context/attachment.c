@@ -14,10 +14,15 @@ static gx_attachment *find(const gx_stream *stream, const gpuctx_attachment_type
 static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_ON_DEVICE(ctx->device);
+    /* A blank message shows whether the constructor described its failure. */
+    const char *earlier = gpuctx_last_error();
     gx_error_set_static("");
     gpuctx_status status = type->create(ctx, type->user, object);
-    if (status == GPUCTX_OK || *gpuctx_last_error())
+    if (*gpuctx_last_error())
         return status;
+    gx_error_set_static(earlier);
+    if (status == GPUCTX_OK)
+        return GPUCTX_OK;
     return gx_fail(status, "the attachment's constructor returned %s", gpuctx_status_name(status));
 }
 

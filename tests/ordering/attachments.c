@@ -189,6 +189,16 @@ static void both_callbacks_run_on_the_contexts_device(void)
     CHECK_THAT(test_current_device(), ==, 0);
 }
 
+static void making_one_keeps_the_last_error(void)
+{
+    reset_census();
+    gpuctx *ctx = test_current();
+    CHECK_STATUS(gpuctx_fail(GPUCTX_ERR_KERNEL, 12, "an earlier failure"), GPUCTX_ERR_KERNEL);
+    attached(ctx, &handle_type);
+    CHECK_MESSAGE("an earlier failure");
+    CHECK_THAT(gpuctx_last_code(), ==, 12);
+}
+
 TEST_MAIN(TEST_CASE(there_is_one_for_each_type_and_context_made_on_first_use),
           TEST_CASE(it_is_recycled_with_the_stream),
           TEST_CASE(it_is_destroyed_with_the_stream_after_its_work),
@@ -197,4 +207,5 @@ TEST_MAIN(TEST_CASE(there_is_one_for_each_type_and_context_made_on_first_use),
           TEST_CASE(it_moves_with_the_context_and_serves_forks),
           TEST_CASE(a_failed_constructor_passes_its_status_on),
           TEST_CASE(a_constructor_may_use_another_attachment),
-          TEST_CASE(both_callbacks_run_on_the_contexts_device))
+          TEST_CASE(both_callbacks_run_on_the_contexts_device),
+          TEST_CASE(making_one_keeps_the_last_error))
