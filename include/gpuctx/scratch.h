@@ -32,7 +32,8 @@ GPUCTX_API gpuctx_status gpuctx_scratch_mark(gpuctx *ctx, gpuctx_mark *mark);
 
 /* A 256-byte aligned temporary whose address stays put until it is popped. Zero bytes gives NULL.
  * It is cut from the allocation buffer if that is adopted, and gpuctx_scratch then refuses the slot
- * until all are popped. Otherwise it comes from the pool and overlaps no slot. */
+ * until all are popped. Otherwise, and after gpuctx_borrow, it comes from the pool and overlaps no
+ * slot. */
 GPUCTX_API gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr);
 
 /* Gives back, in stream order, everything pushed since `mark`. A mark from before an earlier pop

@@ -66,7 +66,9 @@ gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr)
     }
     GX_TRY(make_room(ctx));
     frame pushed = {.adopted_below = ctx->has.stack.adopted_bytes};
-    if (gx_held_is_adopted(&ctx->has.buffers[GPUCTX_ALLOCATION])) {
+    /* The lender of a buffer may be cutting its own temporaries from it. */
+    const gx_held *held = &ctx->has.buffers[GPUCTX_ALLOCATION];
+    if (gx_held_is_adopted(held) && !held->lent) {
         GX_TRY(cut_from_adopted(ctx, bytes, ptr));
     } else {
         GX_TRY(gx_context_allocate(ctx, GX_BLOCK_INTERNAL, bytes, 0, &pushed.block));

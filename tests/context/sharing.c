@@ -204,6 +204,21 @@ static void temporaries_of_lender_and_borrower_do_not_overlap(void)
     CHECK_OK(gpuctx_destroy(borrower));
 }
 
+static void a_borrower_cuts_no_temporaries_from_the_lenders_buffer(void)
+{
+    gpuctx *lender = test_current();
+    gpuctx *borrower = test_create(0);
+    void *arena = test_buffer_create(GX_DEVICE, 0, 4096);
+    CHECK_OK(gpuctx_adopt_scratch(lender, GPUCTX_ALLOCATION, arena, 4096, GPUCTX_BORROWED, NULL));
+    CHECK_OK(gpuctx_borrow(borrower, lender));
+    CHECK(push_scratch(lender, 256) == arena);
+    CHECK(!ranges_overlap(push_scratch(borrower, 256), 256, arena, 4096));
+    push_scratch(borrower, 8192);
+    CHECK_OK(gpuctx_destroy(borrower));
+    CHECK_OK(gpuctx_release(lender));
+    test_buffer_destroy(arena);
+}
+
 TEST_MAIN(TEST_CASE(move_hands_over_resources_with_their_flags),
           TEST_CASE(move_hands_over_work_results_errors_and_temporaries),
           TEST_CASE(move_and_borrow_release_the_target_first),
@@ -212,4 +227,5 @@ TEST_MAIN(TEST_CASE(move_hands_over_resources_with_their_flags),
           TEST_CASE(borrowing_keeps_what_is_in_the_buffers),
           TEST_CASE(what_is_lent_outlives_the_lender),
           TEST_CASE(a_lent_buffer_outlives_the_lenders_growth),
-          TEST_CASE(temporaries_of_lender_and_borrower_do_not_overlap))
+          TEST_CASE(temporaries_of_lender_and_borrower_do_not_overlap),
+          TEST_CASE(a_borrower_cuts_no_temporaries_from_the_lenders_buffer))
