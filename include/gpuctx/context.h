@@ -50,8 +50,8 @@ GPUCTX_API int gpuctx_is_initialized(const gpuctx *ctx);
 GPUCTX_API gpuctx_status gpuctx_exec_stream(gpuctx *ctx, gpuctx_stream *stream);
 GPUCTX_API gpuctx_status gpuctx_special_stream(gpuctx *ctx, gpuctx_stream *stream);
 
-/* Sets `bytes` bytes of device, pinned or managed memory, on the exec stream. Pageable memory, and
- * a range that runs past the end of one of our blocks, are refused. */
+/* Sets `bytes` bytes of device, pinned or managed memory, on the exec stream. Pageable memory,
+ * another device's, and a range that runs past the end of one of our blocks, are refused. */
 GPUCTX_API gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t bytes);
 
 /* Queues fn(arg) on the exec stream. It runs on another thread and may not call CUDA. On the host

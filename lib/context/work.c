@@ -15,6 +15,10 @@ gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t bytes)
     GX_TRY(gx_locate("dst", dst, bytes, &where));
     if (where.kind == GX_PAGEABLE)
         return gx_fail(GPUCTX_ERR_INVALID, "`dst` (%p) is pageable host memory; use memset", dst);
+    if (where.kind == GX_DEVICE && where.device != ctx->device->index)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "`dst` (%p) is on device %d, but the context is on device %d", dst,
+                       where.device, ctx->device->index);
     gpuctx_stream stream = NULL;
     gx_id capture = 0;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));

@@ -187,6 +187,33 @@ static void host_functions_run_in_stream_order_on_another_thread(void)
     CHECK(!pthread_equal(written.thread, pthread_self()));
 }
 
+static void fill_refuses_another_devices_memory(void)
+{
+    test_needs_devices(2);
+    gpuctx *other = test_create(1);
+    CHECK_STATUS(gpuctx_fill(test_current(), test_malloc(other, 256), 1, 256), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("device 1");
+    CHECK_OK(gpuctx_sync(test_current()));
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static void a_host_function_can_have_its_own_copy_of_the_arguments(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_result results[100];
+    CHECK_OK(gpuctx_launch_host_copy(ctx, do_nothing, NULL, 0));
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    for (size_t i = 0; i < TEST_COUNT(results); i++) {
+        publisher op = {results[i] = new_result(ctx), i};
+        CHECK_OK(gpuctx_launch_host_copy(ctx, publish_value, &op, sizeof op));
+    }
+    test_release(hold);
+    for (size_t i = 0; i < TEST_COUNT(results); i++)
+        CHECK_THAT(wait_value(ctx, results[i]), ==, i);
+    CHECK_OK(gpuctx_release(ctx));
+    CHECK_THAT(test_stats(0).pinned_live_bytes, ==, 0);
+}
+
 TEST_MAIN(TEST_CASE(streams_do_not_wait_for_stream_zero), TEST_CASE(an_option_makes_them_blocking),
           TEST_CASE(a_recycled_stream_follows_the_option_of_today),
           TEST_CASE(only_the_special_stream_has_high_priority),
@@ -195,4 +222,6 @@ TEST_MAIN(TEST_CASE(streams_do_not_wait_for_stream_zero), TEST_CASE(an_option_ma
           TEST_CASE(fill_sets_exactly_the_range_in_each_kind_of_memory),
           TEST_CASE(fill_is_queued_on_the_exec_stream),
           TEST_CASE(fill_refuses_pageable_memory_and_overruns),
-          TEST_CASE(host_functions_run_in_stream_order_on_another_thread))
+          TEST_CASE(host_functions_run_in_stream_order_on_another_thread),
+          TEST_CASE(fill_refuses_another_devices_memory),
+          TEST_CASE(a_host_function_can_have_its_own_copy_of_the_arguments))
