@@ -147,6 +147,8 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
         device = event->device;
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
+    if (event->capture && (!stream || stream == GX_STREAM_LEGACY))
+        return gx_fail(GPUCTX_ERR_STATE, "the event is of a capture, which stream 0 cannot join");
     if (!capture || capture == event->capture)
         return gx_stream_wait(device, stream, event);
     gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event, gx_driver.event_query);

@@ -214,6 +214,17 @@ GRAPH_CASE(captures_begin_and_end_while_another_thread_trims)
     test_thread_join(trimmer);
 }
 
+GRAPH_CASE(stream_zero_cannot_wait_for_a_captured_event)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_event *event = new_event(ctx, GPUCTX_EVENT_PLAIN);
+    ports *io = begin_relay(graph, ctx);
+    CHECK_OK(gpuctx_event_record(event, test_exec(ctx)));
+    CHECK_REFUSED(gpuctx_event_wait(event, NULL));
+    CHECK_OK(gpuctx_event_destroy(ctx, event));
+    check_still_valid(graph, ctx, io);
+}
+
 static const char *const backings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
@@ -225,4 +236,5 @@ TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
                    BOTH_CASES(another_thread_can_start_allocate_poll_trim_and_exit),
                    BOTH_CASES(the_capturing_thread_can_use_another_context),
                    TEST_CASE(the_library_can_start_beside_a_foreign_capture),
-                   BOTH_CASES(captures_begin_and_end_while_another_thread_trims))
+                   BOTH_CASES(captures_begin_and_end_while_another_thread_trims),
+                   BOTH_CASES(stream_zero_cannot_wait_for_a_captured_event))
