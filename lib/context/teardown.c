@@ -204,13 +204,13 @@ static void spoil_streams(gpuctx *ctx)
 void gx_context_leave_behind(gpuctx *ctx)
 {
     (void)gx_device_notice_reset(ctx->device);
-    gx_access_abandon(ctx);
-    if (ctx->generation != ctx->device->generation)
-        return;
     /* Syncing a stream that is in somebody else's capture is an error. */
-    if (!gx_context_abort_capture(ctx) ||
-        (drain_family(ctx) != GPUCTX_OK && drain_family(ctx) != GPUCTX_OK))
+    if (ctx->generation == ctx->device->generation &&
+        (!gx_context_abort_capture(ctx) ||
+         (drain_family(ctx) != GPUCTX_OK && drain_family(ctx) != GPUCTX_OK)))
         spoil_streams(ctx);
+    /* Only now, because those who wait for the access will find no fence behind its work. */
+    gx_access_abandon(ctx);
 }
 
 void gx_context_force_end(gpuctx *ctx)

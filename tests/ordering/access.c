@@ -171,11 +171,10 @@ static void misplaced_calls_are_refused(void)
     destroy_contexts();
 }
 
-static void read_when_allowed(void *arg)
+static void read_when_allowed(void *began)
 {
-    test_signal *signals = arg;
     touch(contexts[1], object, GPUCTX_READ);
-    test_raise(&signals[0]);
+    test_raise(began);
 }
 
 static void begin_waits_for_another_threads_end(void)
@@ -193,16 +192,22 @@ static void begin_waits_for_another_threads_end(void)
     destroy_contexts();
 }
 
-static void begin_and_exit(void *unused)
+static void begin_and_exit(void *arg)
 {
-    (void)unused;
+    test_signal *steps = arg;
     CHECK_OK(begin(test_current(), object, GPUCTX_WRITE));
+    test_raise(steps);
+    queue_slow_work(test_exec(test_current()), steps);
 }
 
-static void a_thread_that_exits_gives_up_its_intents(void)
+static void a_thread_that_exits_gives_up_its_intents_after_its_work(void)
 {
-    on_new_thread(begin_and_exit, NULL);
-    CHECK(stream_runs(touch(test_current(), object, GPUCTX_WRITE)));
+    test_signal steps = {0};
+    pthread_t writer = test_thread_start(begin_and_exit, &steps);
+    test_await(&steps, 1);
+    CHECK(stream_runs(touch(test_current(), object, GPUCTX_READ)));
+    CHECK_THAT(test_raised(&steps), ==, 2);
+    test_thread_join(writer);
 }
 
 enum { THREADS = 4, TRANSFERS = 100 };
@@ -285,7 +290,7 @@ TEST_MAIN(TEST_CASE(only_two_reads_go_side_by_side),
           TEST_CASE(a_recycled_context_is_not_taken_for_the_last_writer),
           TEST_CASE(intents_follow_the_work_when_a_context_is_moved),
           TEST_CASE(misplaced_calls_are_refused), TEST_CASE(begin_waits_for_another_threads_end),
-          TEST_CASE(a_thread_that_exits_gives_up_its_intents),
+          TEST_CASE(a_thread_that_exits_gives_up_its_intents_after_its_work),
           TEST_CASE(intents_serialise_threads_without_deadlock),
           TEST_CASE(forgetting_an_object_drops_its_history),
           TEST_CASE(forgetting_an_object_frees_its_record))
