@@ -9,7 +9,6 @@
 #include <stdlib.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic size_t reserved[GX_MAX_DEVICES];
 static size_t next_turn;
 
 static gx_device *nth_allowed(size_t n)
@@ -29,8 +28,7 @@ static gx_device *least_loaded(int node)
     size_t lightest = SIZE_MAX;
     for (int i = 0; i < gx_device_count; i++) {
         gx_device *device = &gx_devices[i];
-        size_t load = reserved[i];
-        load += device->contexts;
+        size_t load = device->contexts;
         if (device->allowed && (node < 0 || device->properties.numa_node == node) &&
             load < lightest) {
             best = device;
@@ -80,7 +78,7 @@ static void restart_turns(void)
     next_turn = 0;
 }
 
-gpuctx_status gx_affinity_reserve(gx_device **device)
+gpuctx_status gx_affinity_place(gpuctx **own, gx_device **device)
 {
     static gx_hook hook = {.run = restart_turns};
     gx_on_stop(&hook);
@@ -95,11 +93,6 @@ gpuctx_status gx_affinity_reserve(gx_device **device)
         *device = least_loaded(-1);
     else
         *device = policy == GX_AFFINITY_NUMA ? nearest() : nth_allowed(turn);
-    reserved[(*device)->index]++;
-    return GPUCTX_OK;
-}
-
-void gx_affinity_unreserve(const gx_device *device)
-{
-    reserved[device->index]--;
+    gpuctx **ctx = &own[(*device)->index];
+    return *ctx ? GPUCTX_OK : gx_context_create(*device, GX_OF_THREAD, ctx);
 }

@@ -2,10 +2,10 @@
 #ifndef GX_AFFINITY_H
 #define GX_AFFINITY_H
 
-#include "device/device.h"
+#include "context/state.h"
 
-/* The device counts as carrying one more context until gx_affinity_unreserve. */
-gpuctx_status gx_affinity_reserve(gx_device **device);
-void gx_affinity_unreserve(const gx_device *device);
+/* Chooses a device, and makes own[its index] if that is NULL, in one step, so that the next thread
+ * sees the load. The device is not opened. */
+gpuctx_status gx_affinity_place(gpuctx **own, gx_device **device);
 
 #endif

@@ -101,15 +101,19 @@ static gpuctx_status settle_on(gx_thread *thread, gx_device *device, gpuctx **ct
     return make_current(device);
 }
 
-/* The context is made while the device is still reserved, so that the next thread sees its load. */
 static gpuctx_status place(gx_thread *thread, gpuctx **ctx)
 {
     if (thread->placed && thread->own[thread->placed->index])
         return settle_on(thread, thread->placed, ctx);
     gx_device *device = NULL;
-    GX_TRY(gx_affinity_reserve(&device));
+    GX_TRY(gx_affinity_place(thread->own, &device));
+    gpuctx **own = &thread->own[device->index];
+    bool made_now = !atomic_exchange(&(*own)->thread, thread);
     gpuctx_status status = settle_on(thread, device, ctx);
-    gx_affinity_unreserve(device);
+    if (status != GPUCTX_OK && made_now) {
+        gx_context_end(*own);
+        *own = thread->recent = NULL;
+    }
     return status;
 }
 

@@ -261,6 +261,25 @@ static void a_list_with_no_visible_device_is_an_error(void)
     CHECK_MESSAGE("devices");
 }
 
+static void place_another_thread(void *device)
+{
+    *(int *)device = device_of_new_thread();
+}
+
+static void a_thread_that_is_being_placed_counts_once(void)
+{
+    test_needs_devices(2);
+    test_option("devices", "0,1");
+    test_option("affinity", "least-loaded");
+    gpuctx *loads[] = {test_create(0), test_create(0)};
+    int device = -1;
+    test_before_call(CALL(context_set_current), 1, place_another_thread, &device);
+    CHECK_THAT(gpuctx_device(test_current()), ==, 1);
+    CHECK_THAT(device, ==, 1);
+    for (size_t i = 0; i < TEST_COUNT(loads); i++)
+        CHECK_OK(gpuctx_destroy(loads[i]));
+}
+
 TEST_MAIN(TEST_CASE(every_policy_works_with_the_devices_at_hand),
           TEST_CASE(by_default_threads_start_on_device_zero),
           TEST_CASE(round_robin_takes_the_allowed_devices_in_turn),
@@ -272,4 +291,5 @@ TEST_MAIN(TEST_CASE(every_policy_works_with_the_devices_at_hand),
           TEST_ISOLATED(numa_shares_out_the_devices_near_the_thread),
           TEST_CASE(no_policy_overrides_the_threads_choice), TEST_CASE(a_thread_is_placed_once),
           TEST_CASE(a_device_off_the_list_is_refused),
-          TEST_CASE(a_list_with_no_visible_device_is_an_error))
+          TEST_CASE(a_list_with_no_visible_device_is_an_error),
+          TEST_CASE(a_thread_that_is_being_placed_counts_once))
