@@ -102,6 +102,8 @@ static void looking_initialises_no_device(void)
 
     test_exec(test_current());
     CHECK(device_info(0).initialized);
+    CHECK_THAT(gpuctx_multiprocessors(test_current()), ==, info.multiprocessors);
+    CHECK_THAT(gpuctx_multiprocessors(NULL), ==, -1);
 }
 
 static void device_info_covers_devices_off_the_list(void)
@@ -220,6 +222,15 @@ static void reports_are_safe_beside_working_threads(void)
     test_run_threads(4, work_or_report, NULL);
 }
 
+static void an_op_library_can_fail_in_the_same_way(void)
+{
+    CHECK_STATUS(gpuctx_fail(GPUCTX_ERR_INVALID, 3, "axis %d of %s", 4, "x"), GPUCTX_ERR_INVALID);
+    make_all_resources(test_current());
+    CHECK_OK(gpuctx_release(test_current()));
+    CHECK(strcmp(gpuctx_last_error(), "axis 4 of x") == 0);
+    CHECK_THAT(gpuctx_last_code(), ==, 3);
+}
+
 TEST_MAIN(TEST_CASE(the_version_matches_the_header), TEST_CASE(every_status_has_its_name),
           TEST_CASE(the_last_error_is_the_threads_own),
           TEST_CASE(the_backend_is_named_before_and_after_it_starts),
@@ -227,4 +238,5 @@ TEST_MAIN(TEST_CASE(the_version_matches_the_header), TEST_CASE(every_status_has_
           TEST_CASE(device_info_covers_devices_off_the_list),
           TEST_CASE(a_struct_may_be_newer_but_not_unset), TEST_CASE(stats_follow_a_contexts_life),
           TEST_CASE(reports_name_labelled_contexts), TEST_CASE(a_label_that_is_too_long_is_refused),
-          TEST_CASE(reports_are_safe_beside_working_threads))
+          TEST_CASE(reports_are_safe_beside_working_threads),
+          TEST_CASE(an_op_library_can_fail_in_the_same_way))

@@ -236,6 +236,26 @@ GRAPH_CASE(access_intents_order_its_branches)
     check_relays_and_destroy(graph, ctx, io);
 }
 
+GRAPH_CASE(each_host_function_keeps_its_copy_of_the_arguments)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_result results[3];
+    capture_begin(graph, ctx);
+    for (size_t i = 0; i < TEST_COUNT(results); i++) {
+        publisher op = {results[i] = new_result(ctx), i + 1};
+        CHECK_OK(gpuctx_launch_host_copy(ctx, publish_value, &op, sizeof op));
+    }
+    capture_end(graph, ctx);
+    for (int replay = 0; replay < 2; replay++) {
+        CHECK_OK(gpuctx_launch_host_copy(ctx, do_nothing, &(publisher){0}, sizeof(publisher)));
+        capture_replay(graph, ctx);
+        for (size_t i = 0; i < TEST_COUNT(results); i++)
+            CHECK_THAT(wait_value(ctx, results[i]), ==, i + 1);
+    }
+    CHECK_OK(gpuctx_sync(ctx));
+    capture_destroy(graph);
+}
+
 TEST_MAIN(BOTH_CASES(every_kind_of_memory_works),
           BOTH_CASES(the_reduction_buffer_and_tickets_start_at_zero), BOTH_CASES(scratch_grows),
           BOTH_CASES(freed_memory_is_used_again_within_the_capture),
@@ -243,4 +263,5 @@ TEST_MAIN(BOTH_CASES(every_kind_of_memory_works),
           BOTH_CASES(a_replay_raises_its_error_on_the_capturing_context),
           BOTH_CASES(fork_and_join_work),
           BOTH_CASES(waiting_for_a_capturing_context_joins_its_capture),
-          BOTH_CASES(events_order_the_two_streams), BOTH_CASES(access_intents_order_its_branches))
+          BOTH_CASES(events_order_the_two_streams), BOTH_CASES(access_intents_order_its_branches),
+          BOTH_CASES(each_host_function_keeps_its_copy_of_the_arguments))
