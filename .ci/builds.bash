@@ -5,6 +5,11 @@ stage_check() {
     ./bootstrap check --enable-werror
 }
 
+stage_bench() {
+    configure_in default
+    make_in default bench-programs
+}
+
 stage_install() {
     configure_in default
     local prefix=$root/_build/prefix

@@ -25,6 +25,7 @@ for gx_prefix in "$1" "$1"/targets/*; do
 #endif], [int count; return cudaGetDeviceCount(&count);], [gx_have_cuda])
     if test $gx_have_cuda = yes; then
       CUDA_ROOT=$1
+      gx_cuda_include=$gx_prefix/include
       CUDA_CPPFLAGS=$gx_cppflags
       CUDA_LIBS="$gx_ldflags $gx_cudart_flag"
       CUDA_RUNTIME=$gx_cudart
@@ -60,11 +61,12 @@ AC_MSG_RESULT([${CUDA_ROOT:-no}])
 AS_IF([test $gx_have_cuda = yes], [
   gx_cuda_summary=$CUDA_ROOT
   GX_DEFINES=-DGX_HAVE_CUDA=1
+  dnl By full path: another toolkit's NVTX may be on the default one, and versions do not mix.
   GX_CHECK_LINK([NVTX], [$CUDA_CPPFLAGS], [-ldl], [
-#include <nvtx3/nvToolsExt.h>
-#include <nvtx3/nvToolsExtCuda.h>], [nvtxRangePop();], [gx_have_nvtx])
+#include "$gx_cuda_include/nvtx3/nvToolsExt.h"
+#include "$gx_cuda_include/nvtx3/nvToolsExtCuda.h"], [nvtxRangePop();], [gx_have_nvtx])
   GX_CHECK_LINK([NVTX memory annotations], [$CUDA_CPPFLAGS], [-ldl], [
-#include <nvtx3/nvToolsExtMem.h>], [nvtxMemHeapUnregister(0, 0);], [gx_have_nvtx_mem])
+#include "$gx_cuda_include/nvtx3/nvToolsExtMem.h"], [nvtxMemHeapUnregister(0, 0);], [gx_have_nvtx_mem])
   GX_CHECK_LINK([cuBLAS], [$CUDA_CPPFLAGS], [$CUDA_LIBS -lcublas], [
 #include <cublas_v2.h>], [cublasDestroy(0);], [gx_have_cublas])
   test $gx_have_nvtx = no || GX_DEFINES="$GX_DEFINES -DGX_HAVE_NVTX=1"
