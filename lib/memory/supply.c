@@ -161,7 +161,9 @@ static gpuctx_status recover(attempt *a)
     GX_TRY(reclaim_and_take(a, false));
     /* Read before the last look, so that what lands in between is not missed. */
     a->in_flight = anything_in_flight(heap);
-    if (!heap->backing->release_waits)
+    /* A move that cannot succeed would only break up the runs of idle and busy memory. */
+    bool can_move = !heap->backing->release_waits;
+    if (can_move && heap->idle.bytes >= a->request.size)
         GX_TRY(release_and_grow(a));
     if (!a->block && a->in_flight && a->request.stream_on_demand)
         return GPUCTX_NOT_READY;
@@ -169,9 +171,11 @@ static gpuctx_status recover(attempt *a)
         GX_TRY(gx_batches_take_busy(heap, &a->request, &a->block));
     if (!a->block)
         GX_TRY(take(heap, &a->request, true, &a->block));
-    if (a->block || a->in_flight || a->request.no_wait)
+    bool last_chance = !a->in_flight && !a->request.no_wait;
+    if (can_move || last_chance)
+        GX_TRY(release_and_grow(a));
+    if (!last_chance)
         return GPUCTX_OK;
-    GX_TRY(release_and_grow(a));
     /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
     return heap->pinned ? grow_and_take(a, heap->budget->held + a->request.size + GX_LARGE_UNIT)
                         : GPUCTX_OK;

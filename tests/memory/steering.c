@@ -99,7 +99,7 @@ static void run_frame(gpuctx *ctx)
     void *large = test_malloc(ctx, 6 * GX_MIB);
     void *pinned = pinned_block(ctx, 1000);
     memset(pinned, 4, 1000);
-    CHECK_OK(gpuctx_copy(ctx, small, pinned, 1000));
+    test_copy(test_exec(ctx), small, pinned, 1000);
     CHECK_OK(gpuctx_host_free(ctx, pinned));
     CHECK_OK(gpuctx_free(ctx, small));
     CHECK_OK(gpuctx_free(ctx, large));
