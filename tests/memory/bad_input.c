@@ -74,14 +74,15 @@ static void free_them_all(size_t index, void *arg)
 {
     (void)index;
     race *shared = arg;
-    gpuctx *ctx = test_current();
+    test_use_device(0);
     test_raise(&shared->ready);
     test_await(&shared->ready, RACERS);
     for (size_t i = 0; i < RACED_BLOCKS; i++)
-        if (gpuctx_free(ctx, shared->blocks[i]) == GPUCTX_OK)
+        if (gpuctx_free_async(GX_STREAM_PER_THREAD, shared->blocks[i]) == GPUCTX_OK)
             test_raise(&shared->won);
 }
 
+/* gpuctx_free makes no such promise: its warm path has no atomic exchange. */
 static void one_of_several_racing_frees_wins(void)
 {
     static race shared;
