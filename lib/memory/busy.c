@@ -1,5 +1,5 @@
 /* Serving a request from memory that other streams still use, by ordering its stream after them. */
-#include "memory/batch.h"
+#include "memory/holder.h"
 
 typedef struct search {
     gx_heap *heap;
@@ -100,7 +100,14 @@ static gpuctx_status order_after(const search *s, const gx_batch *list)
         for (const gx_hold *hold = list->holds; hold; hold = hold->next)
             if (hold->fence)
                 GX_TRY(gx_fence_order(hold->fence, s->heap->device, s->request->stream));
-    return GPUCTX_OK;
+    /* What the request does not need of the run stays in the asker's cache. */
+    gx_holder *asker = s->request->asker;
+    if (!asker || !asker->shared)
+        return GPUCTX_OK;
+    gx_holder_enter(asker);
+    gpuctx_status status = gx_holder_renew_fence(asker, s->request->stream);
+    gx_holder_leave(asker);
+    return status;
 }
 
 static gx_block *take_run(const search *s, gx_block *first, const gx_block *last, gx_link *finished)

@@ -137,26 +137,12 @@ static gpuctx_status free_with_holds(const gx_site *site, gx_heap *heap, gx_bloc
     return GPUCTX_OK;
 }
 
-/* A shared cache's stream may be gone by the time its blocks leave, so each free is fenced now.
- * The lock keeps the latest fence the last one stored. */
-static gpuctx_status fence_shared_cache(const gx_site *site)
-{
-    gx_holder *holder = &site->cache->holder;
-    gx_fence *fence = holder->last_fence;
-    if (fence && fence->references == 1) {
-        fence->passed = false;
-        return gx_event_record(fence, site->streams[0]);
-    }
-    GX_TRY(gx_fence_record(site->device, site->streams[0], &holder->last_fence));
-    gx_fence_drop(fence);
-    return GPUCTX_OK;
-}
-
 static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr_t owner)
 {
     gx_cache *cache = site->cache;
     gx_holder_enter(&cache->holder);
-    gpuctx_status status = cache->holder.shared ? fence_shared_cache(site) : GPUCTX_OK;
+    gpuctx_status status =
+        cache->holder.shared ? gx_holder_renew_fence(&cache->holder, site->streams[0]) : GPUCTX_OK;
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
     bool full = status == GPUCTX_OK && gx_cache_put(cache, block);

@@ -24,7 +24,7 @@ typedef struct gx_request {
     gpuctx_stream stream;           /* that can wait for busy memory; NULL if it must be idle */
     bool stream_on_demand;          /* GPUCTX_NOT_READY then asks for one */
     bool no_wait;                   /* GPUCTX_NOT_READY instead of waiting or releasing */
-    const struct gx_holder *asker;
+    struct gx_holder *asker;
 } gx_request;
 
 typedef struct gx_backing_ops {

@@ -72,6 +72,18 @@ gpuctx_status gx_holder_fence(const gx_holder *holder, gx_batch *batch)
     return GPUCTX_OK;
 }
 
+gpuctx_status gx_holder_renew_fence(gx_holder *holder, gpuctx_stream stream)
+{
+    gx_fence *fence = holder->last_fence;
+    if (fence && fence->references == 1) {
+        fence->passed = false;
+        return gx_event_record(fence, stream);
+    }
+    GX_TRY(gx_fence_record(holder->heap->device, stream, &holder->last_fence));
+    gx_fence_drop(fence);
+    return GPUCTX_OK;
+}
+
 /* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
 static gpuctx_status send_to_heap(gx_holder *holder, bool visitor)
 {

@@ -72,6 +72,11 @@ static inline void gx_holder_note_miss(gx_holder *holder)
 /* Adds a fence on each of its streams to the batch; GPUCTX_NOT_READY if one is capturing. */
 gpuctx_status gx_holder_fence(const gx_holder *holder, gx_batch *batch);
 
+/* A shared holder's stream may be gone by the time its blocks leave, so it is fenced whenever the
+ * holder gains memory that is only safe in that stream's order. Call it inside the holder, which
+ * keeps the latest fence the last one stored. */
+gpuctx_status gx_holder_renew_fence(gx_holder *holder, gpuctx_stream stream);
+
 /* The owner sends all its blocks to the heap behind one fence. They stay if that fails. */
 gpuctx_status gx_holder_flush(gx_holder *holder);
 

@@ -143,16 +143,23 @@ static void each_part_of_a_split_block_keeps_the_dependency(void)
     confine_pool(POOL);
     gpuctx *ctx = test_current();
     gpuctx *takers[] = {test_create(0), test_create(0)};
+    gpuctx_stream streams[] = {test_stream_create(0), test_exec(takers[0]), test_stream_create(0),
+                               test_exec(takers[1])};
+    const size_t part = POOL / TEST_COUNT(streams);
     void *block = test_malloc(ctx, POOL);
     test_hold *hold = write_late(test_exec(ctx), block, POOL);
     CHECK_OK(gpuctx_free(ctx, block));
-    for (size_t i = 0; i < 2; i++) {
-        CHECK_OK(gpuctx_fill(takers[i], test_malloc(takers[i], POOL / 2), NEXT, POOL / 2));
-        CHECK(!test_stream_finishes(test_exec(takers[i]), SETTLE_MS));
+    for (size_t i = 0; i < TEST_COUNT(streams); i++) {
+        void *taken = i % 2 ? test_malloc(takers[i / 2], part) : block_on(streams[i], part);
+        test_fill(streams[i], taken, NEXT, part);
+        CHECK(!test_stream_finishes(streams[i], SETTLE_MS));
     }
     test_release(hold);
-    for (size_t i = 0; i < 2; i++)
+    for (size_t i = 0; i < 2; i++) {
+        test_stream_sync(streams[2 * i]);
+        test_stream_destroy(streams[2 * i]);
         CHECK_OK(gpuctx_destroy(takers[i]));
+    }
     CHECK(test_all_bytes(test_exec(ctx), block, NEXT, POOL));
 }
 
