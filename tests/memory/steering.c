@@ -109,7 +109,7 @@ static void run_frame(gpuctx *ctx)
 static uint64_t driver_requests(void)
 {
     return test_calls(ANY_ALLOCATION) + test_calls(CALL(stream_create)) +
-           test_calls(CALL(event_create)) + test_calls(CALL(range_reserve));
+           test_calls(CALL(range_reserve));
 }
 
 static void a_sealed_loop_runs_and_growth_is_refused(void)
@@ -119,8 +119,10 @@ static void a_sealed_loop_runs_and_growth_is_refused(void)
         run_frame(ctx);
     REQUIRE_OK(gpuctx_set_sealed(0, 1));
     uint64_t requests = driver_requests();
+    uint64_t events = test_calls(CALL(event_create));
     for (int frame = 0; frame < 500; frame++)
         run_frame(ctx);
+    CHECK_THAT(test_calls(CALL(event_create)), ==, events);
 
     void *ptr = UNTOUCHED;
     gpuctx_stream stream;
