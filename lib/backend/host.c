@@ -127,13 +127,13 @@ static int end_streams(const gx_host_device *device)
     return count;
 }
 
-static int end_events(const gx_host_device *device)
+static int end_each(const gx_host_device *device, gx_host_kind kind, void (*end)(gx_host_object *))
 {
     int count = 0;
     GX_LIST_FOR_EACH (link, &gx_host_objects) {
         gx_host_object *object = GX_CONTAINER(link, gx_host_object, link);
-        if (object->device == device && object->kind == GX_HOST_EVENT) {
-            gx_host_event_end(object);
+        if (object->device == device && object->kind == kind) {
+            end(object);
             count++;
         }
     }
@@ -152,7 +152,8 @@ gx_host_losses gx_host_reset_device(int device)
             gx_host_device_wait(self);
         self->context_id = 0;
         losses.streams = end_streams(self);
-        losses.events = end_events(self);
+        losses.events = end_each(self, GX_HOST_EVENT, gx_host_event_end);
+        losses.execs = end_each(self, GX_HOST_EXEC, gx_host_exec_end);
         gx_host_default_streams_end(self, false);
         gx_host_buffers_end(self, &losses);
     }

@@ -9,11 +9,12 @@
 #define GX_HOST_POISON 0xA5
 
 typedef struct gx_host_losses {
-    int streams, events, device_buffers, pinned_buffers;
+    int streams, events, execs, device_buffers, pinned_buffers;
 } gx_host_losses;
 
-/* As cudaDeviceReset: waits for the device's work, then ends its streams, events and allocations,
- * and clears a fault. Reserved ranges and pages stay. Gives how many handles ended. */
+/* As cudaDeviceReset: waits for the device's work, then ends its streams, events, executables
+ * and allocations, and clears a fault. Reserved ranges and pages stay. Gives how many handles
+ * ended. */
 gx_host_losses gx_host_reset_device(int device);
 
 /* A sticky fault, as of a kernel: work that has not started is skipped, and calls on the device

@@ -24,7 +24,6 @@ struct gx_host_graph {
 typedef struct host_exec {
     gx_host_object object;
     gx_host_graph *graph;
-    gx_id context_id;
     gx_host_task *last_launch;
 } host_exec;
 
@@ -129,7 +128,6 @@ static gx_code graph_instantiate(gx_native_graph handle, gx_native_exec *result)
     if (!exec)
         return GX_OUT_OF_MEMORY;
     exec->graph = graph;
-    exec->context_id = device->context_id;
     graph->references++;
     *result = gx_host_object_handle(&exec->object);
     return GX_SUCCESS;
@@ -195,8 +193,6 @@ static gx_code graph_launch(gx_native_exec handle, gpuctx_stream stream_handle)
     host_exec *exec = gx_host_object_find(GX_HOST_EXEC, (uintptr_t)handle);
     if (!exec)
         return GX_INVALID_VALUE;
-    if (exec->context_id != exec->object.device->context_id)
-        return GX_CONTEXT_DESTROYED;
     GX_HOST_TRY(gx_host_allow_uncaptured(stream));
     GX_HOST_TRY(gx_host_workers_prepare());
     return launch(exec, stream);
@@ -213,18 +209,24 @@ static gx_code graph_destroy(gx_native_graph handle)
     return GX_SUCCESS;
 }
 
+void gx_host_exec_end(gx_host_object *object)
+{
+    host_exec *exec = (host_exec *)object;
+    gx_host_task_keep(&exec->last_launch, NULL);
+    gx_host_graph_release(exec->graph);
+    gx_host_object_close(object);
+    free(exec);
+}
+
 static gx_code exec_destroy(gx_native_exec handle)
 {
     GX_HOST_LOCKED();
     gx_host_device *device;
     GX_HOST_TRY(gx_host_current_context(&device));
-    host_exec *exec = gx_host_object_find(GX_HOST_EXEC, (uintptr_t)handle);
+    gx_host_object *exec = gx_host_object_find(GX_HOST_EXEC, (uintptr_t)handle);
     if (!exec)
         return GX_INVALID_VALUE;
-    gx_host_task_keep(&exec->last_launch, NULL);
-    gx_host_graph_release(exec->graph);
-    gx_host_object_close(&exec->object);
-    free(exec);
+    gx_host_exec_end(exec);
     return GX_SUCCESS;
 }
 

@@ -55,10 +55,10 @@ static gx_code find_mappings(const char *address, size_t bytes, bool mapped,
 static gx_code range_free(void *base, size_t bytes)
 {
     GX_HOST_LOCKED();
-    gx_host_mapping *first;
-    GX_HOST_TRY(find_mappings(base, bytes, false, &first));
+    GX_HOST_TRY(allow_call());
     gx_host_region *range = gx_host_region_find(base);
-    if (range->bytes != bytes)
+    if (!range || !range->mappings || range->start != base || range->bytes != bytes ||
+        range->mapped_bytes > 0)
         return GX_INVALID_VALUE;
     gx_host_region_remove(range);
     return GX_SUCCESS;
@@ -114,6 +114,7 @@ static gx_code page_map(void *address, gx_page handle)
         return GX_NOT_SUPPORTED;
     page->mapped = true;
     mapping->page = &page->object;
+    gx_host_region_find(address)->mapped_bytes += GX_PAGE_BYTES;
     return GX_SUCCESS;
 }
 
@@ -123,6 +124,7 @@ static gx_code pages_unmap(void *address, size_t bytes)
     gx_host_mapping *first;
     GX_HOST_TRY(find_mappings(address, bytes, true, &first));
     gx_host_map_nothing(address, bytes);
+    gx_host_region_find(address)->mapped_bytes -= bytes;
     for (gx_host_mapping *each = first; each < first + bytes / GX_PAGE_BYTES; each++) {
         host_page *page = (host_page *)each->page;
         *each = (gx_host_mapping){0};

@@ -170,6 +170,7 @@ bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
 /* Closes the handle; executables and launches keep the rest alive. */
 void gx_host_graph_end(gx_host_graph *graph);
 void gx_host_graph_release(gx_host_graph *graph);
+void gx_host_exec_end(gx_host_object *object);
 
 /* Carries out a fill or a copy, letting go of the lock meanwhile. */
 gx_code gx_host_transfer(const gx_host_work *work);

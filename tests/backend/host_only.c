@@ -42,6 +42,10 @@ static void a_reset_ends_one_device(void)
     gx_id before;
     gx_id after;
     gx_pointer_info info;
+    test_graph graph;
+    test_capture_begin(stream, GX_MODE_GLOBAL);
+    REQUIRE(test_capture_end(stream, &graph) == GX_SUCCESS);
+    DO(graph_destroy(graph.graph));
     DO(context_id(NULL, &before));
     test_reset_device(0);
     CHECK_THAT(test_live(TEST_ALL_HANDLES), ==, 1);
@@ -51,7 +55,8 @@ static void a_reset_ends_one_device(void)
     CHECK_THAT(after, !=, before);
     CHECK_CODE(stream_query(stream), GX_INVALID_HANDLE);
     CHECK_CODE(event_query(event), GX_INVALID_HANDLE);
-    CHECK_THAT(test_take_dead_uses(), ==, 2);
+    CHECK_CODE(graph_launch(graph.exec, NULL), GX_INVALID_VALUE);
+    CHECK_THAT(test_take_dead_uses(), ==, 3);
     DO(pointer_info(pinned, &info));
     CHECK_THAT(info.kind, ==, GX_PAGEABLE);
     CHECK(gx_host_was_initialized(1) && !gx_host_was_initialized(2));

@@ -239,6 +239,7 @@ void test_reset_device(int device)
     gx_host_losses losses = gx_host_reset_device(device);
     test_adjust_live(TEST_STREAMS, -losses.streams);
     test_adjust_live(TEST_EVENTS, -losses.events);
+    test_adjust_live(TEST_EXECS, -losses.execs);
     test_adjust_live(TEST_DEVICE_BUFFERS, -losses.device_buffers);
     test_adjust_live(TEST_PINNED_BUFFERS, -losses.pinned_buffers);
 }
