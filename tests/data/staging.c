@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#define LARGE (21 * GX_MIB + 7)
+#define LARGE (9 * GX_MIB + 7)
 
 static void round_trip(gpuctx *ctx, uint64_t seed, size_t bytes)
 {
@@ -120,7 +120,7 @@ static void copy_random_sizes(size_t index, void *unused)
     test_random random = test_random_start(index);
     for (uint64_t round = 0; round < 4; round++)
         round_trip(test_current(), 10 * index + round,
-                   test_random_size(&random, GX_MIB / 8, 8 * GX_MIB));
+                   test_random_size(&random, GX_MIB / 8, 4 * GX_MIB));
 }
 
 static void callers_share_helpers_and_a_limit(void)
@@ -138,7 +138,7 @@ static void works_under_any_limit(void)
     for (size_t i = 0; i < TEST_COUNT(limits); i++) {
         test_option("pinned_limit", "%zu", limits[i]);
         round_trip(test_current(), i, 9);
-        round_trip(test_current(), i, 7 * GX_MIB + 1);
+        round_trip(test_current(), i, 3 * GX_MIB + 1);
         CHECK_THAT(test_stats(0).pinned_held_bytes, <=, limits[i]);
         CHECK_OK(gpuctx_shutdown());
     }

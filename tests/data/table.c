@@ -183,8 +183,12 @@ static void update_neither_waits_nor_disturbs_queued_work(void)
     }
     set_pattern(ctx, table, "large", 51, 20 * GX_MIB);
     CHECK_OK(gpuctx_table_update(ctx, table));
-    CHECK(test_is_held(hold));
     CHECK_THAT(test_calls(ANY_WAIT), ==, waits);
+    gpuctx *other = test_create(0);
+    for (int i = 0; i < 100; i++) /* takes whatever the table has given back too early */
+        CHECK_OK(gpuctx_fill(other, test_malloc(other, 4096), 0, 4096));
+    CHECK_OK(gpuctx_destroy(other));
+    CHECK(test_is_held(hold));
     test_release(hold);
 
     CHECK(holds_pattern(ctx, seen, 0, BYTES) && holds_pattern(ctx, seen + BYTES, 39, BYTES));

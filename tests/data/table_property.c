@@ -13,6 +13,7 @@ typedef struct model {
     gpuctx_table *table;
     test_random random;
     size_t names, most_bytes;
+    bool waits_for_plain_copies;       /* if every wait failed, one would outlive its source */
     model_array wanted[MOST_NAMES];    /* with the changes */
     model_array on_device[MOST_NAMES]; /* shares data with `wanted` where nothing changed */
     gpuctx_table_args args;
@@ -116,7 +117,8 @@ static void check_waste(const model *m)
 static void update_with_a_fault(model *m)
 {
     test_fail_call(ANY_FORWARD_CALL, 1 + test_random_size(&m->random, 1, 60), GX_UNKNOWN,
-                   (test_repeat)test_random_below(&m->random, 2));
+                   m->waits_for_plain_copies ? TEST_ONCE
+                                             : (test_repeat)test_random_below(&m->random, 2));
     gpuctx_status status = gpuctx_table_update(m->ctx, m->table);
     test_stop_failing_calls();
     if (status == GPUCTX_OK)
@@ -171,10 +173,13 @@ static void run_round(model *m, size_t round)
     write_as_a_kernel(m, test_random_below(&m->random, m->names));
 }
 
-static void run(size_t buffers, size_t names, size_t most_bytes, size_t rounds)
+static void run(size_t buffers, size_t names, size_t most_bytes, size_t rounds, bool pinned)
 {
     static model m;
+    if (!pinned)
+        test_option("pinned_limit", "1");
     m = (model){.ctx = test_current(), .names = names, .most_bytes = most_bytes};
+    m.waits_for_plain_copies = !pinned;
     m.random = test_random_start(names);
     m.table = new_table(m.ctx, buffers);
     m.args = table_args(m.ctx, m.table);
@@ -190,23 +195,22 @@ static void run(size_t buffers, size_t names, size_t most_bytes, size_t rounds)
 
 static void few_large_arrays_in_one_buffer(void)
 {
-    run(1, 12, 100000, 400);
+    run(1, 12, 100000, 400, true);
 }
 
 static void some_arrays_in_three_buffers(void)
 {
-    run(3, 200, 8000, 300);
+    run(3, 200, 8000, 300, true);
 }
 
 static void many_small_arrays(void)
 {
-    run(0, MOST_NAMES, 300, 150);
+    run(0, MOST_NAMES, 300, 150, true);
 }
 
 static void no_pinned_memory(void)
 {
-    test_option("pinned_limit", "1");
-    run(2, 40, 5000, 150);
+    run(2, 40, 5000, 150, false);
 }
 
 TEST_MAIN(TEST_CASE(few_large_arrays_in_one_buffer), TEST_CASE(some_arrays_in_three_buffers),
