@@ -74,6 +74,18 @@ bool pool_avoids(gpuctx *ctx, const void *ptr, size_t bytes)
     return avoided;
 }
 
+void scribble_on_pool(gpuctx *ctx, size_t bytes)
+{
+    void *blocks[8];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++) {
+        blocks[i] = test_malloc(ctx, bytes);
+        CHECK_OK(gpuctx_fill(ctx, blocks[i], 0xEE, 4096));
+    }
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_free(ctx, blocks[i]));
+    test_stream_finishes(test_exec(ctx), STALL_MS);
+}
+
 void *scratch_of(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes)
 {
     void *ptr = NULL;

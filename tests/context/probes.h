@@ -29,6 +29,10 @@ bool ranges_overlap(const void *first, size_t first_bytes, const void *second, s
 /* Whether none of many new blocks of this size overlaps the range. Overwrites and frees them. */
 bool pool_avoids(gpuctx *ctx, const void *ptr, size_t bytes);
 
+/* Lets `ctx` overwrite the start of every block of this size that the pool will give it. Whatever
+ * is free to run has done so when this returns. */
+void scribble_on_pool(gpuctx *ctx, size_t bytes);
+
 void *scratch_of(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes);
 unsigned *tickets_of(gpuctx *ctx, size_t count);
 gpuctx_mark mark_of(gpuctx *ctx);
@@ -37,6 +41,9 @@ unsigned char *pinned_block(gpuctx *ctx, size_t bytes);
 gpuctx_resource_info resource_of(gpuctx *ctx, gpuctx_resource resource);
 gpuctx_event *new_event(gpuctx *ctx, gpuctx_event_kind kind);
 gpuctx_error_slot *errors_of(gpuctx *ctx);
+
+/* Large enough that another context is given such a block once it is free. */
+#define WHOLE_BLOCK (4 * GX_MIB)
 
 #define RESOURCE_COUNT 5
 void make_all_resources(gpuctx *ctx);

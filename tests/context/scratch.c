@@ -76,20 +76,19 @@ static void check_growth_behind(gpuctx *ctx, gpuctx_stream stream)
 {
     gpuctx *rival = test_create(0);
     void *kept = test_malloc(ctx, 4096);
-    void *old = scratch_of(ctx, GPUCTX_ALLOCATION, 4096);
+    void *old = scratch_of(ctx, GPUCTX_ALLOCATION, WHOLE_BLOCK);
     test_fill(stream, old, 0x51, 4096);
     test_stream_sync(stream);
     test_hold *hold = test_hold_stream(stream);
     test_copy(stream, kept, old, 4096);
 
-    void *grown = scratch_of(ctx, GPUCTX_ALLOCATION, GX_MIB);
+    void *grown = scratch_of(ctx, GPUCTX_ALLOCATION, 2 * WHOLE_BLOCK);
     CHECK(test_is_held(hold));
-    CHECK_THAT(slot_bytes(ctx, GPUCTX_ALLOCATION), >=, GX_MIB);
-    CHECK_OK(gpuctx_fill(ctx, grown, 0xEE, GX_MIB));
+    CHECK_THAT(slot_bytes(ctx, GPUCTX_ALLOCATION), >=, 2 * WHOLE_BLOCK);
+    CHECK_OK(gpuctx_fill(ctx, grown, 0xEE, 4096));
     /* Either may be given the old buffer, but only behind the work that still reads it. */
-    pool_avoids(ctx, old, 4096);
-    pool_avoids(rival, old, 4096);
-    test_stream_finishes(test_exec(ctx), 30);
+    scribble_on_pool(rival, WHOLE_BLOCK);
+    scribble_on_pool(ctx, WHOLE_BLOCK);
     test_release(hold);
     CHECK(test_all_bytes(stream, kept, 0x51, 4096));
     CHECK_OK(gpuctx_destroy(rival));

@@ -117,6 +117,7 @@ static void it_ends_when_its_stream_leaves_the_library(void)
 static void a_replaced_stream_takes_its_attachments_along(void)
 {
     reset_census();
+    test_option("stream_cache", "0");
     gpuctx *ctx = test_current();
     gpuctx_stream stream = test_stream_create(0);
     test_hold *hold = test_hold_stream(attached(ctx, &handle_type)->stream);

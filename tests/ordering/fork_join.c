@@ -121,18 +121,18 @@ static void a_released_childs_work_keeps_its_memory_and_stream(void)
     gpuctx *child = NULL;
     void *kept = test_malloc(parent, 4096);
     fork_children(parent, 1, &child);
-    void *scratch = scratch_of(child, GPUCTX_ALLOCATION, 4096);
+    void *scratch = scratch_of(child, GPUCTX_ALLOCATION, WHOLE_BLOCK);
     CHECK_OK(gpuctx_fill(child, scratch, 0x29, 4096));
     test_hold *hold = test_hold_stream(test_exec(child));
     CHECK_OK(gpuctx_copy(child, kept, scratch, 4096));
     release_children(parent, 1, &child);
     CHECK_THAT(gpuctx_device(child), ==, -1);
 
-    pool_avoids(stranger, scratch, 4096);
+    scribble_on_pool(stranger, WHOLE_BLOCK);
     CHECK(stream_runs(test_exec(stranger)));
-    pool_avoids(parent, scratch, 4096);
+    scribble_on_pool(parent, WHOLE_BLOCK);
     fork_children(parent, 1, &child);
-    CHECK_OK(gpuctx_fill(child, scratch_of(child, GPUCTX_ALLOCATION, 4096), 0xEE, 4096));
+    scribble_on_pool(child, WHOLE_BLOCK);
     release_children(parent, 1, &child);
     CHECK(waits_for(test_exec(parent), hold));
     CHECK(test_all_bytes(test_exec(parent), kept, 0x29, 4096));

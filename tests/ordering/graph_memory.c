@@ -173,7 +173,7 @@ GRAPH_CASE(a_graph_is_not_given_memory_that_queued_work_still_uses)
     gpuctx *launcher = test_create(0);
     ports *io = ports_create(ctx);
     void *kept = test_malloc(ctx, PORT_BYTES);
-    void *busy = test_malloc(ctx, PORT_BYTES);
+    void *busy = test_malloc(ctx, WHOLE_BLOCK);
     CHECK_OK(gpuctx_fill(ctx, busy, 0x3A, PORT_BYTES));
     CHECK_OK(gpuctx_sync(ctx));
     test_hold *hold = test_hold_stream(test_exec(ctx));
@@ -181,7 +181,8 @@ GRAPH_CASE(a_graph_is_not_given_memory_that_queued_work_still_uses)
     CHECK_OK(gpuctx_free(ctx, busy));
 
     capture_begin(graph, ctx);
-    relay(ctx, io, test_malloc(ctx, PORT_BYTES));
+    for (int i = 0; i < 8; i++)
+        relay(ctx, io, test_malloc(ctx, WHOLE_BLOCK));
     capture_end(graph, ctx);
     CHECK(replay_relays(graph, launcher, io));
     test_release(hold);

@@ -26,6 +26,10 @@ static void order_goes_one_way_and_covers_only_earlier_work(void)
     test_hold *hold = test_hold_stream(test_special(ctx));
     CHECK_OK(gpuctx_order_streams(ctx, GPUCTX_SPECIAL));
     CHECK(stream_runs(test_exec(ctx)));
+    test_release(hold);
+
+    hold = test_hold_stream(test_exec(ctx));
+    CHECK_OK(gpuctx_order_streams(ctx, GPUCTX_SPECIAL));
     test_hold_stream(test_exec(ctx));
     CHECK(waits_for(test_special(ctx), hold));
 }
