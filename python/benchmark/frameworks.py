@@ -1,4 +1,4 @@
-"""Compares each framework on the pool with its own allocator. Needs an otherwise idle GPU of 48 GiB.
+"""Compares each framework on the pool with its own allocator. Needs an otherwise idle GPU of 64 GiB.
 
 Prints the JSON lines of bench/harness, and fails if the losses differ.
 """
@@ -13,8 +13,9 @@ from worker import Worker
 
 MIB = 1 << 20
 STEPS = 20
-ROUNDS = 15
-ROUTES = {"pool": "global allocator", "mem_pool": "MemPool"}
+ROUNDS = 20
+# Each route's title and its peer.
+ROUTES = {"pool": ("global allocator", "own"), "mem_pool": ("MemPool", "own_one_thread")}
 # The title, the steps in a timed sample, and the target for the step time.
 MODELS = {
     "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 1.02),
@@ -59,8 +60,8 @@ def compare_steps(workers: dict[str, Worker], model: str) -> None:
         for place in range(len(names)):
             name = names[(turn + place) % len(names)]
             times[name].append(workers[name].call("step_milliseconds", model, steps))
-    for name, route in ROUTES.items():
-        row(f"PyTorch step, {title}; {route}", "ms", times[name], times["own"], target)
+    for name, (route, peer) in ROUTES.items():
+        row(f"PyTorch step, {title}; {route}", "ms", times[name], times[peer], target)
 
 
 def compare_peaks(title: str, ours: Worker, own: Worker) -> None:
@@ -76,7 +77,7 @@ def main() -> None:
                 stack.callback(worker.close)
             return workers
 
-        torch = start("torch", "own", *ROUTES)
+        torch = start("torch", "own", "own_one_thread", *ROUTES)
         arrays = {name: start(name.lower(), "own", "pool") for name in ("CuPy", "Numba")}
         for workers in (torch, *arrays.values()):
             for worker in workers.values():
@@ -87,9 +88,9 @@ def main() -> None:
 
         compare_losses(torch, "gpt2")
         compare_steps(torch, "gpt2")
-        for name, route in ROUTES.items():
+        for name, (route, peer) in ROUTES.items():
             title = f"PyTorch peak held, {MODELS['gpt2'][0]}; {route}"
-            compare_peaks(title, torch[name], torch["own"])
+            compare_peaks(title, torch[name], torch[peer])
         compare_losses(torch, "tiny")
         compare_steps(torch, "tiny")
         for name, workers in arrays.items():

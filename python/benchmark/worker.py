@@ -17,7 +17,7 @@ import gpuctx
 
 
 class Torch:
-    """On "own", "pool" (the global allocator) or "mem_pool"."""
+    """On "own", "pool" (the global allocator), "mem_pool" or "own_one_thread"."""
 
     def __init__(self, allocator: str) -> None:
         import torch
@@ -28,11 +28,12 @@ class Torch:
         self.allocator = allocator
         self.scope = contextlib.ExitStack()
         transformer.make_repeatable()
+        # A MemPool serves one thread, so the backward pass has to run on this one. That is faster
+        # by itself, so its peer does the same.
+        torch.autograd.set_multithreading_enabled(allocator in ("own", "pool"))
         if allocator == "pool":
             adapter.install()
         elif allocator == "mem_pool":
-            # A MemPool serves one thread, so the backward pass has to run on this one.
-            torch.autograd.set_multithreading_enabled(False)
             self.pool = adapter.mem_pool()
             self.scope.enter_context(torch.cuda.use_mem_pool(self.pool))
         self.trainings: dict[str, transformer.Training] = {}
@@ -52,7 +53,7 @@ class Torch:
         return (time.perf_counter() - start) * 1e3 / steps
 
     def peak(self) -> int:
-        if self.allocator == "own":
+        if self.allocator.startswith("own"):
             return int(self.cuda.max_memory_reserved())
         return gpuctx.stats().held_peak
 

@@ -80,6 +80,8 @@ def test_numba_agrees_with_numpy(by_variable, monkeypatch):
     from gpuctx import numba as adapter
     from numba import cuda
 
+    # numba-cuda 0.30 compiles nothing without this alias, which NumPy 2.5 dropped.
+    monkeypatch.setattr(numpy, "row_stack", lambda arrays: numpy.vstack(arrays), raising=False)
     if not by_variable:
         adapter.install()
 

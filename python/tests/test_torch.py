@@ -178,8 +178,23 @@ def test_empty_cache_and_what_the_global_route_refuses():
             adapter.mem_pool()
         with pytest.raises(RuntimeError, match="device_limit"):
             torch.cuda.set_per_process_memory_fraction(0.5)
-        with pytest.raises(RuntimeError, match="does not yet support"):
-            torch.cuda.memory_allocated()
+
+
+def test_what_pytorch_refuses_with_any_global_allocator():
+    with on_pool("global") as torch:
+        x = torch.ones(2, 8, 16, 16, device="cuda")
+        assert torch.conv2d(x, x).tolist() == [[[[2048.0]]] * 2] * 2
+        torch.backends.cudnn.benchmark = True
+        for refused in (
+            torch.cuda.memory_allocated,
+            torch.cuda.memory_snapshot,
+            x.untyped_storage()._share_cuda_,
+            lambda: torch._C._cuda_getCheckpointState(0, (0, 1)),  # as reduce-overhead does
+            lambda: torch.conv2d(x, x, padding=1),
+            torch.cuda.MemPool,
+        ):
+            with pytest.raises(RuntimeError, match="not yet support"):
+                refused()
 
 
 def test_a_late_install_is_refused():
