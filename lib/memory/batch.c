@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { BUSY_STREAMS = 16 };
+enum { BUSY_STREAMS = 16, MOST_SKIPPED = 64 };
 
 gpuctx_status gx_batch_create(gx_heap *heap, gx_batch **batch)
 {
@@ -121,11 +121,14 @@ gpuctx_status gx_batches_poll(gx_heap *heap, size_t most)
     gx_list_init(&finished);
     gpuctx_status status = GPUCTX_OK;
     pthread_mutex_lock(&heap->lock);
+    /* A quick look must not walk all that has queued up behind a slow stream. */
+    size_t skips_left = most == SIZE_MAX ? SIZE_MAX : MOST_SKIPPED;
     for (gx_link *link = heap->pending.next;
-         link != &heap->pending && most && status == GPUCTX_OK;) {
+         link != &heap->pending && most && skips_left && status == GPUCTX_OK;) {
         gx_batch *batch = GX_CONTAINER(link, gx_batch, link);
         if ((batch->pins && most != SIZE_MAX) || known_busy(&busy, batch)) {
             link = link->next;
+            skips_left--;
             continue;
         }
         batch->pins++;

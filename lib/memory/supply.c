@@ -8,7 +8,7 @@
 #include "memory/oom.h"
 #include "memory/scope.h"
 
-enum { QUICK_POLL = 8, SEALED_GRACE_NS = 2000000 };
+enum { QUICK_POLL = 8, SEALED_GRACE_NS = 2000000, PATIENCE_NS = 20000000 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -75,8 +75,8 @@ typedef struct attempt {
     gx_request request;
     gx_block *block;
     size_t shortfall;
-    bool in_flight; /* freed memory will still come back */
-    bool starving;
+    bool in_flight;   /* freed memory will still come back */
+    uint64_t turn_ns; /* how long it may keep the lock while it waits for that */
 } attempt;
 
 static gpuctx_status poll_and_take(attempt *a)
@@ -155,8 +155,6 @@ static gpuctx_status recover(attempt *a)
 {
     GX_PROFILE("recover memory");
     gx_heap *heap = a->heap;
-    a->starving = true;
-    heap->budget->starving++;
     a->request.chunk = 0;
     GX_TRY(reclaim_and_take(a, false));
     /* Read before the last look, so that what lands in between is not missed. */
@@ -172,7 +170,7 @@ static gpuctx_status recover(attempt *a)
     if (!a->block)
         GX_TRY(take(heap, &a->request, true, &a->block));
     bool last_chance = !a->in_flight && !a->request.no_wait;
-    if (can_move || last_chance)
+    if (can_move || last_chance || a->turn_ns)
         GX_TRY(release_and_grow(a));
     if (!last_chance)
         return GPUCTX_OK;
@@ -197,8 +195,15 @@ static gpuctx_status try_once(attempt *a)
         GX_TRY(grow_and_take(a, gx_heap_limit(a->heap)));
     if (a->block || hopeless(a))
         return GPUCTX_OK;
+    a->heap->budget->starving++;
     gpuctx_status status = recover(a);
-    a->heap->budget->starving -= a->starving;
+    for (uint64_t waited = 0, start = gx_now_ns();
+         status == GPUCTX_OK && !a->block && a->in_flight && waited < a->turn_ns;
+         waited = gx_now_ns() - start) {
+        gx_pause(waited);
+        status = recover(a);
+    }
+    a->heap->budget->starving--;
     return status;
 }
 
@@ -208,8 +213,14 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
     if (*block)
         return GPUCTX_OK;
     GX_NO_CANCEL();
-    for (uint64_t start = gx_now_ns();;) {
+    for (uint64_t waited = 0, next_turn = PATIENCE_NS, start = gx_now_ns();;) {
         attempt a = {.heap = heap, .request = *request};
+        /* Under steady traffic something is always in flight. So now and then a request that has
+         * waited long keeps the others out, for a bounded time, while their blocks come back. */
+        if (waited > next_turn) {
+            a.turn_ns = waited / 2;
+            next_turn = 4 * waited;
+        }
         gx_scopes_reap();
         gpuctx_status status = try_once(&a);
         *block = a.block;
@@ -217,7 +228,7 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
             return status;
         if (request->no_wait)
             return GPUCTX_NOT_READY;
-        uint64_t waited = gx_now_ns() - start;
+        waited = gx_now_ns() - start;
         GX_TRY(gx_process_check());
         GX_TRY(gx_check(heap->device, heap->device->lost, "earlier work"));
         if (heap->device->sealed && (!a.in_flight || waited > SEALED_GRACE_NS))

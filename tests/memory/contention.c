@@ -1,0 +1,91 @@
+/* One thread's request while others keep the pool busy, and long queues of freed blocks. */
+#include "common.h"
+
+#define LIMIT (32 * GX_MIB)
+#define SMALL (256 * GX_KIB)
+
+enum { CHURNERS = 3, REQUESTS = 12 };
+
+typedef struct traffic {
+    bool pinned;
+    test_signal running, stop;
+} traffic;
+
+static gpuctx_status cycle(gpuctx *ctx, bool pinned, size_t bytes)
+{
+    void *ptr = NULL;
+    gpuctx_status status = (pinned ? gpuctx_host_alloc : gpuctx_malloc)(ctx, bytes, &ptr);
+    CHECK_OK((pinned ? gpuctx_host_free : gpuctx_free)(ctx, ptr));
+    return status;
+}
+
+/* Its stream is always a little behind, so some of its freed memory is always in flight. */
+static void churn(void *arg)
+{
+    traffic *shared = arg;
+    gpuctx *ctx = test_current();
+    gpuctx_stream stream = test_exec(ctx);
+    test_raise(&shared->running);
+    double start = test_now_ms();
+    while (!test_raised(&shared->stop)) {
+        test_hold_for(stream, 4);
+        CHECK_OK(cycle(ctx, shared->pinned, SMALL));
+        if (test_now_ms() - start > TEST_PATIENCE_MS) {
+            FAIL("a request that fits was starved");
+            return;
+        }
+        test_sleep_ms(1);
+    }
+}
+
+static void check_large_requests_get_through(bool pinned)
+{
+    test_option(pinned ? "pinned_limit" : "device_limit", "%zu", LIMIT);
+    gpuctx *ctx = test_current();
+    traffic shared = {.pinned = pinned};
+    pthread_t threads[CHURNERS];
+    for (size_t i = 0; i < CHURNERS; i++)
+        threads[i] = test_thread_start(churn, &shared);
+    test_await(&shared.running, CHURNERS);
+    /* Each is larger than the last, so no slab that an earlier one left will do. */
+    for (size_t i = 0; i < REQUESTS; i++)
+        CHECK_OK(cycle(ctx, pinned, LIMIT / 2 + i * SMALL));
+    test_raise(&shared.stop);
+    for (size_t i = 0; i < CHURNERS; i++)
+        test_thread_join(threads[i]);
+}
+
+static void a_large_device_request_is_not_starved(void)
+{
+    check_large_requests_get_through(false);
+}
+
+static void a_large_pinned_request_is_not_starved(void)
+{
+    check_large_requests_get_through(true);
+}
+
+/* If each free looked at all those before it, the hold would run out. */
+static void frees_behind_a_held_stream_stay_cheap(void)
+{
+    test_needs_host("CUDA blocks the caller once a held stream has this much queued");
+    enum { BLOCKS = 40000 };
+    static void *blocks[BLOCKS];
+    gpuctx *ctx = test_current();
+    gpuctx_stream user = test_stream_create(0);
+    for (size_t i = 0; i < BLOCKS; i++)
+        blocks[i] = test_malloc(ctx, 256);
+    test_hold *hold = test_hold_stream(user);
+    for (size_t i = 0; i < BLOCKS; i++) {
+        CHECK_OK(gpuctx_record_use(user, blocks[i], GPUCTX_USE_QUEUED));
+        CHECK_OK(gpuctx_free(ctx, blocks[i]));
+    }
+    test_release(hold);
+    test_stream_sync(user);
+    test_stream_destroy(user);
+    check_pool_empties(0);
+}
+
+ON_BOTH_BACKINGS(TEST_CASE(a_large_device_request_is_not_starved),
+                 TEST_CASE(a_large_pinned_request_is_not_starved),
+                 TEST_CASE(frees_behind_a_held_stream_stay_cheap))
