@@ -14,7 +14,7 @@ enum { THREADS = 4, STEPS = 1200, SLOTS = 48, SAMPLES = 16, LANES = 3 };
 
 typedef struct block {
     char *ptr; /* NULL in an empty slot */
-    size_t bytes;
+    size_t bytes, alignment;
     unsigned char tag;
     bool pinned;
     gpuctx_stream stream; /* that its tag was written on */
@@ -40,7 +40,7 @@ static struct {
     pthread_mutex_t claims[SLOTS];
     _Atomic uint64_t extents[SLOTS]; /* address and size in one word, or 0 */
     _Atomic size_t budget_used;
-    bool may_run_out;
+    bool tight;
 } world;
 
 static size_t pick(actor *self, size_t bound)
@@ -81,10 +81,17 @@ static gpuctx_status allocate(actor *self, block *made, void **ptr)
         return gpuctx_malloc_async(made->stream, made->bytes, ptr);
     if (way > 4)
         return gpuctx_malloc(self->ctx, made->bytes, ptr);
-    size_t alignment = (size_t)512 << pick(self, 12);
-    gpuctx_status status = gpuctx_malloc_aligned(self->ctx, made->bytes, alignment, ptr);
-    CHECK_THAT((uintptr_t)*ptr % alignment, ==, 0);
+    made->alignment = (size_t)512 << pick(self, 12);
+    gpuctx_status status = gpuctx_malloc_aligned(self->ctx, made->bytes, made->alignment, ptr);
+    CHECK_THAT((uintptr_t)*ptr % made->alignment, ==, 0);
     return status;
+}
+
+/* At a tight limit, small live blocks may lie in every page; but the gaps between so few blocks
+ * cannot all be small. */
+static bool may_run_out(const block *wanted)
+{
+    return world.tight && (wanted->pinned || wanted->bytes + wanted->alignment > 64 * GX_KIB);
 }
 
 static void create_block(actor *self, size_t slot)
@@ -94,7 +101,7 @@ static void create_block(actor *self, size_t slot)
     void *ptr = NULL;
     if (atomic_fetch_add_explicit(&world.budget_used, made.bytes, memory_order_relaxed) <= BUDGET) {
         gpuctx_status status = allocate(self, &made, &ptr);
-        if (status != GPUCTX_ERR_NO_MEMORY || !(world.may_run_out && (made.pinned || !on_pages())))
+        if (status != GPUCTX_ERR_NO_MEMORY || !may_run_out(&made))
             CHECK_OK(status);
     }
     if (!ptr) {
@@ -200,11 +207,11 @@ static void check_readings(const actor *self)
                 return;
 }
 
-static void run_world(uint64_t sequence, bool may_run_out)
+static void run_world(uint64_t sequence, bool tight)
 {
     warm_up();
     memset(&world, 0, sizeof world);
-    world.may_run_out = may_run_out;
+    world.tight = tight;
     for (size_t i = 0; i < SLOTS; i++)
         pthread_mutex_init(&world.claims[i], NULL);
     for (size_t i = 0; i < THREADS; i++) {
