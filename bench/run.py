@@ -45,7 +45,7 @@ def run_group(program: str, group: str, timeout: float) -> tuple[str, str]:
         done = subprocess.run([program, group], capture_output=True, timeout=timeout, check=False)
     except subprocess.TimeoutExpired as late:
         return (late.stdout or b"").decode(errors="replace"), f"not done after {timeout:g} s"
-    errors = " ".join(done.stderr.decode(errors="replace").split())[-600:]
+    errors = " ".join(done.stderr.decode(errors="replace").split())[:600]
     failure = f"exit status {done.returncode}: {errors}" if done.returncode else ""
     return done.stdout.decode(errors="replace"), failure
 
