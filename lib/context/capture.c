@@ -87,6 +87,20 @@ bool gx_context_abort_capture(gpuctx *ctx)
     return special_free && (exec_free || abort_stream(ctx->device, exec));
 }
 
+static gx_id exec_capture(const gpuctx *ctx)
+{
+    gx_id capture = 0;
+    if (ctx && gx_device_unchanged(ctx->device, ctx->generation))
+        (void)gx_stream_capture(ctx->device, gx_context_handle(ctx, GPUCTX_EXEC), &capture);
+    return capture;
+}
+
+bool gx_context_in_parents_capture(const gpuctx *ctx)
+{
+    gx_id capture = exec_capture(ctx->parent);
+    return capture && capture == exec_capture(ctx);
+}
+
 gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
                                 gx_device *signaller_device, gpuctx_stream signaller)
 {

@@ -18,6 +18,9 @@ void gx_context_forget_capture(gpuctx *ctx);
  * somebody else's capture. */
 bool gx_context_abort_capture(gpuctx *ctx);
 
+/* Whether `ctx` is a child whose fork took it into its parent's capture. */
+bool gx_context_in_parents_capture(const gpuctx *ctx);
+
 /* A capturing stream can wait only for work in its own capture. */
 gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
                                 gx_device *signaller_device, gpuctx_stream signaller);

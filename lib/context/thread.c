@@ -1,7 +1,9 @@
 #include "context/thread.h"
 
 #include "base/wait.h"
+#include "context/access.h"
 #include "context/affinity.h"
+#include "context/capture.h"
 #include "context/teardown.h"
 
 #include <gpuctx/devices.h>
@@ -14,7 +16,10 @@ static bool have_exit_key;
 
 static void finish_contexts(gx_thread *thread)
 {
-    if (thread->bound && thread->bound->role != GX_OF_THREAD)
+    /* A child in its parent's capture has no work to wait for, and the capture goes on. */
+    if (thread->bound && gx_context_in_parents_capture(thread->bound))
+        gx_access_abandon(thread->bound);
+    else if (thread->bound && thread->bound->role != GX_OF_THREAD)
         gx_context_leave_behind(thread->bound);
     if (thread->bound)
         gx_thread_unbind(thread->bound);

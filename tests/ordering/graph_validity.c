@@ -225,6 +225,23 @@ GRAPH_CASE(stream_zero_cannot_wait_for_a_captured_event)
     check_still_valid(graph, ctx, io);
 }
 
+static void capture_a_branch(void *child)
+{
+    REQUIRE_OK(gpuctx_bind(child));
+    CHECK_OK(gpuctx_fill(child, scratch_of(child, GPUCTX_SCALAR, 0), 1, 16));
+}
+
+GRAPH_CASE(a_worker_can_exit_with_a_child_of_the_capture_bound)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *child = NULL;
+    ports *io = begin_relay(graph, ctx);
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    on_new_thread(capture_a_branch, child);
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    check_still_valid(graph, ctx, io);
+}
+
 static const char *const backings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
@@ -237,4 +254,5 @@ TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
                    BOTH_CASES(the_capturing_thread_can_use_another_context),
                    TEST_CASE(the_library_can_start_beside_a_foreign_capture),
                    BOTH_CASES(captures_begin_and_end_while_another_thread_trims),
-                   BOTH_CASES(stream_zero_cannot_wait_for_a_captured_event))
+                   BOTH_CASES(stream_zero_cannot_wait_for_a_captured_event),
+                   BOTH_CASES(a_worker_can_exit_with_a_child_of_the_capture_bound))
