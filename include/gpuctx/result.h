@@ -49,8 +49,10 @@ typedef struct gpuctx_error_slot {
     char message[GPUCTX_MAX_ERROR_MESSAGE + 1];
 } gpuctx_error_slot;
 
-/* The context's slot, valid until it is released. Children of a fork share their parent's. During
- * a capture the graph keeps it alive, and replays raise their errors on this context. */
+/* The context's slot, valid until it is released. Children of a fork share their parent's. After
+ * gpuctx_graph_begin it is the graph's own, and the context that launches a replay reports its
+ * error. A plain capture keeps this context's slot alive, and its replays raise their errors here.
+ */
 GPUCTX_API gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot);
 
 /* Raises an error from host code, a host function included. Any thread. A longer message is cut. */

@@ -169,6 +169,7 @@ static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *cons
     for (size_t i = count; i-- > 0;) {
         gpuctx *child = children[i];
         gx_thread_unbind(child);
+        gx_replays_hand_over(parent, child);
         gx_poke(child->epoch, 0);
         gx_poke(child->role, GX_IDLE_CHILD);
         gx_list_remove(&child->sibling);

@@ -14,6 +14,7 @@ struct gpuctx_graph {
     uint64_t generation;
     gx_native_exec exec; /* NULL after a shutdown */
     uint64_t *result_slots;
+    gx_resource *errors; /* like the result slots, alive as long as `exec` */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -94,6 +95,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     ctx->has.capture.begun_here = false;
     if (graph) {
         graph->result_slots = ctx->has.capture.result_slots;
+        graph->errors = ctx->has.capture.errors;
         status = gx_check(ctx->device, code, "ending the capture");
     }
     if (graph && status == GPUCTX_OK) {
@@ -148,6 +150,7 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_ON_DEVICE(ctx->device);
+    GX_TRY(gx_replays_watch(ctx, graph->errors));
     gx_graph_results_arm(graph->result_slots);
     return gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph");
 }

@@ -6,10 +6,16 @@
 #include "context/results.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { EMPTY, BEING_WRITTEN, RAISED };
 enum { WRITER_GRACE_NS = 100000000 };
+
+typedef struct gx_replay {
+    struct gx_replay *next;
+    gx_resource *errors;
+} replay;
 
 static gx_resource *live_slot(gpuctx *root)
 {
@@ -17,23 +23,60 @@ static gx_resource *live_slot(gpuctx *root)
     return resource && resource->generation == root->device->generation ? resource : NULL;
 }
 
+static gpuctx_status new_slot(gpuctx *ctx, gx_resource **resource)
+{
+    gx_resource *made = NULL;
+    GX_TRY(gx_resource_create(ctx->device, &made));
+    gpuctx_status status =
+        gx_context_allocate_apart(ctx, true, sizeof(gpuctx_error_slot), &made->handle);
+    if (status != GPUCTX_OK) {
+        gx_resource_drop(made);
+        return status;
+    }
+    made->made = true;
+    made->ownership = GPUCTX_OWNED;
+    memset(made->handle, 0, sizeof(gpuctx_error_slot));
+    *resource = made;
+    return GPUCTX_OK;
+}
+
 /* Children on other threads may be doing the same, and the first one wins. */
 static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
 {
     gx_resource *before = root->errors;
     gx_resource *made = NULL;
-    GX_TRY(gx_resource_create(ctx->device, &made));
-    gpuctx_status status =
-        gx_context_allocate_apart(ctx, true, sizeof(gpuctx_error_slot), &made->handle);
-    if (status == GPUCTX_OK) {
-        made->made = true;
-        made->ownership = GPUCTX_OWNED;
-        memset(made->handle, 0, sizeof(gpuctx_error_slot));
-        if (!live_slot(root) && atomic_compare_exchange_strong(&root->errors, &before, made))
-            made = before;
-    }
+    GX_TRY(new_slot(ctx, &made));
+    if (!live_slot(root) && atomic_compare_exchange_strong(&root->errors, &before, made))
+        made = before;
     gx_resource_drop(made);
-    return status;
+    return GPUCTX_OK;
+}
+
+/* The capture that `ctx`, or the context that forked it, began with gpuctx_graph_begin. Only such a
+ * graph has its own slot: we never see the launch of any other. */
+static gx_capture *our_capture(gpuctx *ctx, const gx_scope *scope)
+{
+    for (; scope && ctx; ctx = ctx->parent)
+        if (ctx->has.capture.begun_here && ctx->has.capture.scope &&
+            gx_scope_capture(ctx->has.capture.scope) == gx_scope_capture(scope))
+            return &ctx->has.capture;
+    return NULL;
+}
+
+static gpuctx_status graph_slot(gpuctx *ctx, gx_capture *capture, gpuctx_error_slot **slot)
+{
+    if (!capture->errors) {
+        gx_resource *made = NULL;
+        gx_resource *none = NULL;
+        GX_TRY(new_slot(ctx, &made));
+        gpuctx_status status = gx_scope_keep(capture->scope, made);
+        if (status == GPUCTX_OK)
+            atomic_compare_exchange_strong(&capture->errors, &none, made);
+        gx_resource_drop(made);
+        GX_TRY(status);
+    }
+    *slot = capture->errors->handle;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot)
@@ -43,6 +86,9 @@ gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot)
     gpuctx *root = gx_context_root(ctx);
     gx_scope *scope = NULL;
     GX_TRY(gx_context_scope(ctx, &scope));
+    gx_capture *capture = our_capture(ctx, scope);
+    if (capture)
+        return graph_slot(ctx, capture, slot);
     gx_resource *resource = NULL;
     while (!(resource = live_slot(root)))
         GX_TRY(make_slot(ctx, root));
@@ -85,10 +131,9 @@ static uint32_t settled_state(const gpuctx_error_slot *slot)
     return state;
 }
 
-gpuctx_status gx_context_take_op_error(gpuctx *ctx)
+static gpuctx_status take_error(const gx_resource *resource)
 {
     static pthread_mutex_t readers = PTHREAD_MUTEX_INITIALIZER;
-    const gx_resource *resource = live_slot(gx_context_root(ctx));
     gpuctx_error_slot *slot = resource ? resource->handle : NULL;
     if (gx_likely(!slot || settled_state(slot) != RAISED))
         return GPUCTX_OK;
@@ -100,4 +145,71 @@ gpuctx_status gx_context_take_op_error(gpuctx *ctx)
                  slot->message);
     __atomic_store_n(&slot->state, EMPTY, __ATOMIC_RELEASE);
     return GPUCTX_ERR_KERNEL;
+}
+
+gpuctx_status gx_context_take_op_error(gpuctx *ctx)
+{
+    GX_TRY(take_error(live_slot(gx_context_root(ctx))));
+    for (const replay *each = ctx->has.replays; each; each = each->next)
+        GX_TRY(take_error(each->errors));
+    return GPUCTX_OK;
+}
+
+static void drop_replay(replay **link)
+{
+    replay *gone = *link;
+    *link = gone->next;
+    gx_resource_drop(gone->errors);
+    free(gone);
+}
+
+/* Also lets go of graphs that ended without an error, for a context that never syncs. */
+static bool watches(gpuctx *ctx, const gx_resource *errors)
+{
+    for (replay **link = &ctx->has.replays; *link;) {
+        const gx_resource *each = (*link)->errors;
+        if (each == errors)
+            return true;
+        if (each->references == 1 && settled_state(each->handle) == EMPTY)
+            drop_replay(link);
+        else
+            link = &(*link)->next;
+    }
+    return false;
+}
+
+gpuctx_status gx_replays_watch(gpuctx *ctx, gx_resource *errors)
+{
+    if (!errors || watches(ctx, errors))
+        return GPUCTX_OK;
+    replay *added = malloc(sizeof *added);
+    if (!added)
+        return gx_fail_host_memory();
+    *added = (replay){ctx->has.replays, gx_resource_share(errors)};
+    ctx->has.replays = added;
+    return GPUCTX_OK;
+}
+
+void gx_replays_hand_over(gpuctx *parent, gpuctx *child)
+{
+    for (replay *first; (first = child->has.replays);) {
+        if (watches(parent, first->errors)) {
+            drop_replay(&child->has.replays);
+            continue;
+        }
+        child->has.replays = first->next;
+        first->next = parent->has.replays;
+        parent->has.replays = first;
+    }
+}
+
+void gx_replays_forget(gpuctx *ctx, bool discard)
+{
+    while (ctx->has.replays) {
+        if (discard) {
+            GX_KEEP_ERROR();
+            (void)take_error(ctx->has.replays->errors);
+        }
+        drop_replay(&ctx->has.replays);
+    }
 }

@@ -15,6 +15,14 @@ void gx_results_clear(gpuctx *ctx, bool handles_alive);
 /* Before a launch of the graph that owns this list of slots. */
 void gx_graph_results_arm(uint64_t *slots);
 
+/* Makes the context report what a graph raises in its slot `errors`, which may be NULL. */
+gpuctx_status gx_replays_watch(gpuctx *ctx, gx_resource *errors);
+
+void gx_replays_hand_over(gpuctx *parent, gpuctx *child);
+
+/* The replays are done. With `discard`, errors that they have left are cleared. */
+void gx_replays_forget(gpuctx *ctx, bool discard);
+
 /* GPUCTX_ERR_KERNEL, once, if an op has raised an error. */
 gpuctx_status gx_context_take_op_error(gpuctx *ctx);
 

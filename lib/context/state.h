@@ -33,6 +33,7 @@ typedef struct gx_capture {
     gx_scope *scope;
     gx_ready ready[GX_BUFFERS];
     uint64_t *result_slots;
+    _Atomic(gx_resource *) errors; /* the graph's own slot, which the scope keeps */
     bool keeps_errors;
     bool begun_here; /* by gpuctx_graph_begin */
 } gx_capture;
@@ -64,6 +65,7 @@ typedef struct gx_holdings {
         bool any_unfenced;
     } deferred;
     gx_capture capture;
+    struct gx_replay *replays;  /* error slots of the graphs launched since the last sync */
     struct gx_access *accesses; /* between begin and end */
     bool in_access;
 } gx_holdings;

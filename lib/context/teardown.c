@@ -64,6 +64,7 @@ gpuctx_status gpuctx_sync(gpuctx *ctx)
     gx_scopes_reap();
     gx_heap_settle(gx_heap_if_made(ctx->device->index, false));
     GX_TRY(gx_context_take_op_error(ctx));
+    gx_replays_forget(ctx, false);
     return gx_debug ? gx_context_check_tickets(ctx) : GPUCTX_OK;
 }
 
@@ -107,6 +108,7 @@ void gx_context_empty(gpuctx *ctx)
     gx_cache_destroy(has->cache);
     gx_stack_clear(ctx, handles_alive);
     gx_results_clear(ctx, handles_alive);
+    gx_replays_forget(ctx, handles_alive);
     return_events(has);
     gx_holdings_clear(has);
 

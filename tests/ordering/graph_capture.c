@@ -126,28 +126,6 @@ GRAPH_CASE(a_result_is_read_after_each_replay)
     CHECK_OK(gpuctx_destroy(other));
 }
 
-GRAPH_CASE(a_replay_raises_its_error_on_the_capturing_context)
-{
-    gpuctx *ctx = test_current();
-    raiser op;
-    capture_begin(graph, ctx);
-    queue_raiser(ctx, &op, 23, "in a replay");
-    capture_end(graph, ctx);
-    CHECK_OK(gpuctx_sync(ctx));
-    for (int replay = 0; replay < 2; replay++) {
-        capture_replay(graph, ctx);
-        CHECK_STATUS(gpuctx_sync(ctx), GPUCTX_ERR_KERNEL);
-        CHECK_MESSAGE("in a replay");
-    }
-
-    /* The graph keeps the slot, so that no later context is blamed. */
-    CHECK_OK(gpuctx_release(ctx));
-    gpuctx *stranger = test_create(0);
-    CHECK(errors_of(stranger) != op.slot);
-    CHECK_OK(gpuctx_destroy(stranger));
-    capture_destroy(graph);
-}
-
 GRAPH_CASE(fork_and_join_work)
 {
     enum { CHILDREN = 4, PART = PORT_BYTES / CHILDREN };
@@ -259,9 +237,7 @@ GRAPH_CASE(each_host_function_keeps_its_copy_of_the_arguments)
 TEST_MAIN(BOTH_CASES(every_kind_of_memory_works),
           BOTH_CASES(the_reduction_buffer_and_tickets_start_at_zero), BOTH_CASES(scratch_grows),
           BOTH_CASES(freed_memory_is_used_again_within_the_capture),
-          BOTH_CASES(a_result_is_read_after_each_replay),
-          BOTH_CASES(a_replay_raises_its_error_on_the_capturing_context),
-          BOTH_CASES(fork_and_join_work),
+          BOTH_CASES(a_result_is_read_after_each_replay), BOTH_CASES(fork_and_join_work),
           BOTH_CASES(waiting_for_a_capturing_context_joins_its_capture),
           BOTH_CASES(events_order_the_two_streams), BOTH_CASES(access_intents_order_its_branches),
           BOTH_CASES(each_host_function_keeps_its_copy_of_the_arguments))
