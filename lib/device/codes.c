@@ -12,6 +12,12 @@ static bool is_sticky(gx_code code)
     return false;
 }
 
+bool gx_is_worth_retrying(gx_code code)
+{
+    return code != GX_SUCCESS && code != GX_DEINITIALIZED && code != GX_CONTEXT_DESTROYED &&
+           !is_sticky(code);
+}
+
 static gpuctx_status classify(gx_code code, const char **remedy)
 {
     if (is_sticky(code)) {

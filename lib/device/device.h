@@ -78,6 +78,9 @@ static inline gpuctx_status gx_check(gx_device *device, gx_code code, const char
     return status;
 }
 
+/* Whether the code is a failure that leaves the device usable. */
+bool gx_is_worth_retrying(gx_code code);
+
 static inline bool gx_is_default_stream(gpuctx_stream stream)
 {
     return !stream || stream == GX_STREAM_LEGACY || stream == GX_STREAM_PER_THREAD;

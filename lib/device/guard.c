@@ -18,6 +18,16 @@ gpuctx_status gx_guard_enter_context(gx_guard *guard, gx_device *device, gx_driv
     return GPUCTX_OK;
 }
 
+void gx_guard_insist(gx_guard *guard, gx_device *device)
+{
+    GX_KEEP_ERROR();
+    if (gx_guard_enter(guard, device) == GPUCTX_OK)
+        return;
+    gx_guard_leave(guard);
+    *guard = (gx_guard){0};
+    (void)gx_guard_enter(guard, device);
+}
+
 void gx_guard_leave(gx_guard *guard)
 {
     if (guard->relaxed)

@@ -13,6 +13,7 @@ typedef struct gx_guard {
 } gx_guard;
 
 gpuctx_status gx_guard_enter_context(gx_guard *guard, gx_device *device, gx_driver_context context);
+void gx_guard_insist(gx_guard *guard, gx_device *device);
 void gx_guard_leave(gx_guard *guard);
 
 static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
@@ -28,15 +29,18 @@ static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
 /* The same for clean-up, which goes on even if the guard fails. */
 #define GX_ON_DEVICE_IF_POSSIBLE(device)                                                           \
     gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave))) = {0};                       \
-    (void)gx_guard_enter(&gx_device_guard, (device))
+    gx_guard_insist(&gx_device_guard, (device))
 
-/* For a driver call that gives something back, whose failure nobody could be told of: it is tried
- * once more. */
-#define GX_INSIST(call)                                                                            \
-    do {                                                                                           \
-        if ((call) != GX_SUCCESS)                                                                  \
-            (void)(call);                                                                          \
-    } while (0)
+/* For a driver call that gives something back, or that clean-up depends on: it is tried once more,
+ * unless the device is gone, and the handle perhaps with it. Gives the last code. */
+#define GX_TWICE(call)                                                                             \
+    __extension__({                                                                                \
+        gx_code gx_first_code = (call);                                                            \
+        gx_is_worth_retrying(gx_first_code) ? (call) : gx_first_code;                              \
+    })
+
+/* The same where nobody could be told of a failure. */
+#define GX_INSIST(call) ((void)GX_TWICE(call))
 
 static inline int gx_range_push(const char *name)
 {

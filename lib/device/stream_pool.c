@@ -156,8 +156,8 @@ gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes
     GX_TRY(gx_stream_take(device, GPUCTX_SPECIAL, false, &stream));
     gx_code code = gx_driver.fill(ptr, byte, bytes, stream->handle);
     /* Twice, because the caller frees the memory after a failure. */
-    if (code == GX_SUCCESS && gx_driver.stream_sync(stream->handle) != GX_SUCCESS)
-        code = gx_driver.stream_sync(stream->handle);
+    if (code == GX_SUCCESS)
+        code = GX_TWICE(gx_driver.stream_sync(stream->handle));
     gx_stream_give(stream);
     return gx_check(device, code, "filling memory");
 }

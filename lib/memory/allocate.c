@@ -60,8 +60,8 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     size_t unit = gx_block_unit(padded);
     gx_request request = {.size = gx_round_up(padded, unit),
                           .alignment = gx_max(alignment, unit),
-                          .stream = pinned ? NULL : site->streams[0],
-                          .stream_on_demand = site->stream_on_demand,
+                          .stream = pinned || gx_debug ? NULL : site->streams[0],
+                          .stream_on_demand = site->stream_on_demand && !gx_debug,
                           .no_wait = site->no_wait};
     gx_hold *holds = NULL;
     if (site->scope)

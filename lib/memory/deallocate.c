@@ -152,14 +152,29 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
     return status;
 }
 
+/* No queued work uses the block, whatever its holds say. */
+static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *block,
+                                  uintptr_t owner)
+{
+    GX_TRY(claim(site, block, owner));
+    if (owner & GX_HAS_HOLDS)
+        gx_holds_drop(block->holds);
+    heap->live -= (long)gx_peek(block->size);
+    gx_heap_put_idle(heap, block);
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
 {
     uintptr_t owner = block->owner;
     gx_heap *heap = gx_owner_heap(owner);
     if (!heap)
         return refuse_dead(gx_block_ptr(block));
+    bool idle = false;
     if (gx_debug)
-        GX_TRY(gx_debug_take_back(site, heap, block));
+        GX_TRY(gx_debug_take_back(site, heap, block, &idle));
+    if (idle)
+        return free_to_heap(site, heap, block, owner);
     if (owner & GX_HAS_HOLDS || site->scope)
         return free_with_holds(site, heap, block);
     bool ordered = site->streams[0] || site->streams[1];
@@ -172,12 +187,7 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
             gx_quarantine_advance(site->quarantine, GX_FENCE_AND_POLL, site->cache);
         return GPUCTX_OK;
     }
-    if (ordered)
-        return free_with_holds(site, heap, block);
-    GX_TRY(claim(site, block, owner));
-    heap->live -= (long)gx_peek(block->size);
-    gx_heap_put_idle(heap, block);
-    return GPUCTX_OK;
+    return ordered ? free_with_holds(site, heap, block) : free_to_heap(site, heap, block, owner);
 }
 
 gpuctx_status gx_deallocate_idle(void *ptr)

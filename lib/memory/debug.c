@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { GUARD = 0xA5, POISON = 0xDD, LEAKS_LISTED = 20 };
+enum { GUARD = 0xFD, POISON = 0xDD, LEAKS_LISTED = 20 };
 
 static void annotate(const gx_heap *heap, const gx_block *block, size_t bytes)
 {
@@ -38,7 +38,8 @@ gpuctx_status gx_debug_read(gx_device *device, gpuctx_stream stream, void *dst, 
 {
     GX_ON_DEVICE(device);
     GX_TRY(gx_check(device, gx_driver.copy(dst, src, bytes, stream), "checking a block"));
-    return sync_stream(device, stream);
+    /* Nothing that can fail stands between the copy and the wait: `dst` is on a stack. */
+    return gx_check(device, GX_TWICE(gx_driver.stream_sync(stream)), "checking a block");
 }
 
 static gpuctx_status fill_now(const gx_heap *heap, void *ptr, int byte, size_t bytes)
@@ -49,22 +50,13 @@ static gpuctx_status fill_now(const gx_heap *heap, void *ptr, int byte, size_t b
     return GPUCTX_OK;
 }
 
-static gpuctx_status write_guard(const gx_site *site, const gx_heap *heap, const gx_block *block)
-{
-    if (heap->pinned || !site->streams[0])
-        return fill_now(heap, guard_of(block), GUARD, GX_GUARD_BYTES);
-    GX_ON_DEVICE(heap->device);
-    return gx_check(heap->device,
-                    gx_driver.fill(guard_of(block), GUARD, GX_GUARD_BYTES, site->streams[0]),
-                    "writing guard bytes");
-}
-
 void gx_debug_hand_out(const gx_site *site, const gx_heap *heap, gx_block *block)
 {
     GX_ON_DEVICE_IF_POSSIBLE(heap->device);
     if (!site->scope) {
         annotate(heap, block, gx_peek(block->size));
-        block->guarded = write_guard(site, heap, block) == GPUCTX_OK;
+        /* Not on the caller's stream: any context may free a block that no work has used. */
+        block->guarded = fill_now(heap, guard_of(block), GUARD, GX_GUARD_BYTES) == GPUCTX_OK;
         forget(heap, block);
     }
     annotate(heap, block, gx_peek(block->bytes));
@@ -123,7 +115,8 @@ static gpuctx_status check_guard(const gx_heap *heap, const gx_block *block, boo
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_block *block)
+gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_block *block,
+                                 bool *idle)
 {
     GX_ON_DEVICE_IF_POSSIBLE(heap->device);
     gpuctx_status status = heap->device->lost ? GPUCTX_NOT_READY : wait_for_users(site, block);
@@ -134,7 +127,8 @@ gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_bl
         return GPUCTX_OK;
     if (status == GPUCTX_OK && block->guarded)
         status = check_guard(heap, block, site->internal);
-    if (status == GPUCTX_OK)
+    *idle = status == GPUCTX_OK;
+    if (*idle)
         (void)fill_now(heap, gx_block_ptr(block), POISON, gx_peek(block->size));
     forget(heap, block);
     if (status == GPUCTX_OK || site->internal)

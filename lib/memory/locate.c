@@ -8,7 +8,7 @@
 static gpuctx_status ask_driver(const char *name, const void *ptr, gx_location *location)
 {
     gx_pointer_info info;
-    GX_TRY(gx_check(NULL, gx_driver.pointer_info(ptr, &info), "examining a pointer"));
+    GX_TRY(gx_check(NULL, GX_TWICE(gx_driver.pointer_info(ptr, &info)), "examining a pointer"));
     if (info.kind != GX_PAGEABLE && gx_heaps_contain(ptr))
         return gx_fail(GPUCTX_ERR_INVALID, "`%s` (%p) lies in pool memory that has been freed",
                        name, ptr);
@@ -50,10 +50,10 @@ gpuctx_status gx_release_by_origin(void *ptr)
         return GPUCTX_OK;
     }
     gx_device *device = NULL;
-    GX_TRY(gx_device_find_open(location.device, &device));
-    GX_ON_DEVICE(device);
+    if (gx_device_find_open(location.device, &device) != GPUCTX_OK)
+        GX_TRY(gx_device_find_open(location.device, &device));
+    GX_ON_DEVICE_IF_POSSIBLE(device);
     gx_code (*release)(void *) =
         location.kind == GX_PINNED ? gx_driver.pinned_free : gx_driver.device_free;
-    gx_code code = release(ptr);
-    return gx_check(device, code == GX_SUCCESS ? code : release(ptr), "freeing owned memory");
+    return gx_check(device, GX_TWICE(release(ptr)), "freeing owned memory");
 }
