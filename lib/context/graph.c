@@ -163,6 +163,10 @@ gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
         return status;
     if (!graph)
         return GPUCTX_OK;
+    gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
+    if (status == GPUCTX_OK && graph->exec && !graph->device->lost &&
+        gx_device_unchanged(graph->device, graph->generation))
+        GX_TRY(gx_guard_enter(&guard, graph->device));
     gx_native_exec exec = NULL;
     {
         GX_LOCKED(&lock);

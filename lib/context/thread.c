@@ -86,40 +86,36 @@ static gpuctx_status make_current(gx_device *device)
     return gx_check(device, gx_driver.context_set_current(device->context), "selecting it");
 }
 
-static gpuctx_status own_context(gx_thread *thread, gx_device *device, gpuctx **ctx)
+/* With `placing`, the device becomes the thread's current one. */
+static gpuctx_status own_context(gx_thread *thread, gx_device *device, bool placing, gpuctx **ctx)
 {
     gpuctx **own = &thread->own[device->index];
-    if (!*own) {
+    if (!*own)
         GX_TRY(gx_context_create(device, GX_OF_THREAD, own));
-        (*own)->thread = thread;
+    bool made_now = !(*own)->thread;
+    (*own)->thread = thread;
+    gpuctx_status status = gx_context_revive(*own);
+    if (status == GPUCTX_OK && placing)
+        status = make_current(device);
+    if (status != GPUCTX_OK) {
+        if (made_now) {
+            gx_context_end(*own);
+            *own = NULL;
+        }
+        return status;
     }
-    GX_TRY(gx_context_revive(*own));
+    if (placing)
+        thread->placed = device;
     *ctx = thread->recent = *own;
     return GPUCTX_OK;
 }
 
-static gpuctx_status settle_on(gx_thread *thread, gx_device *device, gpuctx **ctx)
-{
-    GX_TRY(gx_device_open(device));
-    GX_TRY(own_context(thread, device, ctx));
-    thread->placed = device;
-    return make_current(device);
-}
-
 static gpuctx_status place(gx_thread *thread, gpuctx **ctx)
 {
-    if (thread->placed && thread->own[thread->placed->index])
-        return settle_on(thread, thread->placed, ctx);
-    gx_device *device = NULL;
-    GX_TRY(gx_affinity_place(thread->own, &device));
-    gpuctx **own = &thread->own[device->index];
-    bool made_now = !atomic_exchange(&(*own)->thread, thread);
-    gpuctx_status status = settle_on(thread, device, ctx);
-    if (status != GPUCTX_OK && made_now) {
-        gx_context_end(*own);
-        *own = thread->recent = NULL;
-    }
-    return status;
+    gx_device *device = thread->placed;
+    if (!device || !thread->own[device->index])
+        GX_TRY(gx_affinity_place(thread->own, &device));
+    return own_context(thread, device, true, ctx);
 }
 
 gpuctx_status gx_thread_device(gx_device **device)
@@ -148,8 +144,8 @@ GX_SLOW_PATH static gpuctx_status current_slowly(gpuctx **ctx)
         return GPUCTX_OK;
     }
     gx_device *device = NULL;
-    GX_TRY(gx_thread_device(&device));
-    return own_context(thread, device, ctx);
+    GX_TRY(gx_device_current(&device));
+    return device ? own_context(thread, device, false, ctx) : place(thread, ctx);
 }
 
 gpuctx_status gpuctx_current(gpuctx **ctx)

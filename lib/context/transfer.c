@@ -1,4 +1,5 @@
 /* Moving a context, and lending all of its resources. */
+#include "context/blocks.h"
 #include "context/scratch.h"
 #include "context/streams.h"
 #include "context/teardown.h"
@@ -46,6 +47,37 @@ gpuctx_status gpuctx_move(gpuctx *to, gpuctx *from)
     return move(to, from);
 }
 
+static void unmake_buffer(gpuctx *ctx, size_t slot)
+{
+    gx_resource *resource = ctx->has.buffers[slot].resource;
+    if (!resource)
+        return;
+    gx_context_free_surely(ctx, resource->handle);
+    resource->ownership = GPUCTX_BORROWED;
+    gx_resource_drop(resource);
+    ctx->has.buffers[slot] = (gx_held){NULL, false};
+    gx_context_refresh_buffer(ctx, slot);
+}
+
+/* The release cannot be undone, so it comes last. */
+static gpuctx_status fill_slots_and_release(gpuctx *borrower, gpuctx *lender)
+{
+    bool missing[GPUCTX_ALLOCATION + 1];
+    gpuctx_status status = GPUCTX_OK;
+    for (size_t slot = 0; slot <= GPUCTX_ALLOCATION; slot++) {
+        void *ptr = NULL;
+        missing[slot] = !lender->has.buffers[slot].resource;
+        if (status == GPUCTX_OK && !lender->has.ready[slot].ptr)
+            status = gx_context_buffer(lender, slot, 0, &ptr);
+    }
+    if (status == GPUCTX_OK)
+        status = gx_context_release(borrower);
+    for (size_t slot = 0; status != GPUCTX_OK && slot <= GPUCTX_ALLOCATION; slot++)
+        if (missing[slot])
+            unmake_buffer(lender, slot);
+    return status;
+}
+
 static gpuctx_status lend(gpuctx *borrower, gpuctx *lender)
 {
     GX_CONTEXT_CALL(lender);
@@ -55,12 +87,7 @@ static gpuctx_status lend(gpuctx *borrower, gpuctx *lender)
         gpuctx_stream stream = NULL;
         GX_TRY(gx_context_stream(lender, kind, &stream));
     }
-    for (size_t slot = 0; slot <= GPUCTX_ALLOCATION; slot++) {
-        void *ptr = NULL;
-        if (!lender->has.ready[slot].ptr)
-            GX_TRY(gx_context_buffer(lender, slot, 0, &ptr));
-    }
-    GX_TRY(gx_context_release(borrower));
+    GX_TRY(fill_slots_and_release(borrower, lender));
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
         gx_context_set_stream(
             borrower, kind, (gx_held){gx_resource_share(lender->has.streams[kind].resource), true});

@@ -1,5 +1,6 @@
 /* Simple work on the exec stream. */
 #include "context/blocks.h"
+#include "context/capture.h"
 #include "memory/locate.h"
 
 #include <gpuctx/memory.h>
@@ -47,10 +48,16 @@ gpuctx_status gpuctx_launch_host_copy(gpuctx *ctx, void (*fn)(void *args), const
     GX_REQUIRE(fn);
     GX_REQUIRE(args || !bytes);
     void *copy = NULL;
-    GX_TRY(gpuctx_host_alloc(ctx, bytes, &copy));
+    gx_scope *scope = NULL;
+    GX_TRY(gx_context_scope(ctx, &scope));
+    /* A free during a capture needs host memory, so there the graph owns the copy from the start.
+     */
+    GX_TRY(scope && bytes ? gx_context_allocate_for_graph(ctx, scope, true, bytes, &copy)
+                          : gpuctx_host_alloc(ctx, bytes, &copy));
     if (bytes)
         memcpy(copy, args, bytes);
     gpuctx_status status = gpuctx_launch_host(ctx, fn, copy);
-    gx_context_free_surely(ctx, copy);
+    if (!scope)
+        gx_context_free_surely(ctx, copy);
     return status;
 }
