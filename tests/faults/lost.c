@@ -59,6 +59,7 @@ static void an_allocation_says_lost_and_does_not_retry(void)
     CHECK_OK(gpuctx_set_oom_callback(count_call, &callbacks));
     for (size_t i = 0; i < TEST_COUNT(sticky); i++) {
         gpuctx *ctx = test_current();
+        test_exec(ctx);
         void *warm = test_malloc(ctx, 256);
         CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 256)));
         gx_host_inject_fault(0, sticky[i]);

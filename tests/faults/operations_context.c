@@ -49,6 +49,7 @@ static gpuctx_status read_result(scene *s,
     X(get_device_info, 0, gpuctx_get_device_info(s->device, &s->device_info))                      \
     X(set_device, 0, gpuctx_set_device(s->device))                                                 \
     X(current, USES_CURRENT_DEVICE, gpuctx_current(&s->out.ctx))                                   \
+    X(place, USES_CURRENT_DEVICE | PLACES_THREAD, gpuctx_current(&s->out.ctx))                     \
     X(find_current, CONTEXT, find_current(s))                                                      \
     X(create, 0, gpuctx_create(s->device, &s->created))                                            \
     X(bind, CONTEXT, gpuctx_bind(s->ctx))                                                          \

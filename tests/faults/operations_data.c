@@ -89,9 +89,10 @@ static gpuctx_status create_buffer(scene *s, gpuctx_memory_kind kind)
     X(buffer_get_info, BUFFER, gpuctx_buffer_get_info(s->buffer, &s->buffer_info))                 \
     X(buffer_resize, BUFFER, gpuctx_buffer_resize(s->ctx, s->buffer, 3 << 20))                     \
     X(host_resize, HOST_BUFFER, gpuctx_buffer_resize(s->ctx, s->host_buffer, 1 << 16))             \
-    X(managed_resize, MANAGED_BUFFER, gpuctx_buffer_resize(s->ctx, s->buffer, 2 << 20))            \
+    X(managed_resize, MANAGED_BUFFER | FREES_TO_DRIVER,                                            \
+      gpuctx_buffer_resize(s->ctx, s->buffer, 2 << 20))                                            \
     X(buffer_detach, BUFFER, gpuctx_buffer_detach(s->buffer, &s->detached))                        \
-    X(free_detached, FOREIGN_BUFFER,                                                               \
+    X(free_detached, FOREIGN_BUFFER | FREES_TO_DRIVER,                                             \
       scene_ended(gpuctx_buffer_free_detached(s->ctx, s->foreign_buffer), &s->foreign_buffer))     \
     X(to_device, HOST_BUFFER, gpuctx_buffer_to_device(s->ctx, s->host_buffer, &s->new_buffer))     \
     X(to_other_device, BUFFER | OTHER | TWO_DEVICES,                                               \

@@ -131,7 +131,7 @@ void scene_open(scene *s, int device, unsigned needs)
     s->table_info.struct_size = sizeof s->table_info;
     s->transfer_stats.struct_size = sizeof s->transfer_stats;
     memset(s->pageable, PAGEABLE_BYTE, sizeof s->pageable);
-    if (!(needs & ~(unsigned)(USES_CURRENT_DEVICE | TWO_DEVICES)))
+    if (!(needs & ~(unsigned)(USES_CURRENT_DEVICE | PLACES_THREAD)))
         return;
     s->ctx = test_create(device);
     if (needs & (OTHER | ACCESSED)) {
@@ -154,6 +154,8 @@ void scene_verify(scene *s)
     if (!scene_holds(&s->ctx) || !CHECK_OK(gpuctx_is_capturing(s->ctx, &capturing)) || capturing)
         return;
     CHECK_OK(gpuctx_sync(s->ctx));
+    if (scene_holds(&s->other))
+        CHECK_OK(gpuctx_sync(s->other));
     if (scene_holds(&s->block))
         CHECK(test_all_bytes(test_exec(s->ctx), s->block, s->block_byte, SCENE_BYTES));
     scene_verify_data(s);
@@ -218,4 +220,16 @@ void check_no_handle_is_left(unsigned may_lose)
             FAIL("%d handles of test_handle_kind %d are left", (int)left, (int)kind);
         test_adjust_live(kind, -left);
     }
+}
+
+void check_no_block_is_live(int device)
+{
+    gpuctx_stats stats = test_stats(device);
+    double deadline = test_now_ms() + TEST_PATIENCE_MS;
+    while (stats.live_bytes + stats.pinned_live_bytes > 0 && test_now_ms() < deadline) {
+        test_sleep_ms(0.05);
+        stats = test_stats(device);
+    }
+    CHECK_THAT(stats.live_bytes, ==, 0);
+    CHECK_THAT(stats.pinned_live_bytes, ==, 0);
 }

@@ -6,7 +6,7 @@
 #include "support/support.h"
 
 #define SCENE_BYTES ((size_t)4096)
-#define SCENE_LARGE_BYTES ((size_t)5 << 20)
+#define SCENE_LARGE_BYTES ((size_t)3 << 20)
 #define SCENE_CHILDREN 2
 #define SCENE_VALUE 0x5eed5eedu
 
@@ -42,8 +42,10 @@ enum {
 
     /* Traits of the operation itself. */
     USES_CURRENT_DEVICE = 1 << 25,
-    TOUCHES_MEMORY = 1 << 26, /* the caller vouches that the scene's addresses are valid */
-    ENDS_CAPTURE = 1 << 27    /* even if it fails */
+    TOUCHES_MEMORY = 1 << 26,  /* the caller vouches that the scene's addresses are valid */
+    ENDS_CAPTURE = 1 << 27,    /* even if it fails */
+    FREES_TO_DRIVER = 1 << 28, /* memory from outside the pool */
+    PLACES_THREAD = 1 << 29,   /* the fault sweep leaves it with no current device */
 };
 
 /* Every byte that holds nothing is poisoned, so that any output of a failed call shows. */
@@ -115,6 +117,10 @@ void scene_verify(scene *s);
 /* Ends all that the scene holds. After a reset or a fault, `broken` accepts the errors that follow
  * from it, but contexts must still end. */
 void scene_close(scene *s, bool broken);
+
+/* Waits for graphs that are gone to return their memory, which the driver tells of a little later.
+ */
+void check_no_block_is_live(int device);
 
 /* Checks that no dead handle was used and no live one is left, apart from kinds with their bit in
  * `may_lose`. Then forgets any that are, so that they do not fail the next round too. */

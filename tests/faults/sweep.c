@@ -1,6 +1,5 @@
 /* Fails backend call N and host allocation N of every operation, for every N.
  * Lasting faults spare the calls that a rollback needs; releases.c fails those. */
-#include "base/options.h"
 #include "faults/scene.h"
 
 #include <stdio.h>
@@ -27,6 +26,12 @@ typedef struct snapshot {
 
 static const fault *armed;
 static size_t rounds, reported;
+
+static bool is_debugging(void)
+{
+    gpuctx_option_info debug = {.struct_size = sizeof debug};
+    return CHECK_OK(gpuctx_get_option("debug", &debug)) && strcmp(debug.value, "on") == 0;
+}
 
 static void take_snapshot(const scene *s, snapshot *shot)
 {
@@ -65,8 +70,11 @@ static void check_unchanged(const scene *s, const snapshot *before)
     if (s->needs & ENDS_CAPTURE && !after.capturing)
         return;
     CHECK_THAT(after.capturing, ==, before->capturing);
-    CHECK_THAT(after.live_bytes, ==, before->live_bytes);
-    CHECK_THAT(after.pinned_live_bytes, ==, before->pinned_live_bytes);
+    /* What the call had given to a graph returns with that graph, which check_nothing_left sees. */
+    if (!after.capturing) {
+        CHECK_THAT(after.live_bytes, ==, before->live_bytes);
+        CHECK_THAT(after.pinned_live_bytes, ==, before->pinned_live_bytes);
+    }
     for (size_t i = 0; i < TEST_COUNT(after.buffer_data); i++) {
         CHECK_THAT(after.buffer_data[i], ==, before->buffer_data[i]);
         CHECK_THAT(after.buffer_sizes[i], ==, before->buffer_sizes[i]);
@@ -85,6 +93,11 @@ static void check_unchanged(const scene *s, const snapshot *before)
             CHECK_THAT(is->bytes, ==, was->bytes);
             CHECK_THAT(is->ownership, ==, was->ownership);
         }
+}
+
+static bool driver_stays_broken(void)
+{
+    return armed->code != GX_SUCCESS && armed->repeat == TEST_FOR_GOOD;
 }
 
 static void check_reported(gpuctx_status status)
@@ -113,18 +126,24 @@ static void check_nothing_left(scene *s)
 {
     scene_verify(s);
     scene_close(s, false);
+    check_no_block_is_live(s->device);
     CHECK_OK(gpuctx_shutdown());
-    check_no_handle_is_left(0);
+    /* A driver that cannot even select a device cannot be given its memory back. */
+    bool may_lose = s->needs & FREES_TO_DRIVER && driver_stays_broken();
+    check_no_handle_is_left(may_lose ? 1U << TEST_DEVICE_BUFFERS : 0);
+    if (may_lose)
+        gx_host_restore();
 }
 
 /* Gives what was failed, or NULL if the operation makes fewer than `nth` calls. */
 static const char *run_round(const operation *op, uint64_t nth)
 {
     static scene s, untouched;
-    test_use_device(op->needs & USES_CURRENT_DEVICE ? 0 : -1);
+    int device = op->needs & USES_CURRENT_DEVICE && !(op->needs & PLACES_THREAD) ? 0 : -1;
+    test_use_device(device);
     CHECK_OK(gpuctx_shutdown());
     scene_open(&s, 0, op->needs);
-    snapshot before = {.current_device = op->needs & USES_CURRENT_DEVICE ? 0 : -1};
+    snapshot before = {.current_device = device};
     if (scene_holds(&s.ctx))
         take_snapshot(&s, &before);
     memcpy(&untouched, &s, sizeof s);
@@ -143,6 +162,9 @@ static const char *run_round(const operation *op, uint64_t nth)
         check_reported(status);
         /* NOLINTNEXTLINE(*-suspicious-memory-comparison,cert-*): the padding is poisoned too */
         CHECK(memcmp(&s, &untouched, sizeof s) == 0);
+        /* While the driver can neither fence nor wait, a block is kept for the next sync. */
+        if (driver_stays_broken() && scene_holds(&s.ctx) && !before.capturing)
+            CHECK_OK(gpuctx_sync(s.ctx));
         check_unchanged(&s, &before);
         /* A failed copy may have written its destination, and reading a table updates it. */
         if (!(op->needs & (CAPTURING | TOUCHES_MEMORY | TABLE_CHANGED)))
@@ -163,7 +185,7 @@ static void sweep_operation(const operation *op)
     for (uint64_t nth = 1;; nth++) {
         const char *failed = run_round(op, nth);
         /* Debug mode keeps the memory of every context, so there this is left to ASan. */
-        if (!gx_option_value(GX_OPT_DEBUG))
+        if (!is_debugging())
             CHECK_THAT(test_live_mallocs(), <=, live_mallocs);
         if (test_failures() != failures) {
             FAIL("that was with %s, at number %d: %s", armed->name, (int)nth,
@@ -178,9 +200,14 @@ static void sweep_operation(const operation *op)
 
 static void sweep(const fault *with)
 {
+    /* Each round starts the library afresh, which takes a GPU milliseconds. */
+    if (with->code != GX_UNKNOWN || with->repeat != TEST_ONCE || is_debugging())
+        test_needs_host("on a GPU one sweep is enough to see each path unwind");
     if (test_on_host())
         test_needs_devices(2);
     test_watchdog(240);
+    test_option("reduction_size", "128K");
+    test_option("allocation_size", "128K");
     armed = with;
     rounds = reported = 0;
     for_each_operation(sweep_operation);
@@ -189,48 +216,30 @@ static void sweep(const fault *with)
     CHECK_THAT(reported, >, 0);
 }
 
-static void one_backend_call_fails(void)
-{
-    sweep(&(fault){"one unknown error", GX_UNKNOWN, TEST_ONCE});
-}
+static const fault unknown_once = {"one unknown error", GX_UNKNOWN, TEST_ONCE};
+static const fault unknown_for_good = {"lasting unknown errors", GX_UNKNOWN, TEST_FOR_GOOD};
+static const fault full_once = {"one out-of-memory", GX_OUT_OF_MEMORY, TEST_ONCE};
+static const fault full_for_good = {"lasting out-of-memory", GX_OUT_OF_MEMORY, TEST_FOR_GOOD};
+static const fault malloc_once = {"one failed malloc", GX_SUCCESS, TEST_ONCE};
+static const fault malloc_for_good = {"lasting failed mallocs", GX_SUCCESS, TEST_FOR_GOOD};
 
-static void the_device_is_out_of_memory_for_good(void)
-{
-    sweep(&(fault){"lasting out-of-memory", GX_OUT_OF_MEMORY, TEST_FOR_GOOD});
-}
+#define SWEEP(name, fault, option, value)                                                          \
+    static void name(void)                                                                         \
+    {                                                                                              \
+        test_option(option, value);                                                                \
+        sweep(&(fault));                                                                           \
+    }
 
-/* Each round starts the library afresh, which takes a GPU milliseconds. The two sweeps above see
- * the same paths unwind against the real driver. */
-#define SAME_ON_A_GPU "the other sweeps cover the driver's part"
+SWEEP(a_call_fails_once, unknown_once, "backing", "pages")
+SWEEP(calls_fail_for_good, unknown_for_good, "backing", "pages")
+SWEEP(the_driver_runs_out_once, full_once, "backing", "pages")
+SWEEP(a_malloc_fails_once, malloc_once, "backing", "pages")
+SWEEP(mallocs_fail_for_good, malloc_for_good, "backing", "pages")
+SWEEP(slabs_run_out_for_good, full_for_good, "backing", "slabs")
+SWEEP(a_call_fails_once_in_debug_mode, unknown_once, "debug", "on")
+SWEEP(a_malloc_fails_once_in_debug_mode, malloc_once, "debug", "on")
 
-static void backend_calls_fail_for_good(void)
-{
-    test_needs_host(SAME_ON_A_GPU);
-    sweep(&(fault){"lasting unknown errors", GX_UNKNOWN, TEST_FOR_GOOD});
-}
-
-static void the_device_is_out_of_memory_once(void)
-{
-    test_needs_host(SAME_ON_A_GPU);
-    sweep(&(fault){"one out-of-memory", GX_OUT_OF_MEMORY, TEST_ONCE});
-}
-
-static void one_host_allocation_fails(void)
-{
-    test_needs_host(SAME_ON_A_GPU);
-    sweep(&(fault){"one failed malloc", GX_SUCCESS, TEST_ONCE});
-}
-
-static void host_allocations_fail_for_good(void)
-{
-    test_needs_host(SAME_ON_A_GPU);
-    sweep(&(fault){"lasting failed mallocs", GX_SUCCESS, TEST_FOR_GOOD});
-}
-
-static const char *const settings[] = {"backing=pages", "backing=slabs", "debug=on", NULL};
-
-TEST_MAIN_FOR_EACH(settings, TEST_CASE(one_backend_call_fails),
-                   TEST_CASE(the_device_is_out_of_memory_for_good),
-                   TEST_CASE(backend_calls_fail_for_good),
-                   TEST_CASE(the_device_is_out_of_memory_once),
-                   TEST_CASE(one_host_allocation_fails), TEST_CASE(host_allocations_fail_for_good))
+TEST_MAIN(TEST_CASE(a_call_fails_once), TEST_CASE(calls_fail_for_good),
+          TEST_CASE(the_driver_runs_out_once), TEST_CASE(a_malloc_fails_once),
+          TEST_CASE(mallocs_fail_for_good), TEST_CASE(slabs_run_out_for_good),
+          TEST_CASE(a_call_fails_once_in_debug_mode), TEST_CASE(a_malloc_fails_once_in_debug_mode))

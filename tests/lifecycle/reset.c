@@ -39,7 +39,8 @@ static void run_first_after_a_reset(const operation *op)
         test_use_device(0);
     gpuctx_status status = op->run(&s);
     CHECK(status != GPUCTX_ERR_CUDA && status != GPUCTX_ERR_NO_MEMORY);
-    if (!(op->needs & ~(unsigned)(CONTEXT | OTHER | IDLE_MEMORY | USES_CURRENT_DEVICE)))
+    if (!(op->needs &
+          ~(unsigned)(CONTEXT | OTHER | IDLE_MEMORY | USES_CURRENT_DEVICE | PLACES_THREAD)))
         CHECK_OK(status);
     scene_close(&s, true);
     CHECK_OK(gpuctx_set_device(0));
