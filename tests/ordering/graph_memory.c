@@ -132,7 +132,9 @@ GRAPH_CASE(a_queued_replay_keeps_the_memory_of_a_destroyed_graph)
     test_hold *hold = test_hold_stream(test_exec(launcher));
     memset(captured.io->in, 0x5C, PORT_BYTES);
     capture_replay(graph, launcher);
+    CHECK(test_is_held(hold));
     capture_destroy(graph);
+    CHECK(test_is_held(hold));
     check_nobody_is_given_its_memory(&captured, ctx);
     test_release(hold);
     CHECK_OK(gpuctx_destroy(launcher));

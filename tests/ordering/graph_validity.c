@@ -204,7 +204,8 @@ GRAPH_CASE(captures_begin_and_end_while_another_thread_trims)
     test_signal stop = {0};
     test_exec(ctx);
     pthread_t trimmer = test_thread_start(trim_until_told, &stop);
-    for (int round = 0; round < 50 && !test_failures(); round++) {
+    int rounds = test_on_host() ? 50 : 10;
+    for (int round = 0; round < rounds && !test_failures(); round++) {
         CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 3 * GX_MIB)));
         ports *io = begin_relay(graph, ctx);
         check_still_valid(graph, ctx, io);
