@@ -216,6 +216,8 @@ static gx_code stream_id(gpuctx_stream handle, gx_id *id)
     GX_HOST_LOCKED();
     gx_host_stream *stream;
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    if (stream->capture)
+        return gx_host_allow_uncaptured(stream);
     *id = stream->id;
     return GX_SUCCESS;
 }

@@ -70,12 +70,12 @@ static void safe_calls_leave_it_whole(void)
     END(f, GX_SUCCESS);
 }
 
-static void a_capturing_stream_tells_its_id(void)
+static void asking_for_the_streams_id_breaks_it(void)
 {
     fixture f = begin(GX_MODE_RELAXED);
     gx_id id;
-    CHECK_CODE(stream_id(f.stream, &id), GX_SUCCESS);
-    END(f, GX_SUCCESS);
+    CHECK_CODE(stream_id(f.stream, &id), GX_CAPTURE_UNSUPPORTED);
+    END(f, GX_CAPTURE_INVALIDATED);
 }
 
 static void polling_the_stream_breaks_it(void)
@@ -213,7 +213,7 @@ static void a_relaxed_capture_ends_on_any_thread(void)
 }
 
 TEST_MAIN(TEST_CASE(a_capture_has_an_id_and_runs_nothing), TEST_CASE(safe_calls_leave_it_whole),
-          TEST_CASE(a_capturing_stream_tells_its_id), TEST_CASE(polling_the_stream_breaks_it),
+          TEST_CASE(asking_for_the_streams_id_breaks_it), TEST_CASE(polling_the_stream_breaks_it),
           TEST_CASE(syncing_the_device_breaks_it), TEST_CASE(polling_a_captured_event_breaks_it),
           TEST_CASE(a_captured_event_is_useless_until_recorded_again),
           TEST_CASE(waiting_for_uncaptured_work_breaks_it),
