@@ -86,8 +86,10 @@ static bool place(gx_heap *heap, const gx_request *request, uintptr_t *start, si
          first = next_page(table, end, false)) {
         end = next_page(table, first, true);
         *start = page_address(table, first);
-        uintptr_t until =
-            gx_round_up(free_before(heap, request, *start), request->alignment) + request->size;
+        uintptr_t from = gx_round_up(free_before(heap, request, *start), request->alignment);
+        uintptr_t until = from + request->size;
+        /* The pages that a large alignment skips stay unmapped. */
+        *start = gx_max(*start, gx_round_down(from, GX_PAGE_BYTES));
         *size = until > *start ? gx_round_up(until - *start, GX_PAGE_BYTES) : 0;
         if (until <= page_address(table, end))
             return true;

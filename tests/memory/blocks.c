@@ -60,7 +60,7 @@ static void zero_bytes_and_null_cost_nothing(void)
     CHECK_THAT(test_calls(ANY_ALLOCATION), ==, 0);
 }
 
-static void larger_alignments_hold_and_waste_nothing_live(void)
+static void larger_alignments_hold_and_waste_little(void)
 {
     gpuctx *ctx = test_current();
     void *spoiler = test_malloc(ctx, 256);
@@ -76,6 +76,8 @@ static void larger_alignments_hold_and_waste_nothing_live(void)
             CHECK_OK(gpuctx_free(ctx, ptr));
         }
     }
+    if (on_pages())
+        CHECK_THAT(test_stats(0).held_peak, <=, 32 * GX_MIB);
     CHECK_OK(gpuctx_free(ctx, spoiler));
     check_pool_empties(0);
 }
@@ -219,7 +221,7 @@ ON_BOTH_BACKINGS(TEST_CASE(blocks_are_aligned_apart_and_usable),
                  TEST_CASE(the_option_picks_the_backing),
                  TEST_CASE(a_device_without_page_mapping_gets_slabs),
                  TEST_CASE(zero_bytes_and_null_cost_nothing),
-                 TEST_CASE(larger_alignments_hold_and_waste_nothing_live),
+                 TEST_CASE(larger_alignments_hold_and_waste_little),
                  TEST_CASE(blocks_over_4_gib_work), TEST_CASE(the_counters_follow_the_blocks),
                  TEST_CASE(a_warm_loop_needs_no_event_and_no_memory),
                  TEST_CASE(free_neighbours_merge), TEST_CASE(a_block_outlives_its_thread),
