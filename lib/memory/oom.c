@@ -50,8 +50,10 @@ bool gx_oom_callback_frees(gx_heap *heap, size_t size)
     gx_call_name = in_callback;
     int again = handler.callback(heap->device->index, size, handler.user);
     gx_call_name = name;
+    /* Other processes move the device's free bytes too, so those count only if they were short. */
+    bool device_was_full = free_bytes < size + 2 * GX_PAGE_BYTES;
     return again && (gx_holders_sample(heap, NULL) != live || gx_heap_limit(heap) > limit ||
-                     device_free_bytes(heap->device) > free_bytes);
+                     (device_was_full && device_free_bytes(heap->device) > free_bytes));
 }
 
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)

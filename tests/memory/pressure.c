@@ -167,6 +167,40 @@ static void the_callback_runs_last_and_while_it_helps(void)
     check_rescue(PIECES, 0, GPUCTX_ERR_NO_MEMORY, 1);
 }
 
+static int free_foreign_buffer(int device, size_t bytes, void *buffers)
+{
+    (void)device, (void)bytes;
+    void **each = buffers;
+    while (!*each)
+        each++;
+    test_buffer_destroy(*each);
+    *each = NULL;
+    return 1;
+}
+
+static void freeing_foreign_memory_helps_only_a_full_device(void)
+{
+    test_needs_host("it fills the device");
+    test_option("host_device_size", "%zu", LIMIT);
+    void *buffers[PIECES];
+    for (size_t i = 0; i < PIECES; i++)
+        buffers[i] = test_buffer_create(GX_DEVICE, 0, PIECE);
+    gpuctx *ctx = test_current();
+    CHECK_OK(gpuctx_set_oom_callback(free_foreign_buffer, buffers));
+    test_malloc(ctx, 2 * PIECE);
+    CHECK(!buffers[1] && buffers[2]);
+
+    test_option("device_limit", "%zu", 2 * PIECE);
+    for (size_t i = 2; i < 5; i++)
+        free_foreign_buffer(0, 0, buffers);
+    void *ptr;
+    CHECK_STATUS(gpuctx_malloc(ctx, 1, &ptr), GPUCTX_ERR_NO_MEMORY);
+    CHECK(!buffers[5] && buffers[6]);
+    CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
+    for (size_t i = 0; i < PIECES; i++)
+        test_buffer_destroy(buffers[i]);
+}
+
 static int allocate_too(int device, size_t bytes, void *calls)
 {
     (void)device;
@@ -215,5 +249,6 @@ ON_BOTH_BACKINGS(TEST_CASE(the_limit_holds_and_the_message_explains),
                  TEST_CASE(idle_threads_give_up_their_caches),
                  TEST_CASE(holes_do_not_cause_out_of_memory),
                  TEST_CASE(the_callback_runs_last_and_while_it_helps),
+                 TEST_CASE(freeing_foreign_memory_helps_only_a_full_device),
                  TEST_CASE(a_callback_that_allocates_does_not_recurse),
                  TEST_CASE(threads_whose_blocks_fit_never_run_out))
