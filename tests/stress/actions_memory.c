@@ -49,7 +49,8 @@ static bool upload_from_pinned(worker *w)
 
 static bool use_scratch(worker *w)
 {
-    block b = {.bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES)};
+    block b = {.bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES),
+               .device = gpuctx_device(w->ctx)};
     if (!GOT(gpuctx_scratch(w->ctx, pick(w, 2) ? GPUCTX_ALLOCATION : GPUCTX_SCALAR, b.bytes,
                             &b.ptr)))
         return false;
@@ -63,7 +64,7 @@ static bool find_tickets_at_zero(worker *w)
     unsigned *tickets;
     return GOT(gpuctx_scratch(w->ctx, GPUCTX_REDUCTION, 0, &reduction.ptr)) &&
            block_verify(w, w->ctx, &reduction) && GOT(gpuctx_tickets(w->ctx, 8, &tickets)) &&
-           block_verify(w, w->ctx, &(block){tickets, 8 * sizeof *tickets, 0});
+           block_verify(w, w->ctx, &(block){.ptr = tickets, .bytes = 8 * sizeof *tickets});
 }
 
 static bool push_temporaries(worker *w)
@@ -73,6 +74,7 @@ static bool push_temporaries(worker *w)
     size_t count = 0;
     REQUIRE_OK(gpuctx_scratch_mark(w->ctx, &mark));
     for (; count < TEST_COUNT(pushed); count++) {
+        pushed[count].device = gpuctx_device(w->ctx);
         pushed[count].bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES);
         if (!GOT(gpuctx_scratch_push(w->ctx, pushed[count].bytes, &pushed[count].ptr)))
             break;
@@ -86,7 +88,8 @@ static bool push_temporaries(worker *w)
 
 static bool resize_buffer(worker *w)
 {
-    block b = {.bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES / 2)};
+    block b = {.bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES / 2),
+               .device = gpuctx_device(w->ctx)};
     gpuctx_buffer *buffer, *copy;
     gpuctx_memory_kind kind = pick(w, 4) ? GPUCTX_MEMORY_DEVICE : GPUCTX_MEMORY_PINNED;
     if (!GOT(gpuctx_buffer_create(w->ctx, kind, b.bytes, &buffer)))
@@ -119,7 +122,8 @@ static bool change_table(worker *w)
                GOT(gpuctx_table_get_args(w->ctx, table, &args)) &&
                GOT(gpuctx_table_find(w->ctx, table, name, &at)) &&
                block_verify(w, w->ctx,
-                            &(block){(char *)args.buffers[at.buffer] + at.offset, bytes, byte});
+                            &(block){(char *)args.buffers[at.buffer] + at.offset, bytes, byte,
+                                     gpuctx_device(w->ctx)});
     }
     CHECK_OK(gpuctx_table_destroy(w->ctx, table));
     return done;

@@ -59,7 +59,7 @@ static bool replay_graph(worker *w)
     if (!block_create(w, w->ctx, &out))
         return false;
     REQUIRE_OK(gpuctx_graph_begin(w->ctx));
-    temporary.bytes = out.bytes;
+    temporary = out;
     bool done = GOT(gpuctx_malloc(w->ctx, out.bytes, &temporary.ptr));
     if (done) {
         block_fill(w, w->ctx, &temporary);

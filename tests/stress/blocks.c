@@ -28,16 +28,28 @@ static void maybe_delay(worker *w, gpuctx *ctx)
         CHECK_OK(gpuctx_launch_host(ctx, sleep_briefly, NULL));
 }
 
+/* gpuctx_fill is for the context's own device; a copy reaches any. */
+static void write_all(worker *w, gpuctx *ctx, const block *b, int byte)
+{
+    maybe_delay(w, ctx);
+    if (b->device != gpuctx_device(ctx)) {
+        memset(w->host, byte, b->bytes);
+        CHECK_OK(gpuctx_copy(ctx, b->ptr, w->host, b->bytes));
+    } else {
+        CHECK_OK(gpuctx_fill(ctx, b->ptr, byte, b->bytes));
+    }
+}
+
 void block_fill(worker *w, gpuctx *ctx, block *b)
 {
     b->byte = 1 + (int)pick(w, 200);
-    maybe_delay(w, ctx);
-    CHECK_OK(gpuctx_fill(ctx, b->ptr, b->byte, b->bytes));
+    write_all(w, ctx, b, b->byte);
 }
 
 bool block_create(worker *w, gpuctx *ctx, block *b)
 {
     b->bytes = test_random_size(&w->random, 1, MAX_BLOCK_BYTES);
+    b->device = gpuctx_device(ctx);
     size_t kind = pick(w, 8);
     if (!GOT(kind == 0   ? gpuctx_malloc_aligned(ctx, b->bytes, 16 << 10, &b->ptr)
              : kind == 1 ? gpuctx_malloc_async(test_exec(ctx), b->bytes, &b->ptr)
@@ -59,8 +71,7 @@ bool block_verify(worker *w, gpuctx *ctx, const block *b)
 
 void block_destroy(worker *w, gpuctx *ctx, block *b)
 {
-    maybe_delay(w, ctx);
-    CHECK_OK(gpuctx_fill(ctx, b->ptr, SPOILED, b->bytes));
+    write_all(w, ctx, b, SPOILED);
     CHECK_OK(pick(w, 8) ? gpuctx_free(ctx, b->ptr) : gpuctx_free_async(test_exec(ctx), b->ptr));
     b->ptr = NULL;
 }
@@ -115,7 +126,7 @@ bool access_shared_block(worker *w)
 
 void shared_open(gpuctx *ctx)
 {
-    contested = (block){test_malloc(ctx, 4096), 4096, 1};
+    contested = (block){test_malloc(ctx, 4096), 4096, 1, gpuctx_device(ctx)};
     CHECK_OK(gpuctx_fill(ctx, contested.ptr, contested.byte, contested.bytes));
     CHECK_OK(gpuctx_sync(ctx));
 }

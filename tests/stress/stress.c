@@ -90,10 +90,9 @@ static int set_up_devices(size_t *limit)
     test_option("device_limit", "%zu", *limit);
     test_option("pinned_limit", "%zu", (4 + threads / 4) * GX_PAGE_BYTES);
     test_option("reduction_size", "128K");
-    for (int device = 0; device < devices; device++)
-        for (int peer = 0; peer < devices; peer++)
-            if (peer != device && gpuctx_enable_peer_access(device, peer) != GPUCTX_OK)
-                test_skip("workers fill each other's blocks: %s", gpuctx_last_error());
+    /* Copies between devices then run both with peer access and without. */
+    if (test_on_host())
+        CHECK_OK(gpuctx_enable_peer_access(0, 1));
     return devices;
 }
 

@@ -12,6 +12,7 @@ typedef struct block {
     void *ptr;
     size_t bytes;
     int byte;
+    int device;
 } block;
 
 typedef struct worker {
