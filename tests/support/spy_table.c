@@ -2,6 +2,8 @@
  */
 #include "support/internal.h"
 
+#include "device/device.h"
+
 _Thread_local bool test_in_backend;
 
 static gx_backend real;
@@ -9,9 +11,7 @@ static gx_backend real;
 /* A sticky fault is reported by a call that ends its handle all the same. */
 static bool has_ended(gx_code code)
 {
-    enum { FIRST_STICKY = 700, LAST_STICKY = 721 };
-    return code == GX_SUCCESS ||
-           (code >= FIRST_STICKY && code <= LAST_STICKY && code != GX_CONTEXT_DESTROYED);
+    return !gx_is_worth_retrying(code) && code != GX_CONTEXT_DESTROYED;
 }
 
 static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
