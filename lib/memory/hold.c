@@ -123,6 +123,22 @@ gpuctx_status gx_holds_add_stream(gx_hold **list, gx_device *device, gpuctx_stre
     return gx_holds_add(list, hold);
 }
 
+/* Its owner may begin a capture at any moment, which asking for its id would break. */
+static gpuctx_status add_lent_stream(gx_hold **list, gx_device *device, gpuctx_stream stream)
+{
+    gx_hold hold = {.used_there = true};
+    gpuctx_status status;
+    while ((status = gx_fence_record_uncaptured(device, stream, &hold.fence)) == GPUCTX_NOT_READY) {
+        GX_TRY(gx_scope_of(device, stream, &hold.scope));
+        if (hold.scope) {
+            gx_scope_share(hold.scope);
+            return gx_holds_add(list, hold);
+        }
+    }
+    GX_TRY(status);
+    return gx_holds_push(list, hold);
+}
+
 gpuctx_status gx_holds_fence_lent(gx_hold **list)
 {
     /* Adding may prune the list, so the new holds are gathered beside it. */
@@ -132,7 +148,7 @@ gpuctx_status gx_holds_fence_lent(gx_hold **list)
         const gx_hold *each = *list;
         if (each->lent && !each->device->lost &&
             gx_device_unchanged(each->device, each->generation))
-            status = gx_holds_add_stream(&added, each->device, each->lent);
+            status = add_lent_stream(&added, each->device, each->lent);
     }
     if (status == GPUCTX_OK)
         *list = added;

@@ -1,33 +1,5 @@
-/* Memory moves in stream order. Most cases leave a late write queued behind a hold, free the block,
- * and make someone else take it from a pool that has nothing else. */
-#include "common.h"
-
-#define POOL (8 * GX_MIB)
-
-enum { LATE = 1, NEXT = 2 };
-
-static test_hold *write_late(gpuctx_stream stream, void *block, size_t bytes)
-{
-    test_hold *hold = test_hold_stream(stream);
-    test_fill(stream, block, LATE, bytes);
-    return hold;
-}
-
-/* A new context takes the whole pool without blocking; its write must wait for every hold. */
-static void check_next_owner_waits(test_hold *const *holds, size_t count)
-{
-    gpuctx *next = test_create(0);
-    void *block = test_malloc(next, POOL);
-    CHECK_OK(gpuctx_fill(next, block, NEXT, POOL));
-    for (size_t i = 0; i < count; i++) {
-        CHECK(!test_stream_finishes(test_exec(next), SETTLE_MS));
-        CHECK(test_is_held(holds[i]));
-        test_release(holds[i]);
-    }
-    CHECK(test_all_bytes(test_exec(next), block, NEXT, POOL));
-    CHECK_OK(gpuctx_free(next, block));
-    CHECK_OK(gpuctx_destroy(next));
-}
+/* Memory moves between contexts in stream order. */
+#include "late_write.h"
 
 static void the_freeing_stream_reuses_at_once(void)
 {
@@ -163,129 +135,6 @@ static void each_part_of_a_split_block_keeps_the_dependency(void)
     CHECK(test_all_bytes(test_exec(ctx), block, NEXT, POOL));
 }
 
-static void a_free_on_any_stream_is_ordered(void)
-{
-    confine_pool(POOL);
-    gpuctx *ctx = test_current();
-    gpuctx_stream foreign = test_stream_create(0);
-    const gpuctx_stream streams[] = {NULL,    GX_STREAM_LEGACY, GX_STREAM_PER_THREAD,
-                                     foreign, test_exec(ctx),   test_special(ctx)};
-    for (size_t i = 0; i < TEST_COUNT(streams); i++) {
-        size_t bytes = i % 2 ? POOL : 512;
-        void *block = block_on(streams[i], bytes);
-        test_hold *hold = write_late(streams[i], block, bytes);
-        CHECK_OK(gpuctx_free_async(streams[i], block));
-        check_next_owner_waits(&hold, 1);
-    }
-    test_stream_destroy(foreign);
-    check_pool_empties(0);
-}
-
-static void an_allocation_on_any_stream_is_ordered(void)
-{
-    confine_pool(POOL);
-    gpuctx *ctx = test_current();
-    gpuctx_stream foreign = test_stream_create(0);
-    const gpuctx_stream streams[] = {NULL, GX_STREAM_PER_THREAD, foreign, test_special(ctx)};
-    for (size_t i = 0; i < TEST_COUNT(streams); i++) {
-        void *block = test_malloc(ctx, POOL);
-        test_hold *hold = write_late(test_exec(ctx), block, POOL);
-        CHECK_OK(gpuctx_free(ctx, block));
-        block = block_on(streams[i], POOL);
-        test_fill(streams[i], block, NEXT, POOL);
-        CHECK(!test_stream_finishes(streams[i], SETTLE_MS));
-        test_release(hold);
-        CHECK(test_all_bytes(streams[i], block, NEXT, POOL));
-        CHECK_OK(gpuctx_free_async(streams[i], block));
-    }
-    test_stream_destroy(foreign);
-}
-
-/* CUDA may give the new stream the old one's handle. */
-static void a_stream_may_go_right_after_the_free(void)
-{
-    confine_pool(POOL);
-    gpuctx_stream doomed = test_stream_create(0);
-    void *block = block_on(doomed, POOL);
-    test_hold *hold = write_late(doomed, block, POOL);
-    CHECK_OK(gpuctx_free_async(doomed, block));
-    test_stream_destroy(doomed);
-    gpuctx_stream successor = test_stream_create(0);
-    block = block_on(successor, POOL);
-    test_fill(successor, block, NEXT, POOL);
-    CHECK(!test_stream_finishes(successor, SETTLE_MS));
-    test_release(hold);
-    CHECK(test_all_bytes(successor, block, NEXT, POOL));
-    CHECK_OK(gpuctx_free_async(successor, block));
-    test_stream_sync(successor);
-    test_stream_destroy(successor);
-    check_pool_empties(0);
-}
-
-static void take_on_own_default_stream(void *hold)
-{
-    test_use_device(0);
-    void *block = block_on(GX_STREAM_PER_THREAD, POOL);
-    test_fill(GX_STREAM_PER_THREAD, block, NEXT, POOL);
-    CHECK(!test_stream_finishes(GX_STREAM_PER_THREAD, SETTLE_MS));
-    test_release(hold);
-    CHECK(test_all_bytes(GX_STREAM_PER_THREAD, block, NEXT, POOL));
-}
-
-static void per_thread_streams_are_not_one_stream(void)
-{
-    confine_pool(POOL);
-    void *block = block_on(GX_STREAM_PER_THREAD, POOL);
-    test_hold *hold = write_late(GX_STREAM_PER_THREAD, block, POOL);
-    CHECK_OK(gpuctx_free_async(GX_STREAM_PER_THREAD, block));
-    test_thread_join(test_thread_start(take_on_own_default_stream, hold));
-}
-
-static void reuse_waits_for_every_recorded_use(void)
-{
-    confine_pool(POOL);
-    gpuctx *ctx = test_current();
-    for (size_t last = 0; last < 3; last++) {
-        gpuctx_stream early = test_stream_create(0);
-        gpuctx_stream lasting = test_stream_create(0);
-        char *block = test_malloc(ctx, POOL);
-        test_hold *holds[3];
-        holds[last] = write_late(early, block, 256);
-        CHECK_OK(gpuctx_record_use(early, block + POOL - 1, GPUCTX_USE_QUEUED));
-        test_stream_destroy(early);
-        CHECK_OK(gpuctx_record_use(lasting, block, GPUCTX_USE_UNTIL_FREE));
-        holds[(last + 1) % 3] = write_late(lasting, block + 256, 256);
-        holds[(last + 2) % 3] = write_late(test_exec(ctx), block + 512, 256);
-        CHECK_OK(gpuctx_free(ctx, block));
-        test_stream_destroy(lasting);
-        check_next_owner_waits(holds, 3);
-    }
-}
-
-static void a_recorded_use_binds_the_freeing_stream_too(void)
-{
-    confine_pool(POOL);
-    gpuctx *ctx = test_current();
-    gpuctx_stream user = test_special(ctx);
-    void *block = test_malloc(ctx, POOL);
-    test_hold *hold = write_late(user, block, POOL);
-    CHECK_OK(gpuctx_record_use(user, block, GPUCTX_USE_QUEUED));
-    CHECK_OK(gpuctx_free(ctx, block));
-    CHECK(test_stream_finishes(test_exec(ctx), TEST_PATIENCE_MS));
-    block = test_malloc(ctx, POOL);
-    CHECK_OK(gpuctx_fill(ctx, block, NEXT, POOL));
-    CHECK(!test_stream_finishes(test_exec(ctx), SETTLE_MS));
-    test_release(hold);
-    CHECK(test_all_bytes(test_exec(ctx), block, NEXT, POOL));
-
-    /* The next block in the same place has no such use. */
-    hold = test_hold_stream(user);
-    CHECK_OK(gpuctx_free(ctx, block));
-    CHECK_OK(gpuctx_fill(ctx, test_malloc(ctx, POOL), NEXT, POOL));
-    CHECK(test_stream_finishes(test_exec(ctx), TEST_PATIENCE_MS));
-    test_release(hold);
-}
-
 static void a_free_from_another_device_is_ordered(void)
 {
     test_needs_devices(2);
@@ -312,10 +161,4 @@ ON_BOTH_BACKINGS(TEST_CASE(the_freeing_stream_reuses_at_once),
                  TEST_CASE(a_merge_keeps_every_dependency),
                  TEST_CASE(a_block_passes_through_a_merge_to_a_third_stream),
                  TEST_CASE(each_part_of_a_split_block_keeps_the_dependency),
-                 TEST_CASE(a_free_on_any_stream_is_ordered),
-                 TEST_CASE(an_allocation_on_any_stream_is_ordered),
-                 TEST_CASE(a_stream_may_go_right_after_the_free),
-                 TEST_CASE(per_thread_streams_are_not_one_stream),
-                 TEST_CASE(reuse_waits_for_every_recorded_use),
-                 TEST_CASE(a_recorded_use_binds_the_freeing_stream_too),
                  TEST_CASE(a_free_from_another_device_is_ordered))
