@@ -3,6 +3,7 @@
 #include "faults/scene.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { RESOURCES = GPUCTX_RESOURCE_SPECIAL_STREAM + 1 };
@@ -175,6 +176,13 @@ static const char *run_round(const operation *op, uint64_t nth)
     return failed;
 }
 
+/* Each round starts the library afresh, which takes a GPU milliseconds. So there it fails only some
+ * of the calls, unless TEST_EVERY_FAULT is set. */
+static uint64_t stride(void)
+{
+    return test_on_host() || getenv("TEST_EVERY_FAULT") ? 1 : 19;
+}
+
 static void sweep_operation(const operation *op)
 {
     /* This thread's error message outlives a shutdown: make it first. */
@@ -182,7 +190,7 @@ static void sweep_operation(const operation *op)
     run_round(op, UINT32_MAX);
     const unsigned failures = test_failures();
     const int64_t live_mallocs = test_live_mallocs();
-    for (uint64_t nth = 1;; nth++) {
+    for (uint64_t nth = 1 + rounds % stride();; nth += stride()) {
         const char *failed = run_round(op, nth);
         /* Debug mode keeps the memory of every context, so there this is left to ASan. */
         if (!is_debugging())
@@ -200,7 +208,6 @@ static void sweep_operation(const operation *op)
 
 static void sweep(const fault *with)
 {
-    /* Each round starts the library afresh, which takes a GPU milliseconds. */
     if (with->code != GX_UNKNOWN || with->repeat != TEST_ONCE || is_debugging())
         test_needs_host("on a GPU one sweep is enough to see each path unwind");
     if (test_on_host())

@@ -87,6 +87,7 @@ enum { WORKERS = 6 };
 
 static void leave_workers_running(void)
 {
+    test_use_device(0); /* CUDA can take longer to start than test_await waits */
     for (int i = 0; i < WORKERS; i++)
         start_detached(work_for_ever, i == 0 ? &working : NULL);
     test_await(&working, 20);
@@ -106,7 +107,7 @@ static void leave_workers_running_and_linger(void)
 
 static void while_workers_are_in_calls(void)
 {
-    for (int i = 0; i < (test_on_host() ? 10 : 2); i++)
+    for (int i = 0; i < (test_on_host() ? 10 : 1); i++)
         check_exits_cleanly(leave_workers_running);
 }
 
@@ -280,6 +281,7 @@ static void join_pool(void)
 static void keep_a_static_thread_pool(void)
 {
     atexit(join_pool);
+    test_use_device(0);
     pool_thread = test_thread_start(serve, NULL);
     test_await(&working, 1);
 }

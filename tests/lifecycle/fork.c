@@ -97,6 +97,7 @@ static void every_call_in_the_child_is_refused(void)
     if (test_on_host())
         test_needs_devices(2);
     test_watchdog(200);
+    test_use_device(0);
     pthread_t threads[] = {test_thread_start(allocate, NULL), test_thread_start(allocate, NULL)};
     test_await(&allocating, TEST_COUNT(threads));
     for_each_operation(fork_at);

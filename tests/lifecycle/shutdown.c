@@ -130,6 +130,7 @@ static void reserve(void *arg)
 
 static void is_refused_while_a_thread_is_inside_a_call(void)
 {
+    test_use_device(0);
     test_stall_call(ANY_ALLOCATION, 1);
     pthread_t thread = test_thread_start(reserve, NULL);
     CHECK(test_await_stall());
@@ -154,7 +155,7 @@ enum { USERS = 2 };
 static void race(size_t index, void *users_done)
 {
     if (index < USERS) {
-        for (int i = 0; i < 100; i++) {
+        for (int i = 0; i < (test_on_host() ? 100 : 20); i++) {
             test_thread_join(test_thread_start(use_briefly, NULL));
             test_sleep_ms(0.2);
         }

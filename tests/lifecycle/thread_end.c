@@ -198,6 +198,7 @@ static void *block_in_calls(void *finished)
 
 static void when_cancelled_inside_our_calls(void)
 {
+    test_use_device(0);
     bool finished = false;
     pthread_t thread;
     unsigned before = test_raised(&cancellable);

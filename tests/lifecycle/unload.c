@@ -49,6 +49,7 @@ static void use_and_outlive(void *library)
 static void a_worker_exits_after_dlclose(void)
 {
     void *library = load();
+    CHECK_OK(SYMBOL(library, gpuctx_set_device)(0));
     pthread_t worker = test_thread_start(use_and_outlive, library);
     test_await(&used, 1);
     CHECK_THAT(stats_of(library).live_bytes, >, 0);
