@@ -2,24 +2,23 @@
 # shellcheck shell=bash
 
 stage_check() {
-    ./bootstrap check --enable-werror
+    ./bootstrap check --enable-werror --prefix="$root/_build/prefix"
 }
 
 stage_bench() {
-    configure_in default
+    configure_default
     make_in default bench-programs
 }
 
 stage_install() {
-    configure_in default
-    local prefix=$root/_build/prefix
-    rm -rf "$prefix"
-    quietly make_in default install prefix="$prefix"
-    make_in default installcheck prefix="$prefix"
+    configure_default
+    rm -rf _build/prefix
+    quietly make_in default install
+    make_in default installcheck
 }
 
 stage_abi() {
-    configure_in default
+    configure_default
     make_in default abi-check
 }
 
@@ -35,7 +34,9 @@ check_with() {
     # Older sanitizer runtimes crash at random where the kernel randomises many address bits.
     local fixed_layout=(setarch "$(uname -m)" -R)
     "${fixed_layout[@]}" true 2>/dev/null || fixed_layout=()
-    "${fixed_layout[@]}" make -s -C "_build/$1" -j"$jobs" check VERBOSE=1
+    "${fixed_layout[@]}" make -s -C "_build/$1" -j"$jobs" check && return
+    make_in "$1" check-failures
+    return 1
 }
 
 stage_asan() {
@@ -68,7 +69,7 @@ stage_cuda12() {
 # The other stages have run the suite and compiled the kernels, so these builds leave most of that
 # out. That the tarball lacks no file is checked directly.
 stage_dist() {
-    configure_in default
+    configure_default
     local flags tests="tests/options/sources tests/install/shared.sh"
     for flags in --without-cuda "NVCC=no --disable-static"; do
         quietly make_in default distcheck DISTCHECK_CONFIGURE_FLAGS="$flags CFLAGS=-O0" \

@@ -23,7 +23,7 @@ stage_python() {
 }
 
 stage_tidy() {
-    configure_in default
+    configure_default
     local flags files=('*.c')
     flags=$(make_in default --eval 'flags: ; @echo $(AM_CPPFLAGS) $(MPI_CFLAGS)' flags srcdir="$root")
     if [[ $flags != *GX_HAVE_CUDA* ]]; then

@@ -60,6 +60,11 @@ configure_in() {
         (cd "_build/$1" && quietly ../../configure --enable-werror "${@:2}")
 }
 
+# The build of the check stage, which others reuse.
+configure_default() {
+    configure_in default --prefix="$root/_build/prefix"
+}
+
 # make_in NAME ARGUMENT...
 make_in() {
     make -s -C "_build/$1" -j"$jobs" "${@:2}"
