@@ -20,7 +20,7 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, s
 gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
     if (gx_likely(gx_context_is_plain(ctx) && ctx->has.cache && ptr && bytes - 1 < GX_MAX_BLOCK)) {
-        void *block = gx_cache_alloc(ctx->has.cache, bytes, ctx->serial);
+        void *block = gx_cache_alloc(ctx->has.cache, false, bytes, ctx->serial);
         if (gx_likely(block)) {
             *ptr = block;
             return GPUCTX_OK;
@@ -45,8 +45,11 @@ gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
     /* The lookup comes first so that its cache misses overlap with the driver's checks. */
     gx_cache *cache = gx_context_is_warm(ctx) ? ctx->has.cache : NULL;
     gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->live_owner) : NULL;
-    if (gx_likely(block && gx_context_is_plain(ctx))) {
-        gx_cache_free(cache, block);
+    if (gx_unlikely(!block))
+        return free_slowly(ctx, ptr);
+    __builtin_prefetch(gx_map_at(gx_block_end(block)));
+    if (gx_likely(gx_context_is_plain(ctx))) {
+        gx_cache_free(cache, false, block);
         return GPUCTX_OK;
     }
     return free_slowly(ctx, ptr);

@@ -53,7 +53,7 @@ gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
     gx_thread *thread = warm_thread();
     if (gx_likely(thread && gx_context_is_plain(ctx) && ptr && bytes - 1 < GX_MAX_BLOCK)) {
         gx_cache *cache = thread->pinned[ctx->device->index];
-        void *block = gx_likely(cache) ? gx_cache_alloc(cache, bytes, ctx->serial) : NULL;
+        void *block = gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
         if (gx_likely(block)) {
             *ptr = block;
             return GPUCTX_OK;
@@ -97,7 +97,7 @@ gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
         gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->live_owner) : NULL;
         if (gx_unlikely(!block))
             return free_slowly(ctx, ptr);
-        gx_cache_free(cache, block);
+        gx_cache_free(cache, true, block);
         return GPUCTX_OK;
     }
     gx_quarantine *quarantine = gx_context_is_warm(ctx) ? ctx->has.quarantine : NULL;

@@ -57,9 +57,9 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
     size_t padded = gx_debug && !site->scope ? bytes + GX_GUARD_BYTES : bytes;
-    size_t unit = gx_block_unit(padded);
-    gx_request request = {.size = gx_round_up(padded, unit),
-                          .alignment = gx_max(alignment, unit),
+    size_t size = gx_block_size(pinned, padded);
+    gx_request request = {.size = size,
+                          .alignment = gx_max(alignment, gx_block_alignment(size)),
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
                           .stream_on_demand = site->stream_on_demand && !gx_debug,
                           .no_wait = site->no_wait};

@@ -165,6 +165,7 @@ gx_block *gx_arena_cut(gx_arena *arena, gx_block *from, uintptr_t start, size_t 
 gx_block *gx_arena_take(gx_arena *arena, size_t size, size_t alignment)
 {
     gx_block *from = find(arena, size, alignment, LOOK_AT);
+
     return from ? cut(arena, from, gx_round_up(gx_peek(from->start), alignment), size) : NULL;
 }
 

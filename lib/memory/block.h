@@ -7,17 +7,7 @@
 
 #include "base/atomic.h"
 #include "base/list.h"
-#include "base/units.h"
-
-#include <stdbool.h>
-
-#define GX_GRANULE ((size_t)256)
-
-/* Blocks from this size up start and end on a coarser unit, which keeps the address map dense. */
-#define GX_LARGE_BLOCK (64 * GX_KIB)
-#define GX_LARGE_UNIT (4 * GX_KIB)
-
-#define GX_MAX_BLOCK ((size_t)1 << 45)
+#include "memory/sizes.h"
 
 typedef struct gx_heap gx_heap;
 typedef struct gx_hold gx_hold;
@@ -63,11 +53,6 @@ static inline void *gx_block_ptr(const gx_block *block)
 static inline gx_heap *gx_owner_heap(uintptr_t owner)
 {
     return owner & GX_LIVE ? (gx_heap *)(owner & ~(uintptr_t)GX_OWNER_FLAGS) : NULL;
-}
-
-static inline size_t gx_block_unit(size_t bytes)
-{
-    return bytes < GX_LARGE_BLOCK ? GX_GRANULE : GX_LARGE_UNIT;
 }
 
 static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t bytes,

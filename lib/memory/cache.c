@@ -7,12 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How much more than it allocates a cache may be given before it passes that on. */
+/* A cache that is given this much more than it allocates passes it on. One that has only just done
+ * so waits for more blocks to share the event, up to a second bound. */
 #define SURPLUS (8 * GX_MIB)
+#define LARGEST_SURPLUS (128 * GX_MIB)
+enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64 };
 
 /* Refills start small, so that a thread that needs little holds little. */
 #define FIRST_CHUNK (16 * GX_KIB)
-#define LARGEST_CHUNK (2 * GX_MIB)
+#define USUAL_CHUNK (2 * GX_MIB)
+#define LARGEST_CHUNK (64 * GX_MIB)
+
+#define SMALL_SPAN (2 * GX_MIB)
 
 static gx_cache *cache_of(const gx_holder *holder)
 {
@@ -21,7 +27,7 @@ static gx_cache *cache_of(const gx_holder *holder)
 
 static size_t cached_bytes(const gx_cache *cache)
 {
-    return gx_peek(cache->arena.bytes) + gx_peek(cache->quick_bytes);
+    return gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes) + gx_peek(cache->quick_bytes);
 }
 
 /* Cached plus live bytes change only here, so one threshold on the live bytes enforces both bounds.
@@ -34,7 +40,9 @@ static void set_threshold(gx_cache *cache)
         limit = gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
     long at_limit = gx_peek(cache->holder.live) + (long)cached_bytes(cache) - (long)limit;
     long at_surplus = gx_peek(cache->baseline) - (long)SURPLUS;
+    long at_most = gx_peek(cache->baseline) - (long)LARGEST_SURPLUS;
     gx_poke(cache->flush_below, at_limit > at_surplus ? at_limit : at_surplus);
+    gx_poke(cache->hard_floor, at_limit > at_most ? at_limit : at_most);
 }
 
 static void merge_quick(gx_cache *cache)
@@ -44,14 +52,28 @@ static void merge_quick(gx_cache *cache)
             gx_block *block = cache->quick[i];
             cache->quick[i] = block->next;
             gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
-            gx_arena_put(&cache->arena, block);
+            gx_arena_put(gx_cache_arena(cache, gx_peek(block->size)), block);
         }
+}
+
+static void put_list(gx_arena *arena, gx_block *list)
+{
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_arena_put(arena, list);
+    }
+}
+
+static void merge_all(gx_cache *cache)
+{
+    merge_quick(cache);
+    put_list(&cache->arena, gx_arena_drain(&cache->small));
 }
 
 static gx_block *drain(gx_holder *holder)
 {
     gx_cache *cache = cache_of(holder);
-    merge_quick(cache);
+    merge_all(cache);
     gx_block *list = gx_arena_drain(&cache->arena);
     gx_poke(cache->baseline, gx_peek(holder->live));
     set_threshold(cache);
@@ -60,10 +82,7 @@ static gx_block *drain(gx_holder *holder)
 
 static void restore(gx_holder *holder, gx_block *list)
 {
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        gx_arena_put(&cache_of(holder)->arena, list);
-    }
+    put_list(&cache_of(holder)->arena, list);
     set_threshold(cache_of(holder));
 }
 
@@ -83,6 +102,7 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
         return gx_fail_host_memory();
     memset(made, 0, offsetof(gx_cache, arena));
     gx_arena_init(&made->arena);
+    gx_arena_init(&made->small);
     made->live_owner = (uintptr_t)heap | GX_LIVE;
     made->chunk = FIRST_CHUNK;
     made->holder.heap = heap;
@@ -98,6 +118,7 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
 static void return_spares(gx_holder *holder)
 {
     gx_spares_shrink(&cache_of(holder)->arena.spares, 0);
+    gx_spares_shrink(&cache_of(holder)->small.spares, 0);
 }
 
 void gx_cache_destroy(gx_cache *cache)
@@ -111,6 +132,11 @@ void gx_cache_destroy(gx_cache *cache)
 
 void gx_cache_relieve(gx_cache *cache)
 {
+    gx_holder *holder = &cache->holder;
+    if (gx_peek(holder->live) >= gx_peek(cache->hard_floor) && gx_holder_sent_just_now(holder) &&
+        ++cache->frees_over < FREES_PER_FLUSH)
+        return;
+    cache->frees_over = 0;
     GX_NO_CANCEL();
     if (gx_holder_flush(&cache->holder) == GPUCTX_OK)
         gx_heap_settle(cache->holder.heap);
@@ -122,21 +148,52 @@ bool gx_cache_put_list(gx_cache *cache, gx_block *list)
     gx_holder_enter(&cache->holder);
     for (gx_block *next; list; list = next) {
         next = list->next;
-        full = gx_cache_put(cache, list);
+        full = gx_cache_put(cache, cache->holder.heap->pinned, list);
     }
     gx_holder_leave(&cache->holder);
     return full;
 }
 
+static gx_block *carve(gx_cache *cache, const gx_request *request)
+{
+    gx_arena *arena = &cache->arena;
+    gx_block *block = gx_cache_carve(cache, request->size, request->alignment);
+    if (block || request->size > GX_SMALL_BLOCK || !gx_spares_ready(&arena->spares))
+        return block;
+    gx_block *from = gx_arena_find(arena, SMALL_SPAN, request->alignment, false);
+    if (!from && !(from = gx_arena_find(arena, request->size, request->alignment, false)))
+        return NULL;
+    uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
+    gx_arena_put(&cache->small,
+                 gx_arena_cut(arena, from, start, gx_min(SMALL_SPAN, gx_block_end(from) - start)));
+    return gx_cache_carve(cache, request->size, request->alignment);
+}
+
+static gx_block *take(gx_cache *cache, const gx_request *request)
+{
+    bool pinned = cache->holder.heap->pinned;
+    bool has_class = request->size <= gx_largest_class(pinned);
+    gx_block *block = has_class && request->alignment == gx_block_alignment(request->size)
+                          ? gx_cache_pop(cache, gx_class_of(request->size))
+                          : NULL;
+    if (!block)
+        block = carve(cache, request);
+    /* Lists that are far from full are left to fill, or they would never serve anything. */
+    if (!block &&
+        cached_bytes(cache) - gx_peek(cache->arena.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
+        merge_all(cache);
+        block = carve(cache, request);
+    }
+    if (block)
+        gx_holder_count_alloc(&cache->holder, request->size);
+    return block;
+}
+
 gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
 {
     gx_holder_enter(&cache->holder);
-    bool ready = gx_spares_ready(&cache->arena.spares);
-    *block = gx_cache_take(cache, request->size, request->alignment);
-    if (!*block && gx_peek(cache->quick_bytes)) {
-        merge_quick(cache);
-        *block = gx_cache_take(cache, request->size, request->alignment);
-    }
+    bool ready = gx_spares_ready(&gx_cache_arena(cache, request->size)->spares);
+    *block = take(cache, request);
     const gx_block *tail = cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
@@ -159,7 +216,12 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
         return GPUCTX_OK;
     gx_arena *arena = &cache->arena;
     gx_holder_enter(holder);
-    cache->chunk = gx_min(2 * cache->chunk, LARGEST_CHUNK);
+    /* Only a cache whose blocks are freed elsewhere keeps coming back, and gets the largest. */
+    cache->chunk = gx_min(
+        2 * cache->chunk,
+        ++cache->refills < MANY_REFILLS
+            ? USUAL_CHUNK
+            : gx_min(gx_max(USUAL_CHUNK, gx_max(cache->chunk, 16 * request->size)), LARGEST_CHUNK));
     if (gx_block_end(span) > arena->frontier)
         gx_arena_move_frontier(arena, gx_block_end(span));
     span = gx_arena_put(arena, span);

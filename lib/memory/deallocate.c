@@ -145,7 +145,7 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
         cache->holder.shared ? gx_holder_renew_fence(&cache->holder, site->streams[0]) : GPUCTX_OK;
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
-    bool full = status == GPUCTX_OK && gx_cache_put(cache, block);
+    bool full = status == GPUCTX_OK && gx_cache_put(cache, cache->holder.heap->pinned, block);
     gx_holder_leave(&cache->holder);
     if (full)
         gx_cache_relieve(cache);

@@ -133,7 +133,8 @@ static gpuctx_status make_heap(gx_device *device, bool pinned)
                       .capacity = pinned ? host_memory() : device->properties.total_bytes,
                       .budget = pinned ? &pinned_budget : &device_budgets[device->index],
                       .backing = backing};
-    pthread_mutex_init(&heap->lock, NULL);
+    /* It is held for less time than going to sleep takes. */
+    heap->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     gx_list_init(&heap->holders);
     gx_list_init(&heap->segments);
     gx_list_init(&heap->pending);

@@ -1,9 +1,12 @@
 #include "memory/holder.h"
 
 #include "base/lock.h"
+#include "base/wait.h"
 
 /* Below this, taking a device cache back costs more than it saves. */
 #define WORTH_TAKING GX_MIB
+
+enum { JUST_NOW_NS = 1000000 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -98,6 +101,7 @@ static gpuctx_status send_to_heap(gx_holder *holder, bool visitor)
     if (status == GPUCTX_OK && batch->blocks)
         status = gx_holder_fence(holder, batch);
     if (status == GPUCTX_OK) {
+        gx_poke(holder->sent_at, gx_now_ns());
         gx_batch_submit(batch);
     } else {
         gx_block *blocks = gx_batch_end(batch);
@@ -109,6 +113,11 @@ static gpuctx_status send_to_heap(gx_holder *holder, bool visitor)
     return status;
 }
 
+bool gx_holder_sent_just_now(const gx_holder *holder)
+{
+    return gx_now_ns() - gx_peek(holder->sent_at) < JUST_NOW_NS;
+}
+
 gpuctx_status gx_holder_flush(gx_holder *holder)
 {
     return send_to_heap(holder, false);
@@ -118,7 +127,7 @@ gpuctx_status gx_holder_flush(gx_holder *holder)
 static bool can_spare(const gx_holder *holder, size_t bytes, size_t in_use)
 {
     return bytes > 4 * in_use && bytes > 2 * holder->needs &&
-           (holder->heap->pinned || bytes >= WORTH_TAKING);
+           (holder->heap->pinned || (bytes >= WORTH_TAKING && !gx_holder_sent_just_now(holder)));
 }
 
 gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, bool gently)

@@ -29,6 +29,7 @@ struct gx_holder {
 
     pthread_mutex_t *shared; /* replaces the gate where several threads are the owner */
     _Atomic size_t robbed_of, needs;
+    _Atomic uint64_t sent_at; /* when blocks last left for the heap */
     _Atomic uint32_t context; /* for reports */
 
     /* Under the holders' lock. */
@@ -76,6 +77,9 @@ gpuctx_status gx_holder_fence(const gx_holder *holder, gx_batch *batch);
  * holder gains memory that is only safe in that stream's order. Call it inside the holder, which
  * keeps the latest fence the last one stored. */
 gpuctx_status gx_holder_renew_fence(gx_holder *holder, gpuctx_stream stream);
+
+/* Whether blocks left so recently that another event for more would be a waste. */
+bool gx_holder_sent_just_now(const gx_holder *holder);
 
 /* The owner sends all its blocks to the heap behind one fence. They stay if that fails. */
 gpuctx_status gx_holder_flush(gx_holder *holder);

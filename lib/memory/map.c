@@ -4,10 +4,13 @@
 
 #include <sys/mman.h>
 
+#define HUGE_PAGE (2 * GX_MIB)
+
+/* The entries start at the first huge page boundary of `room`. */
 typedef struct leaf {
     struct leaf *next;
     size_t index;
-    _Alignas(64) gx_map_entry entries[GX_LARGE_UNIT / GX_GRANULE * GX_PLANE_ENTRIES];
+    char room[GX_LARGE_UNIT / GX_GRANULE * GX_PLANE_ENTRIES * sizeof(gx_map_entry) + HUGE_PAGE];
 } leaf;
 
 _Atomic(gx_map_entry *) gx_map_leaves[(size_t)1 << (GX_ADDRESS_BITS - GX_LEAF_BITS)];
@@ -27,12 +30,16 @@ bool gx_map_cover(uintptr_t start, size_t size)
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (added == MAP_FAILED)
             return false;
-        /* It is sparse: huge pages would make all of it resident. */
+        /* Huge pages spare large blocks a TLB miss each, but would make the sparse planes resident.
+         */
+        void *entries = (void *)gx_round_up((uintptr_t)added->room, HUGE_PAGE);
         (void)madvise(added, sizeof *added, MADV_NOHUGEPAGE);
+        (void)madvise(entries, gx_round_down(GX_PLANE_ENTRIES * sizeof(gx_map_entry), HUGE_PAGE),
+                      MADV_HUGEPAGE);
         added->next = leaves;
         added->index = i;
         leaves = added;
-        gx_map_leaves[i] = added->entries;
+        gx_map_leaves[i] = entries;
     }
     return true;
 }

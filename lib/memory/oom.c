@@ -36,24 +36,20 @@ static size_t device_free_bytes(gx_device *device)
     return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS ? free_bytes : 0;
 }
 
-bool gx_oom_callback_frees(gx_heap *heap, size_t size)
+bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
 {
     /* An allocation inside the callback must not call it again. */
     static const char in_callback[] = "out-of-memory callback";
     struct handler handler = current_handler();
-    if (!handler.callback || heap->pinned || gx_call_name == in_callback)
+    if (!handler.callback || heap->pinned || gx_call_name == in_callback || *exhausted)
         return false;
     size_t live = gx_holders_sample(heap, NULL);
-    size_t limit = gx_heap_limit(heap);
-    size_t free_bytes = device_free_bytes(heap->device);
     const char *name = gx_call_name;
     gx_call_name = in_callback;
     int again = handler.callback(heap->device->index, size, handler.user);
     gx_call_name = name;
-    /* Other processes move the device's free bytes too, so those count only if they were short. */
-    bool device_was_full = free_bytes < size + 2 * GX_PAGE_BYTES;
-    return again && (gx_holders_sample(heap, NULL) != live || gx_heap_limit(heap) > limit ||
-                     (device_was_full && device_free_bytes(heap->device) > free_bytes));
+    *exhausted = gx_holders_sample(heap, NULL) >= live;
+    return again;
 }
 
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)

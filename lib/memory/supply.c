@@ -213,6 +213,7 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
     if (*block)
         return GPUCTX_OK;
     GX_NO_CANCEL();
+    bool callback_exhausted = false;
     for (uint64_t waited = 0, next_turn = PATIENCE_NS, start = gx_now_ns();;) {
         attempt a = {.heap = heap, .request = *request};
         /* Under steady traffic something is always in flight. So now and then a request that has
@@ -235,7 +236,7 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
             return gx_fail_sealed(heap, request->size);
         if (a.in_flight)
             gx_pause(waited);
-        else if (!gx_oom_callback_frees(heap, request->size))
+        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted))
             return gx_fail_out_of_memory(heap, request->size);
     }
 }
