@@ -73,7 +73,9 @@ def amounts(unit: str, *values: float) -> str:
 def median_cell(row: Record, figure: Record) -> str:
     if not figure["samples"]:
         return ""
-    rate = f", {digits(row['bytes'] / figure['median'])} GB/s" if row.get("bytes") else ""
+    rate = (
+        f", {digits(row['bytes'] / figure['median'])} GB/s" if row.get("bytes", 0) >= 4096 else ""
+    )
     return amounts(row["unit"], figure["median"]) + rate
 
 

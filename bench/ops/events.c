@@ -12,6 +12,16 @@ static void create_and_destroy(void *state, size_t ops)
         BENCH_CUDA(cudaEventDestroy(plain_event()));
 }
 
+static void create_record_destroy(void *ctx, size_t ops)
+{
+    cudaStream_t stream = bench_stream(ctx);
+    for (size_t i = 0; i < ops; i++) {
+        cudaEvent_t event = plain_event();
+        BENCH_CUDA(cudaEventRecord(event, stream));
+        BENCH_CUDA(cudaEventDestroy(event));
+    }
+}
+
 static void pool_rows(int threads, double target)
 {
     static const char work[] = "Take and return an event";
@@ -20,13 +30,18 @@ static void pool_rows(int threads, double target)
         {.name = BENCH_OURS ", with the handle",
          .run = path_event_with_handle,
          .enter = enter_context},
-        {.name = "create and destroy", .run = create_and_destroy}};
+        {.name = "create and destroy", .run = create_and_destroy},
+        {.name = BENCH_OURS ", recorded", .run = path_event_recorded, .enter = enter_context},
+        {.name = "create, record and destroy",
+         .run = create_record_destroy,
+         .enter = enter_context}};
     bench_figure figures[BENCH_COUNT(sides)];
     bench_compare(&(bench_plan){.work = work, .threads = threads}, sides, BENCH_COUNT(sides),
                   figures);
     const char *on = bench_threads(threads);
     bench_judge(figures[0], BENCH_FASTER, target, figures[2], "%s, %s", work, on);
     bench_judge(figures[1], BENCH_REPORT, 0, figures[2], "%s, fetching its handle, %s", work, on);
+    bench_judge(figures[3], BENCH_REPORT, 0, figures[4], "%s, recording it, %s", work, on);
 }
 
 typedef struct family { /* index 0 is the parent */

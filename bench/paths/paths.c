@@ -22,7 +22,7 @@ void path_event(void *ctx, size_t ops)
     }
 }
 
-/* An event takes its CUDA handle on first use, so this is what one that is used costs. */
+/* An event takes its CUDA handle on first use, so the next two show what one that is used costs. */
 void path_event_with_handle(void *ctx, size_t ops)
 {
     for (size_t i = 0; i < ops; i++) {
@@ -30,6 +30,17 @@ void path_event_with_handle(void *ctx, size_t ops)
         gpuctx_native_event handle;
         BENCH_OK(gpuctx_event_create(ctx, GPUCTX_EVENT_PLAIN, &event));
         BENCH_OK(gpuctx_event_native(event, &handle));
+        BENCH_OK(gpuctx_event_destroy(ctx, event));
+    }
+}
+
+void path_event_recorded(void *ctx, size_t ops)
+{
+    gpuctx_stream stream = bench_stream(ctx);
+    for (size_t i = 0; i < ops; i++) {
+        gpuctx_event *event;
+        BENCH_OK(gpuctx_event_create(ctx, GPUCTX_EVENT_PLAIN, &event));
+        BENCH_OK(gpuctx_event_record(event, stream));
         BENCH_OK(gpuctx_event_destroy(ctx, event));
     }
 }
