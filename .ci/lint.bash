@@ -24,13 +24,14 @@ stage_python() {
 
 stage_tidy() {
     configure_default
-    local flags files=('*.c')
+    local flags
+    quietly make_in default Makefile
     flags=$(make_in default --eval 'flags: ; @echo $(AM_CPPFLAGS) $(MPI_CFLAGS)' flags srcdir="$root")
     if [[ $flags != *GX_HAVE_CUDA* ]]; then
         fetch_cuda 12.9 "$root/_build/toolkit-12.9"
         flags+=" -DGX_HAVE_CUDA=1 -isystem $(dirname "$(find _build/toolkit-12.9 -name cuda.h | head -n 1)")"
     fi
     export -f quietly
-    git ls-files "${files[@]}" | xargs -P "$jobs" -n 4 bash -c \
+    git ls-files '*.c' | xargs -P "$jobs" -n 4 bash -c \
         "quietly clang-tidy-14 --quiet \"\$@\" -- -std=c11 $flags -Ibench -Iexamples" tidy
 }
