@@ -12,7 +12,7 @@ typedef struct state {
     gpuctx *ctx;
     cudaStream_t stream;
     gpuctx_table *table;
-    char *device; /* for the ways without a table: array i starts at 2 KiB * i */
+    char *device; /* for the ways without a table */
     size_t count; /* of arrays */
     bool resizes;
     uint64_t random, changes, moved;
@@ -21,6 +21,12 @@ typedef struct state {
 
 static char names[MOST_ARRAYS][NAME_BYTES];
 static char *data; /* array i is KiB number i */
+
+/* With gaps, and at no fixed distance. */
+static char *place_of(const state *s, size_t index)
+{
+    return s->device + 2 * KIB * index + index % 3 * 256;
+}
 
 static void *enter(void *arg, int thread)
 {
@@ -76,8 +82,8 @@ static void upload_each(void *arg, size_t ops)
     const state *s = arg;
     for (; ops; ops--) {
         for (size_t i = 0; i < ARRAYS; i++)
-            BENCH_CUDA(cudaMemcpyAsync(s->device + 2 * KIB * i, data + i * KIB, KIB,
-                                       cudaMemcpyHostToDevice, s->stream));
+            BENCH_CUDA(cudaMemcpyAsync(place_of(s, i), data + i * KIB, KIB, cudaMemcpyHostToDevice,
+                                       s->stream));
         BENCH_CUDA(cudaStreamSynchronize(s->stream));
     }
 }
@@ -88,7 +94,7 @@ static void upload_batch(void *arg, size_t ops)
     gpuctx_copy_item items[ARRAYS];
     for (; ops; ops--) {
         for (size_t i = 0; i < ARRAYS; i++)
-            items[i] = (gpuctx_copy_item){s->device + 2 * KIB * i, data + i * KIB, KIB};
+            items[i] = (gpuctx_copy_item){place_of(s, i), data + i * KIB, KIB};
         BENCH_OK(gpuctx_copy_batch(s->ctx, GPUCTX_EXEC, ARRAYS, items));
         BENCH_OK(gpuctx_sync(s->ctx));
     }
@@ -105,7 +111,7 @@ static void check_uploads_and_leave(void *arg)
 {
     const state *s = arg;
     for (size_t i = 0; i < ARRAYS; i++)
-        check_bytes(s->device + 2 * KIB * i, i, KIB);
+        check_bytes(place_of(s, i), i, KIB);
     leave(arg);
 }
 

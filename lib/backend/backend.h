@@ -143,6 +143,9 @@ typedef struct gx_backend {
     gx_code (*copy)(void *dst, const void *src, size_t bytes, gpuctx_stream stream);
     gx_code (*copy_2d)(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
                        size_t height, gpuctx_stream stream);
+    /* In no set order, with no pageable memory, and not on a default or capturing stream. */
+    gx_code (*copy_batch)(void **dsts, void **srcs, size_t *sizes, size_t count,
+                          gpuctx_stream stream);
     gx_code (*managed_prefer)(void *ptr, size_t bytes, int device);
     gx_code (*managed_prefetch)(void *ptr, size_t bytes, int device, gpuctx_stream stream);
 

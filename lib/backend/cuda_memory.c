@@ -138,6 +138,22 @@ static gx_code copy_2d(void *dst, size_t dst_pitch, const void *src, size_t src_
     return (gx_code)gx_cu.Memcpy2DAsync(&shape, stream);
 }
 
+static gx_code copy_batch(void **dsts, void **srcs, size_t *sizes, size_t count,
+                          gpuctx_stream stream)
+{
+#if CUDA_VERSION >= 13000
+    CUmemcpyAttributes order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    size_t first = 0;
+    if (gx_cu.MemcpyBatchAsync)
+        return (gx_code)gx_cu.MemcpyBatchAsync((CUdeviceptr *)dsts, (CUdeviceptr *)srcs, sizes,
+                                               count, &order, &first, 1, stream);
+#endif
+    gx_code code = GX_SUCCESS;
+    for (size_t i = 0; i < count && code == GX_SUCCESS; i++)
+        code = copy(dsts[i], srcs[i], sizes[i], stream);
+    return code;
+}
+
 /* CU_DEVICE_CPU is -1, as in the table. */
 static gx_code managed_prefer(void *ptr, size_t bytes, int device)
 {
@@ -167,6 +183,7 @@ void gx_cuda_fill_memory(gx_backend *table)
     table->fill = fill;
     table->copy = copy;
     table->copy_2d = copy_2d;
+    table->copy_batch = copy_batch;
     table->managed_prefer = managed_prefer;
     table->managed_prefetch = managed_prefetch;
 }

@@ -74,5 +74,11 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
             code = GX_NO_DRIVER;
         memcpy(symbols[i].entry, &address, sizeof address);
     }
+#if CUDA_VERSION >= 13000
+    void *batch = NULL;
+    if (code == GX_SUCCESS)
+        (void)lookup("cuMemcpyBatchAsync", &batch, 13000, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+    memcpy(&gx_cu.MemcpyBatchAsync, &batch, sizeof batch);
+#endif
     return code;
 }

@@ -53,6 +53,9 @@ typedef struct gx_cuda_functions {
 #define GX_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
     GX_CUDA_FUNCTIONS(GX_CUDA_MEMBER)
 #undef GX_CUDA_MEMBER
+#if CUDA_VERSION >= 13000
+    PFN_cuMemcpyBatchAsync_v13000 MemcpyBatchAsync; /* may be NULL */
+#endif
 } gx_cuda_functions;
 
 extern gx_cuda_functions gx_cu;

@@ -114,9 +114,20 @@ static gx_code copy(void *dst, const void *src, size_t bytes, gpuctx_stream stre
     return copy_2d(dst, bytes, src, bytes, bytes, 1, stream);
 }
 
+/* Backwards, because no order is promised. */
+static gx_code copy_batch(void **dsts, void **srcs, size_t *sizes, size_t count,
+                          gpuctx_stream stream)
+{
+    gx_code code = GX_SUCCESS;
+    for (size_t i = count; i-- && code == GX_SUCCESS;)
+        code = copy(dsts[i], srcs[i], sizes[i], stream);
+    return code;
+}
+
 void gx_host_add_copies(gx_backend *table)
 {
     table->fill = fill;
     table->copy = copy;
     table->copy_2d = copy_2d;
+    table->copy_batch = copy_batch;
 }

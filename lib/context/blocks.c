@@ -146,10 +146,3 @@ gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_scope *scope, bool p
     gx_resource_drop(resource);
     return status;
 }
-
-void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes)
-{
-    void *ptr = NULL;
-    (void)gx_context_allocate(ctx, GX_BLOCK_PINNED | GX_BLOCK_NO_WAIT, bytes, 0, &ptr);
-    return ptr;
-}

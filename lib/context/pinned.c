@@ -48,18 +48,32 @@ GX_SLOW_PATH static gpuctx_status alloc_slowly(gpuctx *ctx, size_t bytes, void *
     return GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
+__attribute__((always_inline)) static inline void *alloc_warm(gpuctx *ctx, size_t bytes)
 {
     gx_thread *thread = warm_thread();
-    if (gx_likely(thread && gx_context_is_plain(ctx) && ptr && bytes - 1 < GX_MAX_BLOCK)) {
-        gx_cache *cache = thread->pinned[ctx->device->index];
-        void *block = gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
-        if (gx_likely(block)) {
-            *ptr = block;
-            return GPUCTX_OK;
-        }
-    }
-    return alloc_slowly(ctx, bytes, ptr);
+    if (gx_unlikely(!thread || !gx_context_is_plain(ctx) || bytes - 1 >= GX_MAX_BLOCK))
+        return NULL;
+    gx_cache *cache = thread->pinned[ctx->device->index];
+    return gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
+}
+
+gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
+{
+    void *block = gx_likely(ptr) ? alloc_warm(ctx, bytes) : NULL;
+    if (gx_unlikely(!block))
+        return alloc_slowly(ctx, bytes, ptr);
+    *ptr = block;
+    return GPUCTX_OK;
+}
+
+void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes)
+{
+    void *block = alloc_warm(ctx, bytes);
+    if (block)
+        return block;
+    GX_KEEP_ERROR();
+    (void)gx_context_allocate(ctx, GX_BLOCK_PINNED | GX_BLOCK_NO_WAIT, bytes, 0, &block);
+    return block;
 }
 
 static gpuctx_status free_unused(void *ptr)

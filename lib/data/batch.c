@@ -1,7 +1,6 @@
-/* Many copies at once. Small pageable ones share a pinned block and, going to the host, a wait.
- * Neighbours on the device become one transfer. */
-#include "data/copy.h"
-#include "data/copy_list.h"
+/* Checking a batch of copies, and putting it in order. */
+#include "data/batch.h"
+
 #include "data/stage.h"
 #include "data/transfers.h"
 
@@ -10,16 +9,8 @@
 #include <string.h>
 
 #define MOST_PACKED_ITEM (256 * GX_KIB)
-#define MOST_PACKED_GROUP (4 * GX_MIB)
 
-/* In the order in which they run: what only queues comes before what waits. */
-typedef enum path { DIRECT, PACKED_UP, ALONE, PACKED_DOWN } path;
-
-typedef struct entry {
-    gx_copy copy;
-    size_t item;
-    path path;
-} entry;
+typedef gx_batch_entry entry;
 
 typedef struct batch {
     gx_queue queue;
@@ -27,20 +18,15 @@ typedef struct batch {
     size_t count;
 } batch;
 
-static size_t bytes_of(const entry *e)
-{
-    return e->copy.dst.width;
-}
-
-static path choose_path(const gx_copy *copy)
+static gx_batch_path choose_path(const gx_copy *copy)
 {
     if (gx_copy_direction(copy) == GPUCTX_HOST_TO_HOST)
-        return ALONE;
+        return GX_ALONE;
     if (copy->from.kind != GX_PAGEABLE && copy->to.kind != GX_PAGEABLE)
-        return DIRECT;
+        return GX_DIRECT;
     if (copy->dst.width > gx_min(MOST_PACKED_ITEM, gx_staging_budget()))
-        return ALONE;
-    return copy->from.kind == GX_PAGEABLE ? PACKED_UP : PACKED_DOWN;
+        return GX_ALONE;
+    return copy->from.kind == GX_PAGEABLE ? GX_PACKED_UP : GX_PACKED_DOWN;
 }
 
 static gpuctx_status blame(gpuctx_status status, size_t item)
@@ -85,8 +71,8 @@ static int by_path_and_device_address(const void *left, const void *right)
     const entry *b = right;
     if (a->path != b->path)
         return (int)a->path - (int)b->path;
-    return a->path == PACKED_DOWN ? compare_addresses(a->copy.src.start, b->copy.src.start)
-                                  : by_destination(a, b);
+    return a->path == GX_PACKED_DOWN ? compare_addresses(a->copy.src.start, b->copy.src.start)
+                                     : by_destination(a, b);
 }
 
 static void sort(const batch *b, int (*compare)(const void *, const void *))
@@ -127,87 +113,11 @@ static gpuctx_status check_overlaps(const batch *b)
     return GPUCTX_OK;
 }
 
-static bool same_allocations(const entry *a, const entry *b)
-{
-    return a->copy.to.start == b->copy.to.start && a->copy.from.start == b->copy.from.start;
-}
-
-/* Entries of one path. `packed` stands in for their pageable sides, one after another. */
-static gpuctx_status send(const gx_queue *queue, const entry *group, size_t count, char *packed)
-{
-    gpuctx_copy_item run = {0};
-    for (size_t i = 0, at = 0; i < count; at += bytes_of(&group[i++])) {
-        const entry *e = &group[i];
-        char *dst = e->path == PACKED_DOWN ? packed + at : e->copy.dst.start;
-        char *src = e->path == PACKED_UP ? packed + at : e->copy.src.start;
-        if (i && same_allocations(e - 1, e) && gx_copy_item_extend(&run, dst, src, bytes_of(e)))
-            continue;
-        if (i)
-            GX_TRY(gx_queue_bytes(queue, run.dst, run.src, run.bytes));
-        run = (gpuctx_copy_item){dst, src, bytes_of(e)};
-    }
-    return gx_queue_bytes(queue, run.dst, run.src, run.bytes);
-}
-
-static gpuctx_status upload(const gx_queue *queue, const entry *group, size_t count, char *packed)
-{
-    for (size_t i = 0, at = 0; group->path == PACKED_UP && i < count; at += bytes_of(&group[i++]))
-        memcpy(packed + at, group[i].copy.src.start, bytes_of(&group[i]));
-    GX_TRY(send(queue, group, count, packed));
-    for (size_t i = 0; i < count; i++)
-        if (!i || !same_allocations(&group[i - 1], &group[i]))
-            GX_TRY(gx_copy_keep_blocks(queue, &group[i].copy));
-    return GPUCTX_OK;
-}
-
-static gpuctx_status download(const gx_queue *queue, const entry *group, size_t count, char *packed)
-{
-    GX_TRY(send(queue, group, count, packed));
-    GX_TRY(gx_queue_wait(queue));
-    for (size_t i = 0, at = 0; i < count; at += bytes_of(&group[i++]))
-        memcpy(group[i].copy.dst.start, packed + at, bytes_of(&group[i]));
-    return GPUCTX_OK;
-}
-
-static gpuctx_status run_group(const gx_queue *queue, const entry *group, size_t count,
-                               size_t bytes)
-{
-    if (group->path == DIRECT)
-        return upload(queue, group, count, NULL);
-    char *packed = NULL;
-    if (group->path != ALONE)
-        GX_TRY(gx_staging_take(queue, bytes, &packed));
-    if (!packed) {
-        for (size_t i = 0; i < count; i++)
-            GX_TRY(gx_copy_run(queue, &group[i].copy));
-        return GPUCTX_OK;
-    }
-    gpuctx_status status = group->path == PACKED_UP ? upload(queue, group, count, packed)
-                                                    : download(queue, group, count, packed);
-    gx_staging_give(queue->ctx, packed);
-    return status;
-}
-
-static gpuctx_status run(const batch *b)
-{
-    sort(b, by_path_and_device_address);
-    size_t most = gx_min(MOST_PACKED_GROUP, gx_staging_budget());
-    for (const entry *first = b->entries, *end = first + b->count; first < end;) {
-        size_t bytes = bytes_of(first);
-        const entry *next = first + 1;
-        for (; next < end && next->path == first->path && bytes + bytes_of(next) <= most; next++)
-            bytes += bytes_of(next);
-        GX_TRY(run_group(&b->queue, first, (size_t)(next - first), bytes));
-        first = next;
-    }
-    return GPUCTX_OK;
-}
-
 static void count_transfers(const batch *b)
 {
     size_t bytes[GX_DIRECTIONS] = {0};
     for (size_t i = 0; i < b->count; i++)
-        bytes[gx_copy_direction(&b->entries[i].copy)] += bytes_of(&b->entries[i]);
+        bytes[gx_copy_direction(&b->entries[i].copy)] += b->entries[i].copy.dst.width;
     for (int direction = 0; direction < GX_DIRECTIONS; direction++)
         if (bytes[direction])
             gx_transfer_count(&b->queue, (gpuctx_direction)direction, bytes[direction]);
@@ -218,7 +128,8 @@ static gpuctx_status check_and_run(batch *b, size_t count, const gpuctx_copy_ite
     GX_TRY(collect(b, count, items));
     GX_TRY(check_overlaps(b));
     GX_ON_DEVICE(b->queue.device);
-    GX_TRY(run(b));
+    sort(b, by_path_and_device_address);
+    GX_TRY(gx_batch_run(&b->queue, b->entries, b->count));
     count_transfers(b);
     return GPUCTX_OK;
 }

@@ -157,6 +157,10 @@ static gx_worklist *take_list(void)
         crew.callers++;
         if (!crew.cpus || crew.started < helpers_wanted())
             start_helpers();
+        if (crew.awake < GX_TUNING(early_wakes))
+            wake_one();
+        if (crew.awake < GX_TUNING(early_wakes))
+            wake_one();
         return &lists[i];
     }
     return NULL;

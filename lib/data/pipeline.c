@@ -14,19 +14,22 @@ gx_tuning gx_tuned = {.helpers = 12,
                       .linger_ns = 200000,
                       .piece = 128 << 10,
                       .least_chunk = 256 << 10,
-                      .most_chunk = 4 << 20,
-                      .slots = 4,
-                      .split = 4,
+                      .most_chunk = 8 << 20,
+                      .slots = 8,
+                      .split = 8,
                       .helped_from = 1 << 20,
-                      .uncached_up_from = 8 << 20,
-                      .uncached_down_from = 8 << 20};
+                      .whole_up_to = 256 << 10,
+                      .up_mid = 1,
+                      .down_big = 1,
+                      .early_wakes = 1};
 
 enum { MOST_SLOTS = 8, LEAST_CHUNK_UNDER_LIMIT = 16 << 10, SPIN_NS = 50000 };
 
 typedef struct pipeline {
     const gx_queue *queue;
     const gx_rows *host, *device;
-    bool upload, uncached;
+    bool upload;
+    int mode;
     char *ring;
     size_t bytes, chunk_bytes, piece_bytes, pieces_per_chunk, chunks, slots;
 
@@ -65,8 +68,9 @@ static bool choose_sizes(pipeline *p)
     p->pieces_per_chunk = chunk / p->piece_bytes;
     p->chunks = divide_up(p->bytes, chunk);
     p->slots = gx_min(p->chunks, GX_TUNING(slots));
-    p->uncached =
-        p->bytes >= (p->upload ? GX_TUNING(uncached_up_from) : GX_TUNING(uncached_down_from));
+    bool big = p->chunks > 2 * p->slots;
+    p->mode = (int)(p->upload ? (big ? GX_TUNING(up_big) : GX_TUNING(up_mid))
+                              : (big ? GX_TUNING(down_big) : GX_TUNING(down_mid)));
     return true;
 }
 
@@ -81,9 +85,9 @@ static void copy_piece(void *job, size_t piece)
     size_t offset = piece * p->piece_bytes;
     size_t bytes = gx_min(p->piece_bytes, p->bytes - offset);
     if (p->upload)
-        gx_rows_pack(staged_at(p, offset), p->host, offset, bytes, p->uncached);
+        gx_rows_pack(staged_at(p, offset), p->host, offset, bytes, p->mode);
     else
-        gx_rows_unpack(p->host, staged_at(p, offset), offset, bytes, p->uncached);
+        gx_rows_unpack(p->host, staged_at(p, offset), offset, bytes, p->mode);
     p->halves[offset / p->chunk_bytes % p->slots].pieces_left--;
 }
 
@@ -208,12 +212,12 @@ static gpuctx_status run_whole(const gx_queue *queue, const gx_rows *host, const
     if (!block)
         return GPUCTX_NOT_READY;
     if (upload)
-        gx_rows_pack(block, host, 0, bytes, false);
+        gx_rows_pack(block, host, 0, bytes, (int)GX_TUNING(up_whole));
     gpuctx_status status = gx_queue_part(queue, device, 0, bytes, block, upload);
     bool filled = !upload && status == GPUCTX_OK && (status = gx_queue_wait(queue)) == GPUCTX_OK;
     if (filled)
         gx_rows_unpack(host, block, 0, bytes, false);
-    gx_staging_give(filled ? NULL : queue->ctx, block);
+    gx_staging_give(queue, block, filled);
     return status;
 }
 
@@ -227,7 +231,7 @@ static gpuctx_status run_chunked(const gx_queue *queue, const gx_rows *host, con
     if (!p.ring)
         return GPUCTX_NOT_READY;
     gpuctx_status status = run_ring(&p);
-    gx_staging_give(upload || status != GPUCTX_OK ? queue->ctx : NULL, p.ring);
+    gx_staging_give(queue, p.ring, !upload && status == GPUCTX_OK);
     return status;
 }
 
@@ -235,9 +239,9 @@ gpuctx_status gx_pipeline_run(const gx_queue *queue, const gx_rows *host, const 
                               bool upload)
 {
     size_t bytes = gx_rows_bytes(host);
-    if (bytes <= (upload ? GX_TUNING(direct_up_to) : GX_TUNING(direct_down_to)))
+    if (upload && bytes <= GX_TUNING(direct_up_to))
         return GPUCTX_NOT_READY;
-    if (queue->capturing || bytes <= gx_min(GX_TUNING(least_chunk), gx_staging_budget()))
+    if (queue->capturing || bytes <= gx_min(GX_TUNING(whole_up_to), gx_staging_budget()))
         return run_whole(queue, host, device, upload);
     return run_chunked(queue, host, device, upload);
 }

@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { LINE = 64, LEAST_UNCACHED = 4096 };
+enum { LINE = 64, LEAST_UNCACHED = 1024 };
 
 bool gx_rows_overlap(const gx_rows *a, const gx_rows *b)
 {
@@ -53,19 +53,30 @@ static void move(char *dst, const char *src, size_t bytes, bool uncached)
     memcpy(dst + done, src + done, bytes - done);
 }
 
-void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, bool uncached)
+static void let_go(const char *start, size_t bytes, int mode)
 {
-    for (size_t done = 0, part = 0; done < bytes; done += part) {
-        part = gx_rows_run(rows, offset + done, bytes - done);
-        move(packed + done, gx_rows_at(rows, offset + done), part, uncached);
-    }
+#ifdef __x86_64__
+    for (size_t at = 0; mode & 2 && at < bytes; at += LINE)
+        __asm__ volatile("cldemote %0" ::"m"(start[at]));
+    for (size_t at = 0; mode & 4 && at < bytes; at += LINE)
+        __asm__ volatile("clflushopt %0" ::"m"(start[at]));
+#endif
 }
 
-void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes,
-                    bool uncached)
+void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, int mode)
 {
     for (size_t done = 0, part = 0; done < bytes; done += part) {
         part = gx_rows_run(rows, offset + done, bytes - done);
-        move(gx_rows_at(rows, offset + done), packed + done, part, uncached);
+        move(packed + done, gx_rows_at(rows, offset + done), part, mode & 1);
     }
+    let_go(packed, bytes, mode);
+}
+
+void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes, int mode)
+{
+    for (size_t done = 0, part = 0; done < bytes; done += part) {
+        part = gx_rows_run(rows, offset + done, bytes - done);
+        move(gx_rows_at(rows, offset + done), packed + done, part, mode & 1);
+    }
+    let_go(packed, bytes, mode);
 }

@@ -46,8 +46,7 @@ bool gx_rows_overlap(const gx_rows *a, const gx_rows *b);
 
 /* These copy `bytes` at `offset` out of the rows, or into them. With `uncached` the stores bypass
  * the cache, which saves reading what they replace. */
-void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, bool uncached);
-void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes,
-                    bool uncached);
+void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, int mode);
+void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes, int mode);
 
 #endif

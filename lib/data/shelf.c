@@ -3,10 +3,11 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "data/tuning.h"
 
 #include <string.h>
 
-enum { LEAST_STAGE = 4096 };
+enum { FIRST_STAGE = 4 << 10, SECOND_STAGE = 256 << 10 };
 
 void gx_shelf_clear(gx_shelf *shelf)
 {
@@ -37,7 +38,7 @@ void gx_shelf_squeeze_stage(gx_shelf *shelf)
     }
 }
 
-/* Small stages grow in long strides, because each step copies what is there. */
+/* A stage that outgrows a few small arrays takes a long stride, because growing copies it. */
 static gpuctx_status make_stage_room(gpuctx *ctx, gx_shelf *shelf, size_t bytes, size_t alignment)
 {
     if (gx_round_up(shelf->staged, alignment) + bytes <= shelf->stage.bytes)
@@ -46,9 +47,9 @@ static gpuctx_status make_stage_room(gpuctx *ctx, gx_shelf *shelf, size_t bytes,
     size_t needed = gx_round_up(shelf->staged, alignment) + bytes;
     if (needed <= shelf->stage.bytes - shelf->stage.bytes / 4)
         return GPUCTX_OK;
-    size_t grown = shelf->stage.bytes * (shelf->stage.bytes < GX_MIB / 4 ? 8 : 2);
+    size_t grown = shelf->stage.bytes ? gx_max(2 * shelf->stage.bytes, SECOND_STAGE) : FIRST_STAGE;
     gx_stage stage;
-    GX_TRY(gx_stage_alloc(ctx, gx_max(gx_max(needed, grown), LEAST_STAGE), &stage));
+    GX_TRY(gx_stage_alloc(ctx, gx_max(needed, grown), &stage));
     if (shelf->staged)
         memcpy(stage.data, shelf->stage.data, shelf->staged);
     gx_stage_free(NULL, &shelf->stage);
@@ -83,8 +84,21 @@ gpuctx_status gx_shelf_set(gpuctx *ctx, gx_shelf *shelf, gx_array *array, const 
             shelf->staged = array->staged_at + bytes;
         }
     }
-    if (change == GX_NEW_DATA)
-        memcpy(shelf->stage.data + array->staged_at, data, bytes);
+    if (change == GX_NEW_DATA) {
+        gx_rows row = gx_row(data, bytes);
+        gx_rows_pack(shelf->stage.data + array->staged_at, &row, 0, bytes,
+                     (int)GX_TUNING(stage_mode));
+        if (GX_TUNING(stage_mode) & 8)
+            for (size_t at = shelf->staged;
+                 at < gx_min(shelf->staged + gx_min(bytes, 2048), shelf->stage.bytes); at += 64)
+                __builtin_prefetch(shelf->stage.data + at, 1);
+#ifdef __x86_64__
+        if (GX_TUNING(stage_mode) & 16)
+            for (size_t at = shelf->staged;
+                 at < gx_min(shelf->staged + gx_min(bytes, 2048), shelf->stage.bytes); at += 64)
+                __asm__ volatile("prefetchw %0" ::"m"(shelf->stage.data[at]));
+#endif
+    }
     return GPUCTX_OK;
 }
 

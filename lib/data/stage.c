@@ -1,6 +1,7 @@
 #include "data/stage.h"
 
 #include "context/blocks.h"
+#include "context/capture.h"
 #include "data/calls.h"
 #include "memory/heap.h"
 
@@ -18,7 +19,11 @@ gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
 {
     void *taken = NULL;
     if (queue->capturing) {
-        GX_TRY(gpuctx_host_alloc(queue->ctx, bytes, &taken));
+        gx_scope *scope = NULL;
+        GX_TRY(gx_context_scope(queue->ctx, &scope));
+        if (!scope)
+            return gx_fail(GPUCTX_ERR_STATE, "another thread ended the capture during the copy");
+        GX_TRY(gx_context_allocate_for_graph(queue->ctx, scope, true, bytes, &taken));
     } else if (!(taken = gx_pinned_try_alloc(queue->ctx, bytes))) {
         GX_TRY(gx_queue_wait(queue));
         taken = gx_pinned_try_alloc(queue->ctx, bytes);
@@ -29,11 +34,17 @@ gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
 
 /* The warm path of gpuctx_host_free puts the block in this thread's cache, where the next copy
  * finds it. */
-void gx_staging_give(gpuctx *ctx, char *block)
+static void free_pinned(gpuctx *ctx, char *block)
 {
     GX_KEEP_ERROR();
     if (gpuctx_host_free(ctx, block) != GPUCTX_OK)
         gx_block_give_back(ctx, block);
+}
+
+void gx_staging_give(const gx_queue *queue, char *block, bool idle)
+{
+    if (!queue->capturing)
+        free_pinned(idle ? NULL : queue->ctx, block);
 }
 
 /* A block from during a capture would be the graph's. */
@@ -53,7 +64,7 @@ gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
 void gx_stage_free(gpuctx *ctx, gx_stage *stage)
 {
     if (stage->pinned)
-        gx_staging_give(ctx, stage->data);
+        free_pinned(ctx, stage->data);
     else
         free(stage->data);
     *stage = (gx_stage){0};

@@ -11,8 +11,8 @@ size_t gx_staging_budget(void);
  * back, and gives NULL if there is still no room. During a capture it never gives NULL. */
 gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block);
 
-/* Frees it after the work queued on `ctx`, or at once if that is NULL. */
-void gx_staging_give(gpuctx *ctx, char *block);
+/* Frees it after the queued work, or at once if it is `idle`. A captured block is the graph's. */
+void gx_staging_give(const gx_queue *queue, char *block, bool idle);
 
 /* Memory that is filled over several calls: pinned while there is plenty, else pageable.
  * Starts as all zero. */

@@ -6,7 +6,8 @@
 
 typedef struct gx_tuning {
     size_t helpers, linger_ns, piece, least_chunk, most_chunk, slots, split, helped_from;
-    size_t uncached_up_from, uncached_down_from, direct_up_to, direct_down_to;
+    size_t whole_up_to, up_whole, up_mid, up_big, down_mid, down_big, early_wakes, stage_mode,
+        direct_up_to;
 } gx_tuning;
 
 extern gx_tuning gx_tuned;

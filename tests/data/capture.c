@@ -125,6 +125,26 @@ static void graph_keeps_the_buffers_that_it_copies(void)
     }
 }
 
+static void graph_keeps_the_blocks_that_it_copies(void)
+{
+    gpuctx *ctx = test_current();
+    char *dst = test_malloc(ctx, 2 * BYTES);
+    void *src[2] = {test_malloc(ctx, BYTES)};
+    REQUIRE_OK(gpuctx_host_alloc(ctx, BYTES, &src[1]));
+    write_pattern(ctx, src[0], 1, BYTES);
+    write_pattern(ctx, src[1], 2, BYTES);
+    const gpuctx_copy_item item = {dst + BYTES, src[1], BYTES};
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_copy(ctx, dst, src[0], BYTES));
+    CHECK_OK(gpuctx_copy_batch(ctx, GPUCTX_EXEC, 1, &item));
+    gpuctx_graph *graph = end_capture(ctx);
+    CHECK_OK(gpuctx_free(ctx, src[0]));
+    CHECK_OK(gpuctx_host_free(ctx, src[1]));
+    scribble(ctx, BYTES);
+    replay_and_destroy(ctx, graph);
+    CHECK(holds_pattern(ctx, dst, 1, BYTES) && holds_pattern(ctx, dst + BYTES, 2, BYTES));
+}
+
 static void graph_keeps_its_generation_of_a_table(void)
 {
     gpuctx *ctx = test_current();
@@ -177,5 +197,6 @@ static void leaves_another_threads_global_capture_valid(void)
 TEST_MAIN(TEST_CASE(pageable_sources_are_snapshots), TEST_CASE(plain_capture_of_the_special_stream),
           TEST_CASE(refusals_leave_the_capture_valid),
           TEST_CASE(graph_keeps_the_buffers_that_it_copies),
+          TEST_CASE(graph_keeps_the_blocks_that_it_copies),
           TEST_CASE(graph_keeps_its_generation_of_a_table),
           TEST_CASE(leaves_another_threads_global_capture_valid))

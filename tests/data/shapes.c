@@ -170,6 +170,28 @@ static void batch_joins_neighbours_and_waits_once(void)
     CHECK_THAT(test_calls(ANY_WAIT), ==, 1);
 }
 
+static void batch_sends_regular_items_as_rows_and_the_rest_together(void)
+{
+    enum { COUNT = 60, BYTES = 10, SPAN = COUNT * 40 };
+    gpuctx *ctx = test_current();
+    char *device = test_malloc(ctx, SPAN);
+    unsigned char *data = pattern(1, COUNT * BYTES);
+    unsigned char *expected = pattern(2, SPAN);
+    gpuctx_copy_item items[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t at = i * 40 + (i < COUNT / 2 ? 0 : 1 + i % 3);
+        items[i] = (gpuctx_copy_item){device + at, data + i * BYTES, BYTES};
+        memcpy(expected + at, data + i * BYTES, BYTES);
+    }
+    write_pattern(ctx, device, 2, SPAN);
+    CHECK_OK(gpuctx_copy_batch(ctx, GPUCTX_EXEC, COUNT, items));
+    CHECK(holds(ctx, device, expected, SPAN));
+    CHECK(test_calls(CALL(copy_2d)) == 1 && test_calls(CALL(copy_batch)) == 1);
+    CHECK_THAT(test_calls(CALL(copy)), ==, 0);
+    free(data);
+    free(expected);
+}
+
 static void batch_exceeds_its_staging(void)
 {
     test_option("pinned_limit", "2M");
@@ -206,5 +228,6 @@ TEST_MAIN(TEST_CASE(copies_rows_between_all_kinds), TEST_CASE(stages_rows_across
           TEST_CASE(takes_a_pitch_beyond_the_drivers_limit),
           TEST_CASE(refuses_exactly_the_rows_that_overlap), TEST_CASE(refuses_bad_shapes),
           TEST_CASE(batch_mixes_directions), TEST_CASE(batch_joins_neighbours_and_waits_once),
+          TEST_CASE(batch_sends_regular_items_as_rows_and_the_rest_together),
           TEST_CASE(batch_exceeds_its_staging), TEST_CASE(batch_needs_no_pinned_memory),
           TEST_CASE(one_bad_item_refuses_the_batch))

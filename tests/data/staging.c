@@ -178,6 +178,19 @@ static void chunks_are_not_refilled_before_they_land(void)
     free(data);
 }
 
+static void ring_is_not_reused_before_it_lands(void)
+{
+    gpuctx *ctx = test_current();
+    char *device = test_malloc(ctx, 2 * GX_MIB);
+    unsigned char *data = pattern(1, 2 * GX_MIB);
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    CHECK_OK(gpuctx_copy(ctx, device, data, GX_MIB));
+    CHECK_OK(gpuctx_copy(ctx, device + GX_MIB, data + GX_MIB, GX_MIB));
+    test_release(hold);
+    CHECK(holds(ctx, device, data, 2 * GX_MIB));
+    free(data);
+}
+
 static void copy_large(void *ctx)
 {
     round_trip(ctx, 1, LARGE);
@@ -241,6 +254,6 @@ TEST_MAIN(TEST_CASE(helpers_start_on_need_sleep_and_stop), TEST_CASE(works_witho
           TEST_CASE(callers_share_helpers_and_a_limit), TEST_CASE(works_under_any_limit),
           TEST_CASE(fast_producer_waits_at_the_limit),
           TEST_CASE(chunks_are_not_refilled_before_they_land),
-          TEST_CASE(held_caller_holds_up_nobody),
+          TEST_CASE(ring_is_not_reused_before_it_lands), TEST_CASE(held_caller_holds_up_nobody),
           TEST_CASE(limit_filled_by_a_held_context_holds_up_nobody),
           TEST_CASE(is_no_cancellation_point))

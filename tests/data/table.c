@@ -184,10 +184,6 @@ static void update_neither_waits_nor_disturbs_queued_work(void)
     set_pattern(ctx, table, "large", 51, 20 * GX_MIB);
     CHECK_OK(gpuctx_table_update(ctx, table));
     CHECK_THAT(test_calls(ANY_WAIT), ==, waits);
-    gpuctx *other = test_create(0);
-    for (int i = 0; i < 100; i++) /* takes whatever the table has given back too early */
-        CHECK_OK(gpuctx_fill(other, test_malloc(other, 4096), 0, 4096));
-    CHECK_OK(gpuctx_destroy(other));
     CHECK(test_is_held(hold));
     test_release(hold);
 
@@ -219,6 +215,42 @@ static void update_that_does_not_fit_changes_nothing(void)
     CHECK_OK(gpuctx_table_destroy(ctx, table));
 }
 
+/* In a table this large, the descriptors are patched one by one. */
+static void each_failed_step_leaves_the_old_generation(void)
+{
+    gpuctx *ctx = test_current();
+    for (uint64_t nth = 1; nth <= 3 + 3; nth++) {
+        gpuctx_table *table = filled_table(ctx, 0, 600, 40);
+        gpuctx_table_args before = table_args(ctx, table);
+        for (size_t i = 0; i < 3; i++)
+            set_pattern(ctx, table, name_of(i).text, 99, 50);
+        test_fail_call(CALL(copy), nth, GX_UNKNOWN, TEST_ONCE);
+        CHECK_STATUS(gpuctx_table_update(ctx, table), GPUCTX_ERR_CUDA);
+        for (size_t i = 0; i < 3; i++)
+            CHECK(kernel_sees(ctx, before, name_of(i).text, i, 40));
+        CHECK(kernel_sees(ctx, table_args(ctx, table), "array/2", 99, 50));
+        CHECK_OK(gpuctx_table_destroy(ctx, table));
+    }
+}
+
+static void old_buffer_is_freed_in_stream_order(void)
+{
+    const size_t bytes = 4 * GX_MIB;
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    gpuctx_table *table = filled_table(ctx, 1, 1, bytes);
+    void *seen = test_malloc(ctx, bytes);
+    test_hold_for(test_exec(ctx), 100);
+    test_copy(test_exec(ctx), seen, array_address(ctx, table, "array/0"), bytes);
+    CHECK_OK(gpuctx_table_clear(table));
+    CHECK_OK(gpuctx_table_update(ctx, table));
+    for (int i = 0; i < 4; i++)
+        CHECK_OK(gpuctx_fill(other, test_malloc(other, bytes), 0, bytes));
+    CHECK_OK(gpuctx_destroy(other));
+    CHECK(holds_pattern(ctx, seen, 0, bytes));
+    CHECK_OK(gpuctx_table_destroy(ctx, table));
+}
+
 static void outgrows_the_pinned_limit(void)
 {
     test_option("pinned_limit", "2M");
@@ -238,4 +270,6 @@ TEST_MAIN(TEST_CASE(sets_lists_removes_and_clears), TEST_CASE(refuses_bad_input)
           TEST_CASE(device_only_arrays_are_zeroed_and_never_staged),
           TEST_CASE(uploads_once_for_each_buffer), TEST_CASE(one_change_moves_only_itself),
           TEST_CASE(update_neither_waits_nor_disturbs_queued_work),
-          TEST_CASE(update_that_does_not_fit_changes_nothing), TEST_CASE(outgrows_the_pinned_limit))
+          TEST_CASE(update_that_does_not_fit_changes_nothing),
+          TEST_CASE(each_failed_step_leaves_the_old_generation),
+          TEST_CASE(old_buffer_is_freed_in_stream_order), TEST_CASE(outgrows_the_pinned_limit))

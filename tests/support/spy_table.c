@@ -68,6 +68,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(copy, (void *a, const void *b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)               \
     X(copy_2d, (void *a, size_t b, const void *c, size_t d, size_t e, size_t f, gpuctx_stream g),  \
       (a, b, c, d, e, f, g), NONE)                                                                 \
+    X(copy_batch, (void **a, void **b, size_t *c, size_t d, gpuctx_stream e), (a, b, c, d, e), NONE) \
     X(managed_prefer, (void *a, size_t b, int c), (a, b, c), NONE)                                 \
     X(managed_prefetch, (void *a, size_t b, int c, gpuctx_stream d), (a, b, c, d), NONE)           \
     X(capture_mode_exchange, (int *a), (a), NONE)                                                  \
