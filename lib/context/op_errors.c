@@ -166,16 +166,16 @@ static void drop_replay(replay **link)
 /* Also lets go of graphs that ended without an error, for a context that never syncs. */
 static bool watches(gpuctx *ctx, const gx_resource *errors)
 {
+    bool found = false;
     for (replay **link = &ctx->has.replays; *link;) {
         const gx_resource *each = (*link)->errors;
-        if (each == errors)
-            return true;
-        if (each->references == 1 && settled_state(each->handle) == EMPTY)
+        found |= each == errors;
+        if (each != errors && each->references == 1 && settled_state(each->handle) == EMPTY)
             drop_replay(link);
         else
             link = &(*link)->next;
     }
-    return false;
+    return found;
 }
 
 gpuctx_status gx_replays_watch(gpuctx *ctx, gx_resource *errors)

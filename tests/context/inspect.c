@@ -231,6 +231,19 @@ static void an_op_library_can_fail_in_the_same_way(void)
     CHECK_THAT(gpuctx_last_code(), ==, 3);
 }
 
+static void reports_count_the_blocks_of_live_and_ended_contexts(void)
+{
+    gpuctx *ended = test_create(0);
+    test_malloc(ended, 5 * GX_MIB);
+    CHECK_OK(gpuctx_destroy(ended));
+    test_malloc(test_current(), GX_MIB);
+    test_malloc(test_current(), GX_MIB);
+    pinned_block(test_current(), 4096);
+    CHECK(report_has(GPUCTX_JSON, "\"others\": {\"blocks\": 1, \"block_bytes\": 5242880"));
+    CHECK(report_has(GPUCTX_JSON, "\"blocks\": 2, \"block_bytes\": 2097152"));
+    CHECK(report_has(GPUCTX_JSON, "\"pinned_bytes\": 4096"));
+}
+
 TEST_MAIN(TEST_CASE(the_version_matches_the_header), TEST_CASE(every_status_has_its_name),
           TEST_CASE(the_last_error_is_the_threads_own),
           TEST_CASE(the_backend_is_named_before_and_after_it_starts),
@@ -239,4 +252,5 @@ TEST_MAIN(TEST_CASE(the_version_matches_the_header), TEST_CASE(every_status_has_
           TEST_CASE(a_struct_may_be_newer_but_not_unset), TEST_CASE(stats_follow_a_contexts_life),
           TEST_CASE(reports_name_labelled_contexts), TEST_CASE(a_label_that_is_too_long_is_refused),
           TEST_CASE(reports_are_safe_beside_working_threads),
-          TEST_CASE(an_op_library_can_fail_in_the_same_way))
+          TEST_CASE(an_op_library_can_fail_in_the_same_way),
+          TEST_CASE(reports_count_the_blocks_of_live_and_ended_contexts))

@@ -165,10 +165,38 @@ static void detaching_a_stream_keeps_an_op_error(void)
     CHECK_STATUS(gpuctx_sync(ctx), GPUCTX_ERR_KERNEL);
 }
 
+static void nothing_gets_two_owners(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    char *block = test_malloc(ctx, 1024);
+    CHECK_STATUS(gpuctx_adopt_scratch(ctx, GPUCTX_SCALAR, scratch_of(other, GPUCTX_SCALAR, 256),
+                                      256, GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adopt_scratch(ctx, GPUCTX_SCALAR, block + 256, 256, GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_INVALID);
+    CHECK_OK(gpuctx_adopt_scratch(ctx, GPUCTX_SCALAR, block, 1024, GPUCTX_OWNED, NULL));
+    CHECK_STATUS(gpuctx_adopt_scratch(ctx, GPUCTX_ALLOCATION, block, 1024, GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adopt_scratch(ctx, GPUCTX_SCALAR, block + 256, 256, GPUCTX_BORROWED, NULL),
+                 GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adopt_stream(ctx, GPUCTX_SPECIAL, test_exec(ctx), GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_INVALID);
+
+    void *handle = NULL;
+    CHECK_OK(gpuctx_borrow(other, ctx));
+    CHECK_STATUS(gpuctx_set_ownership(other, GPUCTX_RESOURCE_SCALAR, GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_STATE);
+    CHECK_STATUS(gpuctx_detach(other, GPUCTX_RESOURCE_SCALAR, &handle), GPUCTX_ERR_STATE);
+    CHECK_OK(gpuctx_destroy(other));
+    CHECK_OK(gpuctx_release(ctx));
+    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
+}
+
 TEST_MAIN(TEST_CASE(a_missing_resource_is_not_found), TEST_CASE(each_resource_has_its_own_flag),
           TEST_CASE(a_deleter_takes_over_what_the_library_made),
           TEST_CASE(the_flag_can_go_back_to_owned), TEST_CASE(the_last_flag_and_deleter_count),
           TEST_CASE(a_detached_resource_is_the_callers),
           TEST_CASE(detaching_a_buffer_keeps_its_work_and_runs_no_deleter),
           TEST_CASE(detaching_a_stream_waits_until_the_context_is_idle),
-          TEST_CASE(detaching_a_stream_keeps_an_op_error))
+          TEST_CASE(detaching_a_stream_keeps_an_op_error), TEST_CASE(nothing_gets_two_owners))

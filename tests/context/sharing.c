@@ -219,6 +219,22 @@ static void a_borrower_cuts_no_temporaries_from_the_lenders_buffer(void)
     test_buffer_destroy(arena);
 }
 
+static void a_context_in_a_fork_or_an_access_does_not_move(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    gpuctx *child = NULL;
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    CHECK_STATUS(gpuctx_move(other, ctx), GPUCTX_ERR_STATE);
+    CHECK_STATUS(gpuctx_move(other, child), GPUCTX_ERR_STATE);
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    CHECK_OK(gpuctx_access_begin(ctx, 1, &(gpuctx_intent){other, GPUCTX_WRITE}));
+    CHECK_STATUS(gpuctx_move(other, ctx), GPUCTX_ERR_STATE);
+    CHECK_OK(gpuctx_access_end(ctx));
+    CHECK_THAT(present_resources(other), ==, 0);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 TEST_MAIN(TEST_CASE(move_hands_over_resources_with_their_flags),
           TEST_CASE(move_hands_over_work_results_errors_and_temporaries),
           TEST_CASE(move_and_borrow_release_the_target_first),
@@ -228,4 +244,5 @@ TEST_MAIN(TEST_CASE(move_hands_over_resources_with_their_flags),
           TEST_CASE(what_is_lent_outlives_the_lender),
           TEST_CASE(a_lent_buffer_outlives_the_lenders_growth),
           TEST_CASE(temporaries_of_lender_and_borrower_do_not_overlap),
-          TEST_CASE(a_borrower_cuts_no_temporaries_from_the_lenders_buffer))
+          TEST_CASE(a_borrower_cuts_no_temporaries_from_the_lenders_buffer),
+          TEST_CASE(a_context_in_a_fork_or_an_access_does_not_move))

@@ -281,6 +281,22 @@ static void forgetting_an_object_frees_its_record(void)
     CHECK_THAT(test_live(TEST_EVENTS), <=, events);
 }
 
+static void finished_readers_are_dropped_and_a_busy_one_is_not(void)
+{
+    enum { READERS = 200 };
+    test_needs_host("so many streams would share a hardware queue with the held one");
+    test_option("stream_cache", "0");
+    gpuctx *slow = test_create(0);
+    test_hold *hold = occupy(slow, object, GPUCTX_READ);
+    for (int i = 0; i < READERS; i++) {
+        touch(test_current(), object, GPUCTX_READ);
+        CHECK_OK(gpuctx_release(test_current()));
+    }
+    CHECK_THAT(test_live(TEST_EVENTS), <, READERS / 4);
+    CHECK(waits_for(touch(test_current(), object, GPUCTX_WRITE), hold));
+    CHECK_OK(gpuctx_destroy(slow));
+}
+
 TEST_MAIN(TEST_CASE(only_two_reads_go_side_by_side),
           TEST_CASE(every_reader_waits_for_the_last_write),
           TEST_CASE(a_write_waits_for_every_reader),
@@ -293,4 +309,5 @@ TEST_MAIN(TEST_CASE(only_two_reads_go_side_by_side),
           TEST_CASE(a_thread_that_exits_gives_up_its_intents_after_its_work),
           TEST_CASE(intents_serialise_threads_without_deadlock),
           TEST_CASE(forgetting_an_object_drops_its_history),
-          TEST_CASE(forgetting_an_object_frees_its_record))
+          TEST_CASE(forgetting_an_object_frees_its_record),
+          TEST_CASE(finished_readers_are_dropped_and_a_busy_one_is_not))

@@ -294,6 +294,32 @@ static void children_are_on_the_parents_device(void)
     CHECK_OK(gpuctx_destroy(parent));
 }
 
+static void a_sync_bounds_the_children_that_are_kept(void)
+{
+    gpuctx *parent = test_current();
+    gpuctx *children[100];
+    fork_children(parent, TEST_COUNT(children), children);
+    release_children(parent, TEST_COUNT(children), children);
+    CHECK_OK(gpuctx_sync(parent));
+    CHECK_THAT(test_stats(0).contexts, <, TEST_COUNT(children) / 2);
+}
+
+static void a_released_child_lets_go_of_a_borrowed_stream(void)
+{
+    gpuctx *parent = test_current();
+    gpuctx *child = NULL;
+    gpuctx_stream stream = test_stream_create(0);
+    fork_children(parent, 1, &child);
+    CHECK_OK(gpuctx_adopt_stream(child, GPUCTX_EXEC, stream, GPUCTX_BORROWED, NULL));
+    test_hold *hold = test_hold_stream(stream);
+    release_children(parent, 1, &child);
+    CHECK(waits_for(test_exec(parent), hold));
+    test_stream_destroy(stream);
+    fork_children(parent, 1, &child);
+    CHECK(!resource_of(child, GPUCTX_RESOURCE_EXEC_STREAM).adopted);
+    release_children(parent, 1, &child);
+}
+
 TEST_MAIN(TEST_CASE(children_have_their_own_streams_and_scratch),
           TEST_CASE(children_are_ordered_after_the_parent),
           TEST_CASE(a_childs_special_stream_follows_the_parent_on_request),
@@ -307,4 +333,6 @@ TEST_MAIN(TEST_CASE(children_have_their_own_streams_and_scratch),
           TEST_CASE(only_a_parent_ends_its_own_children),
           TEST_CASE(children_can_work_on_other_threads),
           TEST_CASE(a_thread_that_exits_without_joining_leaves_nothing),
-          TEST_CASE(children_are_on_the_parents_device))
+          TEST_CASE(children_are_on_the_parents_device),
+          TEST_CASE(a_sync_bounds_the_children_that_are_kept),
+          TEST_CASE(a_released_child_lets_go_of_a_borrowed_stream))

@@ -103,8 +103,39 @@ static void an_error_that_release_drops_stays_dropped(void)
     capture_destroy(&graph);
 }
 
+static void a_launcher_that_never_syncs_keeps_no_dead_graphs_slot(void)
+{
+    gpuctx *ctx = test_current();
+    for (int round = 0; round < 100; round++) {
+        capture graph = {0};
+        publisher op;
+        capture_begin(&graph, ctx);
+        errors_of(ctx);
+        queue_publisher(ctx, &op, 1);
+        capture_end(&graph, ctx);
+        capture_replay(&graph, ctx);
+        CHECK_THAT(wait_value(ctx, op.result), ==, 1);
+        test_stream_sync(test_exec(ctx));
+        capture_destroy(&graph);
+    }
+    /* Any launch lets go of them, once the driver has let go of their graphs. */
+    capture last = {0};
+    capture_begin(&last, ctx);
+    errors_of(ctx);
+    capture_end(&last, ctx);
+    size_t level = 4 * sizeof(gpuctx_error_slot);
+    for (double start = test_now_ms();
+         test_stats(0).pinned_live_bytes > level && test_keep_waiting(start, TEST_PATIENCE_MS);) {
+        CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+        capture_replay(&last, ctx);
+    }
+    CHECK_THAT(test_stats(0).pinned_live_bytes, <=, level);
+    capture_destroy(&last);
+}
+
 TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(the_launcher_reports_it_and_not_the_capturing_context),
           TEST_CASE(it_outlasts_the_capturing_thread_and_the_graph),
           TEST_CASE(a_released_child_passes_it_to_its_parent),
-          TEST_CASE(an_error_that_release_drops_stays_dropped))
+          TEST_CASE(an_error_that_release_drops_stays_dropped),
+          TEST_CASE(a_launcher_that_never_syncs_keeps_no_dead_graphs_slot))
