@@ -13,4 +13,6 @@
 /* Keeps a slow path's registers and stack out of the warm path that calls it. */
 #define GX_SLOW_PATH __attribute__((noinline))
 
+#define GX_WARM_PATH __attribute__((always_inline)) static inline
+
 #endif

@@ -17,11 +17,17 @@ typedef struct gx_gate {
 void gx_gate_init(gx_gate *gate);
 void gx_gate_enter_slowly(gx_gate *gate);
 
-static inline void gx_gate_enter(gx_gate *gate)
+/* After false, the owner must still call gx_gate_enter or gx_gate_leave. */
+static inline bool gx_gate_try_enter(gx_gate *gate)
 {
     atomic_store_explicit(&gate->inside, 1, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    if (__builtin_expect(atomic_load_explicit(&gate->detour, memory_order_acquire), 0))
+    return __builtin_expect(!atomic_load_explicit(&gate->detour, memory_order_acquire), 1);
+}
+
+static inline void gx_gate_enter(gx_gate *gate)
+{
+    if (!gx_gate_try_enter(gate))
         gx_gate_enter_slowly(gate);
 }
 

@@ -19,7 +19,7 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, s
 
 gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
-    if (gx_likely(gx_context_is_plain(ctx) && ctx->has.cache && ptr && bytes - 1 < GX_MAX_BLOCK)) {
+    if (gx_likely(gx_context_is_plain(ctx) && ctx->has.cache && ptr)) {
         void *block = gx_cache_alloc(ctx->has.cache, false, bytes, ctx->serial);
         if (gx_likely(block)) {
             *ptr = block;
@@ -47,7 +47,8 @@ gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
     gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->live_owner) : NULL;
     if (gx_unlikely(!block))
         return free_slowly(ctx, ptr);
-    __builtin_prefetch(gx_map_at(gx_block_end(block)));
+    if (gx_peek(block->size) > GX_SMALL_BLOCK)
+        __builtin_prefetch(gx_map_at(gx_block_end(block)));
     if (gx_likely(gx_context_is_plain(ctx))) {
         gx_cache_free(cache, false, block);
         return GPUCTX_OK;

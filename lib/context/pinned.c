@@ -48,10 +48,10 @@ GX_SLOW_PATH static gpuctx_status alloc_slowly(gpuctx *ctx, size_t bytes, void *
     return GPUCTX_OK;
 }
 
-__attribute__((always_inline)) static inline void *alloc_warm(gpuctx *ctx, size_t bytes)
+GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
 {
     gx_thread *thread = warm_thread();
-    if (gx_unlikely(!thread || !gx_context_is_plain(ctx) || bytes - 1 >= GX_MAX_BLOCK))
+    if (gx_unlikely(!thread || !gx_context_is_plain(ctx)))
         return NULL;
     gx_cache *cache = thread->pinned[ctx->device->index];
     return gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;

@@ -138,7 +138,7 @@ static inline bool gx_context_is_warm(const gpuctx *ctx)
     return gx_likely(ctx && gx_peek(ctx->epoch) == gx_epoch_now());
 }
 
-static inline bool gx_context_is_alive(const gpuctx *ctx)
+GX_WARM_PATH bool gx_context_is_alive(const gpuctx *ctx)
 {
     gx_id id;
     return gx_likely(gx_context_is_warm(ctx) &&
@@ -146,14 +146,14 @@ static inline bool gx_context_is_alive(const gpuctx *ctx)
                      id == ctx->driver_id);
 }
 
-static inline bool gx_stream_is_plain(gpuctx_stream stream)
+GX_WARM_PATH bool gx_stream_is_plain(gpuctx_stream stream)
 {
     int state;
     return !stream || gx_likely(gx_driver.capture_status(stream, &state) == GX_SUCCESS &&
                                 state == GX_CAPTURE_NONE);
 }
 
-static inline bool gx_context_is_plain(const gpuctx *ctx)
+GX_WARM_PATH bool gx_context_is_plain(const gpuctx *ctx)
 {
     return gx_context_is_alive(ctx) && gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_EXEC])) &&
            gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_SPECIAL]));

@@ -26,7 +26,7 @@ static inline unsigned filled_from(const gx_arena *arena, unsigned bin)
     return 64 * word + (unsigned)__builtin_ctzll(arena->filled[word]);
 }
 
-static inline void link_block(gx_arena *arena, gx_block *block, uintptr_t start, size_t size)
+GX_WARM_PATH void link_block(gx_arena *arena, gx_block *block, uintptr_t start, size_t size)
 {
     gx_poke(block->start, start);
     gx_poke(block->size, size);
@@ -79,27 +79,33 @@ gx_block *gx_arena_put(gx_arena *arena, gx_block *block)
     uintptr_t start = gx_peek(block->start);
     uintptr_t end = gx_block_end(block);
     gx_poke(arena->bytes, gx_peek(arena->bytes) + (end - start));
-    gx_block *before = gx_arena_ending_at(arena, start);
-    gx_block *after = gx_arena_starting_at(arena, end);
-    if (before && before->segment == block->segment) {
+    gx_map_entry *first = gx_map_at(start);
+    gx_map_entry *last = gx_map_at(end);
+    gx_block *before = gx_map_load(&first->ends);
+    gx_block *after = gx_map_load(&last->starts);
+    if (gx_arena_owns(arena, before) && gx_block_end(before) == start &&
+        before->segment == block->segment) {
         start = gx_peek(before->start);
+        first = gx_map_at(start);
         unlink_block(arena, before);
         gx_spares_push(&arena->spares, before);
     }
-    if (after && after->segment == block->segment) {
+    if (gx_arena_owns(arena, after) && gx_peek(after->start) == end &&
+        after->segment == block->segment) {
         end = gx_block_end(after);
+        last = gx_map_at(end);
         unlink_block(arena, after);
         gx_spares_push(&arena->spares, after);
     }
     link_block(arena, block, start, end - start);
-    gx_map_store(&gx_map_at(start)->starts, block);
-    gx_map_store(&gx_map_at(end)->ends, block);
+    gx_map_store(&first->starts, block);
+    gx_map_store(&last->ends, block);
     if (gx_unlikely(arena->spares.count > GX_SPARES_MOST))
         gx_spares_shrink(&arena->spares, GX_SPARES_MOST / 2);
     return block;
 }
 
-static inline gx_block *find(const gx_arena *arena, size_t size, size_t alignment, size_t look_at)
+GX_WARM_PATH gx_block *find(const gx_arena *arena, size_t size, size_t alignment, size_t look_at)
 {
     for (unsigned bin = filled_from(arena, bin_of(size)); bin < GX_BINS;
          bin = filled_from(arena, bin + 1)) {
@@ -131,7 +137,7 @@ static inline gx_block *new_block(gx_arena *arena, const gx_block *beside)
     return block;
 }
 
-static inline gx_block *cut(gx_arena *arena, gx_block *from, uintptr_t start, size_t size)
+GX_WARM_PATH gx_block *cut(gx_arena *arena, gx_block *from, uintptr_t start, size_t size)
 {
     uintptr_t first = gx_peek(from->start);
     uintptr_t end = gx_block_end(from);

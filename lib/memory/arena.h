@@ -48,21 +48,22 @@ static inline bool gx_block_fits(const gx_block *block, size_t size, size_t alig
     return gx_round_up(gx_peek(block->start), alignment) + size <= gx_block_end(block);
 }
 
+static inline bool gx_arena_owns(const gx_arena *arena, const gx_block *block)
+{
+    return block && gx_peek(block->owner) == (uintptr_t)arena;
+}
+
 /* This arena's free block that starts, or ends, at a covered address; or NULL. */
 static inline gx_block *gx_arena_starting_at(const gx_arena *arena, uintptr_t address)
 {
     gx_block *block = gx_map_load(&gx_map_at(address)->starts);
-    return block && gx_peek(block->owner) == (uintptr_t)arena && gx_peek(block->start) == address
-               ? block
-               : NULL;
+    return gx_arena_owns(arena, block) && gx_peek(block->start) == address ? block : NULL;
 }
 
 static inline gx_block *gx_arena_ending_at(const gx_arena *arena, uintptr_t address)
 {
     gx_block *block = gx_map_load(&gx_map_at(address)->ends);
-    return block && gx_peek(block->owner) == (uintptr_t)arena && gx_block_end(block) == address
-               ? block
-               : NULL;
+    return gx_arena_owns(arena, block) && gx_block_end(block) == address ? block : NULL;
 }
 
 #endif

@@ -25,6 +25,54 @@ static gx_cache *cache_of(const gx_holder *holder)
     return GX_CONTAINER(holder, gx_cache, holder);
 }
 
+static gx_arena *arena_for(gx_cache *cache, size_t size)
+{
+    return size <= GX_SMALL_BLOCK ? &cache->small : &cache->arena;
+}
+
+static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignment)
+{
+    gx_arena *arena = arena_for(cache, size);
+    return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
+}
+
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+{
+    if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
+        return NULL;
+    size_t size = gx_block_size(pinned, bytes);
+    gx_gate_enter(&cache->holder.gate);
+    gx_block *block =
+        bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, gx_class_of(bytes)) : NULL;
+    if (block || (block = from_arena(cache, size, gx_block_alignment(size))))
+        return gx_cache_hand_out(cache, block, size, bytes, context);
+    gx_gate_leave(&cache->holder.gate);
+    return NULL;
+}
+
+static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
+{
+    size_t size = gx_peek(block->size);
+    if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
+        gx_arena_put(arena_for(cache, size), block);
+    gx_holder_count(&cache->holder, -(long)size);
+    return gx_peek(cache->holder.live) < gx_peek(cache->flush_below);
+}
+
+bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
+{
+    return put(cache, pinned, block);
+}
+
+void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
+{
+    gx_gate_enter(&cache->holder.gate);
+    bool full = put(cache, pinned, block);
+    gx_gate_leave(&cache->holder.gate);
+    if (gx_unlikely(full))
+        gx_cache_relieve(cache);
+}
+
 static size_t cached_bytes(const gx_cache *cache)
 {
     return gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes) + gx_peek(cache->quick_bytes);
@@ -52,7 +100,7 @@ static void merge_quick(gx_cache *cache)
             gx_block *block = cache->quick[i];
             cache->quick[i] = block->next;
             gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
-            gx_arena_put(gx_cache_arena(cache, gx_peek(block->size)), block);
+            gx_arena_put(arena_for(cache, gx_peek(block->size)), block);
         }
 }
 
@@ -157,7 +205,7 @@ bool gx_cache_put_list(gx_cache *cache, gx_block *list)
 static gx_block *carve(gx_cache *cache, const gx_request *request)
 {
     gx_arena *arena = &cache->arena;
-    gx_block *block = gx_cache_carve(cache, request->size, request->alignment);
+    gx_block *block = from_arena(cache, request->size, request->alignment);
     if (block || request->size > GX_SMALL_BLOCK || !gx_spares_ready(&arena->spares))
         return block;
     gx_block *from = gx_arena_find(arena, SMALL_SPAN, request->alignment, false);
@@ -166,7 +214,7 @@ static gx_block *carve(gx_cache *cache, const gx_request *request)
     uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
     gx_arena_put(&cache->small,
                  gx_arena_cut(arena, from, start, gx_min(SMALL_SPAN, gx_block_end(from) - start)));
-    return gx_cache_carve(cache, request->size, request->alignment);
+    return from_arena(cache, request->size, request->alignment);
 }
 
 static gx_block *take(gx_cache *cache, const gx_request *request)
@@ -192,7 +240,7 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
 gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
 {
     gx_holder_enter(&cache->holder);
-    bool ready = gx_spares_ready(&gx_cache_arena(cache, request->size)->spares);
+    bool ready = gx_spares_ready(&arena_for(cache, request->size)->spares);
     *block = take(cache, request);
     const gx_block *tail = cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;

@@ -34,7 +34,7 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
 /* No queued work may use its blocks. NULL does nothing. */
 void gx_cache_destroy(gx_cache *cache);
 
-/* The next four are called inside the gate. `pinned` is the heap's, passed so that the warm paths
+/* The next three are called inside the gate. `pinned` is the heap's, passed so that the warm paths
  * are compiled for each kind. */
 static inline gx_block *gx_cache_pop(gx_cache *cache, gx_class kind)
 {
@@ -46,35 +46,21 @@ static inline gx_block *gx_cache_pop(gx_cache *cache, gx_class kind)
     return block;
 }
 
-static inline gx_arena *gx_cache_arena(gx_cache *cache, size_t size)
+static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, size_t size)
 {
-    return size <= GX_SMALL_BLOCK ? &cache->small : &cache->arena;
-}
-
-static inline gx_block *gx_cache_carve(gx_cache *cache, size_t size, size_t alignment)
-{
-    gx_arena *arena = gx_cache_arena(cache, size);
-    return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
+    size_t quick_bytes = gx_peek(cache->quick_bytes) + size;
+    if (gx_unlikely(quick_bytes > gx_quick_limit(pinned)))
+        return false;
+    gx_block **list = &cache->quick[gx_class_of(size).index];
+    gx_poke(block->owner, 0);
+    block->next = *list;
+    *list = block;
+    gx_poke(cache->quick_bytes, quick_bytes);
+    return true;
 }
 
 /* True if the cache now holds too much: call gx_cache_relieve after leaving the gate. */
-static inline bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
-{
-    size_t size = gx_peek(block->size);
-    size_t quick_bytes = gx_peek(cache->quick_bytes) + size;
-    if (size <= gx_largest_class(pinned) && gx_likely(quick_bytes <= gx_quick_limit(pinned))) {
-        gx_block **list = &cache->quick[gx_class_of(size).index];
-        gx_poke(block->owner, 0);
-        block->next = *list;
-        *list = block;
-        gx_poke(cache->quick_bytes, quick_bytes);
-    } else {
-        gx_arena_put(gx_cache_arena(cache, size), block);
-    }
-    long live = gx_peek(cache->holder.live) - (long)size;
-    gx_poke(cache->holder.live, live);
-    return live < gx_peek(cache->flush_below);
-}
+bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
 
 void gx_cache_relieve(gx_cache *cache);
 
@@ -90,37 +76,44 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
                               gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
                               gx_block **block);
 
-/* The warm paths, for the cache's one owner. Neither makes a driver call unless the cache is full.
- */
-static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+/* The warm paths, for the cache's one owner. Each has an inlined half for a hit in a size class,
+ * and calls the other half otherwise. Neither makes a driver call unless the cache is full. */
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context);
+void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block);
+
+static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t size, size_t bytes,
+                                      uint32_t context)
 {
-    gx_block *block = NULL;
-    size_t size = gx_round_up(bytes, GX_LARGE_UNIT);
-    gx_gate_enter(&cache->holder.gate);
-    if (bytes <= gx_largest_class(pinned)) {
-        gx_class kind = gx_class_of(bytes);
-        block = gx_cache_pop(cache, kind);
-        size = kind.size;
-    }
-    if (!block)
-        block = gx_cache_carve(cache, size, gx_block_alignment(size));
-    if (gx_unlikely(!block)) {
-        gx_gate_leave(&cache->holder.gate);
-        return NULL;
-    }
     gx_holder_count_alloc(&cache->holder, size);
     gx_gate_leave(&cache->holder.gate);
     gx_block_make_live(block, cache->live_owner, bytes, context);
     return gx_block_ptr(block);
 }
 
+/* NULL if the cache has nothing that fits, or `bytes` is 0 or absurd. */
+static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+{
+    if (gx_likely(bytes - 1 < gx_largest_class(pinned) && gx_gate_try_enter(&cache->holder.gate))) {
+        gx_class kind = gx_class_of(bytes);
+        gx_block *block = gx_cache_pop(cache, kind);
+        if (gx_likely(block))
+            return gx_cache_hand_out(cache, block, kind.size, bytes, context);
+    }
+    return gx_cache_alloc_any(cache, pinned, bytes, context);
+}
+
 static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)
 {
-    gx_gate_enter(&cache->holder.gate);
-    bool full = gx_cache_put(cache, pinned, block);
-    gx_gate_leave(&cache->holder.gate);
-    if (gx_unlikely(full))
-        gx_cache_relieve(cache);
+    size_t size = gx_peek(block->size);
+    long live = gx_peek(cache->holder.live) - (long)size;
+    if (gx_likely(size <= gx_largest_class(pinned) && live >= gx_peek(cache->flush_below) &&
+                  gx_gate_try_enter(&cache->holder.gate) &&
+                  gx_cache_push(cache, pinned, block, size))) {
+        gx_poke(cache->holder.live, live);
+        gx_gate_leave(&cache->holder.gate);
+    } else {
+        gx_cache_free_any(cache, pinned, block);
+    }
 }
 
 #endif
