@@ -1,6 +1,8 @@
 /* One thread's request while others keep the pool busy, and long queues of freed blocks. */
 #include "common.h"
 
+#include <time.h>
+
 #define LIMIT (32 * GX_MIB)
 #define SMALL (256 * GX_KIB)
 
@@ -65,21 +67,39 @@ static void a_large_pinned_request_is_not_starved(void)
     check_large_requests_get_through(true);
 }
 
-/* If each free looked at all those before it, the hold would run out. */
-static void frees_behind_a_held_stream_stay_cheap(void)
+/* In this thread's CPU time, which a busy machine does not stretch. */
+static int64_t cost_of_freeing(gpuctx_stream user, void *const *blocks, size_t count)
 {
-    test_needs_host("CUDA blocks the caller once a held stream has this much queued");
-    enum { BLOCKS = 40000 };
-    static void *blocks[BLOCKS];
     gpuctx *ctx = test_current();
-    gpuctx_stream user = test_stream_create(0);
-    for (size_t i = 0; i < BLOCKS; i++)
-        blocks[i] = test_malloc(ctx, 256);
-    test_hold *hold = test_hold_stream(user);
-    for (size_t i = 0; i < BLOCKS; i++) {
+    struct timespec start;
+    struct timespec end;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    for (size_t i = 0; i < count; i++) {
         CHECK_OK(gpuctx_record_use(user, blocks[i], GPUCTX_USE_QUEUED));
         CHECK_OK(gpuctx_free(ctx, blocks[i]));
     }
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &end);
+    return (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec;
+}
+
+/* If each free looked at all those before it, the late ones would cost tens of times more. */
+static void frees_behind_a_held_stream_stay_cheap(void)
+{
+    test_needs_host("CUDA blocks the caller once a held stream has this much queued");
+    enum { ROUNDS = 32, ROUND = 400 };
+    static void *blocks[ROUNDS * ROUND];
+    gpuctx_stream user = test_stream_create(0);
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        blocks[i] = test_malloc(test_current(), 256);
+    test_hold *hold = test_hold_stream(user);
+    int64_t first = cost_of_freeing(user, blocks, ROUND);
+    int64_t cheapest_late = INT64_MAX;
+    for (size_t round = 1; round < ROUNDS; round++) {
+        int64_t cost = cost_of_freeing(user, blocks + round * ROUND, ROUND);
+        if (round >= ROUNDS / 2 && cost < cheapest_late)
+            cheapest_late = cost;
+    }
+    CHECK_THAT(cheapest_late, <, 5 * first);
     test_release(hold);
     test_stream_sync(user);
     test_stream_destroy(user);

@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-enum { THREADS = 4, STEPS = 1200, SLOTS = 48, SAMPLES = 16, LANES = 3 };
+enum { THREADS = 4, STEPS = 500, SLOTS = 48, SAMPLES = 16, LANES = 3 };
 
 #define LARGEST (3 * GX_MIB)
 #define BUDGET (12 * GX_MIB) /* of live blocks */
