@@ -69,16 +69,21 @@ static void a_loop_that_never_syncs_stays_bounded(void)
     CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 32 * GX_MIB);
 }
 
-/* Nobody is given any of `block`, even under pressure from many frees. */
+/* Takes more than the cache holds, and is given none of `block`. */
 static void check_out_of_reach(gpuctx *ctx, const void *block, size_t bytes)
 {
-    gpuctx *other = test_create(0);
-    for (int i = 0; i < 200; i++) {
-        void *next = pinned_block(i % 2 ? ctx : other, bytes);
+    void **taken = NULL;
+    for (size_t left = test_stats(0).pinned_held_bytes / bytes + 1; left > 0; left--) {
+        void **next = pinned_block(ctx, bytes);
         CHECK(!overlap(next, bytes, block, bytes));
-        CHECK_OK(gpuctx_host_free(i % 4 < 2 ? NULL : other, next));
+        *next = taken;
+        taken = next;
     }
-    CHECK_OK(gpuctx_destroy(other));
+    while (taken) {
+        void **next = *taken;
+        CHECK_OK(gpuctx_host_free(NULL, taken));
+        taken = next;
+    }
 }
 
 static void a_block_waits_for_both_streams(void)
