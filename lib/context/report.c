@@ -39,8 +39,8 @@ static bool list_contexts(census *all)
     GX_LIST_FOR_EACH (link, &gx_contexts) {
         const gpuctx *ctx = GX_CONTAINER(link, gpuctx, link);
         row *added = &all->rows[all->count++];
-        *added =
-            (row){.serial = ctx->serial, .device = ctx->device->index, .kind = kinds[ctx->role]};
+        gx_role role = ctx->role; /* as an array index, gcc 12 would not load it atomically */
+        *added = (row){.serial = ctx->serial, .device = ctx->device->index, .kind = kinds[role]};
         for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
             added->streams += ctx->has.handles[kind] != NULL;
         memcpy(added->label, ctx->label, sizeof added->label);
