@@ -4,7 +4,7 @@
 static void needs_faults(void)
 {
     test_needs_host("the fault is injected");
-    test_needs_devices(2);
+    scene_set_options();
 }
 
 static void fault_device_0(void *arg)

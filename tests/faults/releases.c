@@ -53,7 +53,7 @@ static void sweep_operation(const operation *op)
 static void a_failed_release_loses_only_that_handle(void)
 {
     test_needs_host("what is lost would stay lost on a GPU");
-    test_needs_devices(2);
+    scene_set_options();
     for_each_operation(sweep_operation);
 }
 

@@ -24,6 +24,14 @@ void for_each_operation(void (*visit)(const operation *op))
     }
 }
 
+void scene_set_options(void)
+{
+    test_option("host_devices", "3");
+    test_option("host_device_size", "256M");
+    test_option("reduction_size", "128K");
+    test_option("allocation_size", "128K");
+}
+
 bool scene_holds(const void *field)
 {
     unsigned char poison[sizeof(void *)];

@@ -108,6 +108,9 @@ extern const operation context_operations[], memory_operations[], ordering_opera
  * and names the operation after a failed check. Those for two devices run on the host backend. */
 void for_each_operation(void (*visit)(const operation *op));
 
+/* On the host backend: three devices, small so that they start quickly. Does not start it. */
+void scene_set_options(void);
+
 /* With `needs` 0 this does not start the library. */
 void scene_open(scene *s, int device, unsigned needs);
 

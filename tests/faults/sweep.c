@@ -101,6 +101,27 @@ static bool driver_stays_broken(void)
     return armed->code != GX_SUCCESS && armed->repeat == TEST_FOR_GOOD;
 }
 
+static gx_backend unspied, spied;
+static void (*install_spy)(gx_backend *table);
+
+/* A stream that can never be waited for again has stopped. If it ran on, nobody could keep a
+ * queued copy out of memory that the caller frees after the failure. */
+static gx_code sync_or_stop(gpuctx_stream stream)
+{
+    gx_code code = spied.stream_sync(stream);
+    if (code != GX_SUCCESS && driver_stays_broken())
+        (void)unspied.stream_sync(stream);
+    return code;
+}
+
+static void wrap_the_spy(gx_backend *table)
+{
+    unspied = *table;
+    install_spy(table);
+    spied = *table;
+    table->stream_sync = sync_or_stop;
+}
+
 static void check_reported(gpuctx_status status)
 {
     reported++;
@@ -210,11 +231,12 @@ static void sweep(const fault *with)
 {
     if (with->code != GX_UNKNOWN || with->repeat != TEST_ONCE || is_debugging())
         test_needs_host("on a GPU one sweep is enough to see each path unwind");
-    if (test_on_host())
-        test_needs_devices(2);
+    scene_set_options();
     test_watchdog(240);
-    test_option("reduction_size", "128K");
-    test_option("allocation_size", "128K");
+    if (!install_spy) {
+        install_spy = gx_backend_wrapper;
+        gx_backend_wrapper = wrap_the_spy;
+    }
     armed = with;
     rounds = reported = 0;
     for_each_operation(sweep_operation);

@@ -33,7 +33,7 @@ static void run_on_a_fresh_thread(const operation *op)
 static void using_device_1_never_initialises_device_0(void)
 {
     test_needs_host("only it can tell that a device was never initialised");
-    test_needs_devices(3);
+    scene_set_options();
     for_each_operation(run_on_a_fresh_thread);
 }
 

@@ -94,8 +94,7 @@ static void allocate(void *arg)
 
 static void every_call_in_the_child_is_refused(void)
 {
-    if (test_on_host())
-        test_needs_devices(2);
+    scene_set_options();
     test_watchdog(200);
     test_use_device(0);
     pthread_t threads[] = {test_thread_start(allocate, NULL), test_thread_start(allocate, NULL)};

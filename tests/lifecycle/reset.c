@@ -5,7 +5,7 @@
 static void needs_resets(void)
 {
     test_needs_host("a reset would disturb others who use the GPU");
-    test_needs_devices(2);
+    scene_set_options();
 }
 
 static void check_works(gpuctx *ctx)
