@@ -157,7 +157,7 @@ gx_host_losses gx_host_reset_device(int device)
         gx_host_default_streams_end(self, false);
         gx_host_buffers_end(self, &losses);
     }
-    self->fault = GX_SUCCESS;
+    self->fault = self->doom = GX_SUCCESS;
     self->peers = 0;
     for (int other = 0; other < GX_MAX_DEVICES; other++)
         gx_host_devices[other].peers &= ~((uint64_t)1 << device);

@@ -213,13 +213,6 @@ void gx_host_add_devices(gx_backend *table)
     table->context_device = context_device;
 }
 
-void gx_host_inject_fault(int device, gx_code code)
-{
-    GX_HOST_LOCKED();
-    if (device >= 0 && device < GX_MAX_DEVICES)
-        gx_host_devices[device].fault = code;
-}
-
 bool gx_host_was_initialized(int device)
 {
     GX_HOST_LOCKED();

@@ -41,6 +41,8 @@ typedef struct gx_host_device {
     _Atomic gx_id context_id;      /* 0 until it is retained, and after a reset */
     _Atomic int blocking_captures; /* capturing streams that are ordered with stream 0 */
     gx_code fault;
+    gx_code doom;     /* the fault, from before calls report it */
+    size_t transfers; /* fills and copies that are running */
     bool was_initialized;
     int numa_node;
     uint64_t peers; /* a bit for each device that this one reaches */

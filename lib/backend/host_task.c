@@ -78,18 +78,41 @@ void gx_host_task_submit(gx_host_task *task)
     finish(finished);
 }
 
+static pthread_cond_t transfers_over = PTHREAD_COND_INITIALIZER;
+
+/* Once a GPU reports a fault it touches no memory, so running transfers finish first. */
+static void fail_device(gx_host_device *device, gx_code code)
+{
+    device->doom = code;
+    while (device->transfers > 0)
+        gx_cond_wait(&transfers_over, &gx_host_lock);
+    device->fault = device->doom;
+}
+
+void gx_host_inject_fault(int device, gx_code code)
+{
+    GX_HOST_LOCKED();
+    if (device >= 0 && device < GX_MAX_DEVICES)
+        fail_device(&gx_host_devices[device], code);
+}
+
 void gx_host_task_run(gx_host_task *task)
 {
     const gx_host_work *work = &task->work;
     gx_host_device *device = task->device;
+    if (device->doom)
+        fail_device(device, device->doom);
     if (work->kind == GX_HOST_DESTRUCTOR || (work->kind == GX_HOST_CALL && !device->fault)) {
         pthread_mutex_unlock(&gx_host_lock);
         work->fn(work->arg);
         pthread_mutex_lock(&gx_host_lock);
     } else if (!device->fault) {
+        device->transfers++;
         gx_code code = gx_host_transfer(work);
+        if (--device->transfers == 0)
+            pthread_cond_broadcast(&transfers_over);
         if (code != GX_SUCCESS)
-            device->fault = code;
+            fail_device(device, code);
     }
 }
 

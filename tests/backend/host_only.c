@@ -94,6 +94,22 @@ static void work_on_unmapped_memory_is_a_sticky_fault(void)
     DO(range_free(range, GX_PAGE_BYTES));
 }
 
+static void a_fault_is_reported_after_running_fills(void)
+{
+    const size_t bytes = 32 * GX_MIB;
+    gpuctx_stream stream = start_on_host();
+    char *buffer = test_buffer_create(GX_PINNED, 0, bytes);
+    test_signal started = {0};
+    DO(launch_host(stream, test_raise, &started));
+    DO(fill(buffer, 1, bytes, stream));
+    test_await(&started, 1);
+    gx_host_inject_fault(0, GX_ILLEGAL_ADDRESS);
+    CHECK_CODE(stream_sync(stream), GX_ILLEGAL_ADDRESS);
+    CHECK_THAT(buffer[bytes / 4], ==, buffer[bytes - bytes / 4]);
+    CHECK_CODE(pinned_free(buffer), GX_ILLEGAL_ADDRESS);
+    CHECK_CODE(stream_destroy(stream), GX_ILLEGAL_ADDRESS);
+}
+
 static void fresh_memory_is_poison_and_costs_nothing(void)
 {
     const size_t bytes = 12 * GX_GIB;
@@ -250,6 +266,7 @@ static void exits_quietly_with_work_pending(void)
 
 TEST_MAIN(TEST_CASE(dead_handles_are_refused_and_counted), TEST_CASE(a_reset_ends_one_device),
           TEST_CASE(work_on_unmapped_memory_is_a_sticky_fault),
+          TEST_CASE(a_fault_is_reported_after_running_fills),
           TEST_CASE(fresh_memory_is_poison_and_costs_nothing),
           TEST_CASE(pageable_copies_are_asynchronous), TEST_CASE(host_functions_may_not_call_it),
           TEST_CASE(workers_come_and_go_with_blocked_streams),
