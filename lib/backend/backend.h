@@ -104,7 +104,7 @@ typedef struct gx_backend {
     gx_code (*stream_sync)(gpuctx_stream stream);  /* [unsafe] */
     gx_code (*stream_query)(gpuctx_stream stream); /* [unsafe] */
     gx_code (*stream_wait)(gpuctx_stream stream, gpuctx_native_event event, unsigned zero);
-    gx_code (*stream_id)(gpuctx_stream stream, gx_id *id);
+    gx_code (*stream_id)(gpuctx_stream stream, gx_id *id); /* breaks the stream's capture */
     gx_code (*stream_context)(gpuctx_stream stream, gx_driver_context *context);
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
 

@@ -26,7 +26,7 @@ gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr
         return GPUCTX_OK;
     }
     gx_device *device = NULL;
-    if (gx_is_default_stream(stream) || !gx_stream_is_plain(stream))
+    if (gx_is_default_stream(stream))
         GX_TRY(gx_thread_device(&device));
     GX_TRY(gx_device_of_stream(stream, device, &device));
     gx_site site;

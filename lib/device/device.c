@@ -187,17 +187,12 @@ static gpuctx_status device_of_context(gx_driver_context context, gx_device **de
 
 gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx_device **device)
 {
-    int capture = GX_CAPTURE_NONE;
     *device = otherwise;
     if (!gx_is_default_stream(stream)) {
-        GX_TRY(gx_check(otherwise, gx_driver.capture_status(stream, &capture),
+        gx_driver_context context = NULL;
+        GX_TRY(gx_check(otherwise, gx_driver.stream_context(stream, &context),
                         "examining the stream"));
-        if (capture == GX_CAPTURE_NONE) {
-            gx_driver_context context = NULL;
-            GX_TRY(gx_check(otherwise, gx_driver.stream_context(stream, &context),
-                            "examining the stream"));
-            GX_TRY(device_of_context(context, device));
-        }
+        GX_TRY(device_of_context(context, device));
     }
     if (!*device)
         return gx_fail(GPUCTX_ERR_STATE, "the stream names no device, and this thread has none; "

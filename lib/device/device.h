@@ -57,8 +57,7 @@ extern void (*_Atomic gx_device_reset_hook)(gx_device *device);
 /* The device of the thread's current CUDA context, or NULL if it has none. */
 gpuctx_status gx_device_current(gx_device **device);
 
-/* The device of a stream, opened. The default streams, and a capturing one, which may not be asked,
- * are taken to be of `otherwise`. */
+/* The device of a stream, opened. The default streams are taken to be of `otherwise`. */
 gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx_device **device);
 
 gpuctx_status gx_describe(gx_device *device, gx_code code, const char *action)

@@ -124,6 +124,20 @@ static void a_recorded_use_binds_the_freeing_stream_too(void)
     test_release(hold);
 }
 
+static void a_capturing_stream_names_its_own_device(void)
+{
+    test_needs_devices(2);
+    test_use_device(0);
+    gpuctx_stream stream = test_stream_create(1);
+    test_capture_begin(stream, GX_MODE_GLOBAL);
+    void *block = block_on(stream, 256);
+    CHECK_THAT(test_stats(1).live_bytes, ==, 256);
+    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
+    CHECK_OK(gpuctx_free_async(stream, block));
+    CHECK_THAT(test_capture_end(stream, NULL), ==, GX_SUCCESS);
+    test_stream_destroy(stream);
+}
+
 static void begin_capture(void *stream)
 {
     test_capture_begin(stream, GX_MODE_RELAXED);
@@ -148,4 +162,5 @@ ON_BOTH_BACKINGS(TEST_CASE(a_free_on_any_stream_is_ordered),
                  TEST_CASE(per_thread_streams_are_not_one_stream),
                  TEST_CASE(reuse_waits_for_every_recorded_use),
                  TEST_CASE(a_recorded_use_binds_the_freeing_stream_too),
+                 TEST_CASE(a_capturing_stream_names_its_own_device),
                  TEST_CASE(a_lent_stream_may_begin_a_capture_during_the_free))
