@@ -55,8 +55,12 @@ static bool run_from(const search *s, gx_block **first, gx_block **last)
         *last = neighbour(s, *last, true);
     if (!*last)
         return false;
-    for (gx_block *next; *first != *last && serves(s, next = neighbour(s, *first, true), *last);)
+    while (*first != *last) {
+        gx_block *next = neighbour(s, *first, true);
+        if (!next || !serves(s, next, *last))
+            break;
         *first = next;
+    }
     return true;
 }
 

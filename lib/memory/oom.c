@@ -44,11 +44,15 @@ bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
     if (!handler.callback || heap->pinned || gx_call_name == in_callback || *exhausted)
         return false;
     size_t live = gx_holders_sample(heap, NULL);
+    size_t free_bytes = device_free_bytes(heap->device);
     const char *name = gx_call_name;
     gx_call_name = in_callback;
     int again = handler.callback(heap->device->index, size, handler.user);
     gx_call_name = name;
-    *exhausted = gx_holders_sample(heap, NULL) >= live;
+    /* Other processes move the device's free bytes too, so those count only if they were short. */
+    bool relieved_device =
+        free_bytes < size + 2 * GX_PAGE_BYTES && device_free_bytes(heap->device) > free_bytes;
+    *exhausted = gx_holders_sample(heap, NULL) >= live && !relieved_device;
     return again;
 }
 

@@ -4,8 +4,8 @@
 
 #include "memory/heap.h"
 
-/* Whether the callback wants another try. One that frees none of our blocks gets its try, since it
- * may have made room some other way, but is `exhausted` for this request. */
+/* Whether the callback wants another try. One that is not seen to free anything gets its try, since
+ * it may have made room some other way, but is `exhausted` for this request. */
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted);
 
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size);

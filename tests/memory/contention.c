@@ -11,6 +11,7 @@ enum { CHURNERS = 3, REQUESTS = 12 };
 typedef struct traffic {
     bool pinned;
     test_signal running, stop;
+    pthread_t threads[CHURNERS];
 } traffic;
 
 static gpuctx_status cycle(gpuctx *ctx, bool pinned, size_t bytes)
@@ -33,11 +34,25 @@ static void churn(void *arg)
         test_hold_for(stream, 4);
         CHECK_OK(cycle(ctx, shared->pinned, SMALL));
         if (test_now_ms() - start > TEST_PATIENCE_MS) {
-            FAIL("a request that fits was starved");
+            FAIL("a request is still waiting");
             return;
         }
         test_sleep_ms(1);
     }
+}
+
+static void start_traffic(traffic *shared)
+{
+    for (size_t i = 0; i < CHURNERS; i++)
+        shared->threads[i] = test_thread_start(churn, shared);
+    test_await(&shared->running, CHURNERS);
+}
+
+static void stop_traffic(traffic *shared)
+{
+    test_raise(&shared->stop);
+    for (size_t i = 0; i < CHURNERS; i++)
+        test_thread_join(shared->threads[i]);
 }
 
 static void check_large_requests_get_through(bool pinned)
@@ -45,16 +60,11 @@ static void check_large_requests_get_through(bool pinned)
     test_option(pinned ? "pinned_limit" : "device_limit", "%zu", LIMIT);
     gpuctx *ctx = test_current();
     traffic shared = {.pinned = pinned};
-    pthread_t threads[CHURNERS];
-    for (size_t i = 0; i < CHURNERS; i++)
-        threads[i] = test_thread_start(churn, &shared);
-    test_await(&shared.running, CHURNERS);
+    start_traffic(&shared);
     /* Each is larger than the last, so no slab that an earlier one left will do. */
     for (size_t i = 0; i < REQUESTS; i++)
         CHECK_OK(cycle(ctx, pinned, LIMIT / 2 + i * SMALL));
-    test_raise(&shared.stop);
-    for (size_t i = 0; i < CHURNERS; i++)
-        test_thread_join(threads[i]);
+    stop_traffic(&shared);
 }
 
 static void a_large_device_request_is_not_starved(void)
@@ -65,6 +75,25 @@ static void a_large_device_request_is_not_starved(void)
 static void a_large_pinned_request_is_not_starved(void)
 {
     check_large_requests_get_through(true);
+}
+
+static void a_request_that_cannot_fit_fails_in_the_end(void)
+{
+    enum { PAGES = LIMIT / GX_PAGE_BYTES };
+    confine_pool(LIMIT);
+    gpuctx *ctx = test_current();
+    void *gaps[PAGES];
+    for (size_t i = 0; i < PAGES; i++) {
+        gaps[i] = test_malloc(ctx, GX_PAGE_BYTES - SMALL);
+        test_malloc(ctx, SMALL);
+    }
+    for (size_t i = 0; i < PAGES; i++)
+        CHECK_OK(gpuctx_free(ctx, gaps[i]));
+    traffic shared = {.pinned = false};
+    start_traffic(&shared);
+    for (size_t i = 0; i < REQUESTS; i++)
+        CHECK_STATUS(cycle(ctx, false, LIMIT / 2), GPUCTX_ERR_NO_MEMORY);
+    stop_traffic(&shared);
 }
 
 /* In this thread's CPU time, which a busy machine does not stretch. */
@@ -108,4 +137,5 @@ static void frees_behind_a_held_stream_stay_cheap(void)
 
 ON_BOTH_BACKINGS(TEST_CASE(a_large_device_request_is_not_starved),
                  TEST_CASE(a_large_pinned_request_is_not_starved),
+                 TEST_CASE(a_request_that_cannot_fit_fails_in_the_end),
                  TEST_CASE(frees_behind_a_held_stream_stay_cheap))

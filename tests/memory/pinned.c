@@ -90,11 +90,13 @@ static void a_block_waits_for_both_streams(void)
 {
     gpuctx *ctx = test_current();
     const gpuctx_stream streams[] = {test_exec(ctx), test_special(ctx)};
-    for (size_t i = 0; i < 4; i++) {
-        size_t bytes = i < 2 ? 1000 : GX_MIB;
+    for (size_t i = 0; i < 8; i++) {
+        size_t bytes = i % 4 < 2 ? 1000 : GX_MIB;
         void *block = pinned_block(ctx, bytes);
         test_hold *hold = test_hold_stream(streams[i % 2]);
         CHECK_OK(gpuctx_host_free(ctx, block));
+        if (i >= 4) /* takes the block from its context, and keeps all memory */
+            CHECK_OK(gpuctx_trim(0, SIZE_MAX));
         check_out_of_reach(ctx, block, bytes);
         test_release(hold);
         CHECK_OK(gpuctx_sync(ctx));

@@ -5,6 +5,8 @@
  * sample. */
 #include "common.h"
 
+#include "memory/sizes.h"
+
 #include <stdatomic.h>
 
 enum { THREADS = 4, STEPS = 500, SLOTS = 48, SAMPLES = 16, LANES = 3 };
@@ -180,18 +182,15 @@ static void act(size_t index, void *unused)
 
 static void check_counters(void)
 {
-    size_t least[2] = {0};
-    size_t most[2] = {0};
+    size_t live[2] = {0};
     for (const block *each = world.blocks; each < world.blocks + SLOTS; each++) {
         if (each->ptr) {
-            least[each->pinned] += each->bytes;
-            most[each->pinned] += gx_round_up(each->bytes, each->bytes < 65536 ? 256 : 4096);
+            live[each->pinned] += gx_block_size(each->pinned, each->bytes);
         }
     }
     gpuctx_stats stats = test_stats(0);
-    CHECK_THAT(stats.live_bytes, ==, most[0]);
-    CHECK_THAT(stats.pinned_live_bytes, >=, least[1]);
-    CHECK_THAT(stats.pinned_live_bytes, <=, most[1] + most[1] / 8);
+    CHECK_THAT(stats.live_bytes, ==, live[0]);
+    CHECK_THAT(stats.pinned_live_bytes, ==, live[1]);
     CHECK_THAT(stats.held_bytes, >=, stats.live_bytes);
     CHECK_THAT(stats.pinned_held_bytes, >=, stats.pinned_live_bytes);
     if (on_pages())
