@@ -12,7 +12,7 @@ extern GX_THREAD_LOCAL const char *gx_call_name;
 void gx_error_set(int code, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
 
 /* Sets a message that lives for ever, without allocating or locking. */
-void gx_error_set_static(const char *message);
+void gx_error_set_static(const char *text);
 
 /* Record the cause and the remedy, and evaluate to `status`. */
 #define gx_fail(status, ...) (gx_error_set(0, __VA_ARGS__), (gpuctx_status)(status))

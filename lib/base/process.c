@@ -59,7 +59,7 @@ bool gx_process_usable(void)
 
 gpuctx_status gx_process_check(void)
 {
-    switch (state) {
+    switch (atomic_load(&state)) {
     case FORKED:
         gx_error_set_static("libgpuctx: this process was forked after its parent used the GPU; "
                             "fork before first use, or exec a new program");

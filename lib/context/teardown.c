@@ -196,6 +196,12 @@ static bool holds_nothing(const gpuctx *ctx)
            gx_list_empty(&ctx->idle_children) && !ctx->errors;
 }
 
+static bool drain_with_retry(gpuctx *ctx)
+{
+    gpuctx_status status = drain_family(ctx);
+    return status == GPUCTX_OK || (!ctx->device->lost && drain_family(ctx) == GPUCTX_OK);
+}
+
 static void spoil_streams(gpuctx *ctx)
 {
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
@@ -208,8 +214,7 @@ void gx_context_leave_behind(gpuctx *ctx)
     (void)gx_device_notice_reset(ctx->device);
     /* Syncing a stream that is in somebody else's capture is an error. */
     if (ctx->generation == ctx->device->generation &&
-        (!gx_context_abort_capture(ctx) ||
-         (drain_family(ctx) != GPUCTX_OK && drain_family(ctx) != GPUCTX_OK)))
+        (!gx_context_abort_capture(ctx) || !drain_with_retry(ctx)))
         spoil_streams(ctx);
     /* Only now, because those who wait for the access will find no fence behind its work. */
     gx_access_abandon(ctx);

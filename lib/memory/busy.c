@@ -85,7 +85,7 @@ static bool find_run(const search *s, gx_block **first, gx_block **last)
 static gx_batch *pin_unordered(const search *s, gx_block *first, const gx_block *last)
 {
     gx_batch *list = NULL;
-    for (gx_block *each = first;; each = neighbour(s, each, true)) {
+    for (gx_block *each = first; each; each = each == last ? NULL : neighbour(s, each, true)) {
         gx_batch *batch = batch_of(each);
         if (batch && batch->ordered_for != s->id) {
             batch->ordered_for = s->id;
@@ -93,9 +93,8 @@ static gx_batch *pin_unordered(const search *s, gx_block *first, const gx_block 
             batch->next_to_order = list;
             list = batch;
         }
-        if (each == last)
-            return list;
     }
+    return list;
 }
 
 static gpuctx_status order_after(const search *s, const gx_batch *list)
