@@ -55,7 +55,7 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
         return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
     /* The cache cannot be fenced during the capture, and the graph will want what it holds. */
     if (ctx->has.cache)
-        GX_TRY(gx_holder_flush(&ctx->has.cache->holder));
+        GX_TRY(gx_holder_flush(&ctx->has.cache->holder, false));
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
                     "beginning a capture"));

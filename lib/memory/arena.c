@@ -114,9 +114,7 @@ GX_WARM_PATH gx_block *find(const gx_arena *arena, size_t size, size_t alignment
         for (gx_block *each = arena->bins[bin]; each && left--; each = each->next) {
             if (!gx_block_fits(each, size, alignment))
                 continue;
-            if (gx_peek(each->size) == size)
-                return each;
-            if (!best || gx_peek(each->size) < gx_peek(best->size))
+            if (!best || gx_peek(each->start) < gx_peek(best->start))
                 best = each;
         }
         if (best)

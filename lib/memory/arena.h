@@ -24,7 +24,7 @@ void gx_arena_init(gx_arena *arena);
 /* Merges the block with its free neighbours, and returns the result. */
 gx_block *gx_arena_put(gx_arena *arena, gx_block *block);
 
-/* The block that fits best, among the first few of each size or, if `thorough`, among all. */
+/* The lowest block of the smallest size that fits, among its first few or, if `thorough`, all. */
 gx_block *gx_arena_find(const gx_arena *arena, size_t size, size_t alignment, bool thorough);
 
 /* Takes [start, start + size) out of a free block. The spares must be ready. */

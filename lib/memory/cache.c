@@ -13,12 +13,15 @@
 #define LARGEST_SURPLUS (128 * GX_MIB)
 enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64 };
 
+/* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
+ * them, up to a bound, even when it passes the rest on. */
+#define KEPT_APART (256 * GX_KIB)
+#define MOST_GAPS_KEPT (16 * GX_MIB)
+
 /* Refills start small, so that a thread that needs little holds little. */
 #define FIRST_CHUNK (16 * GX_KIB)
 #define USUAL_CHUNK (2 * GX_MIB)
 #define LARGEST_CHUNK (64 * GX_MIB)
-
-#define SMALL_SPAN (2 * GX_MIB)
 
 static gx_cache *cache_of(const gx_holder *holder)
 {
@@ -27,7 +30,7 @@ static gx_cache *cache_of(const gx_holder *holder)
 
 static gx_arena *arena_for(gx_cache *cache, size_t size)
 {
-    return size <= GX_SMALL_BLOCK ? &cache->small : &cache->arena;
+    return size <= KEPT_APART ? &cache->small : &cache->arena;
 }
 
 static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignment)
@@ -78,14 +81,18 @@ static size_t cached_bytes(const gx_cache *cache)
     return gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes) + gx_peek(cache->quick_bytes);
 }
 
+static size_t limit_of(const gx_cache *cache)
+{
+    const gx_heap *heap = cache->holder.heap;
+    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity), GX_MAX_BLOCK);
+    return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
+}
+
 /* Cached plus live bytes change only here, so one threshold on the live bytes enforces both bounds.
  */
 static void set_threshold(gx_cache *cache)
 {
-    const gx_heap *heap = cache->holder.heap;
-    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity), GX_MAX_BLOCK);
-    if (!heap->pinned)
-        limit = gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
+    size_t limit = limit_of(cache);
     long at_limit = gx_peek(cache->holder.live) + (long)cached_bytes(cache) - (long)limit;
     long at_surplus = gx_peek(cache->baseline) - (long)SURPLUS;
     long at_most = gx_peek(cache->baseline) - (long)LARGEST_SURPLUS;
@@ -112,16 +119,25 @@ static void put_list(gx_arena *arena, gx_block *list)
     }
 }
 
-static void merge_all(gx_cache *cache)
+/* Gaps that went to the other arena would be filled by larger blocks, and small ones would scatter.
+ */
+static void merge_all(gx_cache *cache, bool keep_small_pages)
 {
+    gx_arena *small = &cache->small;
     merge_quick(cache);
-    put_list(&cache->arena, gx_arena_drain(&cache->small));
+    for (gx_block *pages; (pages = gx_arena_find(small, GX_PAGE_BYTES, GX_PAGE_BYTES, false));) {
+        gx_arena_remove(small, pages);
+        gx_arena_put(&cache->arena, pages);
+    }
+    if (!keep_small_pages || !cache->refills || cache->holder.heap->pinned ||
+        gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
+        put_list(&cache->arena, gx_arena_drain(small));
 }
 
-static gx_block *drain(gx_holder *holder)
+static gx_block *drain(gx_holder *holder, bool keep_small_pages)
 {
     gx_cache *cache = cache_of(holder);
-    merge_all(cache);
+    merge_all(cache, keep_small_pages);
     gx_block *list = gx_arena_drain(&cache->arena);
     gx_poke(cache->baseline, gx_peek(holder->live));
     set_threshold(cache);
@@ -186,7 +202,7 @@ void gx_cache_relieve(gx_cache *cache)
         return;
     cache->frees_over = 0;
     GX_NO_CANCEL();
-    if (gx_holder_flush(&cache->holder) == GPUCTX_OK)
+    if (gx_holder_flush(holder, true) == GPUCTX_OK)
         gx_heap_settle(cache->holder.heap);
 }
 
@@ -206,14 +222,16 @@ static gx_block *carve(gx_cache *cache, const gx_request *request)
 {
     gx_arena *arena = &cache->arena;
     gx_block *block = from_arena(cache, request->size, request->alignment);
-    if (block || request->size > GX_SMALL_BLOCK || !gx_spares_ready(&arena->spares))
+    if (block || request->size > KEPT_APART || !gx_spares_ready(&arena->spares))
         return block;
-    gx_block *from = gx_arena_find(arena, SMALL_SPAN, request->alignment, false);
-    if (!from && !(from = gx_arena_find(arena, request->size, request->alignment, false)))
+    size_t page_aligned = gx_max(GX_PAGE_BYTES, request->alignment);
+    gx_block *from = gx_arena_find(arena, GX_PAGE_BYTES, page_aligned, false);
+    size_t alignment = from ? page_aligned : request->alignment;
+    if (!from && !(from = gx_arena_find(arena, request->size, alignment, false)))
         return NULL;
-    uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
-    gx_arena_put(&cache->small,
-                 gx_arena_cut(arena, from, start, gx_min(SMALL_SPAN, gx_block_end(from) - start)));
+    uintptr_t start = gx_round_up(gx_peek(from->start), alignment);
+    gx_arena_put(&cache->small, gx_arena_cut(arena, from, start,
+                                             gx_min(GX_PAGE_BYTES, gx_block_end(from) - start)));
     return from_arena(cache, request->size, request->alignment);
 }
 
@@ -229,7 +247,7 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     /* Lists that are far from full are left to fill, or they would never serve anything. */
     if (!block &&
         cached_bytes(cache) - gx_peek(cache->arena.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
-        merge_all(cache);
+        merge_all(cache, true);
         block = carve(cache, request);
     }
     if (block)
@@ -240,7 +258,8 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
 gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
 {
     gx_holder_enter(&cache->holder);
-    bool ready = gx_spares_ready(&arena_for(cache, request->size)->spares);
+    bool ready = gx_spares_ready(&cache->arena.spares) &&
+                 gx_spares_ready(&arena_for(cache, request->size)->spares);
     *block = take(cache, request);
     const gx_block *tail = cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
@@ -273,11 +292,15 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
     if (gx_block_end(span) > arena->frontier)
         gx_arena_move_frontier(arena, gx_block_end(span));
     span = gx_arena_put(arena, span);
-    if (gx_spares_ready(&arena->spares) && gx_block_fits(span, request->size, request->alignment)) {
+    if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_UNIT) {
+        *block = carve(cache, request);
+    } else if (gx_spares_ready(&arena->spares) &&
+               gx_block_fits(span, request->size, request->alignment)) {
         uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
         *block = gx_arena_cut(arena, span, start, request->size);
-        gx_holder_count_alloc(holder, request->size);
     }
+    if (*block)
+        gx_holder_count_alloc(holder, request->size);
     set_threshold(cache);
     gx_holder_leave(holder);
     return GPUCTX_OK;

@@ -24,7 +24,7 @@ typedef struct gx_cache {
     gx_block *quick[GX_CLASSES];
     gx_arena arena;
     /* Spans of `arena` that small blocks are cut from. Scattered among the large ones, they would
-     * keep those from merging. */
+     * keep those from merging, and each could pin a page that would otherwise move. */
     gx_arena small;
 } gx_cache;
 

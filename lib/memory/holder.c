@@ -88,13 +88,13 @@ gpuctx_status gx_holder_renew_fence(gx_holder *holder, gpuctx_stream stream)
 }
 
 /* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
-static gpuctx_status send_to_heap(gx_holder *holder, bool visitor)
+static gpuctx_status send_to_heap(gx_holder *holder, bool visitor, bool keep_small_pages)
 {
     gx_batch *batch = NULL;
     GX_TRY(gx_batch_create(holder->heap, &batch));
     holder->heap->budget->in_transit++;
     come_in(holder, visitor);
-    batch->blocks = holder->ops->drain(holder);
+    batch->blocks = holder->ops->drain(holder, keep_small_pages);
     gx_hold last = {.fence = holder->last_fence ? gx_fence_share(holder->last_fence) : NULL};
     go_out(holder, visitor);
     gpuctx_status status = last.fence ? gx_holds_add(&batch->holds, last) : GPUCTX_OK;
@@ -118,9 +118,9 @@ bool gx_holder_sent_just_now(const gx_holder *holder)
     return gx_now_ns() - gx_peek(holder->sent_at) < JUST_NOW_NS;
 }
 
-gpuctx_status gx_holder_flush(gx_holder *holder)
+gpuctx_status gx_holder_flush(gx_holder *holder, bool keep_small_pages)
 {
-    return send_to_heap(holder, false);
+    return send_to_heap(holder, false, keep_small_pages);
 }
 
 /* An owner that came back for what was taken is then left that much, so nothing bounces. */
@@ -130,8 +130,9 @@ static bool can_spare(const gx_holder *holder, size_t bytes, size_t in_use)
            (holder->heap->pinned || (bytes >= WORTH_TAKING && !gx_holder_sent_just_now(holder)));
 }
 
-gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, bool gently)
+gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, gx_reclaim how)
 {
+    bool gently = how == GX_RECLAIM_SPARE;
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &heap->holders) {
         gx_holder *holder = GX_CONTAINER(link, gx_holder, link);
@@ -139,7 +140,8 @@ gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, bool gen
         size_t bytes = holder->ops->bytes(holder, &in_use);
         if (!bytes || (gently && (holder == asker || !can_spare(holder, bytes, in_use))))
             continue;
-        gpuctx_status status = send_to_heap(holder, true);
+        gpuctx_status status =
+            send_to_heap(holder, true, how == GX_RECLAIM_MOST && holder == asker);
         if (status == GPUCTX_OK)
             holder->robbed_of = bytes;
         else if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
@@ -202,7 +204,7 @@ void gx_holder_detach(gx_holder *holder, void (*last_step)(gx_holder *holder))
         (void)sample(heap);
     heap->live += holder->live;
     heap->sampled_live += holder->sampled;
-    gx_heap_put_idle(heap, holder->ops->drain(holder));
+    gx_heap_put_idle(heap, holder->ops->drain(holder, false));
     if (last_step)
         last_step(holder);
     unlink_holder(holder);

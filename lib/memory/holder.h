@@ -10,7 +10,7 @@ typedef struct gx_holder gx_holder;
 
 typedef struct gx_holder_ops {
     /* Inside the gate: gives up the blocks as a list, or takes such a list back. */
-    gx_block *(*drain)(gx_holder *holder);
+    gx_block *(*drain)(gx_holder *holder, bool keep_small_pages);
     void (*restore)(gx_holder *holder, gx_block *list);
     /* A guess from outside the gate: the bytes held, and how many of them the owner needs. */
     size_t (*bytes)(const gx_holder *holder, size_t *in_use);
@@ -81,12 +81,18 @@ gpuctx_status gx_holder_renew_fence(gx_holder *holder, gpuctx_stream stream);
 /* Whether blocks left so recently that another event for more would be a waste. */
 bool gx_holder_sent_just_now(const gx_holder *holder);
 
-/* The owner sends all its blocks to the heap behind one fence. They stay if that fails. */
-gpuctx_status gx_holder_flush(gx_holder *holder);
+/* The owner sends its blocks to the heap behind one fence. They stay if that fails. With
+ * `keep_small_pages`, here and in `drain`, a few gaps between live small blocks may stay too. */
+gpuctx_status gx_holder_flush(gx_holder *holder, bool keep_small_pages);
 
-/* Takes back the blocks of every holder or, if `gently`, of those that seem not to need them. A
- * holder whose stream is capturing keeps its blocks. */
-gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, bool gently);
+typedef enum gx_reclaim {
+    GX_RECLAIM_SPARE, /* from other holders that seem not to need them */
+    GX_RECLAIM_MOST,  /* all but the gaps in the pages of the asker's small blocks */
+    GX_RECLAIM_ALL
+} gx_reclaim;
+
+/* Takes back free blocks. A holder whose stream is capturing keeps its blocks. */
+gpuctx_status gx_holders_reclaim(gx_heap *heap, const gx_holder *asker, gx_reclaim how);
 
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_holders_sample(gx_heap *heap, size_t *peak);

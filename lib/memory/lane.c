@@ -58,7 +58,7 @@ static void vacate(gx_lane *lane)
 static gpuctx_status assign(gx_lane *lane, gx_heap *heap, gx_id id)
 {
     if (lane->cache && lane->cache->holder.attached)
-        GX_TRY(gx_holder_flush(&lane->cache->holder));
+        GX_TRY(gx_holder_flush(&lane->cache->holder, false));
     vacate(lane);
     pthread_mutex_init(&lane->lock, NULL);
     GX_TRY(gx_cache_create(heap, NULL, &lane->lock, 0, &lane->cache));

@@ -33,7 +33,7 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
 
 static gpuctx_status gather(gx_heap *heap)
 {
-    GX_TRY(gx_holders_reclaim(heap, NULL, false));
+    GX_TRY(gx_holders_reclaim(heap, NULL, GX_RECLAIM_ALL));
     for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
         GX_TRY(gx_batches_poll(heap, SIZE_MAX));
         if (!heap->pending_bytes || waited > TRIM_GRACE_NS)

@@ -31,8 +31,9 @@ static size_t splice(gx_block **into, gx_block *list)
     return bytes;
 }
 
-static gx_block *drain(gx_holder *holder)
+static gx_block *drain(gx_holder *holder, bool keep_small_pages)
 {
+    (void)keep_small_pages;
     gx_quarantine *quarantine = quarantine_of(holder);
     GX_LIST_FOR_EACH (link, &quarantine->batches) {
         gx_list_remove(link);

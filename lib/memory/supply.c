@@ -88,13 +88,14 @@ static gpuctx_status poll_and_take(attempt *a)
     return take(a->heap, &a->request, true, &a->block);
 }
 
-static gpuctx_status reclaim_and_take(attempt *a, bool gently)
+static gpuctx_status reclaim_and_take(attempt *a, gx_reclaim how)
 {
+    bool gently = how == GX_RECLAIM_SPARE;
     if (a->block)
         return GPUCTX_OK;
     GX_FOR_EACH_SHARING (each, a->heap)
         if (each == a->heap || !gently)
-            GX_TRY(gx_holders_reclaim(each, a->request.asker, gently));
+            GX_TRY(gx_holders_reclaim(each, a->request.asker, how));
     if (!gently)
         a->request.tail_start = a->request.tail_end = 0;
     return poll_and_take(a);
@@ -151,12 +152,12 @@ static bool anything_in_flight(const gx_heap *heap)
     return found;
 }
 
-static gpuctx_status recover(attempt *a)
+static gpuctx_status recover(attempt *a, gx_reclaim how)
 {
     GX_PROFILE("recover memory");
     gx_heap *heap = a->heap;
     a->request.chunk = 0;
-    GX_TRY(reclaim_and_take(a, false));
+    GX_TRY(reclaim_and_take(a, how));
     /* Read before the last look, so that what lands in between is not missed. */
     a->in_flight = anything_in_flight(heap);
     /* A move that cannot succeed would only break up the runs of idle and busy memory. */
@@ -188,7 +189,7 @@ static gpuctx_status try_once(attempt *a)
             return GPUCTX_OK;
     }
     GX_TRY(poll_and_take(a));
-    GX_TRY(reclaim_and_take(a, true));
+    GX_TRY(reclaim_and_take(a, GX_RECLAIM_SPARE));
     if (!a->block && !a->heap->pinned)
         (void)gx_holders_sample(a->heap, NULL);
     if (a->request.size <= a->heap->capacity)
@@ -196,13 +197,16 @@ static gpuctx_status try_once(attempt *a)
     if (a->block || hopeless(a))
         return GPUCTX_OK;
     a->heap->budget->starving++;
-    gpuctx_status status = recover(a);
+    gx_reclaim how = a->heap->pinned ? GX_RECLAIM_ALL : GX_RECLAIM_MOST;
+    gpuctx_status status = recover(a, how);
     for (uint64_t waited = 0, start = gx_now_ns();
          status == GPUCTX_OK && !a->block && a->in_flight && waited < a->turn_ns;
          waited = gx_now_ns() - start) {
         gx_pause(waited);
-        status = recover(a);
+        status = recover(a, how);
     }
+    if (status == GPUCTX_OK && !a->block && !a->in_flight && how != GX_RECLAIM_ALL)
+        status = recover(a, GX_RECLAIM_ALL);
     a->heap->budget->starving--;
     return status;
 }
