@@ -116,7 +116,9 @@ static void data_stays_right_under_load(void)
     test_watchdog((unsigned)seconds + 120);
     size_t limit;
     int devices = set_up_devices(&limit);
-    action_count = total_weight = refusals = workers = 0;
+    action_count = total_weight = 0;
+    refusals = 0;
+    workers = 0;
     add_actions(memory_actions);
     add_actions(work_actions);
     worker *all = calloc(threads, sizeof *all);
@@ -146,7 +148,7 @@ static void data_stays_right_under_load(void)
     for (size_t i = 0; i < action_count; i++)
         steps += finished[i];
     printf("seed %lu: %lu actions by %lu threads, %lu at a time on %d devices; %lu out-of-memory\n",
-           seed, steps, workers, threads, devices, refusals);
+           seed, steps, atomic_load(&workers), threads, devices, atomic_load(&refusals));
 }
 
 static bool parse_number(const char *argument, const char *prefix, unsigned long most,
