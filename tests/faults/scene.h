@@ -6,7 +6,7 @@
 #include "support/support.h"
 
 #define SCENE_BYTES ((size_t)4096)
-#define SCENE_LARGE_BYTES ((size_t)3 << 20)
+#define SCENE_LARGE_BYTES ((size_t)1280 << 10)
 #define SCENE_CHILDREN 2
 #define SCENE_VALUE 0x5eed5eedu
 
