@@ -8,7 +8,12 @@
 #include "memory/oom.h"
 #include "memory/scope.h"
 
-enum { QUICK_POLL = 8, SEALED_GRACE_NS = 2000000, PATIENCE_NS = 20000000 };
+enum {
+    QUICK_POLL = 8,
+    SEALED_GRACE_NS = 2000000,
+    PATIENCE_NS = 20000000,
+    ASTRAY_GRACE_NS = 250000000
+};
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -75,8 +80,9 @@ typedef struct attempt {
     gx_request request;
     gx_block *block;
     size_t shortfall;
-    bool in_flight;   /* freed memory will still come back */
-    uint64_t turn_ns; /* how long it may keep the lock while it waits for that */
+    bool in_flight;       /* freed memory will still come back */
+    bool astray, hopeful; /* some is unaccounted for, and not yet for too long */
+    uint64_t turn_ns;     /* how long it may keep the lock while it waits for that */
 } attempt;
 
 static gpuctx_status poll_and_take(attempt *a)
@@ -152,6 +158,16 @@ static bool anything_in_flight(const gx_heap *heap)
     return found;
 }
 
+/* Whether some free memory is neither idle nor pending, though every cache has been emptied: a span
+ * on its way into one, say. What a capturing stream's cache keeps looks the same. */
+static bool anything_astray(const gx_heap *heap)
+{
+    size_t found = 0;
+    GX_FOR_EACH_SHARING (each, heap)
+        found += gx_holders_sample(each, NULL) + each->idle.bytes + each->pending_bytes;
+    return found < heap->budget->held;
+}
+
 static gpuctx_status recover(attempt *a, gx_reclaim how)
 {
     GX_PROFILE("recover memory");
@@ -160,6 +176,8 @@ static gpuctx_status recover(attempt *a, gx_reclaim how)
     GX_TRY(reclaim_and_take(a, how));
     /* Read before the last look, so that what lands in between is not missed. */
     a->in_flight = anything_in_flight(heap);
+    a->astray = !a->in_flight && !a->block && anything_astray(heap);
+    a->in_flight |= a->astray && a->hopeful;
     /* A move that cannot succeed would only break up the runs of idle and busy memory. */
     bool can_move = !heap->backing->release_waits;
     if (can_move && heap->idle.bytes >= a->request.size)
@@ -218,8 +236,10 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
         return GPUCTX_OK;
     GX_NO_CANCEL();
     bool callback_exhausted = false;
+    uint64_t astray_since = 0;
     for (uint64_t waited = 0, next_turn = PATIENCE_NS, start = gx_now_ns();;) {
         attempt a = {.heap = heap, .request = *request};
+        a.hopeful = waited - astray_since < ASTRAY_GRACE_NS;
         /* Under steady traffic something is always in flight. So now and then a request that has
          * waited long keeps the others out, for a bounded time, while their blocks come back. */
         if (waited > next_turn) {
@@ -234,6 +254,7 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
         if (request->no_wait)
             return GPUCTX_NOT_READY;
         waited = gx_now_ns() - start;
+        astray_since = a.astray ? astray_since : waited;
         GX_TRY(gx_process_check());
         GX_TRY(gx_check(heap->device, heap->device->lost, "earlier work"));
         if (heap->device->sealed && (!a.in_flight || waited > SEALED_GRACE_NS))

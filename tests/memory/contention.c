@@ -96,6 +96,32 @@ static void a_request_that_cannot_fit_fails_in_the_end(void)
     stop_traffic(&shared);
 }
 
+static void refill_again_and_again(size_t index, void *stop)
+{
+    gpuctx *ctx = test_current();
+    if (index > 0) {
+        while (!test_raised(stop))
+            CHECK_OK(cycle(ctx, false, GX_MIB));
+        return;
+    }
+    double start = test_now_ms();
+    while (test_now_ms() - start < 400 &&
+           CHECK_OK(cycle(ctx, false, LIMIT - 2 * CHURNERS * GX_PAGE_BYTES)))
+        continue;
+    test_raise(stop);
+}
+
+/* The others have one block each at most, but take far more from the heap at each refill. */
+static void memory_on_its_way_to_a_cache_is_not_overlooked(void)
+{
+    if (!on_pages())
+        test_skip("a small block can keep a whole slab from going");
+    test_option("device_limit", "%zu", LIMIT);
+    test_option("cache_limit", "0");
+    test_signal stop = {0};
+    test_run_threads(1 + CHURNERS, refill_again_and_again, &stop);
+}
+
 /* In this thread's CPU time, which a busy machine does not stretch. */
 static int64_t cost_of_freeing(gpuctx_stream user, void *const *blocks, size_t count)
 {
@@ -138,4 +164,5 @@ static void frees_behind_a_held_stream_stay_cheap(void)
 ON_BOTH_BACKINGS(TEST_CASE(a_large_device_request_is_not_starved),
                  TEST_CASE(a_large_pinned_request_is_not_starved),
                  TEST_CASE(a_request_that_cannot_fit_fails_in_the_end),
+                 TEST_CASE(memory_on_its_way_to_a_cache_is_not_overlooked),
                  TEST_CASE(frees_behind_a_held_stream_stay_cheap))
