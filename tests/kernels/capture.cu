@@ -82,7 +82,7 @@ static void destroy(gpuctx *ctx, const recording &made)
     CHECK_OK(gpuctx_host_free(ctx, made.input));
 }
 
-/* In a process of its own, so that no kernel is loaded and no pool is warm. */
+/* The first case, so that not even a kernel is loaded. */
 static void a_capture_can_hold_the_very_first_calls(void)
 {
     test_needs_cuda("it launches kernels");
@@ -239,7 +239,7 @@ static void refusals_leave_a_capture_valid(void)
 
 static const char *const backings[] = {"backing=pages", "backing=slabs", nullptr};
 
-TEST_MAIN_FOR_EACH(backings, TEST_ISOLATED(a_capture_can_hold_the_very_first_calls),
+TEST_MAIN_FOR_EACH(backings, TEST_CASE(a_capture_can_hold_the_very_first_calls),
                    TEST_CASE(replays_leave_later_memory_alone),
                    TEST_CASE(a_graph_outlives_its_thread),
                    TEST_CASE(a_graph_replays_while_its_context_runs_other_ops),

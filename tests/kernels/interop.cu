@@ -9,11 +9,13 @@ static bool is_device_memory(const void *ptr)
     return attributes.type == cudaMemoryTypeDevice;
 }
 
-static unsigned *cuda_words()
+/* The leak check cannot see cudaMalloc, so it is told of a buffer that the library must free. */
+static unsigned *cuda_words(gpuctx_ownership ownership)
 {
     unsigned *words = nullptr;
 
     REQUIRE_CUDA(cudaMalloc(&words, BYTES));
+    test_adjust_live(TEST_DEVICE_BUFFERS, ownership == GPUCTX_OWNED);
     return words;
 }
 
@@ -74,7 +76,7 @@ static void cudaMalloc_memory_is_freed_only_if_owned(void)
     gpuctx *ctx = gpu_context();
 
     for (gpuctx_ownership ownership : {GPUCTX_BORROWED, GPUCTX_OWNED}) {
-        unsigned *words = cuda_words();
+        unsigned *words = cuda_words(ownership);
         REQUIRE_OK(gpuctx_adopt_scratch(ctx, GPUCTX_ALLOCATION, words, BYTES, ownership, nullptr));
         CHECK_THAT(scratch_words(ctx, GPUCTX_ALLOCATION, 0), ==, words);
         check_op_runs(ctx, 4);
@@ -88,7 +90,7 @@ static void cudaMalloc_memory_is_freed_only_if_owned(void)
 static void an_adopted_reduction_buffer_is_zeroed(void)
 {
     gpuctx *ctx = gpu_context();
-    unsigned *words = cuda_words();
+    unsigned *words = cuda_words(GPUCTX_OWNED);
     unsigned *partials = new_words(ctx);
     const gpuctx_result result = new_result(ctx);
     unsigned *ticket = nullptr;

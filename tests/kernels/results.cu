@@ -231,6 +231,6 @@ TEST_MAIN(TEST_CASE(values_of_every_size_arrive), TEST_CASE(a_reused_slot_never_
           TEST_CASE(a_wait_does_not_wait_for_later_work),
           TEST_CASE(a_late_value_for_a_discarded_token_harms_no_other),
           TEST_CASE(a_kernel_that_never_publishes_is_an_error),
-          TEST_ISOLATED(a_kernel_that_faults_ends_the_wait),
           TEST_CASE(the_wait_reports_what_its_kernel_raised), TEST_CASE(the_first_error_stays),
-          TEST_CASE(racing_threads_leave_one_whole_error), TEST_CASE(a_long_message_is_cut))
+          TEST_CASE(racing_threads_leave_one_whole_error), TEST_CASE(a_long_message_is_cut),
+          TEST_ISOLATED(a_kernel_that_faults_ends_the_wait))

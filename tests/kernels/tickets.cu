@@ -10,7 +10,8 @@ struct tally {
     unsigned threads_told_last, stale_words;
 };
 
-/* Every thread writes a word, and the last block reads them all. */
+/* Every thread writes a word, and the last block reads them all. The first block's later warps lag
+ * behind the thread that takes its ticket. */
 static __global__ void write_then_read_all(unsigned *words, unsigned value, unsigned *ticket,
                                            tally *counts)
 {
@@ -19,6 +20,9 @@ static __global__ void write_then_read_all(unsigned *words, unsigned value, unsi
     const unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
 
+    if (block == 0 && thread >= warpSize)
+        for (const long long start = clock64(); clock64() - start < 200000;)
+            continue;
     words[block * threads + thread] = value;
     if (!gpuctx_last_block(ticket))
         return;
