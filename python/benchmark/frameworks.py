@@ -19,7 +19,7 @@ ROUTES = {"pool": ("global allocator", "own"), "mem_pool": ("MemPool", "own_one_
 # The title, the steps in a timed sample, and the target for the step time.
 MODELS = {
     "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 1.02),
-    "tiny": ("a tiny transformer, bound by the host", 10, 0.0),
+    "tiny": ("a tiny transformer, bound by the host", 5, 0.0),
 }
 
 
@@ -30,10 +30,15 @@ def figure(name: str, samples: Sequence[float]) -> dict[str, object]:
 
 
 def row(
-    title: str, unit: str, ours: Sequence[float], own: Sequence[float], target: float = 0
+    title: str,
+    unit: str,
+    ours: Sequence[float],
+    own: Sequence[float],
+    target: float = 0,
+    name: str = "libgpuctx",
 ) -> None:
     goal = {"goal": "within" if target else "report", "target": target, "slack": 0, "bytes": 0}
-    sides = {"ours": figure("libgpuctx", ours), "peer": figure("its own allocator", own)}
+    sides = {"ours": figure(name, ours), "peer": figure("its own allocator", own)}
     line = {"type": "row", "title": title, "unit": unit, **goal, **sides, "note": ""}
     print(json.dumps(line), flush=True)
 
@@ -62,6 +67,8 @@ def compare_steps(workers: dict[str, Worker], model: str) -> None:
             times[name].append(workers[name].call("step_milliseconds", model, steps))
     for name, (route, peer) in ROUTES.items():
         row(f"PyTorch step, {title}; {route}", "ms", times[name], times[peer], target)
+    control = f"PyTorch step, {title}; control"
+    row(control, "ms", times["own_again"], times["own"], name="its own, in another process")
 
 
 def compare_peaks(title: str, ours: Worker, own: Worker) -> None:
@@ -77,7 +84,7 @@ def main() -> None:
                 stack.callback(worker.close)
             return workers
 
-        torch = start("torch", "own", "own_one_thread", *ROUTES)
+        torch = start("torch", "own", "own_again", "own_one_thread", *ROUTES)
         arrays = {name: start(name.lower(), "own", "pool") for name in ("CuPy", "Numba")}
         for workers in (torch, *arrays.values()):
             for worker in workers.values():
@@ -87,6 +94,8 @@ def main() -> None:
         fact("frameworks", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in used))
 
         compare_losses(torch, "gpt2")
+        for worker in torch.values():
+            worker.call("pin")
         compare_steps(torch, "gpt2")
         for name, (route, peer) in ROUTES.items():
             title = f"PyTorch peak held, {MODELS['gpt2'][0]}; {route}"

@@ -6,6 +6,7 @@ Each line of input is a JSON list of a method and its arguments, and gets a line
 import contextlib
 import importlib
 import json
+import os
 import random
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import gpuctx
 
 
 class Torch:
-    """On "own", "pool" (the global allocator), "mem_pool" or "own_one_thread"."""
+    """On "own", "pool" (the global allocator), "mem_pool", "own_one_thread" or "own_again"."""
 
     def __init__(self, allocator: str) -> None:
         import torch
@@ -30,7 +31,7 @@ class Torch:
         transformer.make_repeatable()
         # A MemPool serves one thread, so the backward pass has to run on this one. That is faster
         # by itself, so its peer does the same.
-        torch.autograd.set_multithreading_enabled(allocator in ("own", "pool"))
+        torch.autograd.set_multithreading_enabled(allocator not in ("mem_pool", "own_one_thread"))
         if allocator == "pool":
             adapter.install()
         elif allocator == "mem_pool":
@@ -43,6 +44,14 @@ class Torch:
 
         training = self.trainings[shape] = transformer.Training(transformer.SHAPES[shape])
         return [training.step().item() for _ in range(steps)]
+
+    def pin(self) -> None:
+        """Workers take turns, so all get the same cores: one for this thread, one for the rest."""
+        cores = sorted(os.sched_getaffinity(0))
+        for thread in map(int, os.listdir("/proc/self/task")):
+            core = cores[-1] if thread == os.getpid() else cores[(len(cores) - 1) // 2]
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, {core})
 
     def step_milliseconds(self, shape: str, steps: int) -> float:
         self.cuda.synchronize()
