@@ -30,8 +30,6 @@ static gpuctx_status plan_new(gpuctx *ctx, gx_directory *directory, const gx_nam
     void *block = NULL;
     GX_TRY(gpuctx_malloc(ctx, 2 * bytes, &block));
     directory->plan = (gx_directory_layout){block, names->capacity, 0};
-    for (size_t slot = 0; slot < names->capacity; slot++)
-        staged(directory)[slot] = describe_slot(names, slot);
     return GPUCTX_OK;
 }
 
@@ -57,10 +55,7 @@ static gpuctx_status plan_patch(gpuctx *ctx, gx_directory *directory, gx_names *
     directory->plan.front = !directory->now.front;
     gx_stale_slots *stale = &names->stale[directory->plan.front];
     sort_unique(stale);
-    GX_TRY(gx_stage_alloc(ctx, stale->count * sizeof(gpuctx_descriptor), &directory->stage));
-    for (size_t i = 0; i < stale->count; i++)
-        staged(directory)[i] = describe_slot(names, stale->slots[i]);
-    return GPUCTX_OK;
+    return gx_stage_alloc(ctx, stale->count * sizeof(gpuctx_descriptor), &directory->stage);
 }
 
 gpuctx_status gx_directory_plan(gpuctx *ctx, gx_directory *directory, gx_names *names)
@@ -73,6 +68,7 @@ gpuctx_status gx_directory_plan(gpuctx *ctx, gx_directory *directory, gx_names *
                                                      : plan_patch(ctx, directory, names);
 }
 
+/* The descriptors are written only now, while the shelves are on their way. */
 gpuctx_status gx_directory_send(gpuctx *ctx, const gx_directory *directory, const gx_names *names)
 {
     gpuctx_descriptor *front = gx_directory_front(&directory->plan);
@@ -80,10 +76,14 @@ gpuctx_status gx_directory_send(gpuctx *ctx, const gx_directory *directory, cons
         return GPUCTX_OK;
     if (is_new(directory)) {
         size_t bytes = names->capacity * sizeof *front;
+        for (size_t slot = 0; slot < names->capacity; slot++)
+            staged(directory)[slot] = describe_slot(names, slot);
         GX_TRY(gpuctx_copy(ctx, front, staged(directory), bytes));
         return gpuctx_copy(ctx, front + names->capacity, front, bytes);
     }
     const gx_stale_slots *stale = &names->stale[directory->plan.front];
+    for (size_t i = 0; i < stale->count; i++)
+        staged(directory)[i] = describe_slot(names, stale->slots[i]);
     gx_copy_list list;
     gx_copy_list_start(&list, ctx);
     for (size_t i = 0; i < stale->count; i++)

@@ -3,7 +3,6 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "data/tuning.h"
 #include "device/runtime.h"
 
 #include <sched.h>
@@ -11,7 +10,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { LISTS = 32, MOST_HELPERS = 64 };
+enum { LISTS = 32, MOST_HELPERS = 64, MOST_BY_DEFAULT = 12 };
+
+/* An idle helper spins for about two chunks' transfers before it sleeps. */
+enum { LINGER_NS = 200000 };
 
 static gx_worklist lists[LISTS];
 
@@ -33,7 +35,7 @@ static size_t helpers_wanted(void)
     if (option != GX_OPT_AUTO)
         return gx_min(option, MOST_HELPERS);
     size_t cpus = crew.cpus;
-    return gx_min(cpus - gx_min(crew.callers, cpus), GX_TUNING(helpers));
+    return gx_min(cpus - gx_min(crew.callers, cpus), MOST_BY_DEFAULT);
 }
 
 static void wake_one(void)
@@ -71,7 +73,7 @@ static void help_until_idle(void)
     while (!leave_if_surplus()) {
         if (visit_lists()) {
             last_work = gx_now_ns();
-        } else if (gx_now_ns() - last_work > GX_TUNING(linger_ns)) {
+        } else if (gx_now_ns() - last_work > LINGER_NS) {
             crew.awake--;
             return;
         }
@@ -157,10 +159,6 @@ static gx_worklist *take_list(void)
         crew.callers++;
         if (!crew.cpus || crew.started < helpers_wanted())
             start_helpers();
-        if (crew.awake < GX_TUNING(early_wakes))
-            wake_one();
-        if (crew.awake < GX_TUNING(early_wakes))
-            wake_one();
         return &lists[i];
     }
     return NULL;
@@ -177,6 +175,11 @@ gx_worklist *gx_worklist_open(gx_worklist *own, bool helped, gx_piece_work work,
     list->work = work;
     list->job = job;
     return list;
+}
+
+bool gx_worklist_is_helped(const gx_worklist *list)
+{
+    return list->open && crew.started && helpers_wanted();
 }
 
 void gx_worklist_offer(gx_worklist *list, size_t pieces)

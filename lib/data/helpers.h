@@ -27,6 +27,8 @@ typedef struct gx_worklist {
 /* A list that helpers watch if `helped` and one is free, else `own`. Starts them on first need. */
 gx_worklist *gx_worklist_open(gx_worklist *own, bool helped, gx_piece_work work, void *job);
 
+bool gx_worklist_is_helped(const gx_worklist *list);
+
 /* The job's first `pieces` pieces may now be done. */
 void gx_worklist_offer(gx_worklist *list, size_t pieces);
 

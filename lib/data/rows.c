@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-enum { LINE = 64, LEAST_UNCACHED = 1024 };
+enum { LINE = 64, LEAST_UNCACHED = 4096, READ_AHEAD = 2048 };
 
 bool gx_rows_overlap(const gx_rows *a, const gx_rows *b)
 {
@@ -37,7 +37,7 @@ static void move(char *dst, const char *src, size_t bytes, bool uncached)
         for (; done + LINE <= bytes; done += LINE) {
             const __m128i *from = (const __m128i *)(const void *)(src + done);
             __m128i *to = (__m128i *)(void *)(dst + done);
-            _mm_prefetch((const char *)((uintptr_t)from + 2048), _MM_HINT_T1);
+            _mm_prefetch((const char *)((uintptr_t)from + READ_AHEAD), _MM_HINT_T1);
             __m128i line[4] = {_mm_loadu_si128(from), _mm_loadu_si128(from + 1),
                                _mm_loadu_si128(from + 2), _mm_loadu_si128(from + 3)};
             _mm_stream_si128(to, line[0]);
@@ -53,30 +53,19 @@ static void move(char *dst, const char *src, size_t bytes, bool uncached)
     memcpy(dst + done, src + done, bytes - done);
 }
 
-static void let_go(const char *start, size_t bytes, int mode)
-{
-#ifdef __x86_64__
-    for (size_t at = 0; mode & 2 && at < bytes; at += LINE)
-        __asm__ volatile("cldemote %0" ::"m"(start[at]));
-    for (size_t at = 0; mode & 4 && at < bytes; at += LINE)
-        __asm__ volatile("clflushopt %0" ::"m"(start[at]));
-#endif
-}
-
-void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, int mode)
+void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, bool uncached)
 {
     for (size_t done = 0, part = 0; done < bytes; done += part) {
         part = gx_rows_run(rows, offset + done, bytes - done);
-        move(packed + done, gx_rows_at(rows, offset + done), part, mode & 1);
+        move(packed + done, gx_rows_at(rows, offset + done), part, uncached);
     }
-    let_go(packed, bytes, mode);
 }
 
-void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes, int mode)
+void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes,
+                    bool uncached)
 {
     for (size_t done = 0, part = 0; done < bytes; done += part) {
         part = gx_rows_run(rows, offset + done, bytes - done);
-        move(gx_rows_at(rows, offset + done), packed + done, part, mode & 1);
+        move(gx_rows_at(rows, offset + done), packed + done, part, uncached);
     }
-    let_go(packed, bytes, mode);
 }

@@ -46,7 +46,21 @@ bool gx_rows_overlap(const gx_rows *a, const gx_rows *b);
 
 /* These copy `bytes` at `offset` out of the rows, or into them. With `uncached` the stores bypass
  * the cache, which saves reading what they replace. */
-void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, int mode);
-void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes, int mode);
+void gx_rows_pack(char *packed, const gx_rows *rows, size_t offset, size_t bytes, bool uncached);
+void gx_rows_unpack(const gx_rows *rows, const char *packed, size_t offset, size_t bytes,
+                    bool uncached);
+
+/* Starts fetching lines that are about to be written. */
+static inline void gx_prefetch_for_write(const char *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += 64) {
+#ifdef __x86_64__
+        /* The built-in asks only to read, unless the build names a CPU. */
+        __asm__ volatile("prefetchw %0" ::"m"(start[at]));
+#else
+        __builtin_prefetch(start + at, 1);
+#endif
+    }
+}
 
 #endif

@@ -3,11 +3,10 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "data/tuning.h"
 
 #include <string.h>
 
-enum { FIRST_STAGE = 4 << 10, SECOND_STAGE = 256 << 10 };
+enum { FIRST_STAGE = 4 << 10, SECOND_STAGE = 256 << 10, MOST_PREFETCH = 2 << 10 };
 
 void gx_shelf_clear(gx_shelf *shelf)
 {
@@ -85,19 +84,11 @@ gpuctx_status gx_shelf_set(gpuctx *ctx, gx_shelf *shelf, gx_array *array, const 
         }
     }
     if (change == GX_NEW_DATA) {
-        gx_rows row = gx_row(data, bytes);
-        gx_rows_pack(shelf->stage.data + array->staged_at, &row, 0, bytes,
-                     (int)GX_TUNING(stage_mode));
-        if (GX_TUNING(stage_mode) & 8)
-            for (size_t at = shelf->staged;
-                 at < gx_min(shelf->staged + gx_min(bytes, 2048), shelf->stage.bytes); at += 64)
-                __builtin_prefetch(shelf->stage.data + at, 1);
-#ifdef __x86_64__
-        if (GX_TUNING(stage_mode) & 16)
-            for (size_t at = shelf->staged;
-                 at < gx_min(shelf->staged + gx_min(bytes, 2048), shelf->stage.bytes); at += 64)
-                __asm__ volatile("prefetchw %0" ::"m"(shelf->stage.data[at]));
-#endif
+        memcpy(shelf->stage.data + array->staged_at, data, bytes);
+        /* The other shelves have their turns first, which gives this time to arrive. */
+        gx_prefetch_for_write(
+            shelf->stage.data + shelf->staged,
+            gx_min(gx_min(bytes, MOST_PREFETCH), shelf->stage.bytes - shelf->staged));
     }
     return GPUCTX_OK;
 }

@@ -50,6 +50,7 @@ void gx_staging_give(const gx_queue *queue, char *block, bool idle)
 /* A block from during a capture would be the graph's. */
 gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
 {
+    GX_CONTEXT_CALL(ctx);
     gx_id capture = 0;
     GX_TRY(gx_context_capture(ctx, &capture));
     bool may_pin = !capture && bytes <= gx_staging_budget() / STAGES_IN_BUDGET;

@@ -2,6 +2,7 @@
 #include "data/table.h"
 
 #include "base/text.h"
+#include "context/state.h"
 #include "data/calls.h"
 #include "memory/locate.h"
 
@@ -74,8 +75,7 @@ static void clear(gpuctx_table *table)
 {
     table->removed |= table->names.count != 0;
     table->changed_arrays = 0;
-    GX_LIST_FOR_EACH (link, &table->by_age)
-        free(GX_CONTAINER(link, gx_array, by_age));
+    gx_array_pool_clear(&table->arrays);
     gx_list_init(&table->by_age);
     gx_names_clear(&table->names);
     for (size_t i = 0; i < table->count; i++) {
@@ -106,11 +106,12 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
 
 /* Asking the driver costs as much as the rest of a small set, and device memory never shares a
  * 2 MiB page with the host's. */
-static gpuctx_status check_data(gpuctx_table *table, const void *data, size_t bytes)
+static gpuctx_status check_data(gpuctx *ctx, gpuctx_table *table, const void *data, size_t bytes)
 {
     uintptr_t page = (uintptr_t)data / GX_PAGE_BYTES;
     if (!data || !bytes || (page && page == table->host_page))
         return GPUCTX_OK;
+    GX_CONTEXT_CALL(ctx);
     gx_location location;
     GX_TRY(gx_locate("data", data, bytes, &location));
     if (location.kind == GX_DEVICE)
@@ -137,55 +138,54 @@ static gpuctx_status change(gpuctx *ctx, gpuctx_table *table, gx_array *array, c
     bool first_change = array->change == GX_UNCHANGED;
     if (bytes > MOST_SHELF_BYTES - others)
         return gx_fail(GPUCTX_ERR_NO_MEMORY, "no device can hold %zu more bytes", bytes);
-    GX_TRY(check_data(table, data, bytes));
+    GX_TRY(check_data(ctx, table, data, bytes));
     GX_TRY(gx_shelf_set(ctx, &table->shelves[array->shelf], array, data, bytes, alignment));
     table->loads[array->shelf] = others + bytes;
     table->changed_arrays += first_change;
     return GPUCTX_OK;
 }
 
-static gpuctx_status new_array(gpuctx_table *table, const char *name, gx_array **array)
+static gpuctx_status add(gpuctx *ctx, gpuctx_table *table, const char *name, uint64_t key,
+                         const void *data, size_t bytes, size_t alignment)
 {
-    uint64_t key = gpuctx_table_key(name);
-    const gx_array *twin = gx_names_find(&table->names, key);
-    if (twin)
-        return gx_fail(GPUCTX_ERR_INVALID, "`%s` has the same key as `%s`; rename one of them",
-                       name, twin->name);
-    size_t name_bytes = strlen(name) + 1;
-    gx_array *made = gx_names_reserve(&table->names) ? malloc(sizeof *made + name_bytes) : NULL;
-    if (!made)
+    gx_array *array =
+        gx_names_reserve(&table->names) ? gx_array_take(&table->arrays, name, strlen(name)) : NULL;
+    if (!array)
         return gx_fail_host_memory();
-    *made = (gx_array){.key = key, .shelf = least_full(table)};
-    memcpy(made->name, name, name_bytes);
-    gx_list_init(&made->placed);
-    gx_list_init(&made->changed);
-    *array = made;
+    array->key = key;
+    array->shelf = least_full(table);
+    gpuctx_status status = change(ctx, table, array, data, bytes, alignment);
+    if (status != GPUCTX_OK) {
+        gx_array_give(&table->arrays, array);
+        return status;
+    }
+    gx_names_add(&table->names, array);
+    gx_list_append(&table->by_age, &array->by_age);
     return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_table_set(gpuctx *ctx, gpuctx_table *table, const char *name, const void *data,
                                size_t bytes, size_t alignment)
 {
-    GX_CONTEXT_CALL(ctx);
+    /* Counting the call takes a locked instruction, which would wait for the last set's memcpy. */
+    GX_CONTEXT_CALL_NAMED(__func__);
+    if (!gx_context_is_alive(ctx))
+        GX_TRY(gx_context_enter(&gx_this_call, ctx));
     GX_TRY(gx_table_check(ctx, table));
     if (alignment > GPUCTX_MAX_TABLE_ALIGNMENT || (alignment & (alignment - 1)))
         return gx_fail(GPUCTX_ERR_INVALID, "`alignment` is %zu, not 0 or a power of two up to %d",
                        alignment, GPUCTX_MAX_TABLE_ALIGNMENT);
     if (!alignment)
         alignment = DEFAULT_ALIGNMENT;
-    gx_array *array = NULL;
-    GX_TRY(gx_table_array(table, name, &array));
-    if (array)
-        return change(ctx, table, array, data, bytes, alignment);
-    GX_TRY(new_array(table, name, &array));
-    gpuctx_status status = change(ctx, table, array, data, bytes, alignment);
-    if (status != GPUCTX_OK) {
-        free(array);
-        return status;
-    }
-    gx_names_add(&table->names, array);
-    gx_list_append(&table->by_age, &array->by_age);
-    return GPUCTX_OK;
+    GX_TRY(check_name(name));
+    uint64_t key = gpuctx_table_key(name);
+    gx_array *array = gx_names_find(&table->names, key);
+    if (!array)
+        return add(ctx, table, name, key, data, bytes, alignment);
+    if (strcmp(array->name, name) != 0)
+        return gx_fail(GPUCTX_ERR_INVALID, "`%s` has the same key as `%s`; rename one of them",
+                       name, array->name);
+    return change(ctx, table, array, data, bytes, alignment);
 }
 
 gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *found)
@@ -203,7 +203,7 @@ gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *fo
     gx_shelf_remove(&table->shelves[array->shelf], array);
     gx_names_remove(&table->names, array);
     gx_list_remove(&array->by_age);
-    free(array);
+    gx_array_give(&table->arrays, array);
     return GPUCTX_OK;
 }
 

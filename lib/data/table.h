@@ -2,6 +2,7 @@
 #ifndef GX_DATA_TABLE_H
 #define GX_DATA_TABLE_H
 
+#include "data/array_pool.h"
 #include "data/directory.h"
 #include "data/shelf.h"
 
@@ -10,6 +11,7 @@ struct gpuctx_table {
     uint64_t device_generation;
     uint64_t generation;
 
+    gx_array_pool arrays;
     gx_names names;
     gx_link by_age;
     gx_directory directory;

@@ -50,12 +50,13 @@ static void takes_a_pitch_beyond_the_drivers_limit(void)
 {
     const size_t pitch = 2 * GX_GIB + 256;
     gpuctx *ctx = test_current();
-    char *device = test_malloc(ctx, pitch + 4);
+    char *device = test_buffer_create(GX_DEVICE, 0, pitch + 4);
     char back[9] = "";
     CHECK_OK(gpuctx_copy_2d(ctx, GPUCTX_EXEC, device, pitch, "abcdefgh", 4, 4, 2));
     CHECK(holds(ctx, device + pitch, "efgh", 4));
     CHECK_OK(gpuctx_copy_2d(ctx, GPUCTX_EXEC, back, 4, device, pitch, 4, 2));
     CHECK(strcmp(back, "abcdefgh") == 0);
+    test_buffer_destroy(device);
 }
 
 static void refuses_exactly_the_rows_that_overlap(void)

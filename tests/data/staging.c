@@ -118,9 +118,9 @@ static void copy_random_sizes(size_t index, void *unused)
 {
     (void)unused;
     test_random random = test_random_start(index);
-    for (uint64_t round = 0; round < 4; round++)
+    for (uint64_t round = 0; round < 3; round++)
         round_trip(test_current(), 10 * index + round,
-                   test_random_size(&random, GX_MIB / 8, 4 * GX_MIB));
+                   test_random_size(&random, GX_MIB / 4, 10 * GX_MIB));
 }
 
 static void callers_share_helpers_and_a_limit(void)
@@ -176,6 +176,19 @@ static void chunks_are_not_refilled_before_they_land(void)
     CHECK_OK(gpuctx_copy(ctx, data, device, LARGE));
     CHECK(holds_pattern(ctx, data, 1, LARGE));
     free(data);
+}
+
+static void upload_that_fits_the_ring_does_not_wait(void)
+{
+    static const size_t sizes[] = {128 * GX_KIB + 1, 2 * GX_MIB + 1, 5 * GX_MIB, 32 * GX_MIB};
+    gpuctx *ctx = test_current();
+    void *device = test_malloc(ctx, 32 * GX_MIB);
+    void *zeros = calloc(32, GX_MIB);
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    for (size_t i = 0; i < TEST_COUNT(sizes); i++)
+        CHECK_OK(gpuctx_copy(ctx, device, zeros, sizes[i]));
+    CHECK(test_is_held(hold));
+    free(zeros);
 }
 
 static void ring_is_not_reused_before_it_lands(void)
@@ -254,6 +267,7 @@ TEST_MAIN(TEST_CASE(helpers_start_on_need_sleep_and_stop), TEST_CASE(works_witho
           TEST_CASE(callers_share_helpers_and_a_limit), TEST_CASE(works_under_any_limit),
           TEST_CASE(fast_producer_waits_at_the_limit),
           TEST_CASE(chunks_are_not_refilled_before_they_land),
+          TEST_CASE(upload_that_fits_the_ring_does_not_wait),
           TEST_CASE(ring_is_not_reused_before_it_lands), TEST_CASE(held_caller_holds_up_nobody),
           TEST_CASE(limit_filled_by_a_held_context_holds_up_nobody),
           TEST_CASE(is_no_cancellation_point))

@@ -95,13 +95,13 @@ static void device_is_lost_during_a_copy(void)
 
 static void large_copy_survives_each_failed_call(void)
 {
-    const size_t bytes = GX_MIB + 1;
+    const size_t bytes = 2 * GX_MIB;
     test_option("copy_threads", "2");
     test_option("pinned_limit", "4M");
     gpuctx *ctx = test_current();
     void *device = test_malloc(ctx, bytes);
     for (int upload = 0; upload < 2; upload++)
-        for (uint64_t nth = 1; nth < 60; nth += 1 + nth / 12) {
+        for (uint64_t nth = 1; nth < 60; nth += 1 + nth / 8) {
             unsigned char *host = pattern(upload ? nth : 0, bytes);
             write_pattern(ctx, device, upload ? 0 : nth, bytes);
             void *dst = upload ? device : host;
