@@ -13,9 +13,9 @@ typedef struct gpuctx_graph gpuctx_graph;
  * cannot be captured is GPUCTX_ERR_STATE, and leaves the capture valid. */
 GPUCTX_API gpuctx_status gpuctx_graph_begin(gpuctx *ctx);
 
-/* Ends that capture, on any thread, joining the special stream if it took part. The caller owns
- * the graph, which may outlive `ctx`. A NULL `graph` throws the capture away. If CUDA rejects the
- * capture, it is over all the same. */
+/* Ends that capture, which cudaStreamEndCapture may not do, on any thread, joining the special
+ * stream if it took part. The caller owns the graph, which may outlive `ctx`. A NULL `graph` throws
+ * the capture away. If CUDA rejects the capture, it is over all the same. */
 GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.

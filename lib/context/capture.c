@@ -65,9 +65,16 @@ gpuctx_status gx_context_scope(gpuctx *ctx, gx_scope **scope)
     return GPUCTX_OK;
 }
 
+bool gx_stream_has_left_capture(gpuctx_stream stream)
+{
+    int state = GX_CAPTURE_NONE;
+    return gx_is_default_stream(stream) ||
+           (gx_driver.capture_status(stream, &state) == GX_SUCCESS && state == GX_CAPTURE_NONE);
+}
+
 static bool abort_stream(gx_device *device, gpuctx_stream stream)
 {
-    if (gx_is_default_stream(stream) || gx_stream_is_plain(stream))
+    if (gx_stream_has_left_capture(stream))
         return true;
     GX_ON_DEVICE_IF_POSSIBLE(device);
     gx_native_graph graph = NULL;
@@ -81,9 +88,11 @@ bool gx_context_abort_capture(gpuctx *ctx)
 {
     /* Either stream may be the one that began it, and ending it on the other fails. */
     gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
+    gx_id ours = gx_stream_has_left_capture(exec) ? 0 : ctx->has.capture.begun_here;
     bool exec_free = abort_stream(ctx->device, exec);
     bool special_free = abort_stream(ctx->device, ctx->has.handles[GPUCTX_SPECIAL]);
-    ctx->has.capture.begun_here = false;
+    ctx->has.capture.begun_here = 0;
+    gx_scopes_end(ours);
     return special_free && (exec_free || abort_stream(ctx->device, exec));
 }
 

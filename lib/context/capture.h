@@ -14,6 +14,9 @@ gpuctx_status gx_scope_keep(gx_scope *scope, gx_resource *resource);
 
 void gx_context_forget_capture(gpuctx *ctx);
 
+/* False while it is capturing, and if the driver cannot say. */
+bool gx_stream_has_left_capture(gpuctx_stream stream);
+
 /* Ends any capture on the context's streams and throws it away. False if a stream is left in
  * somebody else's capture. */
 bool gx_context_abort_capture(gpuctx *ctx);

@@ -1,49 +1,11 @@
 /* Our own begin, end, launch and destroy. What a graph points to is kept by its scopes. */
-#include "base/lock.h"
 #include "context/capture.h"
 #include "context/defer.h"
+#include "context/replays.h"
 #include "context/results.h"
 #include "context/streams.h"
 
-#include <gpuctx/graph.h>
 #include <stdlib.h>
-
-struct gpuctx_graph {
-    gx_link link;
-    gx_device *device;
-    uint64_t generation;
-    gx_native_exec exec; /* NULL after a shutdown */
-    uint64_t *result_slots;
-    gx_resource *errors; /* like the result slots, alive as long as `exec` */
-};
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static gx_link graphs = {&graphs, &graphs};
-
-static gx_native_exec unlink_graph(gpuctx_graph *graph)
-{
-    gx_native_exec exec = graph->exec;
-    gx_list_remove(&graph->link);
-    graph->exec = NULL;
-    return exec;
-}
-
-static void destroy_exec(const gpuctx_graph *graph, gx_native_exec exec)
-{
-    if (!exec || !gx_device_unchanged(graph->device, graph->generation))
-        return;
-    GX_ON_DEVICE_IF_POSSIBLE(graph->device);
-    GX_INSIST(gx_driver.exec_destroy(exec));
-}
-
-static void destroy_all_execs(void)
-{
-    GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &graphs) {
-        gpuctx_graph *graph = GX_CONTAINER(link, gpuctx_graph, link);
-        destroy_exec(graph, unlink_graph(graph));
-    }
-}
 
 gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
 {
@@ -60,10 +22,11 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
     GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
                     "beginning a capture"));
     gx_scope *scope = NULL;
-    gpuctx_status status = gx_context_scope(ctx, &scope);
+    ctx->has.capture.begun_here = 0;
+    gpuctx_status status = gx_scope_open_by_hand(ctx->device, stream, &ctx->has.capture.begun_here);
     if (status == GPUCTX_OK)
-        ctx->has.capture.begun_here = true;
-    else
+        status = gx_context_scope(ctx, &scope);
+    if (status != GPUCTX_OK)
         (void)gx_context_abort_capture(ctx);
     return status;
 }
@@ -88,12 +51,15 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     gpuctx_status status = join_special(ctx);
     if (status != GPUCTX_OK && status != GPUCTX_ERR_STATE)
         return status;
+    /* If a plain call has ended the capture, its graph is out of our sight and keeps its memory. */
+    gx_id capture = gx_stream_has_left_capture(stream) ? 0 : ctx->has.capture.begun_here;
     gx_native_graph native = NULL;
     gx_code code = gx_driver.capture_end(stream, &native);
     if (code != GX_SUCCESS && !gx_stream_is_plain(stream))
         return gx_check(ctx->device, code, "ending the capture");
-    ctx->has.capture.begun_here = false;
+    ctx->has.capture.begun_here = 0;
     if (graph) {
+        graph->capture = capture;
         graph->result_slots = ctx->has.capture.result_slots;
         graph->errors = ctx->has.capture.errors;
         status = gx_check(ctx->device, code, "ending the capture");
@@ -104,12 +70,13 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     }
     if (native)
         GX_INSIST(gx_driver.graph_destroy(native));
+    if (!graph || status != GPUCTX_OK)
+        gx_scopes_end(capture);
     return graph ? status : GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
 {
-    static gx_hook hook = {.run = destroy_all_execs};
     GX_CONTEXT_CALL(ctx);
     if (!ctx->has.capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
@@ -129,9 +96,7 @@ gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
     }
     made->device = ctx->device;
     made->generation = ctx->generation;
-    gx_on_stop(&hook);
-    GX_LOCKED(&lock);
-    gx_list_append(&graphs, &made->link);
+    gx_graph_register(made);
     *graph = made;
     return GPUCTX_OK;
 }
@@ -152,7 +117,9 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_replays_watch(ctx, graph->errors));
     gx_graph_results_arm(graph->result_slots);
-    return gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph");
+    GX_TRY(gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph"));
+    gx_graph_note_launch(ctx, graph);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
@@ -163,17 +130,7 @@ gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
         return status;
     if (!graph)
         return GPUCTX_OK;
-    gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
-    if (status == GPUCTX_OK && graph->exec && !graph->device->lost &&
-        gx_device_unchanged(graph->device, graph->generation))
-        GX_TRY(gx_guard_enter(&guard, graph->device));
-    gx_native_exec exec = NULL;
-    {
-        GX_LOCKED(&lock);
-        exec = unlink_graph(graph);
-    }
-    destroy_exec(graph, exec);
-    free(graph);
+    gx_graph_retire(graph);
     if (status == GPUCTX_OK)
         gx_scopes_reap();
     return GPUCTX_OK;

@@ -35,7 +35,7 @@ typedef struct gx_capture {
     uint64_t *result_slots;
     _Atomic(gx_resource *) errors; /* the graph's own slot, which the scope keeps */
     bool keeps_errors;
-    bool begun_here; /* by gpuctx_graph_begin */
+    gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
 } gx_capture;
 
 /* Everything that a release gives back and a move hands over. All zero is empty. */
@@ -65,6 +65,7 @@ typedef struct gx_holdings {
         bool any_unfenced;
     } deferred;
     gx_capture capture;
+    gx_id launcher;             /* what the graphs that were launched here know these holdings by */
     struct gx_replay *replays;  /* error slots of the graphs launched since the last sync */
     struct gx_access *accesses; /* between begin and end */
     bool in_access;

@@ -1,6 +1,7 @@
 #include "context/streams.h"
 
 #include "base/options.h"
+#include "context/replays.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
 {
@@ -39,6 +40,8 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_held held)
         gx_holder_set_stream(&has->cache->holder, kind, handle);
     if (has->quarantine)
         gx_holder_set_stream(&has->quarantine->holder, kind, handle);
+    if (kind == GPUCTX_EXEC)
+        gx_graphs_follow_stream(ctx, handle);
     has->streams[kind] = held;
     has->handles[kind] = handle;
 }

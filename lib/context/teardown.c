@@ -4,6 +4,7 @@
 #include "context/access.h"
 #include "context/capture.h"
 #include "context/defer.h"
+#include "context/replays.h"
 #include "context/results.h"
 #include "context/scratch.h"
 #include "context/streams.h"
@@ -104,6 +105,7 @@ void gx_context_empty(gpuctx *ctx)
     memcpy(held, has->buffers, sizeof has->buffers);
     memcpy(held + GX_BUFFERS, has->streams, sizeof has->streams);
     gx_context_forget_capture(ctx);
+    gx_graphs_follow_stream(ctx, NULL);
     gx_quarantine_destroy(has->quarantine);
     gx_cache_destroy(has->cache);
     gx_stack_clear(ctx, handles_alive);

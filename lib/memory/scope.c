@@ -19,6 +19,7 @@ struct gx_scope {
     gpuctx_stream stream;
     _Atomic unsigned references; /* the graph's, the list's, and those shared out */
     _Atomic unsigned state;
+    bool by_hand;
     gx_link parked;
     cleanup *cleanups;
     gx_heap *heap; /* of the arena's blocks */
@@ -29,6 +30,7 @@ struct gx_scope {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_link scopes = {&scopes, &scopes};
 static atomic_bool graphs_gone;
+void (*_Atomic gx_scopes_poll_hook)(void);
 
 gx_scope *gx_scope_share(gx_scope *scope)
 {
@@ -61,18 +63,21 @@ static void graph_gone(void *arg)
     gx_scope_drop(scope);
 }
 
-static gx_scope *find(gx_id capture, gpuctx_stream stream)
+static gx_scope *find(gx_id capture, gpuctx_stream stream, bool *by_hand)
 {
     GX_LOCKED(&lock);
     for (gx_link *link = scopes.prev; link != &scopes; link = link->prev) {
         gx_scope *scope = GX_CONTAINER(link, gx_scope, link);
-        if (scope->capture == capture && scope->stream == stream)
+        if (scope->capture != capture)
+            continue;
+        *by_hand = scope->by_hand;
+        if (scope->stream == stream)
             return scope;
     }
     return NULL;
 }
 
-static gpuctx_status create(gx_device *device, gpuctx_stream stream, gx_scope **out)
+static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_hand, gx_scope **out)
 {
     GX_ON_DEVICE(device);
     int state = GX_CAPTURE_NONE;
@@ -85,9 +90,10 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, gx_scope **
         return gx_fail_host_memory();
     scope->capture = capture;
     scope->stream = stream;
-    scope->references = 2;
+    scope->by_hand = by_hand;
+    scope->references = by_hand ? 1 : 2;
     gx_list_init(&scope->parked);
-    gx_code code = gx_driver.graph_on_destroy(graph, graph_gone, scope);
+    gx_code code = by_hand ? GX_SUCCESS : gx_driver.graph_on_destroy(graph, graph_gone, scope);
     if (code != GX_SUCCESS) {
         free(scope);
         return gx_check(device, code, "tying memory to a graph");
@@ -102,8 +108,29 @@ gpuctx_status gx_scope_of(gx_device *device, gpuctx_stream stream, gx_scope **sc
 {
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
-    *scope = capture ? find(capture, stream) : NULL;
-    return capture && !*scope ? create(device, stream, scope) : GPUCTX_OK;
+    bool by_hand = false;
+    *scope = capture ? find(capture, stream, &by_hand) : NULL;
+    return capture && !*scope ? create(device, stream, by_hand, scope) : GPUCTX_OK;
+}
+
+gpuctx_status gx_scope_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture)
+{
+    gx_scope *scope = NULL;
+    GX_TRY(create(device, stream, true, &scope));
+    *capture = scope->capture;
+    return GPUCTX_OK;
+}
+
+void gx_scopes_end(gx_id capture)
+{
+    GX_LOCKED(&lock);
+    GX_LIST_FOR_EACH (link, &scopes) {
+        gx_scope *scope = GX_CONTAINER(link, gx_scope, link);
+        if (scope->capture == capture) {
+            scope->state |= GRAPH_GONE;
+            graphs_gone = true;
+        }
+    }
 }
 
 gpuctx_status gx_scope_on_end(gx_scope *scope, void (*release)(void *arg), void *arg)
@@ -196,6 +223,9 @@ static void close_scopes(bool all)
 
 void gx_scopes_reap(void)
 {
+    void (*poll)(void) = gx_scopes_poll_hook;
+    if (poll)
+        poll();
     if (gx_peek(graphs_gone) && atomic_exchange(&graphs_gone, false))
         close_scopes(false);
 }

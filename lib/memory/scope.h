@@ -1,4 +1,4 @@
-/* What belongs to a graph: one scope for each stream of a capture. It ends when CUDA says that the
+/* What belongs to a graph: one scope for each stream of a capture. It ends when the
  * graph, its executables and their launches are gone. */
 #ifndef GX_SCOPE_H
 #define GX_SCOPE_H
@@ -8,6 +8,13 @@
 /* The scope of the stream's capture, made if need be; NULL if it is not capturing. The pointer is
  * valid until the capture ends, or for as long as it is shared. */
 gpuctx_status gx_scope_of(gx_device *device, gpuctx_stream stream, gx_scope **scope);
+
+/* For a capture that has just begun: its scopes will end with gx_scopes_end, not by CUDA's word. */
+gpuctx_status gx_scope_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture);
+void gx_scopes_end(gx_id capture);
+
+/* Lets whoever ends scopes by hand do so before each gx_scopes_reap. */
+extern void (*_Atomic gx_scopes_poll_hook)(void);
 
 gx_scope *gx_scope_share(gx_scope *scope);
 void gx_scope_drop(gx_scope *scope);
