@@ -25,18 +25,24 @@ static void end_exec(gpuctx_graph *graph)
     gx_scopes_end(graph->capture);
 }
 
-static gpuctx_status check_replays_done(gpuctx_graph *graph)
+static gpuctx_status end_graph(gpuctx_graph *graph)
+{
+    end_exec(graph);
+    free(graph);
+    return GPUCTX_OK;
+}
+
+static gpuctx_status end_if_done(gpuctx_graph *graph)
 {
     gx_device *device = graph->device;
     if (device->lost || !gx_device_unchanged(device, graph->generation))
-        return GPUCTX_OK;
-    /* Also for a graph that was never launched: it stays while its device cannot be selected. */
+        return end_graph(graph);
     GX_ON_DEVICE(device);
-    if (!graph->stream)
-        return GPUCTX_OK;
-    if (!graph->fence)
+    if (graph->stream && !graph->fence)
         GX_TRY(gx_fence_record_uncaptured(device, graph->stream, &graph->fence));
-    return gx_fence_poll(graph->fence);
+    if (graph->stream)
+        GX_TRY(gx_fence_poll(graph->fence));
+    return end_graph(graph);
 }
 
 static void end_retired(bool all)
@@ -44,10 +50,7 @@ static void end_retired(bool all)
     GX_KEEP_ERROR();
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &retired)
-        if (all || check_replays_done(GRAPH_OF(link)) == GPUCTX_OK) {
-            end_exec(GRAPH_OF(link));
-            free(GRAPH_OF(link));
-        }
+        (void)(all ? end_graph : end_if_done)(GRAPH_OF(link));
     any_retired = !gx_list_empty(&retired);
 }
 
