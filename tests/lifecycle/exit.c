@@ -113,6 +113,7 @@ static void while_workers_are_in_calls(void)
 
 static void workers_are_refused_from_then_on(void)
 {
+    test_needs_host("a refusal does not reach CUDA");
     check_exits_cleanly(leave_workers_running_and_linger);
 }
 
@@ -136,6 +137,7 @@ static void leave_a_worker_in_the_driver(void)
 
 static void while_a_worker_is_stalled_in_the_driver(void)
 {
+    test_needs_host("the worker stops just short of the driver, so CUDA has no part in it");
     check_exits_cleanly(leave_a_worker_in_the_driver);
 }
 

@@ -167,6 +167,7 @@ static const char *output_of(void (*body)(void), const char *debug)
 
 static void shutdown_reports_leaks(void)
 {
+    test_needs_host("the report does not depend on the backend");
     const char *report = output_of(leak_and_shut_down, "on");
     if (!strstr(report, "leak") || !strstr(report, "device 0") || !strstr(report, "pinned"))
         FAIL("the report is \"%s\"", report);

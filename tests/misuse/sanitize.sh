@@ -9,12 +9,12 @@ export GPUCTX_BACKEND=cuda TEST_TIME_SCALE=${TEST_TIME_SCALE:-5}
 left_out=(
     # These fault on purpose.
     'tests/faults/illegal_access:*'
+    'tests/kernels/results:a_kernel_that_faults_*'
     'tests/misuse/debug:an_overrun_*'
     'tests/misuse/debug:freed_memory_is_poisoned*'
     # These compare a child's output or exit, which the tool changes.
     'tests/lifecycle/exit:*'
     'tests/lifecycle/fork:*'
-    'tests/misuse/debug:shutdown_reports_leaks*'
 )
 
 is_left_out() {
