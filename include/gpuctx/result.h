@@ -10,8 +10,8 @@ GPUCTX_BEGIN_DECLS
 #define GPUCTX_MAX_ERROR_MESSAGE 247
 
 /* A token for one value. Pass it by value to the kernel, which publishes once (device.cuh).
- * Kernels are compiled against its layout, so that is fixed: `slot` points to four 8-byte words,
- * each holding 4 bytes of the value below `tag`, so that no fence is needed. */
+ * Kernels are compiled against its layout, so that stays as it is: `slot` points to four 8-byte
+ * words, each holding 4 bytes of the value below `tag`, so that no fence is needed. */
 typedef struct gpuctx_result {
     uint64_t *slot;
     uint32_t tag;
@@ -41,7 +41,7 @@ GPUCTX_API gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result
 /* Publishes from host code: a host function, on either backend. Any thread. */
 GPUCTX_API gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t bytes);
 
-/* Where ops report errors; mapped pinned memory with a fixed layout. The first error stays until
+/* Where ops report errors; mapped pinned memory that kernels write. The first error stays until
  * the context's next sync or result wait returns it as GPUCTX_ERR_KERNEL. */
 typedef struct gpuctx_error_slot {
     uint32_t state; /* 0 empty, 1 being written, 2 raised */

@@ -17,7 +17,7 @@ GPUCTX_BEGIN_DECLS
 
 typedef struct gpuctx_table gpuctx_table;
 
-/* Where an array is. Kernels are compiled against this layout and the next, so they are fixed. */
+/* Where an array is. Kernels are compiled against this layout and the next. */
 typedef struct gpuctx_descriptor {
     uint64_t key; /* gpuctx_table_key of the name (table.cuh) */
     uint64_t offset, bytes;

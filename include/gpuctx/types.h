@@ -6,8 +6,11 @@
  * - A call that names a context works whichever device is current.
  * - A call waits for the device only where its comment says "Blocks", or when memory runs out.
  * - No call may be made from a host function, except gpuctx_publish and gpuctx_raise.
- * - Arguments come in the order: context, object, inputs, outputs.
- * - The caller sets `struct_size` in a struct that has one, so that the struct can grow. */
+ * - Calls are named gpuctx_OBJECT_VERB, with no object for a context or the library. Arguments come
+ *   in the order: context (or the stream that stands for one), object, inputs, outputs.
+ * - Structs grow only at their end. The caller sets `struct_size` in one that has it. The others
+ * are array elements or kernel arguments, and grow with the symbol version of the calls that take
+ *   them, so zero any member that you do not set. */
 #ifndef GPUCTX_TYPES_H
 #define GPUCTX_TYPES_H
 

@@ -29,13 +29,7 @@ static gpuctx_status renew_streams(gpuctx *child)
             (!gx_held_is_adopted(held) && held->resource->references == 1 &&
              held->resource->stream->blocking == (gx_option_value(GX_OPT_BLOCKING_STREAMS) != 0)))
             continue;
-        gx_resource *fresh = NULL;
-        GX_TRY(gx_stream_resource_make(child, kind, &fresh));
-        gpuctx_status status = gx_context_replace_stream(child, kind, fresh);
-        if (status != GPUCTX_OK) {
-            gx_resource_drop(fresh);
-            return status;
-        }
+        GX_TRY(gx_context_fresh_stream(child, kind));
     }
     return GPUCTX_OK;
 }

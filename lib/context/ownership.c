@@ -79,6 +79,17 @@ static void set_flag(gx_resource *resource, gpuctx_ownership ownership,
         gx_block_set_internal(resource->handle, false);
 }
 
+/* The flag is set last, so that a failed adoption releases nothing. */
+static gpuctx_status settle_adoption(gpuctx_status status, gx_resource *resource,
+                                     gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+{
+    if (status == GPUCTX_OK)
+        set_flag(resource, ownership, deleter);
+    else
+        gx_resource_drop(resource);
+    return status;
+}
+
 static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_ownership ownership,
                                  const gpuctx_deleter *deleter)
 {
@@ -158,11 +169,7 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     resource->handle = ptr;
     resource->bytes = bytes;
     gpuctx_status status = gx_context_replace_buffer(ctx, slot, resource);
-    if (status == GPUCTX_OK)
-        set_flag(resource, ownership, deleter);
-    else
-        gx_resource_drop(resource);
-    return status;
+    return settle_adoption(status, resource, ownership, deleter);
 }
 
 static gpuctx_status check_stream(gpuctx *ctx, gpuctx_stream stream)
@@ -205,11 +212,7 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
     gpuctx_status status = gx_stream_wrap(ctx->device, stream, &resource->stream);
     if (status == GPUCTX_OK)
         status = gx_context_replace_stream(ctx, kind, resource);
-    if (status == GPUCTX_OK)
-        set_flag(resource, ownership, deleter);
-    else
-        gx_resource_drop(resource);
-    return status;
+    return settle_adoption(status, resource, ownership, deleter);
 }
 
 static gpuctx_status check_held(gpuctx *ctx, gpuctx_resource which)

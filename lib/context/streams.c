@@ -11,7 +11,7 @@ gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_stream_resource_make(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource **resource)
+static gpuctx_status make_resource(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource **resource)
 {
     gx_resource *made = NULL;
     GX_TRY(gx_resource_create(ctx->device, &made));
@@ -73,18 +73,21 @@ gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx
     return GPUCTX_OK;
 }
 
+gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind)
+{
+    gx_resource *made = NULL;
+    GX_TRY(make_resource(ctx, kind, &made));
+    gpuctx_status status = gx_context_replace_stream(ctx, kind, made);
+    if (status != GPUCTX_OK)
+        gx_resource_drop(made);
+    return status;
+}
+
 gpuctx_status gx_context_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
     GX_TRY(gx_check_stream_kind(kind));
-    if (!ctx->has.streams[kind].resource) {
-        gx_resource *made = NULL;
-        GX_TRY(gx_stream_resource_make(ctx, kind, &made));
-        gpuctx_status status = gx_context_replace_stream(ctx, kind, made);
-        if (status != GPUCTX_OK) {
-            gx_resource_drop(made);
-            return status;
-        }
-    }
+    if (!ctx->has.streams[kind].resource)
+        GX_TRY(gx_context_fresh_stream(ctx, kind));
     *stream = gx_context_handle(ctx, kind);
     return GPUCTX_OK;
 }

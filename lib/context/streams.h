@@ -6,8 +6,8 @@
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind);
 
-/* A stream from the pool, as a resource that is in no context yet. */
-gpuctx_status gx_stream_resource_make(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource **resource);
+/* Puts in a stream from the pool, as gx_context_replace_stream does. */
+gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind);
 
 /* Puts a stream in, ordered after the one it replaces, which is let go after its work. After a
  * failure the new one is still the caller's. */
