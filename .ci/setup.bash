@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 # Shared machines stall. Only the tests' time-outs stretch.
-export TEST_TIME_SCALE=${TEST_TIME_SCALE:-4}
+export TEST_TIME_SCALE=${TEST_TIME_SCALE:-4} TEST_TIMEOUT=${TEST_TIMEOUT:-900}
 export LOCPATH=$root/_build/locales
 
 install_system_packages() {
