@@ -61,6 +61,23 @@ static void keys_are_fixed(void)
     CHECK(gpuctx_table_key("高さ") == 0xe8b54a48e0c194e4U);
 }
 
+static void names_with_one_key_are_never_confused(void)
+{
+    const char *first = "jrGv-DoMYg0";
+    const char *twin = "y8sfn4D3jgy";
+    REQUIRE(gpuctx_table_key(first) == gpuctx_table_key(twin));
+    gpuctx *ctx = test_current();
+    gpuctx_table *table = new_table(ctx, 0);
+    set_pattern(ctx, table, first, 1, 8);
+    CHECK_STATUS(gpuctx_table_set(ctx, table, twin, "", 1, 0), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE(first);
+    gpuctx_descriptor descriptor;
+    CHECK_STATUS(gpuctx_table_find(ctx, table, twin, &descriptor), GPUCTX_ERR_NOT_FOUND);
+    CHECK_OK(gpuctx_table_remove(table, twin, NULL));
+    CHECK(kernel_sees(ctx, table_args(ctx, table), first, 1, 8));
+    CHECK_OK(gpuctx_table_destroy(ctx, table));
+}
+
 static void belongs_to_one_device(void)
 {
     test_needs_devices(2);
@@ -265,8 +282,8 @@ static void outgrows_the_pinned_limit(void)
 }
 
 TEST_MAIN(TEST_CASE(sets_lists_removes_and_clears), TEST_CASE(refuses_bad_input),
-          TEST_CASE(keys_are_fixed), TEST_CASE(belongs_to_one_device),
-          TEST_CASE(new_names_go_to_the_least_full_buffer),
+          TEST_CASE(keys_are_fixed), TEST_CASE(names_with_one_key_are_never_confused),
+          TEST_CASE(belongs_to_one_device), TEST_CASE(new_names_go_to_the_least_full_buffer),
           TEST_CASE(device_only_arrays_are_zeroed_and_never_staged),
           TEST_CASE(uploads_once_for_each_buffer), TEST_CASE(one_change_moves_only_itself),
           TEST_CASE(update_neither_waits_nor_disturbs_queued_work),
