@@ -107,6 +107,8 @@ static gpuctx_status choose_backing(const gx_device *device, const gx_backing_op
                        "device %d cannot map pages; set option `backing` to "
                        "slabs or auto",
                        device->index);
+    size_t limit = gx_option_limit(GX_OPT_DEVICE_LIMIT, device->properties.total_bytes);
+    possible &= limit == 0 || limit >= GX_PAGE_BYTES;
     /* compute-sanitizer accepts heap annotations on slabs only. */
     if (choice == GX_BACKING_PAGES ||
         (choice == GX_BACKING_AUTO && possible && !gx_option_value(GX_OPT_DEBUG)))

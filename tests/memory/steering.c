@@ -214,6 +214,18 @@ static void peer_access_is_refused_where_there_is_none(void)
     test_malloc(test_current(), 1);
 }
 
+static void a_limit_below_one_page_is_usable(void)
+{
+    test_option("backing", "auto");
+    test_option("device_limit", "1M");
+    gpuctx *ctx = test_current();
+    test_malloc(ctx, GX_MIB / 2);
+    test_malloc(ctx, GX_MIB / 2);
+    void *ptr = UNTOUCHED;
+    CHECK_STATUS(gpuctx_malloc(ctx, 1, &ptr), GPUCTX_ERR_NO_MEMORY);
+    CHECK_THAT(test_stats(0).held_peak, ==, GX_MIB);
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(trim_keeps_what_is_live_and_what_was_asked),
                  TEST_CASE(trim_spares_what_queued_work_uses), TEST_CASE(idle_pages_are_bounded),
@@ -222,4 +234,5 @@ ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(a_sealed_pool_keeps_and_shares_idle_memory),
                  TEST_CASE(each_device_has_its_own_pool_limit_and_seal),
                  TEST_CASE(peer_access_covers_later_growth),
-                 TEST_CASE(peer_access_is_refused_where_there_is_none))
+                 TEST_CASE(peer_access_is_refused_where_there_is_none),
+                 TEST_CASE(a_limit_below_one_page_is_usable))
