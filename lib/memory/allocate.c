@@ -68,12 +68,16 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
         GX_TRY(gx_holds_add(&holds,
                             (gx_hold){.scope = gx_scope_share(site->scope), .born_there = true}));
     gx_block *block = NULL;
+    size_t held = gx_peek(heap->held);
     gpuctx_status status = site->cache && !site->scope ? from_cache(site, &request, &block)
                                                        : from_heap(heap, site, &request, &block);
     if (status != GPUCTX_OK) {
         gx_holds_drop(holds);
         return status;
     }
+    /* A pool that grows is usually at a peak, which may be over before anyone looks. */
+    if (!pinned && gx_peek(heap->held) > held)
+        (void)gx_holders_sample(heap, NULL);
     block->holds = holds;
     block->guarded = false;
     gx_block_make_live(block,

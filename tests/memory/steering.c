@@ -226,6 +226,17 @@ static void a_limit_below_one_page_is_usable(void)
     CHECK_THAT(test_stats(0).held_peak, ==, GX_MIB);
 }
 
+static void a_peak_that_grew_the_pool_counts_every_context(void)
+{
+    gpuctx *other = test_create(0);
+    void *first = test_malloc(test_current(), LARGE);
+    void *second = test_malloc(other, 2 * LARGE);
+    CHECK_OK(gpuctx_free(test_current(), first));
+    CHECK_OK(gpuctx_free(other, second));
+    CHECK_THAT(test_stats(0).live_peak, ==, 3 * LARGE);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(trim_keeps_what_is_live_and_what_was_asked),
                  TEST_CASE(trim_spares_what_queued_work_uses), TEST_CASE(idle_pages_are_bounded),
@@ -235,4 +246,5 @@ ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(each_device_has_its_own_pool_limit_and_seal),
                  TEST_CASE(peer_access_covers_later_growth),
                  TEST_CASE(peer_access_is_refused_where_there_is_none),
-                 TEST_CASE(a_limit_below_one_page_is_usable))
+                 TEST_CASE(a_limit_below_one_page_is_usable),
+                 TEST_CASE(a_peak_that_grew_the_pool_counts_every_context))
