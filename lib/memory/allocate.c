@@ -20,12 +20,24 @@ static gpuctx_status from_quarantine(const gx_site *site, gx_request *request, g
     return gx_cache_search(site->cache, request, block);
 }
 
+/* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
+static void add_headroom(const gx_cache *cache, gx_request *request)
+{
+    const gx_heap *heap = cache->holder.heap;
+    request->roomy = heap->pinned && request->size > gx_largest_class(true) &&
+                     gx_peek(cache->arena.bytes) >= request->size &&
+                     gx_heap_limit(heap) == SIZE_MAX;
+    if (request->roomy)
+        request->chunk = gx_round_up(request->size + request->size / 2, GX_LARGE_UNIT);
+}
+
 static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_block **block)
 {
     GX_TRY(gx_cache_search(site->cache, request, block));
     if (!*block && site->quarantine)
         GX_TRY(from_quarantine(site, request, block));
     while (!*block) {
+        add_headroom(site->cache, request);
         GX_TRY(gx_cache_refill(site->cache, request, gx_heap_supply, block));
         if (!*block)
             GX_TRY(gx_cache_search(site->cache, request, block));

@@ -25,6 +25,7 @@ typedef struct gx_request {
     bool stream_on_demand;          /* GPUCTX_NOT_READY then asks for one */
     bool no_wait;                   /* GPUCTX_NOT_READY instead of waiting or releasing */
     struct gx_holder *asker;
+    bool roomy; /* a new slab should hold all of `chunk` */
 } gx_request;
 
 typedef struct gx_backing_ops {

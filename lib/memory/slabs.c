@@ -64,6 +64,8 @@ static gpuctx_status grow(gx_heap *heap, const gx_request *request, size_t room,
     }
     GX_ON_DEVICE(heap->device);
     size_t size = slab_size(heap, needed, room);
+    if (request->roomy)
+        size = gx_max(size, gx_min(request->chunk, room));
     void *base = NULL;
     gx_code code = allocate(heap, size, &base);
     if (code == GX_OUT_OF_MEMORY && size > needed)

@@ -195,6 +195,14 @@ static void one_cache_serves_every_device(void)
     CHECK_OK(gpuctx_destroy(second));
 }
 
+static void a_rising_size_leaves_few_slabs(void)
+{
+    const size_t largest = 16 * GX_MIB;
+    for (size_t bytes = 2 * GX_MIB; bytes <= largest; bytes += GX_MIB / 4)
+        CHECK_OK(gpuctx_host_free(NULL, pinned_block(test_current(), bytes)));
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 5 * largest);
+}
+
 TEST_MAIN(TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
           TEST_CASE(a_warm_loop_never_calls_the_driver),
           TEST_CASE(a_loop_that_never_syncs_stays_bounded),
@@ -202,4 +210,4 @@ TEST_MAIN(TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_
           TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
           TEST_CASE(only_live_blocks_make_a_request_fail),
           TEST_CASE(a_thread_with_no_context_frees_a_block),
-          TEST_CASE(one_cache_serves_every_device))
+          TEST_CASE(one_cache_serves_every_device), TEST_CASE(a_rising_size_leaves_few_slabs))
