@@ -65,11 +65,23 @@ static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
     return GPUCTX_OK;
 }
 
+static void update_claim(gx_resource *resource)
+{
+    uintptr_t owner = 0;
+    bool wanted = resource->ownership == GPUCTX_OWNED && !resource->deleter.release;
+    if (resource->stream || resource->made || wanted == resource->claimed ||
+        !gx_map_find_live(resource->handle, &owner))
+        return;
+    gx_block_set_internal(resource->handle, wanted);
+    resource->claimed = wanted;
+}
+
 static void set_flag(gx_resource *resource, gpuctx_ownership ownership,
                      const gpuctx_deleter *deleter)
 {
     resource->ownership = ownership;
     resource->deleter = deleter ? *deleter : (gpuctx_deleter){0};
+    update_claim(resource);
     if (!resource->made || (ownership == GPUCTX_OWNED && !resource->deleter.release))
         return;
     resource->made = false;
@@ -100,7 +112,7 @@ static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_owne
                        "the resource is another context's, lent by gpuctx_borrow");
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, resource->handle));
-    if (ownership == GPUCTX_OWNED && !resource->stream && !resource->made)
+    if (ownership == GPUCTX_OWNED && !resource->stream && !resource->made && !resource->claimed)
         GX_TRY(check_releasable(resource->handle, deleter));
     if (!held->lent)
         set_flag(resource, ownership, deleter);

@@ -35,7 +35,7 @@ void gx_resource_drop(void *resource)
         (self->made ? gx_stream_give : gx_stream_end)(self->stream);
     if (self->ownership == GPUCTX_OWNED && !(self->made && self->stream) &&
         gx_device_unchanged(self->device, self->generation)) {
-        if (self->made)
+        if (self->made || self->claimed)
             gx_free_internal(self->handle);
         else
             release_adopted(self);

@@ -12,7 +12,8 @@ typedef struct gx_resource {
     gx_stream *stream; /* NULL for a buffer */
     void *handle;
     size_t bytes;
-    bool made; /* by the library, which takes it back into its pools */
+    bool made;    /* by the library, which takes it back into its pools */
+    bool claimed; /* an adopted pool block that the library will free, so nobody else may */
     bool zeroed;
     gpuctx_ownership ownership;
     gpuctx_deleter deleter;

@@ -205,9 +205,26 @@ static void bad_arguments_are_refused(void)
     }
 }
 
+static void a_block_that_a_context_owns_has_no_second_owner(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    void *block = test_malloc(ctx, GX_MIB);
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(gpuctx_adopt_scratch(ctx, GPUCTX_ALLOCATION, block, GX_MIB, GPUCTX_OWNED, NULL));
+    CHECK_STATUS(gpuctx_free(ctx, block), GPUCTX_ERR_INVALID);
+    CHECK_STATUS(gpuctx_adopt_scratch(other, GPUCTX_ALLOCATION, block, GX_MIB, GPUCTX_OWNED, NULL),
+                 GPUCTX_ERR_INVALID);
+    CHECK_OK(gpuctx_detach(ctx, GPUCTX_RESOURCE_ALLOCATION, &block));
+    CHECK_OK(gpuctx_adopt_scratch(other, GPUCTX_ALLOCATION, block, GX_MIB, GPUCTX_OWNED, NULL));
+    CHECK_OK(gpuctx_destroy(other));
+    check_pool_empties(0);
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(a_double_free_is_refused_wherever_the_block_went),
                  TEST_CASE(one_of_several_racing_frees_wins),
                  TEST_CASE(an_interior_pointer_is_refused), TEST_CASE(a_foreign_pointer_is_refused),
                  TEST_CASE(the_wrong_free_names_the_right_one),
                  TEST_CASE(scratch_is_not_the_callers_to_free),
-                 TEST_CASE(sizes_that_overflow_are_refused), TEST_CASE(bad_arguments_are_refused))
+                 TEST_CASE(sizes_that_overflow_are_refused), TEST_CASE(bad_arguments_are_refused),
+                 TEST_CASE(a_block_that_a_context_owns_has_no_second_owner))
