@@ -28,7 +28,8 @@ GPUCTX_API gpuctx_status gpuctx_fail(gpuctx_status status, int code, const char 
 
 /* Sets an option, overriding its variable. Names are those of the GPUCTX_* variables without the
  * prefix ("device_limit"), in any letter case. A NULL or empty value takes the override away.
- * Touches no GPU. An option that is read at start-up can change only before first use or after
+ * Touches no GPU, except to empty the caches of a pool that holds more than its new limit.
+ * An option that is read at start-up can change only before first use or after
  * gpuctx_shutdown; in between, another value is GPUCTX_ERR_STATE. */
 GPUCTX_API gpuctx_status gpuctx_set_option(const char *name, const char *value);
 

@@ -29,6 +29,8 @@ static _Atomic uint64_t values[GX_OPT_COUNT];
 static gpuctx_option_source sources[GX_OPT_COUNT];
 static char trace_path[GX_OPTION_TEXT_SIZE]; /* the only option that is text */
 
+void (*_Atomic gx_limit_hook)(void);
+
 static void lock_options(void)
 {
     pthread_mutex_lock(&lock);
@@ -207,6 +209,10 @@ gpuctx_status gpuctx_set_option(const char *name, const char *value)
     lock_options();
     gpuctx_status status = set_locked(option, value);
     unlock_options();
+    void (*hook)(void) = gx_limit_hook;
+    if (status == GPUCTX_OK && hook &&
+        (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT))
+        hook();
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "memory/batch.h"
 #include "memory/holder.h"
+#include "memory/pool.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,6 +97,7 @@ static void init_once(void)
     for (int i = 0; i < GX_MAX_DEVICES; i++)
         pthread_mutex_init(&device_budgets[i].lock, NULL);
     gx_device_reset_hook = after_reset;
+    gx_limit_hook = gx_pools_obey_limits;
 }
 
 static gpuctx_status choose_backing(const gx_device *device, const gx_backing_ops **backing)

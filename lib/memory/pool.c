@@ -74,6 +74,35 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
     return GPUCTX_OK;
 }
 
+static gpuctx_status obey_limit(gx_heap *heap)
+{
+    size_t limit = gx_heap_limit(heap);
+    if (heap->budget->held <= limit)
+        return GPUCTX_OK;
+    GX_TRY(gx_device_notice_reset(heap->device));
+    GX_LOCKED(&heap->budget->lock);
+    if (heap->dead || heap->device->lost)
+        return GPUCTX_OK;
+    GX_TRY(gather(heap));
+    size_t held = heap->budget->held;
+    bool keep = held <= limit || heap->backing->release_waits || heap->device->sealed;
+    return keep ? GPUCTX_OK : heap->backing->release(heap, held - limit);
+}
+
+void gx_pools_obey_limits(void)
+{
+    GX_KEEP_ERROR();
+    GX_CALL_NAMED("gpuctx_set_option");
+    if (gx_call_enter_if_running(&gx_this_call) != GPUCTX_OK)
+        return;
+    GX_NO_CANCEL();
+    for (int i = 0; i < 2 * gx_device_count; i++) {
+        gx_heap *heap = gx_heap_if_made(i / 2, i % 2);
+        if (heap)
+            (void)obey_limit(heap);
+    }
+}
+
 gpuctx_status gpuctx_enable_peer_access(int device, int peer)
 {
     GX_LIBRARY_CALL();

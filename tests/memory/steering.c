@@ -237,6 +237,20 @@ static void a_peak_that_grew_the_pool_counts_every_context(void)
     CHECK_OK(gpuctx_destroy(other));
 }
 
+static void a_lowered_limit_covers_cached_memory(void)
+{
+    gpuctx *ctx = test_current();
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, LARGE)));
+    CHECK_OK(gpuctx_host_free(NULL, pinned_block(ctx, 4 * GX_MIB)));
+    test_option("device_limit", "%zu", LARGE / 2);
+    test_option("pinned_limit", "2M");
+    void *ptr = UNTOUCHED;
+    CHECK_STATUS(gpuctx_malloc(ctx, LARGE, &ptr), GPUCTX_ERR_NO_MEMORY);
+    CHECK_STATUS(gpuctx_host_alloc(ctx, 4 * GX_MIB, &ptr), GPUCTX_ERR_NO_MEMORY);
+    CHECK_THAT(test_stats(0).held_bytes, ==, on_pages() ? LARGE / 2 : LARGE);
+    test_malloc(ctx, LARGE / 2);
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(trim_keeps_what_is_live_and_what_was_asked),
                  TEST_CASE(trim_spares_what_queued_work_uses), TEST_CASE(idle_pages_are_bounded),
@@ -247,4 +261,5 @@ ON_BOTH_BACKINGS(TEST_CASE(a_reserve_serves_any_context),
                  TEST_CASE(peer_access_covers_later_growth),
                  TEST_CASE(peer_access_is_refused_where_there_is_none),
                  TEST_CASE(a_limit_below_one_page_is_usable),
-                 TEST_CASE(a_peak_that_grew_the_pool_counts_every_context))
+                 TEST_CASE(a_peak_that_grew_the_pool_counts_every_context),
+                 TEST_CASE(a_lowered_limit_covers_cached_memory))
