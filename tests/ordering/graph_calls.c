@@ -184,6 +184,60 @@ static void after_shutdown_a_graph_can_only_be_destroyed(void)
     CHECK(pool_avoids(test_current(), block, 16));
 }
 
+static gpuctx_graph *graph_with_memory(gpuctx *ctx)
+{
+    gpuctx_graph *graph = NULL;
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    scratch_of(ctx, GPUCTX_ALLOCATION, GX_MIB);
+    CHECK_OK(gpuctx_launch_host(ctx, do_nothing, NULL));
+    REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+    return graph;
+}
+
+static void check_memory_outlasts(gpuctx_graph *graph, test_hold *hold)
+{
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    test_sleep_ms(20);
+    CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    CHECK_THAT(test_stats(0).live_bytes, ==, GX_MIB);
+    test_release(hold);
+    live_bytes_return_to(0, 0);
+}
+
+static void a_queued_replay_keeps_the_memory_wherever_its_stream_goes(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *heir = test_create(0);
+    gpuctx_graph *graph = graph_with_memory(ctx);
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    CHECK_OK(gpuctx_graph_launch(ctx, graph));
+    CHECK_OK(gpuctx_move(heir, ctx));
+    CHECK_OK(gpuctx_release(ctx));
+    CHECK_OK(gpuctx_adopt_stream(heir, GPUCTX_EXEC, test_stream_create(0), GPUCTX_OWNED, NULL));
+    check_memory_outlasts(graph, hold);
+
+    gpuctx *child = NULL;
+    graph = graph_with_memory(ctx);
+    REQUIRE_OK(gpuctx_fork(heir, 1, &child));
+    hold = test_hold_stream(test_exec(child));
+    CHECK_OK(gpuctx_graph_launch(child, graph));
+    CHECK_OK(gpuctx_join(heir, 1, &child, GPUCTX_JOIN_RELEASE));
+    CHECK_OK(gpuctx_graph_launch(ctx, graph));
+    check_memory_outlasts(graph, hold);
+    CHECK_OK(gpuctx_destroy(heir));
+}
+
+static void a_graph_can_be_destroyed_while_its_launcher_captures_the_next(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_graph *graph = graph_with_memory(ctx);
+    CHECK_OK(gpuctx_graph_launch(ctx, graph));
+    test_capture_begin(test_exec(ctx), GX_MODE_GLOBAL);
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+    live_bytes_return_to(0, 0);
+}
+
 TEST_MAIN(BOTH_CASES(captured_work_runs_once_for_each_replay),
           TEST_CASE(a_capture_of_the_special_stream_counts),
           TEST_CASE(a_replay_is_ordered_on_the_exec_stream_and_outlasts_destroy),
@@ -192,4 +246,6 @@ TEST_MAIN(BOTH_CASES(captured_work_runs_once_for_each_replay),
           TEST_CASE(a_capture_that_cuda_rejects_is_over),
           TEST_CASE(a_capture_can_end_on_another_thread), TEST_CASE(misplaced_calls_are_refused),
           TEST_CASE(a_graph_launches_on_its_own_device_only),
-          TEST_CASE(after_shutdown_a_graph_can_only_be_destroyed))
+          TEST_CASE(after_shutdown_a_graph_can_only_be_destroyed),
+          TEST_CASE(a_queued_replay_keeps_the_memory_wherever_its_stream_goes),
+          TEST_CASE(a_graph_can_be_destroyed_while_its_launcher_captures_the_next))
