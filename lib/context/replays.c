@@ -15,14 +15,16 @@ static atomic_bool any_retired;
 static void end_exec(gpuctx_graph *graph)
 {
     gx_list_remove(&graph->link);
-    gx_fence_drop(graph->fence);
-    graph->fence = NULL;
     if (graph->exec && gx_device_unchanged(graph->device, graph->generation)) {
         GX_ON_DEVICE_IF_POSSIBLE(graph->device);
         GX_INSIST(gx_driver.exec_destroy(graph->exec));
     }
     graph->exec = NULL;
     gx_scopes_end(graph->capture);
+    if (graph->fence)
+        gx_graphs_ending[graph->device->index]--;
+    gx_fence_drop(graph->fence);
+    graph->fence = NULL;
 }
 
 static gpuctx_status end_graph(gpuctx_graph *graph)
@@ -38,8 +40,10 @@ static gpuctx_status end_if_done(gpuctx_graph *graph)
     if (device->lost || !gx_device_unchanged(device, graph->generation))
         return end_graph(graph);
     GX_ON_DEVICE(device);
-    if (graph->stream && !graph->fence)
+    if (graph->stream && !graph->fence) {
         GX_TRY(gx_fence_record_uncaptured(device, graph->stream, &graph->fence));
+        gx_graphs_ending[device->index]++;
+    }
     if (graph->stream)
         GX_TRY(gx_fence_poll(graph->fence));
     return end_graph(graph);

@@ -42,6 +42,16 @@ static gpuctx_status gather(gx_heap *heap)
     }
 }
 
+static void reap_graphs(int device)
+{
+    gx_scopes_reap();
+    for (uint64_t waited = 0, start = gx_now_ns();
+         gx_graphs_ending[device] && waited <= TRIM_GRACE_NS; waited = gx_now_ns() - start) {
+        gx_pause(waited);
+        gx_scopes_reap();
+    }
+}
+
 static gpuctx_status trim_heap(gx_heap *heap, size_t keep_bytes)
 {
     if (!heap)
@@ -62,7 +72,7 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
         GX_TRY(gx_device_open(found));
     GX_NO_CANCEL();
     GX_PROFILE("trim");
-    gx_scopes_reap();
+    reap_graphs(device);
     GX_TRY(trim_heap(gx_heap_if_made(device, false), keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {

@@ -31,6 +31,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_link scopes = {&scopes, &scopes};
 static atomic_bool graphs_gone;
 void (*_Atomic gx_scopes_poll_hook)(void);
+_Atomic unsigned gx_graphs_ending[GX_MAX_DEVICES];
 
 gx_scope *gx_scope_share(gx_scope *scope)
 {

@@ -16,6 +16,9 @@ void gx_scopes_end(gx_id capture);
 /* Lets whoever ends scopes by hand do so before each gx_scopes_reap. */
 extern void (*_Atomic gx_scopes_poll_hook)(void);
 
+/* For each device, the destroyed graphs that only wait for a fence: their memory is in flight. */
+extern _Atomic unsigned gx_graphs_ending[GX_MAX_DEVICES];
+
 gx_scope *gx_scope_share(gx_scope *scope);
 void gx_scope_drop(gx_scope *scope);
 

@@ -246,6 +246,8 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
             a.turn_ns = waited / 2;
             next_turn = 4 * waited;
         }
+        /* Read first, so that a graph which ends during this try earns another. */
+        bool graph_ending = gx_graphs_ending[heap->device->index];
         gx_scopes_reap();
         gpuctx_status status = try_once(&a);
         *block = a.block;
@@ -254,6 +256,7 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
         if (request->no_wait)
             return GPUCTX_NOT_READY;
         waited = gx_now_ns() - start;
+        a.in_flight |= graph_ending && request->size <= gx_min(gx_heap_limit(heap), heap->capacity);
         astray_since = a.astray ? astray_since : waited;
         GX_TRY(gx_process_check());
         GX_TRY(gx_check(heap->device, heap->device->lost, "earlier work"));

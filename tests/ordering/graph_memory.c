@@ -246,6 +246,21 @@ GRAPH_CASE(memory_stays_level_over_many_graphs)
     }
 }
 
+static void at_the_limit_a_request_waits_for_a_destroyed_graph(void)
+{
+    test_option("device_limit", "64M");
+    gpuctx *ctx = test_current();
+    capture graph = {.plain = false};
+    capture_begin(&graph, ctx);
+    CHECK_OK(gpuctx_fill(ctx, scratch_of(ctx, GPUCTX_ALLOCATION, 48 * GX_MIB), 1, 256));
+    capture_end(&graph, ctx);
+    test_hold *hold = test_hold_for(test_exec(ctx), 50);
+    capture_replay(&graph, ctx);
+    capture_destroy(&graph);
+    test_malloc(ctx, 48 * GX_MIB);
+    CHECK(!test_is_held(hold));
+}
+
 TEST_MAIN(BOTH_CASES(replay_is_right_after_growth_release_and_trim),
           BOTH_CASES(replay_is_right_after_the_capturing_thread_has_exited),
           BOTH_CASES(replay_is_right_while_the_capturing_context_runs_other_ops),
@@ -254,4 +269,5 @@ TEST_MAIN(BOTH_CASES(replay_is_right_after_growth_release_and_trim),
           BOTH_CASES(a_graph_is_not_given_memory_that_queued_work_still_uses),
           BOTH_CASES(two_graphs_of_one_context_share_nothing),
           TEST_CASE(an_executable_keeps_the_memory_after_its_graph_is_gone),
-          BOTH_CASES(memory_stays_level_over_many_graphs))
+          BOTH_CASES(memory_stays_level_over_many_graphs),
+          TEST_CASE(at_the_limit_a_request_waits_for_a_destroyed_graph))
