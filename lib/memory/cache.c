@@ -11,7 +11,7 @@
  * so waits for more blocks to share the event, up to a second bound. */
 #define SURPLUS (8 * GX_MIB)
 #define LARGEST_SURPLUS (128 * GX_MIB)
-enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64 };
+enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64, REFILLS_PER_SHED = 8 };
 
 /* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
@@ -201,6 +201,8 @@ void gx_cache_relieve(gx_cache *cache)
         ++cache->frees_over < FREES_PER_FLUSH)
         return;
     cache->frees_over = 0;
+    if (gx_peek(holder->live) < 0)
+        holder->heap->handoffs++;
     GX_NO_CANCEL();
     if (gx_holder_flush(holder, true) == GPUCTX_OK)
         gx_heap_settle(cache->holder.heap);
@@ -255,12 +257,33 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     return block;
 }
 
+/* Where a cache's blocks are freed elsewhere, nothing merges with its leftovers. They would pile up
+ * and keep the heap in ever more pieces. */
+static bool due_to_shed(gx_cache *cache)
+{
+    size_t in_use = 0;
+    size_t cached = bytes_held(&cache->holder, &in_use);
+    size_t handoffs = gx_peek(cache->holder.heap->handoffs);
+    if (handoffs == cache->shed_at_handoff || in_use <= 2 * cached || in_use < SURPLUS ||
+        cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
+        return false;
+    cache->shed_at_handoff = handoffs;
+    cache->shed_at_refill = cache->refills;
+    return true;
+}
+
 gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
 {
     gx_holder_enter(&cache->holder);
     bool ready = gx_spares_ready(&cache->arena.spares) &&
                  gx_spares_ready(&arena_for(cache, request->size)->spares);
     *block = take(cache, request);
+    if (!*block && due_to_shed(cache)) {
+        GX_NO_CANCEL();
+        gx_holder_leave(&cache->holder);
+        (void)gx_holder_flush(&cache->holder, false);
+        gx_holder_enter(&cache->holder);
+    }
     const gx_block *tail = cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;

@@ -20,6 +20,7 @@ typedef struct gx_cache {
     _Atomic long baseline;    /* holder.live at the last flush */
     _Atomic size_t quick_bytes;
     size_t chunk, refills;
+    size_t shed_at_refill, shed_at_handoff;
     _Atomic unsigned frees_over; /* since it went past flush_below */
     gx_block *quick[GX_CLASSES];
     gx_arena arena;

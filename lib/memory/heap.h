@@ -68,6 +68,7 @@ struct gx_heap {
     gx_link segments;
     gx_link pending;
     _Atomic size_t pending_bytes;
+    _Atomic size_t handoffs; /* flushes by caches that free more than they allocate */
     gx_arena idle;
 };
 
