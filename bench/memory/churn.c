@@ -125,6 +125,8 @@ void churn_compare(field *all, const churn *work, const char *name, int threads,
     /* Pools that grow need each live block replaced many times before they stop growing. */
     size_t warm_ops = work->live_blocks == 1 ? 64 : 16384 / (size_t)threads;
     bench_plan plan = {.work = name, .threads = threads, .warm_ops = warm_ops};
+    if (work->live_blocks > 1 && threads == BENCH_MAX_THREADS)
+        plan.discard = 12;
     for (size_t i = 0; i < all->count; i++)
         all->entrants[i].work = (void *)work;
     field_compare(all, live_bytes, &plan, churn_side, figures);

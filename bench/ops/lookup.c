@@ -3,6 +3,8 @@
 #include "paths/paths.h"
 #include "plain.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -26,6 +28,41 @@ static void malloc_and_free(void *state, size_t ops)
         void *volatile block = malloc(64);
         free(block);
     }
+}
+
+typedef struct checks {
+    CUresult (*context_id)(CUcontext, unsigned long long *);
+    CUresult (*is_capturing)(CUstream, CUstreamCaptureStatus *);
+    CUcontext context;
+    cudaStream_t stream;
+} checks;
+
+static void run_checks(void *state, size_t ops)
+{
+    const checks *self = state;
+    unsigned long long id;
+    CUstreamCaptureStatus status;
+    for (size_t i = 0; i < ops; i++) {
+        BENCH_REQUIRE(self->context_id(self->context, &id) == CUDA_SUCCESS);
+        BENCH_REQUIRE(self->is_capturing(self->stream, &status) == CUDA_SUCCESS);
+    }
+}
+
+/* What no warm call can go below while it notices a device reset and a capture. */
+static void checks_row(void)
+{
+    static const char work[] = "Floor: cuCtxGetId and cuStreamIsCapturing alone";
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    BENCH_REQUIRE(driver);
+    CUresult (*current)(CUcontext *) = dlsym(driver, "cuCtxGetCurrent");
+    checks self = {dlsym(driver, "cuCtxGetId"), dlsym(driver, "cuStreamIsCapturing"),
+                   .stream = plain_stream()};
+    BENCH_REQUIRE(self.context_id && self.is_capturing && current &&
+                  current(&self.context) == CUDA_SUCCESS);
+    bench_row row = {0};
+    bench_compare(&(bench_plan){.work = work},
+                  &(bench_side){.name = "CUDA", .run = run_checks, .arg = &self}, 1, &row.ours);
+    bench_report(&row, "%s", work);
 }
 
 static void report_cuda_versions(void)
@@ -63,4 +100,5 @@ void lookup_rows(void)
     alone[2].name = "the same on 1 thread";
     bench_judge(crowded[2], BENCH_REPORT, 0, alone[2],
                 "Control: libc's malloc and free, 16 threads");
+    checks_row();
 }
