@@ -197,11 +197,16 @@ static const char *run_round(const operation *op, uint64_t nth)
     return failed;
 }
 
-/* Each round starts the library afresh, which takes a GPU milliseconds. So there it fails only some
- * of the calls, unless TEST_EVERY_FAULT is set. */
+/* Each round starts the library afresh, which takes milliseconds on a GPU and under TSan. So there
+ * only some of the calls fail, unless TEST_EVERY_FAULT is set. */
 static uint64_t stride(void)
 {
-    return test_on_host() || getenv("TEST_EVERY_FAULT") ? 1 : 19;
+#ifdef __SANITIZE_THREAD__
+    const uint64_t on_host = 7;
+#else
+    const uint64_t on_host = 1;
+#endif
+    return getenv("TEST_EVERY_FAULT") ? 1 : test_on_host() ? on_host : 19;
 }
 
 static void sweep_operation(const operation *op)

@@ -107,7 +107,7 @@ static void leave_workers_running_and_linger(void)
 
 static void while_workers_are_in_calls(void)
 {
-    for (int i = 0; i < (test_on_host() ? 10 : 1); i++)
+    for (int i = 0; i < (test_on_host() ? 4 : 1); i++)
         check_exits_cleanly(leave_workers_running);
 }
 

@@ -3,6 +3,13 @@
 
 enum { BLOCK_BYTES = 1024 };
 
+/* TSan's cost for each thread grows with their number. */
+#ifdef __SANITIZE_THREAD__
+enum { SHORT_LIVED_THREADS = 1000, LIVE_THREADS = 300 };
+#else
+enum { SHORT_LIVED_THREADS = 10000, LIVE_THREADS = 2000 };
+#endif
+
 static gpuctx *start_op(size_t index, void **block)
 {
     gpuctx *ctx = test_current();
@@ -44,7 +51,7 @@ static void ten_thousand_short_lived_threads_stay_level(void)
     test_option("reduction_size", "128K");
     gpuctx_stats early = {0};
     int64_t handles = 0, mallocs = 0;
-    for (size_t i = 0; i < 10000 && !test_failures(); i++) {
+    for (size_t i = 0; i < SHORT_LIVED_THREADS && !test_failures(); i++) {
         test_thread_join(test_thread_start(live_briefly, &i));
         if (i == 200) {
             early = test_stats(0);
@@ -65,8 +72,6 @@ static void ten_thousand_short_lived_threads_stay_level(void)
     CHECK_THAT(test_live(TEST_ALL_HANDLES), <=, handles + (int64_t)slack);
     CHECK_THAT(test_live_mallocs(), <=, mallocs + 4 * (int64_t)slack);
 }
-
-enum { LIVE_THREADS = 2000 };
 
 static void live_with_the_others(size_t index, void *barrier)
 {
