@@ -263,8 +263,11 @@ static bool due_to_shed(gx_cache *cache)
 {
     size_t in_use = 0;
     size_t cached = bytes_held(&cache->holder, &in_use);
-    size_t handoffs = gx_peek(cache->holder.heap->handoffs);
-    if (handoffs == cache->shed_at_handoff || in_use <= 2 * cached || in_use < SURPLUS ||
+    const gx_heap *heap = cache->holder.heap;
+    size_t handoffs = gx_peek(heap->handoffs);
+    bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
+                           gx_peek(cache->holder.live) > (long)gx_peek(heap->held);
+    if (!freed_elsewhere || in_use <= 2 * cached || in_use < SURPLUS ||
         cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
         return false;
     cache->shed_at_handoff = handoffs;
@@ -288,6 +291,8 @@ gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **b
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
     request->chunk = cache->chunk;
+    request->sheds =
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
     request->asker = &cache->holder;
     gx_holder_leave(&cache->holder);
     return *block || ready ? GPUCTX_OK : gx_fail_host_memory();

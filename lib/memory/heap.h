@@ -22,8 +22,9 @@ typedef struct gx_request {
     size_t chunk;                   /* take up to this much if it lies there anyway */
     uintptr_t tail_start, tail_end; /* the asker's free block, which need only be extended */
     gpuctx_stream stream;           /* that can wait for busy memory; NULL if it must be idle */
-    bool stream_on_demand;          /* GPUCTX_NOT_READY then asks for one */
-    bool no_wait;                   /* GPUCTX_NOT_READY instead of waiting or releasing */
+    bool sheds;            /* the asker passes its leftovers on, so part of a chunk will do too */
+    bool stream_on_demand; /* GPUCTX_NOT_READY then asks for one */
+    bool no_wait;          /* GPUCTX_NOT_READY instead of waiting or releasing */
     struct gx_holder *asker;
     bool roomy; /* a new slab should hold all of `chunk` */
 } gx_request;

@@ -49,7 +49,7 @@ static gpuctx_status take(gx_heap *heap, const gx_request *request, bool thoroug
     size_t wanted = gx_max(request->size, request->chunk);
     gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
     /* A large chunk is asked for to save trips, and a half or a quarter still saves some. */
-    while (!from && wanted / 2 > gx_max(request->size, GX_PAGE_BYTES)) {
+    while (!from && request->sheds && wanted / 2 > gx_max(request->size, GX_PAGE_BYTES)) {
         wanted = gx_round_up(wanted / 2, GX_LARGE_UNIT);
         from = gx_arena_find(idle, wanted, request->alignment, false);
     }
