@@ -36,13 +36,9 @@ __device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, co
 
     if (visible->state != 0)
         return;
-#if __CUDA_ARCH__ >= 600
-    if (atomicCAS_system(&slot->state, 0U, 1U) != 0)
-        return;
-#else
+    /* Of device scope: few systems have atomics between a GPU and host memory. */
     if (atomicCAS(&slot->state, 0U, 1U) != 0)
         return;
-#endif
 
     int length = 0;
     for (; message && message[length] && length < GPUCTX_MAX_ERROR_MESSAGE; length++)
