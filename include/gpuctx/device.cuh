@@ -34,6 +34,44 @@ __device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, co
 {
     volatile gpuctx_error_slot *visible = slot;
 
-    /* Not atomicCAS_system: over PCIe a GPU has no atomics in common with the host. */
-    if (visible->state != 0 || atomicCAS(&slot->state, 0U, 1U) != 0)
+    if (visible->state != 0)
         return;
+    /* Of device scope: few systems have atomics between a GPU and host memory. */
+    if (atomicCAS(&slot->state, 0U, 1U) != 0)
+        return;
+
+    int length = 0;
+    for (; message && message[length] && length < GPUCTX_MAX_ERROR_MESSAGE; length++)
+        visible->message[length] = message[length];
+    visible->message[length] = '\0';
+    visible->code = code;
+    __threadfence_system();
+    visible->state = 2;
+    __threadfence_system();
+}
+
+/* True in every thread of the last of `blocks` blocks to arrive, which then sees all that the
+ * others wrote before their call (but not through __ldg or a const __restrict__ pointer). Every
+ * thread of those blocks calls it, as with __syncthreads. `ticket` starts at zero, as those from
+ * gpuctx_tickets do, and is left at zero. */
+__device__ inline bool gpuctx_last_block(unsigned *ticket, unsigned blocks)
+{
+    bool last = false;
+
+    __syncthreads();
+    if (threadIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0) {
+        __threadfence();
+        last = atomicInc(ticket, blocks - 1) == blocks - 1;
+        if (last)
+            __threadfence();
+    }
+    return __syncthreads_or(last);
+}
+
+/* The same for all the blocks of the grid. */
+__device__ inline bool gpuctx_last_block(unsigned *ticket)
+{
+    return gpuctx_last_block(ticket, gridDim.x * gridDim.y * gridDim.z);
+}
+
+#endif
