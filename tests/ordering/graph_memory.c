@@ -27,10 +27,12 @@ static void capture_chain(void *arg)
 {
     chain *self = arg;
     gpuctx *ctx = test_current();
-    /* With warm caches and a block from before, which is freed while the graph needs it. */
+    /* A block from before, which is freed while the graph needs it. It is in this context's order,
+     * so a replay on another context needs the sync. What the capture is given does not. */
+    self->links[0] = test_malloc(ctx, PORT_BYTES);
+    CHECK_OK(gpuctx_sync(ctx));
     make_all_resources(ctx);
     pool_avoids(ctx, NULL, PORT_BYTES);
-    self->links[0] = test_malloc(ctx, PORT_BYTES);
     capture_begin(self->graph, ctx);
     gpuctx_mark mark = mark_of(ctx);
     self->links[1] = test_malloc(ctx, PORT_BYTES);
