@@ -120,6 +120,8 @@ GRAPH_CASE(replay_is_right_while_the_capturing_context_runs_other_ops)
     gpuctx *launcher = test_create(0);
     chain captured = {.graph = graph, .io = ports_create(ctx)};
     capture_chain(&captured);
+    /* The block from before the capture is in the order of the stream that allocated it. */
+    CHECK_OK(gpuctx_wait(launcher, ctx));
     for (int round = 0; round < 20; round++) {
         void *scratch = scratch_of(ctx, GPUCTX_ALLOCATION, PORT_BYTES);
         CHECK_OK(gpuctx_fill(ctx, scratch, 0x77, PORT_BYTES));
