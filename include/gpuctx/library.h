@@ -12,9 +12,9 @@ GPUCTX_API const char *gpuctx_version(void);
 /* The enumerator's name, as "GPUCTX_ERR_INVALID". A static string, never NULL. */
 GPUCTX_API const char *gpuctx_status_name(gpuctx_status status);
 
-/* The call, the cause and the remedy of the failure that this thread was just given; "" if it has
- * had none. The library owns the text, which stays while the thread's later calls
- * succeed, so it can be read after cleaning up. */
+/* The call (but after a fork or exit), the cause and the remedy of this thread's failure; "" if it
+ * has had none. The library owns the text, which stays while the thread's later calls succeed, so
+ * it can be read after cleaning up. */
 GPUCTX_API const char *gpuctx_last_error(void);
 
 /* The number behind that failure: the op's code after GPUCTX_ERR_KERNEL, CUDA's code where CUDA

@@ -13,6 +13,14 @@
 /* Keeps a slow path's registers and stack out of the warm path that calls it. */
 #define GX_SLOW_PATH __attribute__((noinline))
 
+/* A public warm path has no array on its stack, only the driver's one-word answers. Those alone
+ * would earn it a canary where the compiler protects stacks by default. */
+#if __has_attribute(no_stack_protector)
+#define GX_WARM_ENTRY __attribute__((no_stack_protector))
+#else
+#define GX_WARM_ENTRY
+#endif
+
 #define GX_WARM_PATH __attribute__((always_inline)) static inline
 
 #endif

@@ -17,7 +17,7 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, s
     return GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
+GX_WARM_ENTRY gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
     if (gx_likely(gx_context_is_plain(ctx) && ctx->has.cache && ptr)) {
         void *block = gx_cache_alloc(ctx->has.cache, false, bytes, ctx->serial);
@@ -40,7 +40,7 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
     return ptr ? gx_context_free(ctx, 0, ptr) : GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
+GX_WARM_ENTRY gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
 {
     /* The lookup comes first so that its cache misses overlap with the driver's checks. */
     gx_cache *cache = gx_context_is_warm(ctx) ? ctx->has.cache : NULL;

@@ -57,7 +57,7 @@ GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
     return gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
 }
 
-gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
+GX_WARM_ENTRY gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
     void *block = gx_likely(ptr) ? alloc_warm(ctx, bytes) : NULL;
     if (gx_unlikely(!block))
@@ -101,7 +101,7 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
     return ptr ? gx_context_free(ctx, GX_BLOCK_PINNED, ptr) : GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
+GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
 {
     gx_thread *thread = warm_thread();
     if (gx_unlikely(!thread))

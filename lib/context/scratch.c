@@ -178,7 +178,8 @@ GX_SLOW_PATH static gpuctx_status scratch_slowly(gpuctx *ctx, gpuctx_slot slot, 
     return gx_context_buffer(ctx, slot, min_bytes, ptr);
 }
 
-gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes, void **ptr)
+GX_WARM_ENTRY gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes,
+                                           void **ptr)
 {
     if (gx_likely(gx_context_is_plain(ctx) && (unsigned)slot <= GPUCTX_ALLOCATION && ptr &&
                   serves(&ctx->has.ready[slot], slot, min_bytes))) {

@@ -121,7 +121,7 @@ GX_SLOW_PATH static gpuctx_status stream_slowly(gpuctx *ctx, gpuctx_stream_kind 
     return gx_context_stream(ctx, kind, stream);
 }
 
-static inline gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
+GX_WARM_PATH gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
     if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->has.handles[kind]))) {
         *stream = gx_peek(ctx->has.handles[kind]);
@@ -130,12 +130,12 @@ static inline gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpu
     return stream_slowly(ctx, kind, stream);
 }
 
-gpuctx_status gpuctx_exec_stream(gpuctx *ctx, gpuctx_stream *stream)
+GX_WARM_ENTRY gpuctx_status gpuctx_exec_stream(gpuctx *ctx, gpuctx_stream *stream)
 {
     return get_stream(ctx, GPUCTX_EXEC, stream);
 }
 
-gpuctx_status gpuctx_special_stream(gpuctx *ctx, gpuctx_stream *stream)
+GX_WARM_ENTRY gpuctx_status gpuctx_special_stream(gpuctx *ctx, gpuctx_stream *stream)
 {
     return get_stream(ctx, GPUCTX_SPECIAL, stream);
 }

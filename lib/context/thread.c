@@ -148,7 +148,7 @@ GX_SLOW_PATH static gpuctx_status current_slowly(gpuctx **ctx)
     return device ? own_context(thread, device, false, ctx) : place(thread, ctx);
 }
 
-gpuctx_status gpuctx_current(gpuctx **ctx)
+GX_WARM_ENTRY gpuctx_status gpuctx_current(gpuctx **ctx)
 {
     const gx_thread *thread = gx_this_thread;
     if (gx_unlikely(!thread || !ctx))

@@ -140,6 +140,7 @@ GRAPH_CASE(a_queued_replay_keeps_the_memory_of_a_destroyed_graph)
     /* CUDA's own launch of the whole chain waits for the held stream. */
     chain captured = {.graph = graph, .io = ports_create(ctx), .without_copies = !test_on_host()};
     capture_chain(&captured);
+    CHECK_OK(gpuctx_sync(ctx));
     test_hold *hold = test_hold_stream(test_exec(launcher));
     memset(captured.io->in, 0x5C, PORT_BYTES);
     capture_replay(graph, launcher);
