@@ -15,6 +15,13 @@ left_out=(
     # These compare a child's output or exit, which the tool changes.
     'tests/lifecycle/exit:*'
     'tests/lifecycle/fork:*'
+    # Under the tool a child does not inherit an empty CUDA_VISIBLE_DEVICES.
+    'tests/lifecycle/devices:an_empty_visible_list_holds_from_the_start'
+    # Under the tool, destroying a held stream blocks, and so does a kernel beside a held kernel.
+    'tests/backend/streams:a_wait_keeps_the_recording_that_it_saw'
+    'tests/memory/any_stream:a_stream_may_go_right_after_the_free*'
+    'tests/kernels/results:a_late_value_for_a_discarded_token_harms_no_other'
+    'tests/kernels/tickets:work_on_an_outgrown_buffer_stays_valid'
 )
 
 is_left_out() {
@@ -39,7 +46,14 @@ run() {
     timeout -k 5 "${SANITIZER_TIMEOUT:-1800}" "$sanitizer" --tool memcheck --target-processes all \
         --report-api-errors no --require-cuda-init no --error-exitcode 9 \
         "$program" "${cases[@]}" >"$log" 2>&1
-    case $? in
+    local status=$?
+    # The tool gives 0 for a program that never reached CUDA, whatever that returned.
+    if grep -q '^FAIL' "$log"; then
+        status=1
+    elif [ $status -eq 0 ] && grep -q '^0 passed, 0 failed' "$log"; then
+        status=77
+    fi
+    case $status in
     0) echo "PASS: $program, $SECONDS s: $(grep ' passed, ' "$log" | tail -n 1)" ;;
     77) echo "SKIP: $program" ;;
     124 | 137) echo "FAIL: $program timed out; see $log" ;;
