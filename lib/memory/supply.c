@@ -1,19 +1,13 @@
 #include "memory/supply.h"
 
 #include "base/lock.h"
-#include "base/options.h"
 #include "base/wait.h"
 #include "device/guard.h"
 #include "memory/holder.h"
 #include "memory/oom.h"
 #include "memory/scope.h"
 
-enum {
-    QUICK_POLL = 8,
-    SEALED_GRACE_NS = 2000000,
-    PATIENCE_NS = 20000000,
-    ASTRAY_GRACE_NS = 250000000
-};
+enum { SEALED_GRACE_NS = 2000000, PATIENCE_NS = 20000000, ASTRAY_GRACE_NS = 250000000 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -23,60 +17,6 @@ gpuctx_status gx_check_size(size_t bytes)
         return gx_fail(GPUCTX_ERR_NO_MEMORY, "%s (%zu bytes) is more than any device or host has",
                        gx_size(bytes).text, bytes);
     return GPUCTX_OK;
-}
-
-static gx_block *extend_tail(gx_arena *idle, const gx_request *request)
-{
-    gx_block *next = request->tail_end ? gx_arena_starting_at(idle, request->tail_end) : NULL;
-    if (!next || next->segment->start == request->tail_end)
-        return NULL;
-    uintptr_t start = gx_round_up(request->tail_start, request->alignment);
-    if (start + request->size > gx_block_end(next) || start + request->size <= request->tail_end)
-        return NULL;
-    uintptr_t end = gx_min(start + gx_max(request->size, request->chunk), gx_block_end(next));
-    return gx_arena_cut(idle, next, request->tail_end, end - request->tail_end);
-}
-
-static gpuctx_status take(gx_heap *heap, const gx_request *request, bool thorough, gx_block **block)
-{
-    gx_arena *idle = &heap->idle;
-    GX_LOCKED(&heap->lock);
-    if (!gx_spares_ready(&idle->spares))
-        return gx_fail_host_memory();
-    *block = extend_tail(idle, request);
-    if (*block)
-        return GPUCTX_OK;
-    size_t wanted = gx_max(request->size, request->chunk);
-    gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
-    /* A large chunk is asked for to save trips, and a half or a quarter still saves some. */
-    while (!from && request->sheds && wanted / 2 > gx_max(request->size, GX_PAGE_BYTES)) {
-        wanted = gx_round_up(wanted / 2, GX_LARGE_UNIT);
-        from = gx_arena_find(idle, wanted, request->alignment, false);
-    }
-    if (!from && wanted > request->size)
-        from = gx_arena_find(idle, request->size, request->alignment, thorough);
-    if (from) {
-        uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
-        *block = gx_arena_cut(idle, from, start, gx_min(wanted, gx_block_end(from) - start));
-    }
-    return GPUCTX_OK;
-}
-
-static bool over_limit(const gx_heap *heap)
-{
-    return gx_peek(heap->budget->held) > gx_heap_limit(heap);
-}
-
-gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_block **block)
-{
-    *block = NULL;
-    if (gx_peek(heap->budget->starving) || over_limit(heap))
-        return GPUCTX_OK;
-    GX_TRY(take(heap, request, false, block));
-    if (*block || !gx_peek(heap->pending_bytes))
-        return GPUCTX_OK;
-    GX_TRY(gx_batches_poll(heap, QUICK_POLL));
-    return take(heap, request, false, block);
 }
 
 /* One try at a request, under the budget's lock. Each step does nothing once there is a block. */
@@ -96,7 +36,7 @@ static gpuctx_status poll_and_take(attempt *a)
         return GPUCTX_OK;
     GX_FOR_EACH_SHARING (each, a->heap)
         GX_TRY(gx_batches_poll(each, SIZE_MAX));
-    return take(a->heap, &a->request, true, &a->block);
+    return gx_heap_cut_idle(a->heap, &a->request, true, &a->block);
 }
 
 static gpuctx_status reclaim_and_take(attempt *a, gx_reclaim how)
@@ -124,7 +64,7 @@ static gpuctx_status grow_and_take(attempt *a, size_t limit)
             heap->backing->grow(heap, &asked, limit > held ? limit - held : 0, &a->shortfall);
         if (status != GPUCTX_OK)
             return status == GPUCTX_ERR_NO_MEMORY && a->shortfall ? GPUCTX_OK : status;
-        GX_TRY(take(heap, &a->request, true, &a->block));
+        GX_TRY(gx_heap_cut_idle(heap, &a->request, true, &a->block));
         asked.size = a->request.size + a->request.alignment - GX_GRANULE;
     }
     return GPUCTX_OK;
@@ -192,7 +132,7 @@ static gpuctx_status recover(attempt *a, gx_reclaim how)
     if (!a->block && a->request.stream)
         GX_TRY(gx_batches_take_busy(heap, &a->request, &a->block));
     if (!a->block)
-        GX_TRY(take(heap, &a->request, true, &a->block));
+        GX_TRY(gx_heap_cut_idle(heap, &a->request, true, &a->block));
     bool last_chance = !a->in_flight && !a->request.no_wait;
     if (can_move || last_chance || a->turn_ns)
         GX_TRY(release_and_grow(a));
@@ -206,7 +146,7 @@ static gpuctx_status recover(attempt *a, gx_reclaim how)
 static gpuctx_status try_once(attempt *a)
 {
     GX_LOCKED(&a->heap->budget->lock);
-    if (over_limit(a->heap)) {
+    if (gx_heap_over_limit(a->heap)) {
         a->request.chunk = 0;
         if (hopeless(a))
             return GPUCTX_OK;
@@ -272,20 +212,4 @@ gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block 
         else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted))
             return gx_fail_out_of_memory(heap, request->size);
     }
-}
-
-void gx_heap_settle(gx_heap *heap)
-{
-    if (!heap || heap->backing->release_waits)
-        return;
-    size_t limit = gx_max(gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity), heap->reserved);
-    if (gx_peek(heap->idle.bytes) + gx_peek(heap->pending_bytes) <= limit || heap->device->sealed ||
-        pthread_mutex_trylock(&heap->budget->lock) != 0)
-        return;
-    GX_PROFILE("release idle pages");
-    (void)gx_batches_poll(heap, SIZE_MAX);
-    size_t idle = heap->idle.bytes;
-    if (idle > limit)
-        (void)heap->backing->release(heap, idle - limit);
-    pthread_mutex_unlock(&heap->budget->lock);
 }
