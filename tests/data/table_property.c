@@ -124,6 +124,7 @@ static void update_with_a_fault(model *m)
     if (status == GPUCTX_OK)
         return;
     CHECK_THAT(table_info(m->table).generation, ==, m->args.generation);
+    CHECK_OK(gpuctx_sync(m->ctx)); /* the update's own wait may have been failed too */
     check_device(m);
 }
 
