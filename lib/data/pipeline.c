@@ -195,7 +195,7 @@ static gpuctx_status run_chunked(const gx_queue *queue, const gx_rows *host, con
     size_t bytes = gx_rows_bytes(host);
     pipeline p = {queue, host, device, upload, gx_ring_is_uncached(bytes, upload), .bytes = bytes};
     gx_worklist own;
-    p.list = gx_worklist_open(&own, gx_ring_wants_helpers(bytes, upload), copy_piece, &p);
+    p.list = gx_worklist_open(&own, gx_ring_wants_helpers(bytes), copy_piece, &p);
     gpuctx_status status = run_ring(&p);
     gx_worklist_close(p.list);
     return status;

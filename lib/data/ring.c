@@ -26,9 +26,9 @@ bool gx_ring_is_needless(size_t bytes, bool upload)
     return bytes <= gx_min(upload ? SMALL_CHUNK / 2 : SMALL_CHUNK, gx_staging_budget());
 }
 
-bool gx_ring_wants_helpers(size_t bytes, bool upload)
+bool gx_ring_wants_helpers(size_t bytes)
 {
-    return bytes >= (upload ? 2 * GX_MIB : 8 * GX_MIB);
+    return bytes >= 2 * GX_MIB;
 }
 
 /* The driver reads a small upload with the CPU. In a long one the ring backs up, and a chunk has

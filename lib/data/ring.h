@@ -17,7 +17,7 @@ typedef struct gx_ring_shape {
 bool gx_ring_is_needless(size_t bytes, bool upload);
 
 /* Whether it outlasts the waking of helpers. */
-bool gx_ring_wants_helpers(size_t bytes, bool upload);
+bool gx_ring_wants_helpers(size_t bytes);
 
 /* Whether its stores should bypass the cache. */
 bool gx_ring_is_uncached(size_t bytes, bool upload);
