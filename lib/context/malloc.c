@@ -49,7 +49,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
         return free_slowly(ctx, ptr);
     if (gx_peek(block->size) > GX_SMALL_BLOCK)
         __builtin_prefetch(gx_map_at(gx_block_end(block)));
-    if (gx_likely(gx_context_is_plain(ctx))) {
+    if (gx_likely(gx_warm_context_is_plain(ctx))) {
         gx_cache_free(cache, false, block);
         return GPUCTX_OK;
     }

@@ -116,7 +116,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
     }
     gx_quarantine *quarantine = gx_context_is_warm(ctx) ? ctx->has.quarantine : NULL;
     gx_block *block = gx_likely(quarantine) ? gx_map_owned(ptr, quarantine->live_owner) : NULL;
-    if (gx_unlikely(!block || !gx_context_is_plain(ctx)))
+    if (gx_unlikely(!block || !gx_warm_context_is_plain(ctx)))
         return free_slowly(ctx, ptr);
     if (gx_unlikely(gx_quarantine_put(quarantine, block)))
         gx_quarantine_advance(quarantine, GX_FENCE_AND_POLL, thread->pinned[ctx->device->index]);

@@ -133,17 +133,17 @@ static inline gpuctx *gx_context_root(gpuctx *ctx)
     return ctx;
 }
 
-/* The three tests of the warm paths, each including the one before. */
+/* The tests of the warm paths, each including the one before: nothing has changed in the process
+ * (warm), the device has not been reset (alive), and no stream is capturing (plain). */
 static inline bool gx_context_is_warm(const gpuctx *ctx)
 {
     return gx_likely(ctx && gx_peek(ctx->epoch) == gx_epoch_now());
 }
 
-GX_WARM_PATH bool gx_context_is_alive(const gpuctx *ctx)
+GX_WARM_PATH bool gx_warm_context_is_alive(const gpuctx *ctx)
 {
     gx_id id;
-    return gx_likely(gx_context_is_warm(ctx) &&
-                     gx_driver.context_id(ctx->driver_context, &id) == GX_SUCCESS &&
+    return gx_likely(gx_driver.context_id(ctx->driver_context, &id) == GX_SUCCESS &&
                      id == ctx->driver_id);
 }
 
@@ -154,10 +154,21 @@ GX_WARM_PATH bool gx_stream_is_plain(gpuctx_stream stream)
                                 state == GX_CAPTURE_NONE);
 }
 
+GX_WARM_PATH bool gx_warm_context_is_plain(const gpuctx *ctx)
+{
+    return gx_warm_context_is_alive(ctx) &&
+           gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_EXEC])) &&
+           gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_SPECIAL]));
+}
+
+GX_WARM_PATH bool gx_context_is_alive(const gpuctx *ctx)
+{
+    return gx_context_is_warm(ctx) && gx_warm_context_is_alive(ctx);
+}
+
 GX_WARM_PATH bool gx_context_is_plain(const gpuctx *ctx)
 {
-    return gx_context_is_alive(ctx) && gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_EXEC])) &&
-           gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_SPECIAL]));
+    return gx_context_is_warm(ctx) && gx_warm_context_is_plain(ctx);
 }
 
 #endif

@@ -92,6 +92,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
         (void)gx_holders_sample(heap, NULL);
     block->holds = holds;
     block->guarded = false;
+    block->bin = (uint16_t)gx_class_of(size).index;
     gx_block_make_live(block,
                        (uintptr_t)heap | GX_LIVE | (holds ? GX_HAS_HOLDS : 0) |
                            (site->internal ? GX_INTERNAL : 0),

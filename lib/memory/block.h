@@ -36,7 +36,7 @@ typedef struct gx_block {
     };
     _Atomic size_t bytes;     /* as asked for */
     _Atomic uint32_t context; /* the serial number of the one that asked */
-    uint16_t bin;
+    uint16_t bin;             /* in an arena; once handed out, its size class */
     bool guarded;
 } gx_block;
 

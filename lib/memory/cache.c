@@ -45,10 +45,12 @@ void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t co
         return NULL;
     size_t size = gx_block_size(pinned, bytes);
     gx_gate_enter(&cache->holder.gate);
-    gx_block *block =
-        bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, gx_class_of(bytes)) : NULL;
-    if (block || (block = from_arena(cache, size, gx_block_alignment(size))))
+    size_t index = gx_class_of(bytes).index;
+    gx_block *block = bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, index) : NULL;
+    if (block || (block = from_arena(cache, size, gx_block_alignment(size)))) {
+        block->bin = (uint16_t)index;
         return gx_cache_hand_out(cache, block, size, bytes, context);
+    }
     gx_gate_leave(&cache->holder.gate);
     return NULL;
 }
@@ -242,7 +244,7 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     bool pinned = cache->holder.heap->pinned;
     bool has_class = request->size <= gx_largest_class(pinned);
     gx_block *block = has_class && request->alignment == gx_block_alignment(request->size)
-                          ? gx_cache_pop(cache, gx_class_of(request->size))
+                          ? gx_cache_pop(cache, gx_class_of(request->size).index)
                           : NULL;
     if (!block)
         block = carve(cache, request);

@@ -37,12 +37,12 @@ void gx_cache_destroy(gx_cache *cache);
 
 /* The next three are called inside the gate. `pinned` is the heap's, passed so that the warm paths
  * are compiled for each kind. */
-static inline gx_block *gx_cache_pop(gx_cache *cache, gx_class kind)
+static inline gx_block *gx_cache_pop(gx_cache *cache, size_t index)
 {
-    gx_block *block = cache->quick[kind.index];
+    gx_block *block = cache->quick[index];
     if (gx_likely(block)) {
-        cache->quick[kind.index] = block->next;
-        gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - kind.size);
+        cache->quick[index] = block->next;
+        gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
     }
     return block;
 }
@@ -52,7 +52,7 @@ static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, 
     size_t quick_bytes = gx_peek(cache->quick_bytes) + size;
     if (gx_unlikely(quick_bytes > gx_quick_limit(pinned)))
         return false;
-    gx_block **list = &cache->quick[gx_class_of(size).index];
+    gx_block **list = &cache->quick[block->bin];
     gx_poke(block->owner, 0);
     block->next = *list;
     *list = block;
@@ -95,10 +95,9 @@ static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t s
 static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
 {
     if (gx_likely(bytes - 1 < gx_largest_class(pinned) && gx_gate_try_enter(&cache->holder.gate))) {
-        gx_class kind = gx_class_of(bytes);
-        gx_block *block = gx_cache_pop(cache, kind);
+        gx_block *block = gx_cache_pop(cache, gx_class_of(bytes).index);
         if (gx_likely(block))
-            return gx_cache_hand_out(cache, block, kind.size, bytes, context);
+            return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context);
     }
     return gx_cache_alloc_any(cache, pinned, bytes, context);
 }
