@@ -9,7 +9,7 @@
 /* The most that a cache keeps in its lists of size classes. */
 static inline size_t gx_quick_limit(bool pinned)
 {
-    return pinned ? 48 * GX_MIB : 4 * GX_MIB;
+    return pinned ? 48 * GX_MIB : 6 * GX_MIB;
 }
 
 typedef struct gx_cache {

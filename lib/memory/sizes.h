@@ -18,7 +18,7 @@
  * That trades memory for speed, so the scarcer device memory does less of it. */
 static inline size_t gx_largest_class(bool pinned)
 {
-    return pinned ? GX_MIB : GX_SMALL_BLOCK;
+    return pinned ? GX_MIB : 128 * GX_KIB;
 }
 
 enum { GX_CLASS_BITS = 3, GX_CLASSES = 80 };
