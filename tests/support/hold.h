@@ -1,6 +1,6 @@
 /* Holding a stream, so that a test decides when the work behind the hold runs.
  *
- * On CUDA a hold is a wait on mapped memory and occupies no host callback. The runner asks for 32
+ * On CUDA a hold is a wait on mapped memory and occupies no host callback. The runner asks for 16
  * hardware queues; with more busy streams than that, a held one can stall a stranger. Whatever
  * waits for the whole device (freeing a slab or pinned memory, a kernel's first launch) waits for
  * holds too. Do not hold a capturing stream. */

@@ -197,7 +197,7 @@ int test_main(int argc, char **argv, const test_case *cases, size_t count,
               const char *const *settings)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "16", 0);
     gx_backend_wrapper = test_spy_wrap;
     test_child child;
     if (test_was_spawned(argc, argv, &child))
