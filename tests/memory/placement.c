@@ -3,6 +3,33 @@
 
 #define BLOCKS 64
 
+/* A cache looks at the clock to decide when it passes blocks on. Here each look takes 5 us, so that
+ * placement does not depend on the machine's load. */
+/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's name */
+uint64_t __wrap_gx_now_ns(void);
+uint64_t __wrap_gx_now_ns(void)
+{
+    static _Thread_local uint64_t now = 1000000000;
+    return now += 5000;
+}
+/* NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming) */
+
+static gx_code (*plain_record)(gpuctx_native_event event, gpuctx_stream stream);
+
+static gx_code record_and_finish(gpuctx_native_event event, gpuctx_stream stream)
+{
+    gx_code code = plain_record(event, stream);
+    return code == GX_SUCCESS ? gx_driver.stream_sync(stream) : code;
+}
+
+/* Placement depends on which fences have passed. On an idle stream a GPU's pass at once, but the
+ * host backend's wait for a worker to be scheduled. Lasts until the next shutdown. */
+static void pass_fences_at_once(void)
+{
+    plain_record = gx_driver.event_record;
+    gx_driver.event_record = record_and_finish;
+}
+
 static void replace(gpuctx *maker, gpuctx *freer, void **block, size_t bytes)
 {
     REQUIRE_OK(gpuctx_free(freer, *block));
@@ -15,6 +42,7 @@ static void small_blocks_stay_together_while_pages_move(void)
     test_option("backing", "pages");
     test_option("device_limit", "600M");
     gpuctx *ctx = test_current();
+    pass_fences_at_once();
     test_random random = test_random_start(0);
     void *small[BLOCKS] = {0};
     void *large[8] = {0};
@@ -47,6 +75,7 @@ static void hand_over_blocks(bool freers_last)
     void *rings[PAIRS][BLOCKS] = {0};
     for (size_t i = 0; i < TEST_COUNT(contexts); i++)
         contexts[i] = test_create(0);
+    pass_fences_at_once();
     for (size_t step = 0; step < STEPS; step++) {
         size_t pair = step % PAIRS;
         replace(contexts[pair], contexts[PAIRS + pair], &rings[pair][step / PAIRS % BLOCKS],
