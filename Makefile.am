@@ -36,8 +36,7 @@ EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir
 
 # The sources are compiled once, into libgx, where white-box tests can reach the hidden symbols.
 noinst_LTLIBRARIES += lib/libgx.la
-library_sources = lib/base/option_format.c lib/base/option_parse.c lib/base/option_table.c \
-	lib/base/options.c
+library_sources =
 lib_libgx_la_SOURCES = $(library_sources)
 lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition
 lib_libgx_la_LIBADD = $(CUDA_LIBS) -ldl -lpthread
@@ -64,8 +63,6 @@ include packaging/local.am
 
 include lib/local.am
 include lib/backend/local.am
-include lib/data/local.am
-include lib/adapters/local.am
 include tests/support/local.am
 include tests/backend/local.am
 include tests/memory/local.am

@@ -3,7 +3,7 @@
 
 #include "device/guard.h"
 #include "device/runtime.h"
-#include "memory/locate.h"
+#include "heap/locate.h"
 
 #include <gpuctx/context.h>
 #include <gpuctx/memory.h>

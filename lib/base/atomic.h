@@ -1,6 +1,6 @@
 /* Relaxed access, for fields that one thread writes and others may peek at. */
-#ifndef GX_ATOMIC_H
-#define GX_ATOMIC_H
+#ifndef GX_BASE_ATOMIC_H
+#define GX_BASE_ATOMIC_H
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* This thread's last error. A failure is described once, where it is first understood. */
-#ifndef GX_ERROR_H
-#define GX_ERROR_H
+#ifndef GX_BASE_ERROR_H
+#define GX_BASE_ERROR_H
 
 #include <gpuctx/types.h>
 

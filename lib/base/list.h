@@ -1,6 +1,6 @@
 /* A circular, doubly linked list whose links live inside its members. */
-#ifndef GX_LIST_H
-#define GX_LIST_H
+#ifndef GX_BASE_LIST_H
+#define GX_BASE_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,5 +1,5 @@
-#ifndef GX_LOCK_H
-#define GX_LOCK_H
+#ifndef GX_BASE_LOCK_H
+#define GX_BASE_LOCK_H
 
 #include <pthread.h>
 
@@ -14,10 +14,10 @@ static inline void gx_lock_drop(pthread_mutex_t *const *mutex)
     pthread_mutex_unlock(*mutex);
 }
 
-typedef pthread_mutex_t *gx_held_lock;
+typedef pthread_mutex_t *gx_taken_lock;
 
 /* Holds the mutex until the enclosing block ends. */
 #define GX_LOCKED(mutex)                                                                           \
-    gx_held_lock gx_locked __attribute__((cleanup(gx_lock_drop), unused)) = gx_lock_take(mutex)
+    gx_taken_lock gx_locked __attribute__((cleanup(gx_lock_drop), unused)) = gx_lock_take(mutex)
 
 #endif

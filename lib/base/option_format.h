@@ -1,6 +1,6 @@
 /* Option values written out. */
-#ifndef GX_OPTION_FORMAT_H
-#define GX_OPTION_FORMAT_H
+#ifndef GX_BASE_OPTION_FORMAT_H
+#define GX_BASE_OPTION_FORMAT_H
 
 #include "base/option_table.h"
 

@@ -1,6 +1,6 @@
 /* Option values as people type them. Nothing here depends on the locale, or allocates. */
-#ifndef GX_OPTION_PARSE_H
-#define GX_OPTION_PARSE_H
+#ifndef GX_BASE_OPTION_PARSE_H
+#define GX_BASE_OPTION_PARSE_H
 
 #include "base/option_table.h"
 

@@ -1,6 +1,6 @@
 /* What each option is called, what it takes, and its default. */
-#ifndef GX_OPTION_TABLE_H
-#define GX_OPTION_TABLE_H
+#ifndef GX_BASE_OPTION_TABLE_H
+#define GX_BASE_OPTION_TABLE_H
 
 #include "base/options.h"
 

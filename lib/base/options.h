@@ -1,6 +1,6 @@
 /* The options table. Reading a value is safe from any thread once gx_options_start succeeded. */
-#ifndef GX_OPTIONS_H
-#define GX_OPTIONS_H
+#ifndef GX_BASE_OPTIONS_H
+#define GX_BASE_OPTIONS_H
 
 #include <gpuctx/types.h>
 #include <stdbool.h>

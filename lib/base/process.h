@@ -1,6 +1,6 @@
 /* Whether this process may use the library at all. */
-#ifndef GX_PROCESS_H
-#define GX_PROCESS_H
+#ifndef GX_BASE_PROCESS_H
+#define GX_BASE_PROCESS_H
 
 #include <gpuctx/types.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* A string that grows. After the host runs out of memory, `failed` is set and appends do nothing.
  */
-#ifndef GX_TEXT_H
-#define GX_TEXT_H
+#ifndef GX_BASE_TEXT_H
+#define GX_BASE_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>

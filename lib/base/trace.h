@@ -1,6 +1,6 @@
 /* Option `trace`: a file of allocations and frees. Safe from any thread. */
-#ifndef GX_TRACE_H
-#define GX_TRACE_H
+#ifndef GX_BASE_TRACE_H
+#define GX_BASE_TRACE_H
 
 #include <gpuctx/types.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Sizes: rounding them, and writing them for people. */
-#ifndef GX_UNITS_H
-#define GX_UNITS_H
+#ifndef GX_BASE_UNITS_H
+#define GX_BASE_UNITS_H
 
 #include <stddef.h>
 #include <stdint.h>

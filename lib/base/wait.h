@@ -1,7 +1,7 @@
 /* Waiting politely. Nothing here is a cancellation point: a thread that was cancelled inside one
  * of our calls would leave its locks held. */
-#ifndef GX_WAIT_H
-#define GX_WAIT_H
+#ifndef GX_BASE_WAIT_H
+#define GX_BASE_WAIT_H
 
 #include <pthread.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Option `affinity`: choosing a device for a thread that has none. */
-#ifndef GX_AFFINITY_H
-#define GX_AFFINITY_H
+#ifndef GX_CONTEXT_AFFINITY_H
+#define GX_CONTEXT_AFFINITY_H
 
 #include "context/state.h"
 

@@ -9,7 +9,7 @@
 
 static void submit_batch(void *batch)
 {
-    gx_scopes_submit(batch);
+    gx_graphs_submit(batch);
 }
 
 static gpuctx_status postpone(void *ctx, gx_batch *batch)
@@ -34,9 +34,10 @@ static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
     GX_TRY(gx_thread_pinned_cache(ctx->device, &site->cache));
     gpuctx_stream exec = site->streams[GPUCTX_EXEC];
     gpuctx_stream special = site->streams[GPUCTX_SPECIAL];
-    if (!ctx->has.quarantine && freeing && (exec || special))
-        GX_TRY(gx_quarantine_create(site->cache->holder.heap, exec, special, &ctx->has.quarantine));
-    site->quarantine = ctx->has.quarantine;
+    if (!ctx->has.pinned_frees && freeing && (exec || special))
+        GX_TRY(
+            gx_pinned_frees_create(site->cache->store.heap, exec, special, &ctx->has.pinned_frees));
+    site->pinned_frees = ctx->has.pinned_frees;
     return GPUCTX_OK;
 }
 
@@ -53,7 +54,7 @@ static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx
                       .context = ctx->serial,
                       .postpone = postpone,
                       .owner = ctx};
-    GX_TRY(gx_context_scope(ctx, &site->scope));
+    GX_TRY(gx_context_graph(ctx, &site->scope));
     if (site->scope)
         return GPUCTX_OK;
     return pinned ? add_pinned_caches(ctx, freeing, site) : add_device_cache(ctx, site);
@@ -130,19 +131,19 @@ gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, 
     return gx_allocate(&site, pinned, bytes, 0, ptr);
 }
 
-gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_scope *scope, bool pinned, size_t bytes,
-                                            void **ptr)
+gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *scope, bool pinned,
+                                            size_t bytes, void **ptr)
 {
-    gx_resource *resource = NULL;
-    GX_TRY(gx_resource_create(ctx->device, &resource));
+    gx_owned *resource = NULL;
+    GX_TRY(gx_owned_create(ctx->device, &resource));
     gpuctx_status status = gx_context_allocate_apart(ctx, pinned, bytes, &resource->handle);
     if (status == GPUCTX_OK) {
         resource->made = true;
         resource->ownership = GPUCTX_OWNED;
-        status = gx_scope_keep(scope, resource);
+        status = gx_graph_memory_keep(scope, resource);
     }
     if (status == GPUCTX_OK)
         *ptr = resource->handle;
-    gx_resource_drop(resource);
+    gx_owned_drop(resource);
     return status;
 }

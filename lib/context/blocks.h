@@ -1,6 +1,6 @@
 /* Blocks that a context allocates and frees, for the user or for the library. */
-#ifndef GX_BLOCKS_H
-#define GX_BLOCKS_H
+#ifndef GX_CONTEXT_BLOCKS_H
+#define GX_CONTEXT_BLOCKS_H
 
 #include "context/state.h"
 
@@ -23,8 +23,8 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr);
 gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr);
 
 /* The same, but it is freed when the scope ends. */
-gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_scope *scope, bool pinned, size_t bytes,
-                                            void **ptr);
+gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *scope, bool pinned,
+                                            size_t bytes, void **ptr);
 
 /* As gpuctx_host_alloc, but NULL where that would wait or fail. */
 void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes);

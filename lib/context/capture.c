@@ -30,38 +30,38 @@ gpuctx_status gx_context_refuse_capture(gpuctx *ctx, const char *what)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_scope_keep(gx_scope *scope, gx_resource *resource)
+gpuctx_status gx_graph_memory_keep(gx_graph_memory *scope, gx_owned *resource)
 {
     if (!resource)
         return GPUCTX_OK;
-    GX_TRY(gx_scope_on_end(scope, gx_resource_drop, resource));
-    gx_resource_share(resource);
+    GX_TRY(gx_graph_memory_on_end(scope, gx_owned_drop, resource));
+    gx_owned_share(resource);
     return GPUCTX_OK;
 }
 
 void gx_context_forget_capture(gpuctx *ctx)
 {
-    gx_scope_drop(ctx->has.capture.scope);
+    gx_graph_memory_drop(ctx->has.capture.scope);
     ctx->has.capture = (gx_capture){.begun_here = ctx->has.capture.begun_here};
 }
 
-gpuctx_status gx_context_scope(gpuctx *ctx, gx_scope **scope)
+gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **scope)
 {
     gpuctx_stream stream = NULL;
     gx_id capture = 0;
     GX_TRY(capturing_stream(ctx, &stream, &capture));
     *scope = NULL;
     if (capture)
-        GX_TRY(gx_scope_of(ctx->device, stream, scope));
+        GX_TRY(gx_graph_memory_of(ctx->device, stream, scope));
     if (*scope == ctx->has.capture.scope)
         return GPUCTX_OK;
     gx_context_forget_capture(ctx);
     if (!*scope)
         return GPUCTX_OK;
     for (size_t i = 0; i < GX_BUFFERS; i++)
-        GX_TRY(gx_scope_keep(*scope, ctx->has.buffers[i].resource));
-    GX_TRY(gx_scope_keep(*scope, gx_context_root(ctx)->errors));
-    ctx->has.capture.scope = gx_scope_share(*scope);
+        GX_TRY(gx_graph_memory_keep(*scope, ctx->has.buffers[i].resource));
+    GX_TRY(gx_graph_memory_keep(*scope, gx_context_root(ctx)->errors));
+    ctx->has.capture.scope = gx_graph_memory_share(*scope);
     return GPUCTX_OK;
 }
 
@@ -92,7 +92,7 @@ bool gx_context_abort_capture(gpuctx *ctx)
     bool exec_free = abort_stream(ctx->device, exec);
     bool special_free = abort_stream(ctx->device, ctx->has.handles[GPUCTX_SPECIAL]);
     ctx->has.capture.begun_here = 0;
-    gx_scopes_end(ours);
+    gx_graphs_end(ours);
     return special_free && (exec_free || abort_stream(ctx->device, exec));
 }
 

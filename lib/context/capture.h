@@ -1,16 +1,16 @@
 /* Noticing that a context is being captured, however the capture began. */
-#ifndef GX_CAPTURE_H
-#define GX_CAPTURE_H
+#ifndef GX_CONTEXT_CAPTURE_H
+#define GX_CONTEXT_CAPTURE_H
 
 #include "context/state.h"
-#include "memory/scope.h"
+#include "heap/graph_memory.h"
 
 /* The scope of the context's capture, or NULL. The first time a capture is seen, its graph is
  * given a share of the context's buffers, whose addresses it may have been handed already. */
-gpuctx_status gx_context_scope(gpuctx *ctx, gx_scope **scope);
+gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **scope);
 
 /* Keeps a resource until the scope ends. */
-gpuctx_status gx_scope_keep(gx_scope *scope, gx_resource *resource);
+gpuctx_status gx_graph_memory_keep(gx_graph_memory *scope, gx_owned *resource);
 
 void gx_context_forget_capture(gpuctx *ctx);
 

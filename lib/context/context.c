@@ -1,8 +1,8 @@
 /* Making contexts, entering calls on them, and the queries that create nothing. */
 #include "base/lock.h"
 #include "base/trace.h"
-#include "context/report.h"
-#include "context/teardown.h"
+#include "lifecycle/release.h"
+#include "lifecycle/report.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* What the layers above need of a context. */
-#ifndef GX_CONTEXT_H
-#define GX_CONTEXT_H
+#ifndef GX_CONTEXT_CONTEXT_H
+#define GX_CONTEXT_CONTEXT_H
 
 #include "device/guard.h"
 #include "device/runtime.h"

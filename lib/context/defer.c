@@ -6,7 +6,7 @@
 
 typedef struct gx_deferred {
     struct gx_deferred *next;
-    gx_hold *fences;
+    gx_dependency *fences;
     bool fenced;
     void (*release)(void *arg);
     void *arg;
@@ -48,11 +48,11 @@ static gpuctx_status create(void (*release)(void *arg), void *arg, deferred **en
 static gpuctx_status fence(gpuctx *ctx, deferred *entry)
 {
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        gx_hold hold = {0};
+        gx_dependency hold = {0};
         if (!ctx->has.handles[kind])
             continue;
         GX_TRY(gx_fence_record(ctx->device, ctx->has.handles[kind], &hold.fence));
-        GX_TRY(gx_holds_add(&entry->fences, hold));
+        GX_TRY(gx_dependencies_add(&entry->fences, hold));
     }
     entry->fenced = true;
     return GPUCTX_OK;
@@ -62,7 +62,7 @@ void gx_defer_run_list(deferred *list)
 {
     for (deferred *next; list; list = next) {
         next = list->next;
-        gx_holds_drop(list->fences);
+        gx_dependencies_drop(list->fences);
         list->release(list->arg);
         free(list);
     }
@@ -76,8 +76,8 @@ gpuctx_status gx_defer_past_capture(gpuctx *ctx, void (*release)(void *arg), voi
     return GPUCTX_OK;
 }
 
-static gpuctx_status defer_in_capture(gpuctx *ctx, gx_scope *scope, void (*release)(void *arg),
-                                      void *arg)
+static gpuctx_status defer_in_capture(gpuctx *ctx, gx_graph_memory *scope,
+                                      void (*release)(void *arg), void *arg)
 {
     countdown *both = malloc(sizeof *both);
     if (!both)
@@ -88,7 +88,7 @@ static gpuctx_status defer_in_capture(gpuctx *ctx, gx_scope *scope, void (*relea
         free(both);
         return status;
     }
-    GX_TRY(gx_scope_on_end(scope, count_down, both));
+    GX_TRY(gx_graph_memory_on_end(scope, count_down, both));
     both->left++;
     both->release = release;
     both->arg = arg;
@@ -105,7 +105,7 @@ void gx_defer_advance(gpuctx *ctx)
     }
     /* An entry leaves the list first, because its release may call back into this context. */
     for (deferred *first; (first = ctx->has.deferred.first) && first->fenced &&
-                          gx_holds_poll(first->fences) == GPUCTX_OK;) {
+                          gx_dependencies_poll(first->fences) == GPUCTX_OK;) {
         ctx->has.deferred.first = first->next;
         first->next = NULL;
         gx_defer_run_list(first);
@@ -114,8 +114,8 @@ void gx_defer_advance(gpuctx *ctx)
 
 gpuctx_status gx_context_defer(gpuctx *ctx, void (*release)(void *arg), void *arg)
 {
-    gx_scope *scope = NULL;
-    GX_TRY(gx_context_scope(ctx, &scope));
+    gx_graph_memory *scope = NULL;
+    GX_TRY(gx_context_graph(ctx, &scope));
     if (scope)
         return defer_in_capture(ctx, scope, release, arg);
     gx_defer_advance(ctx);
@@ -126,7 +126,7 @@ gpuctx_status gx_context_defer(gpuctx *ctx, void (*release)(void *arg), void *ar
         append(ctx, entry);
         return GPUCTX_OK;
     }
-    gx_holds_drop(entry->fences);
+    gx_dependencies_drop(entry->fences);
     free(entry);
     if (status == GPUCTX_OK)
         release(arg);

@@ -1,6 +1,6 @@
 /* Releases that wait for a context's queued work without blocking it. */
-#ifndef GX_DEFER_H
-#define GX_DEFER_H
+#ifndef GX_CONTEXT_DEFER_H
+#define GX_CONTEXT_DEFER_H
 
 #include "context/state.h"
 

@@ -1,7 +1,7 @@
 /* Adopting, detaching and changing the flags of a context's resources. */
-#include "context/scratch.h"
+#include "context/slots.h"
 #include "context/streams.h"
-#include "memory/locate.h"
+#include "heap/locate.h"
 
 #include <gpuctx/ownership.h>
 
@@ -36,7 +36,7 @@ static gpuctx_status check_may_own(gpuctx *ctx, gpuctx_resource which, void *han
     if (which >= GPUCTX_RESOURCE_EXEC_STREAM && gx_is_default_stream(handle))
         return gx_fail(GPUCTX_ERR_INVALID, "stream 0 cannot be owned; borrow it");
     for (gpuctx_resource other = 0; other <= GPUCTX_RESOURCE_SPECIAL_STREAM; other++) {
-        const gx_resource *resource = held_at(ctx, other)->resource;
+        const gx_owned *resource = held_at(ctx, other)->resource;
         if (other != which && resource && resource->handle == handle &&
             resource->ownership == GPUCTX_OWNED)
             return gx_fail(GPUCTX_ERR_INVALID,
@@ -65,7 +65,7 @@ static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
     return GPUCTX_OK;
 }
 
-static void update_claim(gx_resource *resource)
+static void update_claim(gx_owned *resource)
 {
     uintptr_t owner = 0;
     bool wanted = resource->ownership == GPUCTX_OWNED && !resource->deleter.release;
@@ -76,8 +76,7 @@ static void update_claim(gx_resource *resource)
     resource->claimed = wanted;
 }
 
-static void set_flag(gx_resource *resource, gpuctx_ownership ownership,
-                     const gpuctx_deleter *deleter)
+static void set_flag(gx_owned *resource, gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
     resource->ownership = ownership;
     resource->deleter = deleter ? *deleter : (gpuctx_deleter){0};
@@ -92,13 +91,13 @@ static void set_flag(gx_resource *resource, gpuctx_ownership ownership,
 }
 
 /* The flag is set last, so that a failed adoption releases nothing. */
-static gpuctx_status settle_adoption(gpuctx_status status, gx_resource *resource,
+static gpuctx_status settle_adoption(gpuctx_status status, gx_owned *resource,
                                      gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
     if (status == GPUCTX_OK)
         set_flag(resource, ownership, deleter);
     else
-        gx_resource_drop(resource);
+        gx_owned_drop(resource);
     return status;
 }
 
@@ -106,7 +105,7 @@ static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_owne
                                  const gpuctx_deleter *deleter)
 {
     gx_held *held = held_at(ctx, which);
-    gx_resource *resource = held->resource;
+    gx_owned *resource = held->resource;
     if (held->lent && ownership == GPUCTX_OWNED)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the resource is another context's, lent by gpuctx_borrow");
@@ -161,7 +160,7 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     gpuctx_resource which = (gpuctx_resource)slot;
     GX_TRY(check_may_change(ctx, which));
     gx_held *held = held_at(ctx, which);
-    gx_resource *resource = held->resource;
+    gx_owned *resource = held->resource;
     if (resource && resource->handle == ptr && !held->lent) {
         GX_TRY(change_flag(ctx, which, ownership, deleter));
         resource->zeroed &= bytes <= resource->bytes;
@@ -177,7 +176,7 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
         GX_TRY(check_may_own(ctx, which, ptr));
         GX_TRY(check_releasable(ptr, deleter));
     }
-    GX_TRY(gx_resource_create(ctx->device, &resource));
+    GX_TRY(gx_owned_create(ctx->device, &resource));
     resource->handle = ptr;
     resource->bytes = bytes;
     gpuctx_status status = gx_context_replace_buffer(ctx, slot, resource);
@@ -218,8 +217,8 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
         return change_flag(ctx, which, ownership, deleter);
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, stream));
-    gx_resource *resource = NULL;
-    GX_TRY(gx_resource_create(ctx->device, &resource));
+    gx_owned *resource = NULL;
+    GX_TRY(gx_owned_create(ctx->device, &resource));
     resource->handle = stream;
     gpuctx_status status = gx_stream_wrap(ctx->device, stream, &resource->stream);
     if (status == GPUCTX_OK)
@@ -265,7 +264,7 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
     }
     set_flag(held.resource, GPUCTX_BORROWED, NULL);
     *handle = held.resource->handle;
-    gx_resource_drop(held.resource);
+    gx_owned_drop(held.resource);
     return GPUCTX_OK;
 }
 

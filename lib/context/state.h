@@ -1,10 +1,10 @@
 /* The inside of a context. */
-#ifndef GX_STATE_H
-#define GX_STATE_H
+#ifndef GX_CONTEXT_STATE_H
+#define GX_CONTEXT_STATE_H
 
 #include "context/context.h"
-#include "context/resource.h"
-#include "memory/site.h"
+#include "context/owned.h"
+#include "pool/site.h"
 
 #include <gpuctx/result.h>
 #include <gpuctx/scratch.h>
@@ -24,16 +24,16 @@ typedef struct gx_ready {
 } gx_ready;
 
 typedef struct gx_held {
-    gx_resource *resource;
+    gx_owned *resource;
     bool lent; /* by gpuctx_borrow */
 } gx_held;
 
 /* What the context has handed out in the capture of `scope`. */
 typedef struct gx_capture {
-    gx_scope *scope;
+    gx_graph_memory *scope;
     gx_ready ready[GX_BUFFERS];
     uint64_t *result_slots;
-    _Atomic(gx_resource *) errors; /* the graph's own slot, which the scope keeps */
+    _Atomic(gx_owned *) errors; /* the graph's own slot, which the scope keeps */
     bool keeps_errors;
     gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
 } gx_capture;
@@ -42,7 +42,7 @@ typedef struct gx_capture {
 typedef struct gx_holdings {
     _Atomic(gpuctx_stream) handles[2];
     gx_cache *cache;
-    gx_quarantine *quarantine;
+    gx_pinned_frees *pinned_frees;
     gx_ready ready[GX_BUFFERS];
     gx_held streams[2], buffers[GX_BUFFERS];
     gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
@@ -81,10 +81,10 @@ struct gpuctx {
     gx_holdings has;
 
     _Atomic gx_role role;
-    _Atomic uint64_t generation;   /* of the device, when `has` was filled */
-    _Atomic(gx_thread *) thread;   /* that owns it or has bound it */
-    _Atomic(const void *) inside;  /* in debug mode, the thread that is in a call */
-    _Atomic(gx_resource *) errors; /* children use their root's */
+    _Atomic uint64_t generation;  /* of the device, when `has` was filled */
+    _Atomic(gx_thread *) thread;  /* that owns it or has bound it */
+    _Atomic(const void *) inside; /* in debug mode, the thread that is in a call */
+    _Atomic(gx_owned *) errors;   /* children use their root's */
     uint32_t last_tag;
     gpuctx_mark last_mark;
 

@@ -1,7 +1,7 @@
 #include "context/streams.h"
 
 #include "base/options.h"
-#include "context/replays.h"
+#include "pool/replays.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
 {
@@ -11,15 +11,15 @@ gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
     return GPUCTX_OK;
 }
 
-static gpuctx_status make_resource(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource **resource)
+static gpuctx_status make_resource(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned **resource)
 {
-    gx_resource *made = NULL;
-    GX_TRY(gx_resource_create(ctx->device, &made));
+    gx_owned *made = NULL;
+    GX_TRY(gx_owned_create(ctx->device, &made));
     gx_stream *stream = NULL;
     gpuctx_status status =
         gx_stream_take(ctx->device, kind, gx_option_value(GX_OPT_BLOCKING_STREAMS), &stream);
     if (status != GPUCTX_OK) {
-        gx_resource_drop(made);
+        gx_owned_drop(made);
         return status;
     }
     if (*ctx->label)
@@ -37,9 +37,9 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_held held)
     gx_holdings *has = &ctx->has;
     gpuctx_stream handle = held.resource ? held.resource->stream->handle : NULL;
     if (has->cache && kind == GPUCTX_EXEC)
-        gx_holder_set_stream(&has->cache->holder, kind, handle);
-    if (has->quarantine)
-        gx_holder_set_stream(&has->quarantine->holder, kind, handle);
+        gx_store_set_stream(&has->cache->store, kind, handle);
+    if (has->pinned_frees)
+        gx_store_set_stream(&has->pinned_frees->store, kind, handle);
     if (kind == GPUCTX_EXEC)
         gx_graphs_follow_stream(ctx, handle);
     has->streams[kind] = held;
@@ -59,13 +59,13 @@ gpuctx_status gx_context_order(gpuctx *ctx, gpuctx_stream waiter, gpuctx_stream 
     return gx_stream_wait(ctx->device, waiter, ctx->has.order_event);
 }
 
-gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_resource *resource)
+gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *resource)
 {
-    gx_resource *old = ctx->has.streams[kind].resource;
+    gx_owned *old = ctx->has.streams[kind].resource;
     gpuctx_stream handle = resource->stream->handle;
     if (old) {
         GX_TRY(gx_context_order(ctx, handle, old->stream->handle));
-        GX_TRY(gx_context_defer(ctx, gx_resource_drop, old));
+        GX_TRY(gx_context_defer(ctx, gx_owned_drop, old));
     } else if (kind == GPUCTX_SPECIAL && ctx->has.zeroed) {
         GX_TRY(gx_fence_order(ctx->has.zeroed, ctx->device, handle));
     }
@@ -75,11 +75,11 @@ gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx
 
 gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind)
 {
-    gx_resource *made = NULL;
+    gx_owned *made = NULL;
     GX_TRY(make_resource(ctx, kind, &made));
     gpuctx_status status = gx_context_replace_stream(ctx, kind, made);
     if (status != GPUCTX_OK)
-        gx_resource_drop(made);
+        gx_owned_drop(made);
     return status;
 }
 

@@ -1,6 +1,6 @@
 /* A context's two streams. */
-#ifndef GX_STREAMS_H
-#define GX_STREAMS_H
+#ifndef GX_CONTEXT_STREAMS_H
+#define GX_CONTEXT_STREAMS_H
 
 #include "context/state.h"
 
@@ -11,8 +11,7 @@ gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind);
 
 /* Puts a stream in, ordered after the one it replaces, which is let go after its work. After a
  * failure the new one is still the caller's. */
-gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind,
-                                        gx_resource *resource);
+gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *resource);
 
 /* Just stores it, and tells the caches. `held` may be empty. */
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_held held);

@@ -1,10 +1,10 @@
 #include "context/thread.h"
 
 #include "base/wait.h"
-#include "context/access.h"
 #include "context/affinity.h"
 #include "context/capture.h"
-#include "context/teardown.h"
+#include "lifecycle/release.h"
+#include "order/access.h"
 
 #include <gpuctx/devices.h>
 #include <stdlib.h>
@@ -204,8 +204,8 @@ static gpuctx_status refuse_elsewhere(const gpuctx *ctx)
 
 gpuctx_status gx_thread_check_not_elsewhere(const gpuctx *ctx)
 {
-    const gx_thread *holder = ctx->thread;
-    return holder && holder != gx_this_thread ? refuse_elsewhere(ctx) : GPUCTX_OK;
+    const gx_thread *user = ctx->thread;
+    return user && user != gx_this_thread ? refuse_elsewhere(ctx) : GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_bind(gpuctx *ctx)
@@ -221,14 +221,14 @@ gpuctx_status gpuctx_bind(gpuctx *ctx)
     GX_TRY(gx_context_check(ctx, "ctx"));
     GX_TRY(gx_call_enter(&gx_this_call));
     GX_TRY(gx_thread_need(&thread));
-    gx_thread *holder = NULL;
-    if (!atomic_compare_exchange_strong(&ctx->thread, &holder, thread) && holder != thread)
+    gx_thread *user = NULL;
+    if (!atomic_compare_exchange_strong(&ctx->thread, &user, thread) && user != thread)
         return refuse_elsewhere(ctx);
     gpuctx_status status = gx_context_is_alive(ctx) ? GPUCTX_OK : gx_context_revive(ctx);
     if (status == GPUCTX_OK)
         status = make_current(ctx->device);
     if (status != GPUCTX_OK) {
-        ctx->thread = holder;
+        ctx->thread = user;
         return status;
     }
     if (thread->bound && thread->bound != ctx)

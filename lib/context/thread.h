@@ -1,6 +1,6 @@
 /* What a thread has: its contexts, its binding and its caches of pinned memory. */
-#ifndef GX_THREAD_H
-#define GX_THREAD_H
+#ifndef GX_CONTEXT_THREAD_H
+#define GX_CONTEXT_THREAD_H
 
 #include "context/state.h"
 

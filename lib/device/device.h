@@ -1,6 +1,6 @@
 /* The state of one device, and the meaning of the driver's codes. */
-#ifndef GX_DEVICE_H
-#define GX_DEVICE_H
+#ifndef GX_DEVICE_DEVICE_H
+#define GX_DEVICE_DEVICE_H
 
 #include "backend/backend.h"
 #include "base/error.h"

@@ -1,6 +1,6 @@
 /* Each device's idle events. The public events and our own fences both come from here. */
-#ifndef GX_EVENT_POOL_H
-#define GX_EVENT_POOL_H
+#ifndef GX_DEVICE_EVENT_POOL_H
+#define GX_DEVICE_EVENT_POOL_H
 
 #include "base/list.h"
 #include "device/device.h"

@@ -1,6 +1,6 @@
 /* A fence is a shared, pooled event that marks a point in a stream. Any thread may hold one. */
-#ifndef GX_FENCE_H
-#define GX_FENCE_H
+#ifndef GX_DEVICE_FENCE_H
+#define GX_DEVICE_FENCE_H
 
 #include "device/event_pool.h"
 

@@ -1,7 +1,7 @@
 /* Makes a stretch of driver calls safe: the right device is current, no capture anywhere is broken
  * by them, and the thread is not cancelled half-way. */
-#ifndef GX_GUARD_H
-#define GX_GUARD_H
+#ifndef GX_DEVICE_GUARD_H
+#define GX_DEVICE_GUARD_H
 
 #include "device/device.h"
 

@@ -1,6 +1,6 @@
 /* Starting and stopping the library, and counting the threads that are inside it. */
-#ifndef GX_RUNTIME_H
-#define GX_RUNTIME_H
+#ifndef GX_DEVICE_RUNTIME_H
+#define GX_DEVICE_RUNTIME_H
 
 #include "base/error.h"
 #include "base/process.h"

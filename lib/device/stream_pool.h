@@ -1,6 +1,6 @@
 /* Each device's idle streams, with the objects that libraries have hung on them. */
-#ifndef GX_STREAM_POOL_H
-#define GX_STREAM_POOL_H
+#ifndef GX_DEVICE_STREAM_POOL_H
+#define GX_DEVICE_STREAM_POOL_H
 
 #include "device/device.h"
 

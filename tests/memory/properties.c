@@ -5,7 +5,7 @@
  * sample. */
 #include "common.h"
 
-#include "memory/sizes.h"
+#include "heap/sizes.h"
 
 #include <stdatomic.h>
 

@@ -1,0 +1,55 @@
+#include "base/biased_lock.h"
+
+#include "base/wait.h"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { VISITED = 1, OWNER_FENCES = 2 };
+
+static bool have_membarrier;
+
+static void membarrier_register(void)
+{
+    have_membarrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+void gx_biased_init(gx_biased_lock *gate)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, membarrier_register);
+    atomic_init(&gate->inside, 0);
+    atomic_init(&gate->detour, have_membarrier ? 0 : OWNER_FENCES);
+}
+
+static void wait_until_clear(const _Atomic unsigned char *flags, unsigned char mask)
+{
+    uint64_t start = gx_now_ns();
+    while (*flags & mask)
+        gx_pause(gx_now_ns() - start);
+}
+
+void gx_biased_enter_slowly(gx_biased_lock *gate)
+{
+    for (;;) {
+        atomic_store(&gate->inside, 1);
+        if (!(atomic_load(&gate->detour) & VISITED))
+            return;
+        gx_biased_leave(gate);
+        wait_until_clear(&gate->detour, VISITED);
+    }
+}
+
+void gx_biased_visit(gx_biased_lock *gate)
+{
+    atomic_fetch_or(&gate->detour, VISITED);
+    if (have_membarrier)
+        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+    wait_until_clear(&gate->inside, 1);
+}
+
+void gx_biased_end_visit(gx_biased_lock *gate)
+{
+    atomic_fetch_and(&gate->detour, (unsigned char)~VISITED);
+}

@@ -1,0 +1,169 @@
+/* A buffer's life: making, sharing, resizing and ending it. */
+#include "buffer/storage.h"
+#include "copy/calls.h"
+#include "copy/copy.h"
+
+#include <stdlib.h>
+
+_Static_assert((int)GPUCTX_MEMORY_HOST == GX_PAGEABLE && (int)GPUCTX_MEMORY_PINNED == GX_PINNED &&
+                   (int)GPUCTX_MEMORY_DEVICE == GX_DEVICE &&
+                   (int)GPUCTX_MEMORY_MANAGED == GX_MANAGED,
+               "the public kinds are cast to the backend's");
+
+gpuctx_status gx_buffer_around(gx_storage *storage, size_t size, gpuctx_buffer **buffer)
+{
+    gpuctx_buffer *made = malloc(sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    *made = (gpuctx_buffer){1, storage, size};
+    *buffer = made;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_buffer_create(gpuctx *ctx, gpuctx_memory_kind kind, size_t bytes,
+                                   gpuctx_buffer **buffer)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(buffer);
+    if ((unsigned)kind > GPUCTX_MEMORY_MANAGED)
+        return gx_fail(GPUCTX_ERR_INVALID, "`kind` is %d, not a gpuctx_memory_kind", (int)kind);
+    gx_storage *storage = NULL;
+    GX_TRY(gx_storage_alloc(ctx, (gx_memory_kind)kind, bytes, &storage));
+    gpuctx_status status = gx_buffer_around(storage, bytes, buffer);
+    if (status != GPUCTX_OK)
+        gx_storage_drop(ctx, storage);
+    return status;
+}
+
+static void unwrap(gx_storage *storage)
+{
+    gx_storage_disown(storage);
+    gx_storage_drop(NULL, storage);
+}
+
+gpuctx_status gpuctx_buffer_wrap(gpuctx *ctx, void *ptr, size_t bytes, gpuctx_ownership ownership,
+                                 const gpuctx_deleter *deleter, gpuctx_buffer **buffer)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(buffer);
+    gx_storage *storage = NULL;
+    GX_TRY(gx_storage_wrap(ctx, ptr, bytes, ownership, deleter, &storage));
+    gpuctx_status status = gx_buffer_around(storage, bytes, buffer);
+    if (status != GPUCTX_OK)
+        unwrap(storage);
+    return status;
+}
+
+gpuctx_status gpuctx_buffer_retain(gpuctx_buffer *buffer)
+{
+    GX_OBJECT_CALL(buffer);
+    buffer->references++;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffer)
+{
+    GX_ENDING_CALL(ctx);
+    if (!buffer)
+        return GPUCTX_OK;
+    if (buffer->references == 1) {
+        GX_TRY(gx_storage_let_go(ctx, buffer->storage));
+    } else {
+        GX_TRY(gx_storage_keep_for(ctx, buffer->storage));
+        if (--buffer->references)
+            return GPUCTX_OK;
+        gx_storage_drop(ctx, buffer->storage);
+    }
+    free(buffer);
+    return GPUCTX_OK;
+}
+
+void *gpuctx_buffer_data(const gpuctx_buffer *buffer)
+{
+    return buffer ? buffer->storage->ptr : NULL;
+}
+
+size_t gpuctx_buffer_size(const gpuctx_buffer *buffer)
+{
+    return buffer ? buffer->size : 0;
+}
+
+gpuctx_status gpuctx_buffer_get_info(const gpuctx_buffer *buffer, gpuctx_buffer_info *info)
+{
+    GX_OBJECT_CALL(buffer);
+    GX_REQUIRE(info);
+    const gx_storage *storage = buffer->storage;
+    gpuctx_buffer_info full = {.host_address = storage->kind == GX_DEVICE ? NULL : storage->ptr,
+                               .device_address = storage->device_address,
+                               .size = buffer->size,
+                               .capacity = storage->capacity,
+                               .kind = (gpuctx_memory_kind)storage->kind,
+                               .device =
+                                   gx_is_host_memory(storage->kind) ? -1 : storage->device->index,
+                               .ownership = storage->ownership};
+    return gx_struct_out(info, &full, sizeof full, GX_SIZE_THROUGH(gpuctx_buffer_info, ownership));
+}
+
+static gpuctx_status grow(gpuctx *ctx, gpuctx_buffer *buffer, size_t bytes)
+{
+    gx_storage *old = buffer->storage;
+    if (!gx_is_host_memory(old->kind) && old->device != gx_context_device(ctx))
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the buffer is on device %d; grow it with a context of "
+                       "that device",
+                       old->device->index);
+    gx_storage *larger = NULL;
+    GX_TRY(gx_storage_alloc(ctx, old->kind, bytes, &larger));
+    gpuctx_status status = gx_storage_copy(ctx, larger, old, buffer->size);
+    if (status == GPUCTX_OK)
+        status = gx_storage_let_go(ctx, old);
+    if (status == GPUCTX_OK) {
+        buffer->storage = larger;
+        return GPUCTX_OK;
+    }
+    if (larger->kind ==
+        GX_MANAGED) /* the copy into it may be queued, and its free is not ordered */
+        gx_queue_drain(ctx);
+    gx_storage_drop(ctx, larger);
+    return status;
+}
+
+gpuctx_status gpuctx_buffer_resize(gpuctx *ctx, gpuctx_buffer *buffer, size_t bytes)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(buffer);
+    GX_TRY(gx_storage_check(buffer->storage));
+    if (bytes > buffer->storage->capacity)
+        GX_TRY(grow(ctx, buffer, bytes));
+    buffer->size = bytes;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_buffer_detach(gpuctx_buffer *buffer, void **ptr)
+{
+    GX_LIBRARY_CALL();
+    GX_REQUIRE(buffer);
+    GX_REQUIRE(ptr);
+    gx_storage *storage = buffer->storage;
+    GX_TRY(gx_storage_check(storage));
+    if (buffer->references > 1 || storage->holds > 1)
+        return gx_fail(GPUCTX_ERR_STATE, "the memory has other users; release them, and sync the "
+                                         "contexts that did");
+    *ptr = storage->ptr;
+    gx_storage_disown(storage);
+    buffer->size = 0;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_buffer_free_detached(gpuctx *ctx, void *ptr)
+{
+    GX_CONTEXT_CALL(ctx);
+    if (!ptr)
+        return GPUCTX_OK;
+    gx_storage *storage = NULL;
+    GX_TRY(gx_storage_wrap(ctx, ptr, 0, GPUCTX_OWNED, NULL, &storage));
+    gpuctx_status status = gx_storage_let_go(ctx, storage);
+    if (status != GPUCTX_OK)
+        unwrap(storage);
+    return status;
+}

@@ -1,8 +1,0 @@
-/* Who holds what. */
-#ifndef GX_REPORT_H
-#define GX_REPORT_H
-
-/* Option `report`. */
-void gx_report_at_exit(void);
-
-#endif

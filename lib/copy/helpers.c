@@ -1,0 +1,215 @@
+#include "copy/helpers.h"
+
+#include "base/options.h"
+#include "base/units.h"
+#include "base/wait.h"
+#include "device/runtime.h"
+
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { LISTS = 32, MOST_HELPERS = 64, MOST_BY_DEFAULT = 12 };
+
+/* An idle helper spins for about two chunks' transfers before it sleeps. */
+enum { LINGER_NS = 200000 };
+
+static gx_worklist lists[LISTS];
+
+static struct {
+    pthread_mutex_t lock; /* for starting and stopping */
+    pthread_t threads[MOST_HELPERS];
+    cpu_set_t mask;
+    sem_t alarm;
+    _Atomic size_t cpus; /* 0 until the first need */
+    _Atomic size_t started, awake, callers, lists_used;
+    atomic_bool stopping;
+} crew = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* By default callers and helpers together fit the CPUs: a helper that loses its core in the middle
+ * of a piece holds up that piece's caller. */
+static size_t helpers_wanted(void)
+{
+    uint64_t option = gx_option_value(GX_OPT_COPY_THREADS);
+    if (option != GX_OPT_AUTO)
+        return gx_min(option, MOST_HELPERS);
+    size_t cpus = crew.cpus;
+    return gx_min(cpus - gx_min(crew.callers, cpus), MOST_BY_DEFAULT);
+}
+
+static void wake_one(void)
+{
+    size_t most = gx_min(helpers_wanted(), crew.started);
+    size_t awake = crew.awake;
+    while (awake < most)
+        if (atomic_compare_exchange_weak(&crew.awake, &awake, awake + 1)) {
+            sem_post(&crew.alarm);
+            return;
+        }
+}
+
+static bool leave_if_surplus(void)
+{
+    size_t awake = crew.awake;
+    return awake > helpers_wanted() && atomic_compare_exchange_weak(&crew.awake, &awake, awake - 1);
+}
+
+/* Waking is a system call, so helpers wake each other and the caller pays for one. */
+static bool visit_lists(void)
+{
+    bool worked = false;
+    for (size_t i = 0; i < crew.lists_used; i++) {
+        if (gx_worklist_backlog(&lists[i]) > crew.awake)
+            wake_one();
+        worked |= gx_worklist_work(&lists[i]);
+    }
+    return worked;
+}
+
+static void help_until_idle(void)
+{
+    uint64_t last_work = gx_now_ns();
+    while (!leave_if_surplus()) {
+        if (visit_lists()) {
+            last_work = gx_now_ns();
+        } else if (gx_now_ns() - last_work > LINGER_NS) {
+            crew.awake--;
+            return;
+        }
+        for (int i = 0; i < 8; i++)
+            gx_spin_hint();
+    }
+}
+
+static void *helper_main(void *unused)
+{
+    (void)unused;
+    pthread_setname_np(pthread_self(), "gpuctx-copy");
+    for (;;) {
+        if (sem_wait(&crew.alarm) != 0)
+            continue;
+        if (crew.stopping)
+            return NULL;
+        help_until_idle();
+    }
+}
+
+static void stop_helpers(void)
+{
+    GX_NO_CANCEL();
+    pthread_mutex_lock(&crew.lock);
+    if (crew.cpus) {
+        crew.stopping = true;
+        for (size_t i = 0; i < crew.started; i++)
+            sem_post(&crew.alarm);
+        for (size_t i = 0; i < crew.started; i++)
+            pthread_join(crew.threads[i], NULL);
+        sem_destroy(&crew.alarm);
+        crew.started = crew.awake = crew.cpus = 0;
+        crew.stopping = false;
+    }
+    pthread_mutex_unlock(&crew.lock);
+}
+
+/* The mask is the process's, since the calling thread may be bound to one core. */
+static void prepare_crew(void)
+{
+    static gx_hook hook = {.run = stop_helpers};
+    gx_on_stop(&hook);
+    sem_init(&crew.alarm, 0, 0);
+    if (sched_getaffinity(getpid(), sizeof crew.mask, &crew.mask) != 0)
+        CPU_ZERO(&crew.mask);
+    long cpus = CPU_COUNT(&crew.mask) ? CPU_COUNT(&crew.mask) : sysconf(_SC_NPROCESSORS_ONLN);
+    crew.cpus = cpus > 0 ? (size_t)cpus : 1;
+}
+
+/* Helpers take none of the process's signals. One that cannot start is done without. */
+static void start_helpers(void)
+{
+    if (pthread_mutex_trylock(&crew.lock) != 0)
+        return;
+    if (!crew.cpus)
+        prepare_crew();
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV); /* a piece may touch memory that the program's handler pages in */
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (size_t wanted = helpers_wanted(); crew.started < wanted; crew.started++) {
+        pthread_t *thread = &crew.threads[crew.started];
+        if (pthread_create(thread, NULL, helper_main, NULL) != 0)
+            break;
+        if (CPU_COUNT(&crew.mask))
+            pthread_setaffinity_np(*thread, sizeof crew.mask, &crew.mask);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_mutex_unlock(&crew.lock);
+}
+
+static gx_worklist *take_list(void)
+{
+    for (size_t i = 0; i < LISTS; i++) {
+        if (lists[i].open || atomic_exchange(&lists[i].open, true))
+            continue;
+        size_t used = crew.lists_used;
+        while (used <= i && !atomic_compare_exchange_weak(&crew.lists_used, &used, i + 1)) {
+        }
+        crew.callers++;
+        if (!crew.cpus || crew.started < helpers_wanted())
+            start_helpers();
+        return &lists[i];
+    }
+    return NULL;
+}
+
+gx_worklist *gx_worklist_open(gx_worklist *own, bool helped, gx_piece_work work, void *job)
+{
+    gx_worklist *list = helped ? take_list() : NULL;
+    if (!list) {
+        list = own;
+        *list = (gx_worklist){0};
+    }
+    list->first = list->offered;
+    list->work = work;
+    list->job = job;
+    return list;
+}
+
+bool gx_worklist_is_helped(const gx_worklist *list)
+{
+    return list->open && crew.started && helpers_wanted();
+}
+
+void gx_worklist_offer(gx_worklist *list, size_t pieces)
+{
+    list->offered = list->first + pieces;
+    if (list->open && !crew.awake)
+        wake_one();
+}
+
+size_t gx_worklist_backlog(const gx_worklist *list)
+{
+    uint64_t claimed = list->claimed;
+    return list->offered - claimed;
+}
+
+bool gx_worklist_work(gx_worklist *list)
+{
+    uint64_t next = list->claimed;
+    while (next < list->offered)
+        if (atomic_compare_exchange_weak(&list->claimed, &next, next + 1)) {
+            list->work(list->job, next - list->first);
+            return true;
+        }
+    return false;
+}
+
+void gx_worklist_close(gx_worklist *list)
+{
+    if (!list->open)
+        return;
+    crew.callers--;
+    list->open = false;
+}

@@ -1,0 +1,72 @@
+#include "copy/stage.h"
+
+#include "context/blocks.h"
+#include "context/capture.h"
+#include "copy/calls.h"
+#include "heap/heap.h"
+
+#include <gpuctx/memory.h>
+#include <stdlib.h>
+
+enum { COPIES_UNDER_LIMIT = 4, STAGES_IN_LIMIT = 4 };
+
+size_t gx_staging_limit(void)
+{
+    return gx_pinned_limit() / COPIES_UNDER_LIMIT;
+}
+
+gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
+{
+    void *taken = NULL;
+    if (queue->capturing) {
+        gx_graph_memory *scope = NULL;
+        GX_TRY(gx_context_graph(queue->ctx, &scope));
+        if (!scope)
+            return gx_fail(GPUCTX_ERR_STATE, "another thread ended the capture during the copy");
+        GX_TRY(gx_context_allocate_for_graph(queue->ctx, scope, true, bytes, &taken));
+    } else if (!(taken = gx_pinned_try_alloc(queue->ctx, bytes))) {
+        GX_TRY(gx_queue_wait(queue));
+        taken = gx_pinned_try_alloc(queue->ctx, bytes);
+    }
+    *block = taken;
+    return GPUCTX_OK;
+}
+
+/* The warm path of gpuctx_host_free puts the block in this thread's cache, where the next copy
+ * finds it. */
+static void free_pinned(gpuctx *ctx, char *block)
+{
+    GX_KEEP_ERROR();
+    if (gpuctx_host_free(ctx, block) != GPUCTX_OK)
+        gx_block_give_back(ctx, block);
+}
+
+void gx_staging_give(const gx_queue *queue, char *block, bool idle)
+{
+    if (!queue->capturing)
+        free_pinned(idle ? NULL : queue->ctx, block);
+}
+
+/* A block from during a capture would be the graph's. */
+gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
+{
+    GX_CONTEXT_CALL(ctx);
+    gx_id capture = 0;
+    GX_TRY(gx_context_capture(ctx, &capture));
+    bool may_pin = !capture && bytes <= gx_staging_limit() / STAGES_IN_LIMIT;
+    void *pinned = may_pin ? gx_pinned_try_alloc(ctx, bytes) : NULL;
+    char *data = pinned ? pinned : malloc(bytes);
+    if (!data)
+        return gx_fail_host_memory();
+    *stage = (gx_stage){data, bytes, pinned != NULL};
+    return GPUCTX_OK;
+}
+
+void gx_stage_free(gpuctx *ctx, gx_stage *stage)
+{
+    if (stage->pinned)
+        free_pinned(ctx, stage->data);
+    else
+        free(stage->data);
+    *stage = (gx_stage){0};
+}

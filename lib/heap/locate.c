@@ -1,0 +1,59 @@
+#include "heap/locate.h"
+
+#include "device/guard.h"
+#include "pool/site.h"
+
+#include <stdlib.h>
+
+static gpuctx_status ask_driver(const char *name, const void *ptr, gx_location *location)
+{
+    gx_pointer_info info;
+    GX_TRY(gx_check(NULL, GX_TWICE(gx_driver.pointer_info(ptr, &info)), "examining a pointer"));
+    if (info.kind != GX_PAGEABLE && gx_heaps_contain(ptr))
+        return gx_fail(GPUCTX_ERR_INVALID, "`%s` (%p) lies in pool memory that has been freed",
+                       name, ptr);
+    *location = (gx_location){info.kind, info.device, false, info.start, info.bytes};
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_location *location)
+{
+    if (bytes > UINTPTR_MAX - (uintptr_t)ptr)
+        return gx_fail(GPUCTX_ERR_INVALID, "%zu bytes from `%s` overflow the address space", bytes,
+                       name);
+    uintptr_t owner = 0;
+    const gx_block *block = gx_map_find_live(ptr, &owner);
+    if (block) {
+        const gx_heap *heap = gx_owner_heap(owner);
+        *location = (gx_location){heap->pinned ? GX_PINNED : GX_DEVICE, heap->device->index, true,
+                                  gx_block_ptr(block), gx_peek(block->bytes)};
+    } else {
+        GX_TRY(ask_driver(name, ptr, location));
+    }
+    size_t offset = (uintptr_t)ptr - (uintptr_t)location->start;
+    if (location->start && offset + bytes > location->bytes)
+        return gx_fail(
+            GPUCTX_ERR_INVALID,
+            "`%s` runs past the end of its block: %zu bytes at offset %zu, in a block of %zu", name,
+            bytes, offset, location->bytes);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_release_by_origin(void *ptr)
+{
+    gx_location location;
+    GX_TRY(gx_locate("ptr", ptr, 0, &location));
+    if (location.pooled)
+        return gx_deallocate_idle(ptr);
+    if (location.kind == GX_PAGEABLE) {
+        free(ptr);
+        return GPUCTX_OK;
+    }
+    gx_device *device = NULL;
+    if (gx_device_find_open(location.device, &device) != GPUCTX_OK)
+        GX_TRY(gx_device_find_open(location.device, &device));
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    gx_code (*release)(void *) =
+        location.kind == GX_PINNED ? gx_driver.pinned_free : gx_driver.device_free;
+    return gx_check(device, GX_TWICE(release(ptr)), "freeing owned memory");
+}

@@ -1,0 +1,24 @@
+/* What kind of memory an address is, and giving foreign memory back to where it came from. */
+#ifndef GX_HEAP_LOCATE_H
+#define GX_HEAP_LOCATE_H
+
+#include "device/device.h"
+
+typedef struct gx_location {
+    gx_memory_kind kind;
+    int device;  /* -1 for pageable memory */
+    bool pooled; /* it lies in a live block of ours */
+    char *start; /* of that block, or of the driver's allocation; NULL for pageable memory */
+    size_t bytes;
+} gx_location;
+
+/* Refuses a range that wraps, that lies in our pools but in no live block, or that runs past the
+ * end of its block or of the driver's allocation. `name` is the argument's, for the message.
+ * Our own blocks cost no driver call; anything else takes a driver-wide lock. */
+gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_location *location);
+
+/* Frees memory that no queued work uses, by the call that matches its origin: ours, device,
+ * managed, pinned, or malloc. `ptr` is the start of the allocation. */
+gpuctx_status gx_release_by_origin(void *ptr);
+
+#endif

@@ -1,0 +1,73 @@
+/* gpuctx_shutdown. */
+#include "base/lock.h"
+#include "context/thread.h"
+#include "heap/graph_memory.h"
+#include "pool/debug.h"
+#include "pool/stream_cache.h"
+
+#include <gpuctx/library.h>
+
+static gpuctx_status check_contexts(void)
+{
+    GX_LOCKED(&gx_contexts_lock);
+    GX_LIST_FOR_EACH (link, &gx_contexts) {
+        const gpuctx *ctx = GX_CONTAINER(link, gpuctx, link);
+        gx_role role = ctx->role;
+        if (role == GX_OF_THREAD && ctx->thread != gx_this_thread)
+            return gx_fail(GPUCTX_ERR_STATE, "another thread has context %u; let it exit first",
+                           ctx->serial);
+        if (role == GX_EXPLICIT || role == GX_CHILD)
+            return gx_fail(GPUCTX_ERR_STATE, "context %u, from %s first", ctx->serial,
+                           role == GX_CHILD ? "gpuctx_fork, still exists; join and release it"
+                                            : "gpuctx_create, still exists; destroy it");
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status may_stop(void)
+{
+    GX_TRY(check_contexts());
+    for (int i = 0; gx_this_thread && i < gx_device_count; i++) {
+        gpuctx *ctx = gx_this_thread->own[i];
+        if (ctx && !ctx->device->lost && gx_device_unchanged(ctx->device, ctx->generation)) {
+            gpuctx_status status = gx_context_refuse_capture(ctx, "a shutdown");
+            if (!ctx->device->lost)
+                GX_TRY(status);
+        }
+    }
+    return GPUCTX_OK;
+}
+
+/* Foreign streams and graphs may still use our memory, and unmapping waits for nothing. */
+static void drain_device(gx_device *device)
+{
+    (void)gx_device_notice_reset(device);
+    if (!device->context_id || device->lost)
+        return;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    GX_INSIST(gx_driver.context_sync());
+}
+
+static void stop(void)
+{
+    GX_PROFILE("shutdown");
+    gx_thread_finish();
+    for (int i = 0; i < gx_device_count; i++)
+        drain_device(&gx_devices[i]);
+    /* Each of these may run the user's code, which may use the library again. */
+    gx_run_stop_hooks();
+    gx_graphs_stop();
+    for (int i = 0; i < gx_device_count; i++)
+        gx_stream_pool_close(&gx_devices[i], true);
+    gx_thread_finish();
+    gx_stream_caches_stop();
+    if (gx_debug)
+        gx_debug_report_leaks();
+    gx_heaps_stop();
+}
+
+gpuctx_status gpuctx_shutdown(void)
+{
+    GX_NAME_CALL();
+    return gx_runtime_stop(may_stop, stop);
+}

@@ -1,0 +1,64 @@
+#include "context/state.h"
+
+#include <gpuctx/library.h>
+#include <stdlib.h>
+
+static gx_attachment *find(const gx_stream *stream, const gpuctx_attachment_type *type)
+{
+    gx_attachment *each = stream->attachments;
+    while (each && each->type != type)
+        each = each->next;
+    return each;
+}
+
+static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
+{
+    GX_ON_DEVICE(ctx->device);
+    /* A blank message shows whether the constructor described its failure. */
+    const char *earlier = gpuctx_last_error();
+    gx_error_set_static("");
+    gpuctx_status status = type->create(ctx, type->user, object);
+    if (*gpuctx_last_error())
+        return status;
+    gx_error_set_static(earlier);
+    if (status == GPUCTX_OK)
+        return GPUCTX_OK;
+    return gx_fail(status, "the attachment's constructor returned %s", gpuctx_status_name(status));
+}
+
+gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(type);
+    GX_REQUIRE(object);
+    if (type->struct_size < GX_SIZE_THROUGH(gpuctx_attachment_type, user))
+        return gx_fail(GPUCTX_ERR_INVALID, "`struct_size` is %zu; set it to the struct's sizeof",
+                       type->struct_size);
+    GX_REQUIRE(type->create);
+    gpuctx_stream handle = NULL;
+    GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &handle));
+    gx_owned *resource = ctx->has.streams[GPUCTX_EXEC].resource;
+    gx_attachment *attachment = find(resource->stream, type);
+    if (attachment) {
+        *object = attachment->object;
+        return GPUCTX_OK;
+    }
+    attachment = malloc(sizeof *attachment);
+    if (!attachment)
+        return gx_fail_host_memory();
+    *attachment = (gx_attachment){.type = type, .destroy = type->destroy, .user = type->user};
+    /* The constructor may do anything to the context, even replace this stream. */
+    gx_owned_share(resource);
+    gpuctx_status status = construct(ctx, type, &attachment->object);
+    if (status == GPUCTX_OK) {
+        *object = attachment->object;
+        attachment->next = resource->stream->attachments;
+        while (!atomic_compare_exchange_weak(&resource->stream->attachments, &attachment->next,
+                                             attachment)) {
+        }
+    } else {
+        free(attachment);
+    }
+    gx_owned_drop(resource);
+    return status;
+}

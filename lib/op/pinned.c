@@ -1,0 +1,148 @@
+/* gpuctx_host_alloc and its kin. */
+#include "context/blocks.h"
+#include "context/thread.h"
+
+#include <gpuctx/memory.h>
+
+static void drop_dead_caches(gx_thread *thread)
+{
+    thread->recent_pinned = NULL;
+    for (int i = 0; i < GX_MAX_DEVICES; i++)
+        if (thread->pinned[i] && !thread->pinned[i]->store.attached) {
+            gx_cache_destroy(thread->pinned[i]);
+            thread->pinned[i] = NULL;
+        }
+}
+
+gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
+{
+    gx_thread *thread = NULL;
+    GX_TRY(gx_thread_need(&thread));
+    uint64_t epoch = gx_epoch_now();
+    if (thread->pinned_epoch != epoch)
+        drop_dead_caches(thread);
+    thread->pinned_epoch = gx_debug || gx_tracing ? 0 : epoch;
+    gx_cache **own = &thread->pinned[device->index];
+    if (!*own) {
+        gx_heap *heap = NULL;
+        GX_TRY(gx_heap_of(device, true, &heap));
+        GX_TRY(gx_cache_create(heap, NULL, NULL, 0, own));
+    }
+    *cache = thread->recent_pinned = *own;
+    return GPUCTX_OK;
+}
+
+static inline gx_thread *warm_thread(void)
+{
+    gx_thread *thread = gx_this_thread;
+    return gx_likely(thread && thread->pinned_epoch == gx_epoch_now()) ? thread : NULL;
+}
+
+GX_SLOW_PATH static gpuctx_status alloc_slowly(gpuctx *ctx, size_t bytes, void **ptr)
+{
+    GX_CONTEXT_CALL_AS("gpuctx_host_alloc", ctx);
+    GX_REQUIRE(ptr);
+    if (bytes)
+        return gx_context_allocate(ctx, GX_BLOCK_PINNED, bytes, 0, ptr);
+    *ptr = NULL;
+    return GPUCTX_OK;
+}
+
+GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
+{
+    gx_thread *thread = warm_thread();
+    if (gx_unlikely(!thread || !gx_context_is_plain(ctx)))
+        return NULL;
+    gx_cache *cache = thread->pinned[ctx->device->index];
+    return gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
+{
+    void *block = gx_likely(ptr) ? alloc_warm(ctx, bytes) : NULL;
+    if (gx_unlikely(!block))
+        return alloc_slowly(ctx, bytes, ptr);
+    *ptr = block;
+    return GPUCTX_OK;
+}
+
+void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes)
+{
+    void *block = alloc_warm(ctx, bytes);
+    if (block)
+        return block;
+    GX_KEEP_ERROR();
+    (void)gx_context_allocate(ctx, GX_BLOCK_PINNED | GX_BLOCK_NO_WAIT, bytes, 0, &block);
+    return block;
+}
+
+static gpuctx_status free_unused(void *ptr)
+{
+    GX_CALL_NAMED("gpuctx_host_free");
+    GX_TRY(gx_process_check());
+    if (!ptr)
+        return GPUCTX_OK;
+    GX_TRY(gx_call_enter(&gx_this_call));
+    gx_block *block = NULL;
+    GX_TRY(gx_block_to_free(ptr, true, false, &block));
+    gx_heap *heap = gx_owner_heap(block->owner);
+    gx_site site = {.device = heap ? heap->device : NULL};
+    /* A cache only makes this faster, so the free goes on without one. */
+    if (heap)
+        (void)gx_thread_pinned_cache(heap->device, &site.cache);
+    return gx_deallocate(&site, block);
+}
+
+GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
+{
+    if (!ctx)
+        return free_unused(ptr);
+    GX_CONTEXT_CALL_AS("gpuctx_host_free", ctx);
+    return ptr ? gx_context_free(ctx, GX_BLOCK_PINNED, ptr) : GPUCTX_OK;
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
+{
+    gx_thread *thread = warm_thread();
+    if (gx_unlikely(!thread))
+        return free_slowly(ctx, ptr);
+    if (!ctx) {
+        gx_cache *cache = thread->recent_pinned;
+        gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->live_owner) : NULL;
+        if (gx_unlikely(!block))
+            return free_slowly(ctx, ptr);
+        gx_cache_free(cache, true, block);
+        return GPUCTX_OK;
+    }
+    gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->has.pinned_frees : NULL;
+    gx_block *block = gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->live_owner) : NULL;
+    if (gx_unlikely(!block || !gx_warm_context_is_plain(ctx)))
+        return free_slowly(ctx, ptr);
+    if (gx_unlikely(gx_pinned_frees_put(pinned_frees, block)))
+        gx_pinned_frees_advance(pinned_frees, GX_FENCE_AND_POLL,
+                                thread->pinned[ctx->device->index]);
+    return GPUCTX_OK;
+}
+
+gx_cache *gx_thread_pinned_cache_if_warm(const gx_device *device)
+{
+    const gx_thread *thread = warm_thread();
+    return thread ? thread->pinned[device->index] : NULL;
+}
+
+gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(ptr);
+    GX_REQUIRE(address);
+    uintptr_t owner = 0;
+    if (!gx_map_find_live(ptr, &owner) || !gx_owner_heap(owner)->pinned)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p is not in a live pinned block from gpuctx_host_alloc", ptr);
+    GX_ON_DEVICE(ctx->device);
+    void *found = NULL;
+    GX_TRY(gx_check(ctx->device, gx_driver.pinned_device_address(ptr, &found),
+                    "finding a device address"));
+    *address = found;
+    return GPUCTX_OK;
+}

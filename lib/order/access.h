@@ -1,0 +1,10 @@
+/* Access intents. */
+#ifndef GX_ORDER_ACCESS_H
+#define GX_ORDER_ACCESS_H
+
+#include "context/state.h"
+
+/* Withdraws the intents of a context that will not say that its work is queued. */
+void gx_access_abandon(gpuctx *ctx);
+
+#endif

@@ -1,0 +1,198 @@
+/* Fork and join. A released child stays with its parent, streams and all, so neither call waits
+ * and warm ones create nothing. */
+#include "base/options.h"
+#include "context/capture.h"
+#include "context/slots.h"
+#include "context/streams.h"
+#include "context/thread.h"
+#include "op/results.h"
+
+#include <gpuctx/order.h>
+
+enum { MOST_CHILDREN = 65536 };
+
+static gpuctx_status check_count(size_t count, gpuctx *const *children)
+{
+    if (count > MOST_CHILDREN)
+        return gx_fail(GPUCTX_ERR_INVALID, "`count` is %zu; a fork has at most %d children", count,
+                       MOST_CHILDREN);
+    GX_REQUIRE(children || !count);
+    return GPUCTX_OK;
+}
+
+/* Leaves the child only streams that a new context would be given. */
+static gpuctx_status renew_streams(gpuctx *child)
+{
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
+        const gx_held *held = &child->has.streams[kind];
+        if (!held->resource ||
+            (!gx_held_is_adopted(held) && held->resource->references == 1 &&
+             held->resource->stream->blocking == (gx_option_value(GX_OPT_BLOCKING_STREAMS) != 0)))
+            continue;
+        GX_TRY(gx_context_fresh_stream(child, kind));
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status order_after_parent(gpuctx *parent, gpuctx *child)
+{
+    gpuctx_stream stream = NULL;
+    GX_TRY(gx_context_stream(child, GPUCTX_EXEC, &stream));
+    return gx_stream_wait(parent->device, stream, parent->has.order_event);
+}
+
+static gpuctx_status prepare_idle_children(gpuctx *parent, size_t count)
+{
+    gx_link *link = parent->idle_children.next;
+    for (size_t i = 0; i < count; i++, link = link->next) {
+        gpuctx *child = NULL;
+        if (link == &parent->idle_children) {
+            GX_TRY(gx_context_create(parent->device, GX_IDLE_CHILD, &child));
+            child->parent = parent;
+            link = &child->sibling;
+            gx_list_append(&parent->idle_children, link);
+        }
+        child = GX_CONTAINER(link, gpuctx, sibling);
+        GX_TRY(renew_streams(child));
+        GX_TRY(order_after_parent(parent, child));
+    }
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children)
+{
+    GX_CONTEXT_CALL(parent);
+    GX_TRY(check_count(count, children));
+    if (count == 0)
+        return GPUCTX_OK;
+    gpuctx_stream stream = NULL;
+    GX_TRY(gx_context_stream(parent, GPUCTX_EXEC, &stream));
+    GX_TRY(gx_context_signal(parent, stream));
+    GX_TRY(prepare_idle_children(parent, count));
+    for (size_t i = 0; i < count; i++) {
+        gpuctx *child = GX_CONTAINER(parent->idle_children.next, gpuctx, sibling);
+        gx_list_remove(&child->sibling);
+        gx_list_append(&parent->children, &child->sibling);
+        child->driver_context = parent->driver_context;
+        child->driver_id = parent->driver_id;
+        gx_poke(child->role, GX_CHILD);
+        gx_poke(child->epoch, gx_peek(parent->epoch));
+        children[i] = child;
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status check_child(const gpuctx *parent, gpuctx *child, size_t position, bool release)
+{
+    GX_TRY(gx_context_check(child, "children[i]"));
+    if (child->role != GX_CHILD || child->parent != parent)
+        return gx_fail(GPUCTX_ERR_INVALID, "children[%zu] is not a child of this parent", position);
+    if (child->joining)
+        return gx_fail(GPUCTX_ERR_INVALID, "children[%zu] is in the list twice", position);
+    if (release)
+        GX_TRY(gx_thread_check_not_elsewhere(child));
+    if (release && (!gx_list_empty(&child->children) || child->has.in_access))
+        return gx_fail(GPUCTX_ERR_STATE, "children[%zu] has %s", position,
+                       child->has.in_access ? "begun an access; end it first"
+                                            : "children of its own; release them first");
+    return gx_context_is_warm(child) ? GPUCTX_OK : gx_context_revive(child);
+}
+
+static gpuctx_status check_same_capture(const gpuctx *child, size_t position, gx_id capture)
+{
+    gx_id own = 0;
+    GX_TRY(gx_stream_capture(child->device, child->has.handles[GPUCTX_EXEC], &own));
+    if (own != capture && child->has.handles[GPUCTX_EXEC])
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "children[%zu] and the parent are not in the same capture; "
+                       "fork and join on the same side of its begin and end",
+                       position);
+    return GPUCTX_OK;
+}
+
+static gpuctx_status check_children(const gpuctx *parent, size_t count, gpuctx *const *children,
+                                    bool release, gx_id capture)
+{
+    gpuctx_status status = GPUCTX_OK;
+    size_t marked = 0;
+    while (marked < count && status == GPUCTX_OK) {
+        status = check_child(parent, children[marked], marked, release);
+        if (status != GPUCTX_OK)
+            break;
+        children[marked]->joining = true;
+        status = check_same_capture(children[marked], marked, capture);
+        marked++;
+    }
+    while (marked)
+        children[--marked]->joining = false;
+    return status;
+}
+
+static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, const gpuctx *child,
+                                       gx_id capture)
+{
+    if (child->has.handles[GPUCTX_EXEC])
+        GX_TRY(gx_context_order(parent, stream, child->has.handles[GPUCTX_EXEC]));
+    gpuctx_stream special = child->has.handles[GPUCTX_SPECIAL];
+    gx_id special_capture = 0;
+    GX_TRY(gx_stream_capture(child->device, special, &special_capture));
+    return special && special_capture == capture ? gx_context_order(parent, stream, special)
+                                                 : GPUCTX_OK;
+}
+
+/* The next user of this child inherits nothing. */
+static gpuctx_status scrub(gpuctx *child)
+{
+    gx_stack_unwind(child);
+    gx_results_discard_all(child);
+    for (size_t i = 0; i < GX_BUFFERS; i++)
+        if (child->has.buffers[i].resource)
+            GX_TRY(gx_context_replace_buffer(child, i, NULL));
+    if (child->has.capture.scope)
+        gx_context_forget_capture(child);
+    if (*child->label)
+        gx_context_set_label(child, "");
+    return renew_streams(child);
+}
+
+static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *const *children)
+{
+    for (size_t i = 0; i < count; i++)
+        GX_TRY(scrub(children[i]));
+    /* To the front and in reverse, so that the same fork gets the same children again. */
+    for (size_t i = count; i-- > 0;) {
+        gpuctx *child = children[i];
+        gx_thread_unbind(child);
+        gx_replays_hand_over(parent, child);
+        gx_poke(child->epoch, 0);
+        gx_poke(child->role, GX_IDLE_CHILD);
+        gx_list_remove(&child->sibling);
+        gx_list_append(parent->idle_children.next, &child->sibling);
+    }
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
+                          gpuctx_join_mode mode)
+{
+    GX_CONTEXT_CALL(parent);
+    GX_TRY(check_count(count, children));
+    if ((unsigned)mode > GPUCTX_JOIN_KEEP)
+        return gx_fail(GPUCTX_ERR_INVALID, "%d is not a gpuctx_join_mode", (int)mode);
+    if (count == 0)
+        return GPUCTX_OK;
+    gpuctx_stream stream = NULL;
+    gx_id capture = 0;
+    GX_TRY(gx_context_stream(parent, GPUCTX_EXEC, &stream));
+    GX_TRY(gx_stream_capture(parent->device, stream, &capture));
+    GX_TRY(check_children(parent, count, children, mode == GPUCTX_JOIN_RELEASE, capture));
+    for (size_t i = 0; i < count; i++)
+        GX_TRY(order_after_child(parent, stream, children[i], capture));
+    if (mode == GPUCTX_JOIN_RELEASE)
+        return release_children(parent, count, children);
+    if (mode == GPUCTX_JOIN_REFORK)
+        GX_TRY(gx_context_signal(parent, stream));
+    for (size_t i = 0; mode == GPUCTX_JOIN_REFORK && i < count; i++)
+        GX_TRY(order_after_parent(parent, children[i]));
+    return GPUCTX_OK;
+}

@@ -1,0 +1,337 @@
+#include "pool/cache.h"
+
+#include "base/options.h"
+#include "base/wait.h"
+#include "pool/search.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A cache that is given this much more than it allocates passes it on. One that has only just done
+ * so waits for more blocks to share the event, up to a second bound. */
+#define SURPLUS (8 * GX_MIB)
+#define LARGEST_SURPLUS (128 * GX_MIB)
+enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64, REFILLS_PER_SHED = 8 };
+
+/* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
+ * them, up to a bound, even when it passes the rest on. */
+#define KEPT_APART (256 * GX_KIB)
+#define MOST_GAPS_KEPT (16 * GX_MIB)
+
+/* Refills start small, so that a thread that needs little holds little. */
+#define FIRST_CHUNK (16 * GX_KIB)
+#define USUAL_CHUNK (2 * GX_MIB)
+#define LARGEST_CHUNK (64 * GX_MIB)
+
+static gx_cache *cache_of(const gx_store *store)
+{
+    return GX_CONTAINER(store, gx_cache, store);
+}
+
+static gx_arena *arena_for(gx_cache *cache, size_t size)
+{
+    return size <= KEPT_APART ? &cache->small : &cache->arena;
+}
+
+static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignment)
+{
+    gx_arena *arena = arena_for(cache, size);
+    return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
+}
+
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+{
+    if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
+        return NULL;
+    size_t size = gx_block_size(pinned, bytes);
+    gx_biased_enter(&cache->store.gate);
+    size_t index = gx_class_of(bytes).index;
+    gx_block *block = bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, index) : NULL;
+    if (block || (block = from_arena(cache, size, gx_block_alignment(size)))) {
+        block->bin = (uint16_t)index;
+        return gx_cache_hand_out(cache, block, size, bytes, context);
+    }
+    gx_biased_leave(&cache->store.gate);
+    return NULL;
+}
+
+static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
+{
+    size_t size = gx_peek(block->size);
+    if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
+        gx_arena_put(arena_for(cache, size), block);
+    gx_store_count(&cache->store, -(long)size);
+    return gx_peek(cache->store.live) < gx_peek(cache->flush_below);
+}
+
+bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
+{
+    return put(cache, pinned, block);
+}
+
+void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
+{
+    gx_biased_enter(&cache->store.gate);
+    bool full = put(cache, pinned, block);
+    gx_biased_leave(&cache->store.gate);
+    if (gx_unlikely(full))
+        gx_cache_relieve(cache);
+}
+
+static size_t cached_bytes(const gx_cache *cache)
+{
+    return gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes) + gx_peek(cache->quick_bytes);
+}
+
+static size_t limit_of(const gx_cache *cache)
+{
+    const gx_heap *heap = cache->store.heap;
+    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity), GX_MAX_BLOCK);
+    return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
+}
+
+/* Cached plus live bytes change only here, so one threshold on the live bytes enforces both bounds.
+ */
+static void set_threshold(gx_cache *cache)
+{
+    size_t limit = limit_of(cache);
+    long at_limit = gx_peek(cache->store.live) + (long)cached_bytes(cache) - (long)limit;
+    long at_surplus = gx_peek(cache->baseline) - (long)SURPLUS;
+    long at_most = gx_peek(cache->baseline) - (long)LARGEST_SURPLUS;
+    gx_poke(cache->flush_below, at_limit > at_surplus ? at_limit : at_surplus);
+    gx_poke(cache->hard_floor, at_limit > at_most ? at_limit : at_most);
+}
+
+static void merge_quick(gx_cache *cache)
+{
+    for (size_t i = 0; gx_peek(cache->quick_bytes); i++)
+        while (cache->quick[i]) {
+            gx_block *block = cache->quick[i];
+            cache->quick[i] = block->next;
+            gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
+            gx_arena_put(arena_for(cache, gx_peek(block->size)), block);
+        }
+}
+
+static void put_list(gx_arena *arena, gx_block *list)
+{
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_arena_put(arena, list);
+    }
+}
+
+/* Gaps that went to the other arena would be filled by larger blocks, and small ones would scatter.
+ */
+static void merge_all(gx_cache *cache, bool keep_small_pages)
+{
+    gx_arena *small = &cache->small;
+    merge_quick(cache);
+    for (gx_block *pages; (pages = gx_arena_find(small, GX_PAGE_BYTES, GX_PAGE_BYTES, false));) {
+        gx_arena_remove(small, pages);
+        gx_arena_put(&cache->arena, pages);
+    }
+    if (!keep_small_pages || !cache->refills || cache->store.heap->pinned ||
+        gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
+        put_list(&cache->arena, gx_arena_drain(small));
+}
+
+static gx_block *drain(gx_store *store, bool keep_small_pages)
+{
+    gx_cache *cache = cache_of(store);
+    merge_all(cache, keep_small_pages);
+    gx_block *list = gx_arena_drain(&cache->arena);
+    gx_poke(cache->baseline, gx_peek(store->live));
+    set_threshold(cache);
+    return list;
+}
+
+static void restore(gx_store *store, gx_block *list)
+{
+    put_list(&cache_of(store)->arena, list);
+    set_threshold(cache_of(store));
+}
+
+static size_t bytes_held(const gx_store *store, size_t *in_use)
+{
+    long balance = gx_peek(store->live) - gx_peek(cache_of(store)->baseline);
+    *in_use = balance > 0 ? (size_t)balance : 0;
+    return cached_bytes(cache_of(store));
+}
+
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
+                              uint32_t context, gx_cache **cache)
+{
+    static const gx_store_ops ops = {drain, restore, bytes_held};
+    gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    memset(made, 0, offsetof(gx_cache, arena));
+    gx_arena_init(&made->arena);
+    gx_arena_init(&made->small);
+    made->live_owner = (uintptr_t)heap | GX_LIVE;
+    made->chunk = FIRST_CHUNK;
+    made->store.heap = heap;
+    made->store.shared = shared;
+    gx_poke(made->store.context, context);
+    gx_poke(made->store.streams[GPUCTX_EXEC], stream);
+    set_threshold(made);
+    gx_store_attach(&made->store, heap, &ops);
+    *cache = made;
+    return GPUCTX_OK;
+}
+
+static void return_spares(gx_store *store)
+{
+    gx_spares_shrink(&cache_of(store)->arena.spares, 0);
+    gx_spares_shrink(&cache_of(store)->small.spares, 0);
+}
+
+void gx_cache_destroy(gx_cache *cache)
+{
+    if (!cache)
+        return;
+    gx_store_detach(&cache->store, return_spares);
+    gx_fence_drop(cache->store.last_fence);
+    free(cache);
+}
+
+void gx_cache_relieve(gx_cache *cache)
+{
+    gx_store *store = &cache->store;
+    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && gx_store_sent_just_now(store) &&
+        ++cache->frees_over < FREES_PER_FLUSH)
+        return;
+    cache->frees_over = 0;
+    if (gx_peek(store->live) < 0)
+        store->heap->handoffs++;
+    GX_NO_CANCEL();
+    if (gx_store_flush(store, true) == GPUCTX_OK)
+        gx_heap_settle(cache->store.heap);
+}
+
+bool gx_cache_put_list(gx_cache *cache, gx_block *list)
+{
+    bool full = false;
+    gx_store_enter(&cache->store);
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        full = gx_cache_put(cache, cache->store.heap->pinned, list);
+    }
+    gx_store_leave(&cache->store);
+    return full;
+}
+
+static gx_block *carve(gx_cache *cache, const gx_request *request)
+{
+    gx_arena *arena = &cache->arena;
+    gx_block *block = from_arena(cache, request->size, request->alignment);
+    if (block || request->size > KEPT_APART || !gx_spares_ready(&arena->spares))
+        return block;
+    size_t page_aligned = gx_max(GX_PAGE_BYTES, request->alignment);
+    gx_block *from = gx_arena_find(arena, GX_PAGE_BYTES, page_aligned, false);
+    size_t alignment = from ? page_aligned : request->alignment;
+    if (!from && !(from = gx_arena_find(arena, request->size, alignment, false)))
+        return NULL;
+    uintptr_t start = gx_round_up(gx_peek(from->start), alignment);
+    gx_arena_put(&cache->small, gx_arena_cut(arena, from, start,
+                                             gx_min(GX_PAGE_BYTES, gx_block_end(from) - start)));
+    return from_arena(cache, request->size, request->alignment);
+}
+
+static gx_block *take(gx_cache *cache, const gx_request *request)
+{
+    bool pinned = cache->store.heap->pinned;
+    bool has_class = request->size <= gx_largest_class(pinned);
+    gx_block *block = has_class && request->alignment == gx_block_alignment(request->size)
+                          ? gx_cache_pop(cache, gx_class_of(request->size).index)
+                          : NULL;
+    if (!block)
+        block = carve(cache, request);
+    /* Lists that are far from full are left to fill, or they would never serve anything. */
+    if (!block &&
+        cached_bytes(cache) - gx_peek(cache->arena.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
+        merge_all(cache, true);
+        block = carve(cache, request);
+    }
+    if (block)
+        gx_store_count_alloc(&cache->store, request->size);
+    return block;
+}
+
+/* Where a cache's blocks are freed elsewhere, nothing merges with its leftovers. They would pile up
+ * and keep the heap in ever more pieces. */
+static bool due_to_shed(gx_cache *cache)
+{
+    size_t in_use = 0;
+    size_t cached = bytes_held(&cache->store, &in_use);
+    const gx_heap *heap = cache->store.heap;
+    size_t handoffs = gx_peek(heap->handoffs);
+    bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
+                           gx_peek(cache->store.live) > (long)gx_peek(heap->held);
+    if (!freed_elsewhere || in_use <= 2 * cached || in_use < SURPLUS ||
+        cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
+        return false;
+    cache->shed_at_handoff = handoffs;
+    cache->shed_at_refill = cache->refills;
+    return true;
+}
+
+gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
+{
+    gx_store_enter(&cache->store);
+    bool ready = gx_spares_ready(&cache->arena.spares) &&
+                 gx_spares_ready(&arena_for(cache, request->size)->spares);
+    *block = take(cache, request);
+    if (!*block && due_to_shed(cache)) {
+        GX_NO_CANCEL();
+        gx_store_leave(&cache->store);
+        (void)gx_store_flush(&cache->store, false);
+        gx_store_enter(&cache->store);
+    }
+    const gx_block *tail = cache->arena.tail;
+    request->tail_start = tail ? gx_peek(tail->start) : 0;
+    request->tail_end = tail ? gx_block_end(tail) : 0;
+    request->chunk = cache->chunk;
+    request->sheds =
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
+    request->asker = &cache->store;
+    gx_store_leave(&cache->store);
+    return *block || ready ? GPUCTX_OK : gx_fail_host_memory();
+}
+
+gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
+                              gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
+                              gx_block **block)
+{
+    gx_store *store = &cache->store;
+    gx_store_note_miss(store);
+    gx_block *span = NULL;
+    *block = NULL;
+    GX_TRY(source(store->heap, request, &span));
+    if (!span)
+        return GPUCTX_OK;
+    gx_arena *arena = &cache->arena;
+    gx_store_enter(store);
+    /* Only a cache whose blocks are freed elsewhere keeps coming back, and gets the largest. */
+    cache->chunk = gx_min(
+        2 * cache->chunk,
+        ++cache->refills < MANY_REFILLS
+            ? USUAL_CHUNK
+            : gx_min(gx_max(USUAL_CHUNK, gx_max(cache->chunk, 16 * request->size)), LARGEST_CHUNK));
+    if (gx_block_end(span) > arena->frontier)
+        gx_arena_move_frontier(arena, gx_block_end(span));
+    span = gx_arena_put(arena, span);
+    if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_UNIT) {
+        *block = carve(cache, request);
+    } else if (gx_spares_ready(&arena->spares) &&
+               gx_block_fits(span, request->size, request->alignment)) {
+        uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
+        *block = gx_arena_cut(arena, span, start, request->size);
+    }
+    if (*block)
+        gx_store_count_alloc(store, request->size);
+    set_threshold(cache);
+    gx_store_leave(store);
+    return GPUCTX_OK;
+}

@@ -1,0 +1,120 @@
+/* A private allocator in front of a heap: lists of size classes for small blocks, and an arena that
+ * splits and merges the rest. A block put here may be taken again at once, so a cache serves one
+ * stream, or host memory that no queued work uses. */
+#ifndef GX_POOL_CACHE_H
+#define GX_POOL_CACHE_H
+
+#include "pool/store.h"
+
+/* The most that a cache keeps in its lists of size classes. */
+static inline size_t gx_quick_limit(bool pinned)
+{
+    return pinned ? 48 * GX_MIB : 6 * GX_MIB;
+}
+
+typedef struct gx_cache {
+    _Alignas(128) gx_store store;
+    uintptr_t live_owner;     /* what `owner` is in a plain live block of this heap */
+    _Atomic long flush_below; /* of store.live */
+    _Atomic long hard_floor;  /* where a flush can no longer be put off */
+    _Atomic long baseline;    /* store.live at the last flush */
+    _Atomic size_t quick_bytes;
+    size_t chunk, refills;
+    size_t shed_at_refill, shed_at_handoff;
+    _Atomic unsigned frees_over; /* since it went past flush_below */
+    gx_block *quick[GX_CLASSES];
+    gx_arena arena;
+    /* Spans of `arena` that small blocks are cut from. Scattered among the large ones, they would
+     * keep those from merging, and each could pin a page that would otherwise move. */
+    gx_arena small;
+} gx_cache;
+
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
+                              uint32_t context, gx_cache **cache);
+
+/* No queued work may use its blocks. NULL does nothing. */
+void gx_cache_destroy(gx_cache *cache);
+
+/* The next three are called inside the gate. `pinned` is the heap's, passed so that the warm paths
+ * are compiled for each kind. */
+static inline gx_block *gx_cache_pop(gx_cache *cache, size_t index)
+{
+    gx_block *block = cache->quick[index];
+    if (gx_likely(block)) {
+        cache->quick[index] = block->next;
+        gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
+    }
+    return block;
+}
+
+static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, size_t size)
+{
+    size_t quick_bytes = gx_peek(cache->quick_bytes) + size;
+    if (gx_unlikely(quick_bytes > gx_quick_limit(pinned)))
+        return false;
+    gx_block **list = &cache->quick[block->bin];
+    gx_poke(block->owner, 0);
+    block->next = *list;
+    *list = block;
+    gx_poke(cache->quick_bytes, quick_bytes);
+    return true;
+}
+
+/* True if the cache now holds too much: call gx_cache_relieve after leaving the gate. */
+bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
+
+void gx_cache_relieve(gx_cache *cache);
+
+/* gx_cache_put for a list of blocks, entering the gate itself. */
+bool gx_cache_put_list(gx_cache *cache, gx_block *list);
+
+/* Takes a block from the cache alone, trying harder than gx_cache_alloc; NULL if there is none. */
+gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block);
+
+/* Adds what `source` gives for the request, which gx_cache_search has filled in, and takes a block.
+ * That can be NULL even so, if the cache was reclaimed meanwhile. */
+gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
+                              gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
+                              gx_block **block);
+
+/* The warm paths, for the cache's one owner. Each has an inlined half for a hit in a size class,
+ * and calls the other half otherwise. Neither makes a driver call unless the cache is full. */
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context);
+void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block);
+
+static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t size, size_t bytes,
+                                      uint32_t context)
+{
+    gx_store_count_alloc(&cache->store, size);
+    gx_biased_leave(&cache->store.gate);
+    gx_block_make_live(block, cache->live_owner, bytes, context);
+    return gx_block_ptr(block);
+}
+
+/* NULL if the cache has nothing that fits, or `bytes` is 0 or absurd. */
+static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+{
+    if (gx_likely(bytes - 1 < gx_largest_class(pinned) &&
+                  gx_biased_try_enter(&cache->store.gate))) {
+        gx_block *block = gx_cache_pop(cache, gx_class_of(bytes).index);
+        if (gx_likely(block))
+            return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context);
+    }
+    return gx_cache_alloc_any(cache, pinned, bytes, context);
+}
+
+static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)
+{
+    size_t size = gx_peek(block->size);
+    long live = gx_peek(cache->store.live) - (long)size;
+    if (gx_likely(size <= gx_largest_class(pinned) && live >= gx_peek(cache->flush_below) &&
+                  gx_biased_try_enter(&cache->store.gate) &&
+                  gx_cache_push(cache, pinned, block, size))) {
+        gx_poke(cache->store.live, live);
+        gx_biased_leave(&cache->store.gate);
+    } else {
+        gx_cache_free_any(cache, pinned, block);
+    }
+}
+
+#endif

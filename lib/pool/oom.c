@@ -1,0 +1,88 @@
+#include "pool/oom.h"
+
+#include "base/lock.h"
+#include "device/guard.h"
+#include "pool/store.h"
+
+#include <gpuctx/pool.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct handler {
+    gpuctx_oom_callback callback;
+    void *user;
+} installed;
+
+gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user)
+{
+    GX_NAME_CALL();
+    GX_TRY(gx_process_check());
+    GX_LOCKED(&lock);
+    installed = (struct handler){callback, user};
+    return GPUCTX_OK;
+}
+
+static struct handler current_handler(void)
+{
+    GX_LOCKED(&lock);
+    return installed;
+}
+
+static size_t device_free_bytes(gx_device *device)
+{
+    size_t free_bytes = 0;
+    size_t total = 0;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS ? free_bytes : 0;
+}
+
+bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
+{
+    /* An allocation inside the callback must not call it again. */
+    static const char in_callback[] = "out-of-memory callback";
+    struct handler handler = current_handler();
+    if (!handler.callback || heap->pinned || gx_call_name == in_callback || *exhausted)
+        return false;
+    size_t live = gx_stores_sample(heap, NULL);
+    size_t free_bytes = device_free_bytes(heap->device);
+    const char *name = gx_call_name;
+    gx_call_name = in_callback;
+    int again = handler.callback(heap->device->index, size, handler.user);
+    gx_call_name = name;
+    /* Other processes move the device's free bytes too, so those count only if they were short. */
+    bool relieved_device =
+        free_bytes < size + 2 * GX_PAGE_BYTES && device_free_bytes(heap->device) > free_bytes;
+    *exhausted = gx_stores_sample(heap, NULL) >= live && !relieved_device;
+    return again;
+}
+
+gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
+{
+    size_t live = 0;
+    GX_FOR_EACH_SHARING (each, heap)
+        live += gx_stores_sample(each, NULL);
+    size_t limit = gx_heap_limit(heap);
+    gx_size_text limit_text = limit == SIZE_MAX ? (gx_size_text){"none"} : gx_size(limit);
+    if (heap->pinned)
+        return gx_fail(
+            GPUCTX_ERR_NO_MEMORY,
+            "out of pinned memory: asked %s (%zu bytes), live %s, held %s, pinned_limit %s; "
+            "free blocks or raise the limit",
+            gx_size(size).text, size, gx_size(live).text, gx_size(heap->budget->held).text,
+            limit_text.text);
+    return gx_fail(GPUCTX_ERR_NO_MEMORY,
+                   "out of memory on device %d: asked %s (%zu bytes), live %s, held %s, "
+                   "device_limit %s, free on the device %s; free blocks%s",
+                   heap->device->index, gx_size(size).text, size, gx_size(live).text,
+                   gx_size(heap->held).text, limit_text.text,
+                   gx_size(device_free_bytes(heap->device)).text,
+                   limit == SIZE_MAX ? "" : " or raise the limit");
+}
+
+gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size)
+{
+    return gx_fail(GPUCTX_ERR_STATE,
+                   "device %d is sealed, and %s of %s memory would have to come from the driver; "
+                   "warm up or reserve more before sealing",
+                   heap->device->index, gx_size(size).text, gx_heap_kind(heap));
+}

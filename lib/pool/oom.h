@@ -1,0 +1,14 @@
+/* The end of the road for a request: the user's callback, and the message. */
+#ifndef GX_POOL_OOM_H
+#define GX_POOL_OOM_H
+
+#include "heap/heap.h"
+
+/* Whether the callback wants another try. One that is not seen to free anything gets its try, since
+ * it may have made room some other way, but is `exhausted` for this request. */
+bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted);
+
+gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size);
+gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size);
+
+#endif

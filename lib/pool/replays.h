@@ -1,0 +1,38 @@
+/* The life of a graph from gpuctx_graph_end.
+ *
+ * CUDA's user objects would tell us when it is gone, but they slow every launch. So the graph
+ * remembers the stream of its last launch, which runs after all earlier ones, and that is fenced
+ * once, when the graph is destroyed. */
+#ifndef GX_POOL_REPLAYS_H
+#define GX_POOL_REPLAYS_H
+
+#include "context/state.h"
+
+#include <gpuctx/graph.h>
+
+struct gpuctx_graph {
+    gx_device *device;
+    uint64_t generation;
+    gx_id capture;
+    gx_native_exec exec; /* NULL after a shutdown */
+    uint64_t *result_slots;
+    gx_owned *errors; /* like the result slots, alive as long as `exec` */
+
+    /* Changed under the lock of the list that `link` is in. */
+    gx_link link;
+    _Atomic gx_id launcher;
+    gpuctx_stream stream; /* NULL once no replay can be queued */
+    gx_fence *fence;
+};
+
+void gx_graph_register(gpuctx_graph *graph);
+void gx_graph_note_launch(gpuctx *ctx, gpuctx_graph *graph);
+
+/* Frees the graph, and ends its scopes, once its replays are done. */
+void gx_graph_retire(gpuctx_graph *graph);
+
+/* The context's exec stream now is `stream`, which comes after the old one; NULL if that is idle.
+ */
+void gx_graphs_follow_stream(const gpuctx *ctx, gpuctx_stream stream);
+
+#endif

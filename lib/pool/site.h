@@ -1,0 +1,44 @@
+/* Allocating and freeing in full generality: in a capture, with holds, traced or debugged. The warm
+ * paths in cache.h are short cuts through these. */
+#ifndef GX_POOL_SITE_H
+#define GX_POOL_SITE_H
+
+#include "pool/pinned_frees.h"
+
+/* Where a call comes from. Every member but `device` may be zero. */
+typedef struct gx_site {
+    gx_device *device;
+    gpuctx_stream streams[2]; /* the first orders an allocation, both order a free */
+    bool stream_on_demand;    /* GPUCTX_NOT_READY then asks for a stream, to wait for busy memory */
+    bool no_wait;             /* GPUCTX_NOT_READY instead of waiting for memory */
+    bool internal;            /* the block is the library's, and the user may not free it */
+    gx_graph_memory *scope;
+    gx_cache *cache;
+    gx_pinned_frees *pinned_frees;
+    uint32_t context;
+
+    /* Work from before a capture cannot be fenced during it. This submits the batch, with
+     * gx_graphs_submit, once that work is done; without it such a free is refused. */
+    gpuctx_status (*postpone)(void *owner, gx_batch *batch);
+    void *owner;
+} gx_site;
+
+/* `bytes` is above 0. An alignment of 0 asks for the usual one. */
+gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
+                          void **ptr);
+
+/* Finds the live block that starts at `ptr`, or says what is wrong with it. */
+gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_block **block);
+
+gpuctx_status gx_deallocate(const gx_site *site, gx_block *block);
+
+/* Frees a block of either kind that no queued work uses, apart from its holds. */
+gpuctx_status gx_deallocate_idle(void *ptr);
+
+/* The same for a block of the library's own, whose free nobody could retry. */
+void gx_free_internal(void *ptr);
+
+/* Passes a live block between the library and the user. */
+void gx_block_set_internal(const void *ptr, bool internal);
+
+#endif
