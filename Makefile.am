@@ -34,14 +34,20 @@ gpuctxinclude_HEADERS = $(call source_files,include/gpuctx/*.h include/gpuctx/*.
 private_dirs = lib/* tests/* examples examples/* bench bench/* tools tools/*
 EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir)/*.cuh) docs/*)
 
-# The sources are compiled once, into libgx, where white-box tests can reach the hidden symbols.
+# Both installed libraries are made from libgx. The tests link libchecked, which has the same
+# sources with their assertions on, and in which they can reach the hidden symbols.
 noinst_LTLIBRARIES += lib/libgx.la
 library_sources =
 lib_libgx_la_SOURCES = $(library_sources)
 lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition
 lib_libgx_la_LIBADD = $(CUDA_LIBS) -ldl -lpthread
+check_LTLIBRARIES += lib/libchecked.la
+lib_libchecked_la_SOURCES = $(library_sources)
+lib_libchecked_la_CFLAGS = $(lib_libgx_la_CFLAGS) -DGX_ASSERTIONS
+lib_libchecked_la_LIBADD = $(lib_libgx_la_LIBADD)
 if BUILD_SHARED
 lib_libgx_la_LIBTOOLFLAGS = --tag=disable-static
+lib_libchecked_la_LIBTOOLFLAGS = --tag=disable-static
 endif
 
 # nodelete: a thread that exits after dlclose would otherwise run an unmapped destructor.

@@ -4,8 +4,8 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/locate.h"
+#include "pool/site.h"
 
-#include <gpuctx/context.h>
 #include <gpuctx/memory.h>
 #include <gpuctx/pool.h>
 
@@ -55,31 +55,17 @@ gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size
     return gpuctx_malloc_async(stream, bytes, ptr);
 }
 
-/* A context of its own is in no capture, and has nothing queued but the wait for this block. */
-static gpuctx_status allocate_idle(gpuctx *ctx, size_t bytes, void **ptr)
-{
-    void *block;
-    GX_TRY(gpuctx_malloc(ctx, bytes, &block));
-    gpuctx_status status = gpuctx_sync(ctx);
-    if (status == GPUCTX_OK)
-        *ptr = block;
-    else
-        (void)gpuctx_free(ctx, block);
-    return status;
-}
-
 gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
 {
     GX_LIBRARY_CALL();
     GX_REQUIRE(ptr);
     gx_device *named;
-    gpuctx *ctx;
     GX_TRY(open_and_connect(device, &named));
-    GX_TRY(gpuctx_create(device, &ctx));
-    gpuctx_status status = allocate_idle(ctx, bytes, ptr);
-    if (gpuctx_destroy(ctx) != GPUCTX_OK)
-        (void)gpuctx_destroy(ctx); /* nobody else could end it */
-    return status;
+    /* With no stream and no cache, a site is given only idle memory. */
+    if (bytes)
+        return gx_allocate(&(gx_site){.device = named}, false, bytes, 0, ptr);
+    *ptr = NULL;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_adapter_free(int device, void *ptr)
@@ -96,7 +82,7 @@ gpuctx_status gpuctx_adapter_free(int device, void *ptr)
                        device);
     GX_ON_DEVICE(named);
     GX_TRY(gx_check(named, gx_driver.context_sync(), "waiting for the device"));
-    return gx_release_by_origin(ptr);
+    return gx_deallocate_idle(ptr);
 }
 
 void *gpuctx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream)

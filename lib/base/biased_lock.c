@@ -15,12 +15,12 @@ static void membarrier_register(void)
     have_membarrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
-void gx_biased_init(gx_biased_lock *gate)
+void gx_biased_init(gx_biased_lock *lock, bool biased)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, membarrier_register);
-    atomic_init(&gate->inside, 0);
-    atomic_init(&gate->detour, have_membarrier ? 0 : OWNER_FENCES);
+    atomic_init(&lock->inside, 0);
+    atomic_init(&lock->detour, biased && have_membarrier ? 0 : OWNER_FENCES);
 }
 
 static void wait_until_clear(const _Atomic unsigned char *flags, unsigned char mask)
@@ -30,26 +30,25 @@ static void wait_until_clear(const _Atomic unsigned char *flags, unsigned char m
         gx_pause(gx_now_ns() - start);
 }
 
-void gx_biased_enter_slowly(gx_biased_lock *gate)
+void gx_biased_enter_slowly(gx_biased_lock *lock)
 {
     for (;;) {
-        atomic_store(&gate->inside, 1);
-        if (!(atomic_load(&gate->detour) & VISITED))
+        atomic_store(&lock->inside, 1);
+        if (!(atomic_load(&lock->detour) & VISITED))
             return;
-        gx_biased_leave(gate);
-        wait_until_clear(&gate->detour, VISITED);
+        gx_biased_leave(lock);
+        wait_until_clear(&lock->detour, VISITED);
     }
 }
 
-void gx_biased_visit(gx_biased_lock *gate)
+void gx_biased_visit(gx_biased_lock *lock)
 {
-    atomic_fetch_or(&gate->detour, VISITED);
-    if (have_membarrier)
+    if (!(atomic_fetch_or(&lock->detour, VISITED) & OWNER_FENCES))
         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
-    wait_until_clear(&gate->inside, 1);
+    wait_until_clear(&lock->inside, 1);
 }
 
-void gx_biased_end_visit(gx_biased_lock *gate)
+void gx_biased_end_visit(gx_biased_lock *lock)
 {
-    atomic_fetch_and(&gate->detour, (unsigned char)~VISITED);
+    atomic_fetch_and(&lock->detour, (unsigned char)~VISITED);
 }

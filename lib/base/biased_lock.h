@@ -14,29 +14,30 @@ typedef struct gx_biased_lock {
     _Atomic unsigned char detour; /* sends the owner to gx_biased_enter_slowly */
 } gx_biased_lock;
 
-void gx_biased_init(gx_biased_lock *gate);
-void gx_biased_enter_slowly(gx_biased_lock *gate);
+/* Where visits are common, pass false: the owner then pays for its own fence. */
+void gx_biased_init(gx_biased_lock *lock, bool biased);
+void gx_biased_enter_slowly(gx_biased_lock *lock);
 
 /* After false, the owner must still call gx_biased_enter or gx_biased_leave. */
-static inline bool gx_biased_try_enter(gx_biased_lock *gate)
+static inline bool gx_biased_try_enter(gx_biased_lock *lock)
 {
-    atomic_store_explicit(&gate->inside, 1, memory_order_relaxed);
+    atomic_store_explicit(&lock->inside, 1, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    return __builtin_expect(!atomic_load_explicit(&gate->detour, memory_order_acquire), 1);
+    return __builtin_expect(!atomic_load_explicit(&lock->detour, memory_order_acquire), 1);
 }
 
-static inline void gx_biased_enter(gx_biased_lock *gate)
+static inline void gx_biased_enter(gx_biased_lock *lock)
 {
-    if (!gx_biased_try_enter(gate))
-        gx_biased_enter_slowly(gate);
+    if (!gx_biased_try_enter(lock))
+        gx_biased_enter_slowly(lock);
 }
 
-static inline void gx_biased_leave(gx_biased_lock *gate)
+static inline void gx_biased_leave(gx_biased_lock *lock)
 {
-    atomic_store_explicit(&gate->inside, 0, memory_order_release);
+    atomic_store_explicit(&lock->inside, 0, memory_order_release);
 }
 
-void gx_biased_visit(gx_biased_lock *gate);
-void gx_biased_end_visit(gx_biased_lock *gate);
+void gx_biased_visit(gx_biased_lock *lock);
+void gx_biased_end_visit(gx_biased_lock *lock);
 
 #endif

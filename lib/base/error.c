@@ -14,7 +14,7 @@ typedef struct error_record {
 } error_record;
 
 GX_THREAD_LOCAL const char *gx_call_name;
-const char gx_quiet_call[] = "libgpuctx";
+GX_THREAD_LOCAL unsigned gx_errors_muted;
 
 /* Points into the thread's record, or to static text. Static TLS is scarce, so the record is not
  * in it. */
@@ -71,7 +71,7 @@ __attribute__((format(printf, 3, 0))) static void describe(const char *call, int
 
 void gx_error_set(int code, const char *format, ...)
 {
-    if (gx_call_name == gx_quiet_call)
+    if (gx_errors_muted)
         return;
     va_list arguments;
     va_start(arguments, format);

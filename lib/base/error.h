@@ -47,25 +47,26 @@ static inline void gx_name_leave(const char *const *outer)
     gx_call_name = *outer;
 }
 
-/* Names the enclosing function in messages until it returns. */
-#define GX_NAME_CALL_AS(name)                                                                      \
-    const char *gx_outer_name __attribute__((cleanup(gx_name_leave), unused)) = gx_name_enter(name)
-#define GX_NAME_CALL() GX_NAME_CALL_AS(__func__)
+#define GX_PASTE(a, b) a##b
+#define GX_UNIQUE(prefix, number) GX_PASTE(prefix, number)
 
-/* While the call's name is this, failures leave the thread's message as it is. */
-extern const char gx_quiet_call[];
+/* Until the enclosing block ends, messages start with `name`, unless an outer call has a name. */
+#define GX_NAME_CALL(name)                                                                         \
+    const char *GX_UNIQUE(gx_outer_name, __COUNTER__)                                              \
+        __attribute__((cleanup(gx_name_leave), unused)) = gx_name_enter(name)
 
-static inline const char *gx_quiet_enter(void)
+/* Above 0, failures leave the thread's message as it is. */
+extern GX_THREAD_LOCAL unsigned gx_errors_muted;
+
+static inline void gx_errors_unmute(const unsigned *outer)
 {
-    const char *outer = gx_call_name;
-    gx_call_name = gx_quiet_call;
-    return outer;
+    gx_errors_muted = *outer;
 }
 
 /* For clean-up that follows a failure, or whose own failures are handled: until the enclosing block
  * ends, the message that the caller will read is kept. */
 #define GX_KEEP_ERROR()                                                                            \
-    const char *gx_loud_name __attribute__((cleanup(gx_name_leave), unused)) = gx_quiet_enter()
+    unsigned gx_outer_muted __attribute__((cleanup(gx_errors_unmute), unused)) = gx_errors_muted++
 
 /* Copies `full`, a struct that starts with its size, into the caller's older or newer version of
  * it. Refuses a `struct_size` below `least`, the size in the first release. */

@@ -35,6 +35,18 @@ static inline void gx_list_append(gx_link *list, gx_link *link)
     list->prev = link;
 }
 
+/* Empties `from` onto the end of `to`. */
+static inline void gx_list_splice(gx_link *to, gx_link *from)
+{
+    if (gx_list_empty(from))
+        return;
+    from->next->prev = to->prev;
+    to->prev->next = from->next;
+    from->prev->next = to;
+    to->prev = from->prev;
+    gx_list_init(from);
+}
+
 static inline void gx_list_remove(gx_link *link)
 {
     link->prev->next = link->next;

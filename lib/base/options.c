@@ -1,7 +1,7 @@
 /* Which value each option has: a call's, else its variable's, else the default. */
 #include "base/options.h"
 
-#include "base/error.h"
+#include "base/lifecycle.h"
 #include "base/option_format.h"
 #include "base/option_parse.h"
 #include "base/process.h"
@@ -28,8 +28,6 @@ static bool started;
 static _Atomic uint64_t values[GX_OPT_COUNT];
 static gpuctx_option_source sources[GX_OPT_COUNT];
 static char trace_path[GX_OPTION_TEXT_SIZE]; /* the only option that is text */
-
-void (*_Atomic gx_limit_hook)(void);
 
 static void lock_options(void)
 {
@@ -201,25 +199,21 @@ const char *gx_option_text(gx_option option)
 
 gpuctx_status gpuctx_set_option(const char *name, const char *value)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_REQUIRE(name);
     gx_option option;
     GX_TRY(find_option(name, &option));
     lock_options();
     gpuctx_status status = set_locked(option, value);
     unlock_options();
-    void (*hook)(void) = gx_limit_hook;
-    if (status == GPUCTX_OK && hook &&
-        (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT))
-        hook();
+    if (status == GPUCTX_OK && (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT))
+        gx_lifecycle.limit_changed();
     return status;
 }
 
 gpuctx_status gpuctx_get_option(const char *name, gpuctx_option_info *info)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_REQUIRE(name);
     GX_REQUIRE(info);
     gx_option option;

@@ -48,9 +48,6 @@ typedef enum gx_report_mode { GX_REPORT_OFF, GX_REPORT_TEXT, GX_REPORT_JSON } gx
 gpuctx_status gx_options_start(void);
 void gx_options_stop(void);
 
-/* Runs after a call has set `device_limit` or `pinned_limit`, with no lock held. */
-extern void (*_Atomic gx_limit_hook)(void);
-
 /* A number, size, flag, choice or set of devices. One atomic load. */
 uint64_t gx_option_value(gx_option option);
 

@@ -1,6 +1,6 @@
 #include "base/process.h"
 
-#include "base/error.h"
+#include "base/lifecycle.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -11,7 +11,6 @@ enum { RUNNING, EXITING, FORKED };
 _Alignas(128) _Atomic uint64_t gx_epoch = 1;
 
 static _Atomic int state;
-static void (*exit_hook)(void);
 
 void gx_epoch_advance(void)
 {
@@ -30,7 +29,7 @@ static void enter_exit(void)
         return;
     state = EXITING;
     gx_epoch_advance();
-    exit_hook();
+    gx_lifecycle.process_exits();
 }
 
 bool gx_process_watch_forks(void)
@@ -42,13 +41,11 @@ bool gx_process_watch_forks(void)
     return watching;
 }
 
-bool gx_process_watch_exit(void (*hook)(void))
+bool gx_process_watch_exit(void)
 {
     static bool watching;
-    if (!watching) {
-        exit_hook = hook;
+    if (!watching)
         watching = atexit(enter_exit) == 0;
-    }
     return watching;
 }
 

@@ -2,7 +2,8 @@
 #ifndef GX_BASE_PROCESS_H
 #define GX_BASE_PROCESS_H
 
-#include <gpuctx/types.h>
+#include "base/error.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -20,13 +21,18 @@ void gx_epoch_advance(void);
 /* From here on a forked child is refused. */
 bool gx_process_watch_forks(void);
 
-/* From here on calls are refused once the process exits, and `hook` then runs. Call it after the
- * driver has started, so that our exit handler runs before the driver's. */
-bool gx_process_watch_exit(void (*hook)(void));
+/* From here on calls are refused once the process exits. Call it after the driver has started, so
+ * that our exit handler runs before the driver's. */
+bool gx_process_watch_exit(void);
 
 /* GPUCTX_ERR_FORKED, GPUCTX_ERR_STATE while exiting, or GPUCTX_OK. Takes no lock. */
 gpuctx_status gx_process_check(void);
 
 bool gx_process_usable(void);
+
+/* Begins a public call that touches only host memory of its own, and so may overlap a shutdown. */
+#define GX_PLAIN_CALL()                                                                            \
+    GX_NAME_CALL(__func__);                                                                        \
+    GX_TRY(gx_process_check())
 
 #endif

@@ -20,18 +20,18 @@ static gpuctx_status wait_for(const gx_queue *queue)
     return gx_queue_wait(queue);
 }
 
-gpuctx_status gx_storage_copy(gpuctx *ctx, gx_storage *dst, gx_storage *src, size_t bytes)
+gpuctx_status gx_storage_copy(gpuctx *ctx, gx_owned *dst, gx_owned *src, size_t bytes)
 {
     bool to_host = gx_is_host_memory(dst->kind);
     gx_queue queue;
     GX_TRY(open_exec(ctx, to_host, &queue));
-    if (!bytes || dst->ptr == src->ptr)
+    if (!bytes || dst->handle == src->handle)
         return to_host ? wait_for(&queue) : GPUCTX_OK;
     if (queue.capturing) {
         GX_TRY(gx_storage_keep_for(ctx, dst));
         GX_TRY(gx_storage_keep_for(ctx, src));
     }
-    GX_TRY(gpuctx_copy(ctx, dst->ptr, src->ptr, bytes));
+    GX_TRY(gpuctx_copy(ctx, dst->handle, src->handle, bytes));
     return dst->kind == GX_PINNED ? wait_for(&queue) : GPUCTX_OK;
 }
 
@@ -41,7 +41,7 @@ static gpuctx_status steer(const gx_queue *queue, const gpuctx_buffer *buffer, i
     if (!buffer->size || buffer->size < gx_option_value(GX_OPT_PREFETCH_THRESHOLD) ||
         !queue->device->properties.concurrent_managed || queue->capturing)
         return GPUCTX_OK;
-    void *ptr = buffer->storage->ptr;
+    void *ptr = buffer->storage->handle;
     GX_ON_DEVICE(queue->device);
     GX_TRY(gx_check(queue->device, gx_driver.managed_prefer(ptr, buffer->size, side),
                     "advising managed memory"));
@@ -59,7 +59,7 @@ static gpuctx_status share(gpuctx *ctx, const gpuctx_buffer *src, bool to_host,
     if (to_host)
         GX_TRY(wait_for(&queue));
     GX_TRY(gx_buffer_around(src->storage, src->size, buffer));
-    src->storage->holds++;
+    src->storage->references++;
     return GPUCTX_OK;
 }
 
@@ -71,13 +71,13 @@ static gpuctx_status transfer(gpuctx *ctx, const gpuctx_buffer *src, gx_memory_k
     GX_TRY(gx_storage_check(src->storage));
     if (src->storage->kind == GX_MANAGED)
         return share(ctx, src, kind == GX_PAGEABLE, buffer);
-    gx_storage *storage = NULL;
+    gx_owned *storage = NULL;
     GX_TRY(gx_storage_alloc(ctx, kind, src->size, &storage));
     gpuctx_status status = gx_storage_copy(ctx, storage, src->storage, src->size);
     if (status == GPUCTX_OK)
         status = gx_buffer_around(storage, src->size, buffer);
     if (status != GPUCTX_OK)
-        gx_storage_drop(ctx, storage);
+        gx_context_drop(ctx, storage);
     return status;
 }
 

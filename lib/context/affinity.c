@@ -2,7 +2,6 @@
 
 #include "base/lock.h"
 #include "base/options.h"
-#include "device/runtime.h"
 
 #include <ctype.h>
 #include <sched.h>
@@ -72,7 +71,7 @@ static gpuctx_status local_rank(size_t *rank)
     return GPUCTX_OK;
 }
 
-static void restart_turns(void)
+void gx_affinity_stop(void)
 {
     GX_LOCKED(&lock);
     next_turn = 0;
@@ -80,8 +79,7 @@ static void restart_turns(void)
 
 gpuctx_status gx_affinity_place(gpuctx **own, gx_device **device)
 {
-    static gx_hook hook = {.run = restart_turns};
-    gx_on_stop(&hook);
+
     uint64_t policy = gx_option_value(GX_OPT_AFFINITY);
     size_t turn = 0;
     if (policy == GX_AFFINITY_LOCAL_RANK)

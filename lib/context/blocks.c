@@ -4,28 +4,17 @@
 #include "context/defer.h"
 #include "context/streams.h"
 #include "context/thread.h"
-
-#include <stdlib.h>
-
-static void submit_batch(void *batch)
-{
-    gx_graphs_submit(batch);
-}
-
-static gpuctx_status postpone(void *ctx, gx_batch *batch)
-{
-    return gx_defer_past_capture(ctx, submit_batch, batch);
-}
+#include "heap/heaps.h"
 
 static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
 {
-    if (!ctx->has.cache) {
+    if (!ctx->stores.cache) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(ctx->device, false, &heap));
-        GX_TRY(
-            gx_cache_create(heap, site->streams[GPUCTX_EXEC], NULL, ctx->serial, &ctx->has.cache));
+        GX_TRY(gx_cache_create(heap, site->streams[GPUCTX_EXEC], NULL, ctx->serial,
+                               &ctx->stores.cache));
     }
-    site->cache = ctx->has.cache;
+    site->cache = ctx->stores.cache;
     return GPUCTX_OK;
 }
 
@@ -34,44 +23,51 @@ static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
     GX_TRY(gx_thread_pinned_cache(ctx->device, &site->cache));
     gpuctx_stream exec = site->streams[GPUCTX_EXEC];
     gpuctx_stream special = site->streams[GPUCTX_SPECIAL];
-    if (!ctx->has.pinned_frees && freeing && (exec || special))
-        GX_TRY(
-            gx_pinned_frees_create(site->cache->store.heap, exec, special, &ctx->has.pinned_frees));
-    site->pinned_frees = ctx->has.pinned_frees;
+    if (!ctx->stores.pinned_frees && freeing && (exec || special))
+        GX_TRY(gx_pinned_frees_create(site->cache->store.heap, exec, special,
+                                      &ctx->stores.pinned_frees));
+    site->pinned_frees = ctx->stores.pinned_frees;
     return GPUCTX_OK;
 }
 
 static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx_site *site)
 {
     bool pinned = flags & GX_BLOCK_PINNED;
-    gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
-    gpuctx_stream special = ctx->has.handles[GPUCTX_SPECIAL];
+    gpuctx_stream exec = ctx->streams.handles[GPUCTX_EXEC];
+    gpuctx_stream special = ctx->streams.handles[GPUCTX_SPECIAL];
     *site = (gx_site){.device = ctx->device,
                       .streams = {exec, pinned || flags & GX_BLOCK_BOTH_STREAMS ? special : NULL},
-                      .stream_on_demand = !pinned && !exec,
+
                       .no_wait = flags & GX_BLOCK_NO_WAIT,
                       .internal = flags & GX_BLOCK_INTERNAL,
                       .context = ctx->serial,
-                      .postpone = postpone,
-                      .owner = ctx};
-    GX_TRY(gx_context_graph(ctx, &site->scope));
-    if (site->scope)
+                      .queue = &ctx->deferrals};
+    GX_TRY(gx_context_graph(ctx, &site->graph));
+    if (site->graph)
         return GPUCTX_OK;
     return pinned ? add_pinned_caches(ctx, freeing, site) : add_device_cache(ctx, site);
+}
+
+static gpuctx_status allocate(gpuctx *ctx, unsigned flags, size_t bytes, size_t alignment,
+                              void **ptr)
+{
+    gx_site site;
+    GX_TRY(describe_site(ctx, flags, false, &site));
+    return gx_allocate(&site, flags & GX_BLOCK_PINNED, bytes, alignment, ptr);
 }
 
 gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, size_t alignment,
                                   void **ptr)
 {
-    for (;;) {
-        gx_site site;
-        GX_TRY(describe_site(ctx, flags, false, &site));
-        gpuctx_status status = gx_allocate(&site, flags & GX_BLOCK_PINNED, bytes, alignment, ptr);
-        if (status != GPUCTX_NOT_READY || !site.stream_on_demand)
+    /* A stream is made only if it might do the waiting in the host's place. */
+    if (!(flags & GX_BLOCK_PINNED) && !ctx->streams.handles[GPUCTX_EXEC]) {
+        gpuctx_status status = allocate(ctx, flags | GX_BLOCK_NO_WAIT, bytes, alignment, ptr);
+        if (status != GPUCTX_NOT_READY)
             return status;
-        gpuctx_stream stream = NULL;
-        GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
+        GX_KEEP_ERROR();
+        (void)gx_context_stream(ctx, GPUCTX_EXEC, &(gpuctx_stream){NULL});
     }
+    return allocate(ctx, flags, bytes, alignment, ptr);
 }
 
 gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr)
@@ -83,46 +79,39 @@ gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr)
     return gx_deallocate(&site, block);
 }
 
-typedef struct late_free {
-    void *ptr;
-    gx_device *device;
-    uint64_t generation;
-} late_free;
-
-static void free_late(void *arg)
-{
-    late_free *late = arg;
-    if (gx_device_unchanged(late->device, late->generation))
-        gx_free_internal(late->ptr);
-    free(late);
-}
-
-/* For when the driver can neither fence nor wait: this needs nothing of it. */
-static void free_at_next_sync(gpuctx *ctx, void *ptr)
-{
-    late_free *late = malloc(sizeof *late);
-    if (!late)
-        return;
-    *late = (late_free){ptr, ctx->device, ctx->generation};
-    if (gx_defer_past_capture(ctx, free_late, late) != GPUCTX_OK)
-        free(late);
-}
-
 void gx_context_free_surely(gpuctx *ctx, void *ptr)
 {
     uintptr_t owner = 0;
     if (!ptr || !gx_map_find_live(ptr, &owner))
         return;
-    unsigned flags = GX_BLOCK_INTERNAL | (gx_owner_heap(owner)->pinned ? GX_BLOCK_PINNED : 0);
+    bool pinned = gx_owner_heap(owner)->pinned;
+    unsigned flags = GX_BLOCK_INTERNAL | (pinned ? GX_BLOCK_PINNED : 0);
     GX_KEEP_ERROR();
-    gpuctx_status status = gx_context_free(ctx, flags, ptr);
-    if (status == GPUCTX_OK || gx_context_free(ctx, flags, ptr) == GPUCTX_OK)
-        return;
-    status = gx_context_refuse_capture(ctx, "a sync");
-    if (ctx->device->lost || (status == GPUCTX_OK && gx_context_drain(ctx) == GPUCTX_OK))
+    for (int tries = 0; ctx && tries < 2; tries++)
+        if (gx_context_free(ctx, flags, ptr) == GPUCTX_OK)
+            return;
+    gpuctx_status status = ctx ? gx_context_refuse_capture(ctx, "a sync") : GPUCTX_OK;
+    if (!ctx || ctx->device->lost || (status == GPUCTX_OK && gx_context_drain(ctx) == GPUCTX_OK)) {
         gx_free_internal(ptr);
-    else if (status != GPUCTX_ERR_STATE)
-        free_at_next_sync(ctx, ptr);
+        return;
+    }
+    /* The driver can neither fence nor wait, so the block is left for the next sync. */
+    gx_owned *late = NULL;
+    if (status != GPUCTX_ERR_STATE &&
+        gx_owned_create(gx_owned_block(ctx->device, pinned, ptr, 0), &late) == GPUCTX_OK &&
+        gx_context_defer_unfenced(ctx, late) != GPUCTX_OK)
+        free(late);
+}
+
+void gx_context_drop(gpuctx *ctx, gx_owned *owned)
+{
+    if (--owned->references)
+        return;
+    if (gx_owned_returns_to_pool(owned) && gx_owned_needs_release(owned)) {
+        gx_context_free_surely(ctx, owned->handle);
+        gx_owned_disown(owned);
+    }
+    gx_owned_drop(gx_owned_share(owned));
 }
 
 gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr)
@@ -131,19 +120,29 @@ gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, 
     return gx_allocate(&site, pinned, bytes, 0, ptr);
 }
 
-gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *scope, bool pinned,
+gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, gx_owned **owned)
+{
+    GX_TRY(gx_owned_create(gx_owned_block(ctx->device, pinned, NULL, bytes), owned));
+    gpuctx_status status = gx_context_allocate_apart(ctx, pinned, bytes, &(*owned)->handle);
+    if (status != GPUCTX_OK)
+        gx_owned_drop(*owned);
+    return status;
+}
+
+gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,
                                             size_t bytes, void **ptr)
 {
-    gx_owned *resource = NULL;
-    GX_TRY(gx_owned_create(ctx->device, &resource));
-    gpuctx_status status = gx_context_allocate_apart(ctx, pinned, bytes, &resource->handle);
-    if (status == GPUCTX_OK) {
-        resource->made = true;
-        resource->ownership = GPUCTX_OWNED;
-        status = gx_graph_memory_keep(scope, resource);
-    }
+    gx_owned *owned = NULL;
+    GX_TRY(gx_context_allocate_owned(ctx, pinned, bytes, &owned));
+    gpuctx_status status = gx_keep_for_graph(graph, owned);
     if (status == GPUCTX_OK)
-        *ptr = resource->handle;
-    gx_owned_drop(resource);
+        *ptr = owned->handle;
+    gx_owned_drop(owned);
     return status;
+}
+
+void gx_context_stores_release(gx_context_stores *stores)
+{
+    gx_pinned_frees_destroy(stores->pinned_frees);
+    gx_cache_destroy(stores->cache);
 }

@@ -2,7 +2,7 @@
 #ifndef GX_CONTEXT_BLOCKS_H
 #define GX_CONTEXT_BLOCKS_H
 
-#include "context/state.h"
+#include "context/context.h"
 
 enum {
     GX_BLOCK_PINNED = 1,
@@ -16,17 +16,21 @@ gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, siz
 gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr);
 
 /* Frees a block of either kind for a caller who could do nothing about a failure: if need be, it
- * waits for the streams. NULL does nothing. */
+ * waits for the streams. With no context the block is idle. A NULL block does nothing. */
 void gx_context_free_surely(gpuctx *ctx, void *ptr);
+
+/* gx_owned_drop, but a block that this frees goes in the order of `ctx`, which may be NULL. */
+void gx_context_drop(gpuctx *ctx, gx_owned *owned);
 
 /* An internal block that is idle, is in no cache's order and belongs to no graph. */
 gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr);
 
-/* The same, but it is freed when the scope ends. */
-gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *scope, bool pinned,
+/* The same, freed by the last to drop it, or when the graph ends. */
+gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, gx_owned **owned);
+gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,
                                             size_t bytes, void **ptr);
 
-/* As gpuctx_host_alloc, but NULL where that would wait or fail. */
-void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes);
+/* The streams are idle or dead. */
+void gx_context_stores_release(gx_context_stores *stores);
 
 #endif

@@ -6,7 +6,7 @@ static gpuctx_status capturing_stream(gpuctx *ctx, gpuctx_stream *stream, gx_id 
 {
     *capture = 0;
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL && !*capture; kind++) {
-        *stream = ctx->has.handles[kind];
+        *stream = ctx->streams.handles[kind];
         GX_TRY(gx_stream_capture(ctx->device, *stream, capture));
     }
     return GPUCTX_OK;
@@ -30,38 +30,41 @@ gpuctx_status gx_context_refuse_capture(gpuctx *ctx, const char *what)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_graph_memory_keep(gx_graph_memory *scope, gx_owned *resource)
+gpuctx_status gx_keep_for_graph(gx_graph_memory *graph, gx_owned *owned)
 {
-    if (!resource)
+    if (!owned)
         return GPUCTX_OK;
-    GX_TRY(gx_graph_memory_on_end(scope, gx_owned_drop, resource));
-    gx_owned_share(resource);
+    gx_deferral *deferral = NULL;
+    GX_TRY(gx_deferral_create((gx_deferral){.release = gx_owned_drop, .arg = owned}, &deferral));
+    gx_owned_share(owned);
+    if (!gx_graph_memory_delay(graph, &deferral->link))
+        gx_deferral_submit(deferral);
     return GPUCTX_OK;
 }
 
-void gx_context_forget_capture(gpuctx *ctx)
+void gx_capture_release(gx_capture *capture)
 {
-    gx_graph_memory_drop(ctx->has.capture.scope);
-    ctx->has.capture = (gx_capture){.begun_here = ctx->has.capture.begun_here};
+    gx_graph_memory_drop(capture->graph);
+    *capture = (gx_capture){.begun_here = capture->begun_here};
 }
 
-gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **scope)
+gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph)
 {
     gpuctx_stream stream = NULL;
     gx_id capture = 0;
     GX_TRY(capturing_stream(ctx, &stream, &capture));
-    *scope = NULL;
+    *graph = NULL;
     if (capture)
-        GX_TRY(gx_graph_memory_of(ctx->device, stream, scope));
-    if (*scope == ctx->has.capture.scope)
+        GX_TRY(gx_graph_memory_of(ctx->device, stream, graph));
+    if (*graph == ctx->capture.graph)
         return GPUCTX_OK;
-    gx_context_forget_capture(ctx);
-    if (!*scope)
+    gx_capture_release(&ctx->capture);
+    if (!*graph)
         return GPUCTX_OK;
-    for (size_t i = 0; i < GX_BUFFERS; i++)
-        GX_TRY(gx_graph_memory_keep(*scope, ctx->has.buffers[i].resource));
-    GX_TRY(gx_graph_memory_keep(*scope, gx_context_root(ctx)->errors));
-    ctx->has.capture.scope = gx_graph_memory_share(*scope);
+    for (size_t i = 0; i < GX_SLOTS; i++)
+        GX_TRY(gx_keep_for_graph(*graph, ctx->slots.shares[i].owned));
+    GX_TRY(gx_keep_for_graph(*graph, gx_context_root(ctx)->error_slot));
+    ctx->capture.graph = gx_graph_memory_share(*graph);
     return GPUCTX_OK;
 }
 
@@ -87,12 +90,12 @@ static bool abort_stream(gx_device *device, gpuctx_stream stream)
 bool gx_context_abort_capture(gpuctx *ctx)
 {
     /* Either stream may be the one that began it, and ending it on the other fails. */
-    gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
-    gx_id ours = gx_stream_has_left_capture(exec) ? 0 : ctx->has.capture.begun_here;
+    gpuctx_stream exec = ctx->streams.handles[GPUCTX_EXEC];
+    gx_id ours = gx_stream_has_left_capture(exec) ? 0 : ctx->capture.begun_here;
     bool exec_free = abort_stream(ctx->device, exec);
-    bool special_free = abort_stream(ctx->device, ctx->has.handles[GPUCTX_SPECIAL]);
-    ctx->has.capture.begun_here = 0;
-    gx_graphs_end(ours);
+    bool special_free = abort_stream(ctx->device, ctx->streams.handles[GPUCTX_SPECIAL]);
+    ctx->capture.begun_here = 0;
+    gx_graph_memory_end(ours);
     return special_free && (exec_free || abort_stream(ctx->device, exec));
 }
 
@@ -134,8 +137,9 @@ gpuctx_status gpuctx_is_capturing(gpuctx *ctx, int *capturing)
     GX_REQUIRE(capturing);
     int state = GX_CAPTURE_NONE;
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL && state == GX_CAPTURE_NONE; kind++)
-        if (!gx_is_default_stream(ctx->has.handles[kind]))
-            GX_TRY(gx_check(ctx->device, gx_driver.capture_status(ctx->has.handles[kind], &state),
+        if (!gx_is_default_stream(ctx->streams.handles[kind]))
+            GX_TRY(gx_check(ctx->device,
+                            gx_driver.capture_status(ctx->streams.handles[kind], &state),
                             "checking for a capture"));
     *capturing = state != GX_CAPTURE_NONE;
     return GPUCTX_OK;

@@ -2,17 +2,23 @@
 #ifndef GX_CONTEXT_CAPTURE_H
 #define GX_CONTEXT_CAPTURE_H
 
-#include "context/state.h"
-#include "heap/graph_memory.h"
+#include "context/context.h"
 
-/* The scope of the context's capture, or NULL. The first time a capture is seen, its graph is
- * given a share of the context's buffers, whose addresses it may have been handed already. */
-gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **scope);
+/* The id of the capture that either stream is in, or 0. */
+gpuctx_status gx_context_capture(gpuctx *ctx, gx_id *capture);
 
-/* Keeps a resource until the scope ends. */
-gpuctx_status gx_graph_memory_keep(gx_graph_memory *scope, gx_owned *resource);
+/* GPUCTX_ERR_STATE during a capture, saying that `what` ("a sync") cannot be captured. */
+gpuctx_status gx_context_refuse_capture(gpuctx *ctx, const char *what);
 
-void gx_context_forget_capture(gpuctx *ctx);
+/* The graph memory of the context's capture, or NULL. The first time a capture is seen, its graph
+ * is given a share of the context's slots, whose addresses it may have been handed already. */
+gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph);
+
+/* Shares `owned`, which may be NULL, until the graph ends. */
+gpuctx_status gx_keep_for_graph(gx_graph_memory *graph, gx_owned *owned);
+
+/* Forgets what was handed out, but not that the capture began here. */
+void gx_capture_release(gx_capture *capture);
 
 /* False while it is capturing, and if the driver cannot say. */
 bool gx_stream_has_left_capture(gpuctx_stream stream);

@@ -1,8 +1,8 @@
-/* Making contexts, entering calls on them, and the queries that create nothing. */
+#include "context/context.h"
+
+#include "base/lifecycle.h"
 #include "base/lock.h"
 #include "base/trace.h"
-#include "lifecycle/release.h"
-#include "lifecycle/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +43,7 @@ gpuctx_status gx_context_create(gx_device *device, gx_role role, gpuctx **ctx)
     made->last_tag = made->serial * 0x9e3779b9U;
     made->generation = device->generation;
     made->role = role;
+    gx_list_init(&made->deferrals);
     gx_list_init(&made->children);
     gx_list_init(&made->idle_children);
     gx_list_init(&made->sibling);
@@ -54,6 +55,8 @@ gpuctx_status gx_context_create(gx_device *device, gx_role role, gpuctx **ctx)
 
 void gx_context_end(gpuctx *ctx)
 {
+    GX_ASSERT(!ctx->stores.cache && gx_list_empty(&ctx->deferrals) &&
+              gx_list_empty(&ctx->children));
     if (gx_tracing)
         gx_trace_context_end(ctx->serial);
     gx_list_remove(&ctx->sibling);
@@ -84,10 +87,8 @@ gpuctx_status gx_context_check(const gpuctx *ctx, const char *name)
 
 static void drop_dead_handles(gpuctx *ctx)
 {
-    if (ctx->generation == ctx->device->generation)
-        return;
-    gx_context_empty(ctx);
-    ctx->generation = ctx->device->generation;
+    if (ctx->generation != ctx->device->generation)
+        gx_lifecycle.context_is_stale(ctx);
 }
 
 gpuctx_status gx_context_revive(gpuctx *ctx)
@@ -95,19 +96,21 @@ gpuctx_status gx_context_revive(gpuctx *ctx)
     uint64_t epoch = gx_epoch_now();
     GX_TRY(gx_device_open(ctx->device));
     drop_dead_handles(ctx);
+    ctx->revived = true;
     ctx->driver_context = ctx->device->context;
     ctx->driver_id = ctx->device->context_id;
     gx_poke(ctx->epoch, gx_debug || gx_tracing ? 0 : epoch);
     return GPUCTX_OK;
 }
 
-static gpuctx_status claim(gx_context_call *call, gpuctx *ctx)
+static gpuctx_status claim(gx_call *call, gpuctx *ctx)
 {
-    const void *self = (const void *)&gx_call_name;
-    const void *other = NULL;
-    if (atomic_compare_exchange_strong(&ctx->inside, &other, self))
-        call->claimed = ctx;
-    else if (other != self)
+    /* No context outlives a shutdown, so this also covers a library that is not running. */
+    GX_TRY(gx_context_check(ctx, "ctx"));
+    pthread_t other = 0;
+    if (gx_debug && atomic_compare_exchange_strong(&ctx->inside, &other, pthread_self()))
+        call->claimed = &ctx->inside;
+    if (other && !pthread_equal(other, pthread_self()))
         return gx_fail(GPUCTX_ERR_STATE,
                        "two threads are using context %u at once; another thread is "
                        "inside a call on it",
@@ -115,25 +118,15 @@ static gpuctx_status claim(gx_context_call *call, gpuctx *ctx)
     return GPUCTX_OK;
 }
 
-static gpuctx_status enter(gx_context_call *call, gpuctx *ctx)
+gpuctx_status gx_context_enter(gx_call *call, gpuctx *ctx)
 {
-    gpuctx_status status = gx_call_enter_if_running(&call->call);
-    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
-        return status;
-    /* No context outlives a shutdown, so this also covers a library that is not running. */
-    GX_TRY(gx_context_check(ctx, "ctx"));
-    return gx_debug ? claim(call, ctx) : GPUCTX_OK;
-}
-
-gpuctx_status gx_context_enter(gx_context_call *call, gpuctx *ctx)
-{
-    GX_TRY(enter(call, ctx));
+    GX_TRY(claim(call, ctx));
     return gx_context_is_alive(ctx) ? GPUCTX_OK : gx_context_revive(ctx);
 }
 
-gpuctx_status gx_context_enter_passively(gx_context_call *call, gpuctx *ctx)
+gpuctx_status gx_context_enter_passively(gx_call *call, gpuctx *ctx)
 {
-    GX_TRY(enter(call, ctx));
+    GX_TRY(claim(call, ctx));
     gpuctx_status status = gx_device_notice_reset(ctx->device);
     if (status != GPUCTX_OK && !ctx->device->lost)
         return status;
@@ -141,23 +134,13 @@ gpuctx_status gx_context_enter_passively(gx_context_call *call, gpuctx *ctx)
     return GPUCTX_OK;
 }
 
-void gx_context_leave(const gx_context_call *call)
+gpuctx_status gx_context_enter_if_any(gx_call *call, gpuctx **ctx)
 {
-    if (call->claimed)
-        call->claimed->inside = NULL;
-    gx_call_leave(&call->call);
-}
-
-gx_device *gx_context_device(const gpuctx *ctx)
-{
-    return ctx->device;
-}
-
-/* Here, because every program that uses a context links this file. */
-__attribute__((constructor)) static void arrange_exit_report(void)
-{
-    static gx_hook hook = {.run = gx_report_at_exit};
-    gx_on_exit(&hook);
+    gpuctx_status status = *ctx ? gx_context_enter(call, *ctx) : GPUCTX_OK;
+    if (status != GPUCTX_ERR_DEVICE_LOST)
+        return status;
+    *ctx = NULL;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_create(int device, gpuctx **ctx)
@@ -183,9 +166,9 @@ int gpuctx_is_initialized(const gpuctx *ctx)
 {
     if (!exists(ctx) || !gx_process_usable() || !gx_device_unchanged(ctx->device, ctx->generation))
         return 0;
-    bool any = ctx->has.streams[GPUCTX_EXEC].resource || ctx->has.streams[GPUCTX_SPECIAL].resource;
-    for (size_t i = 0; i < GX_BUFFERS; i++)
-        any |= ctx->has.buffers[i].resource != NULL;
+    bool any = ctx->streams.shares[GPUCTX_EXEC].owned || ctx->streams.shares[GPUCTX_SPECIAL].owned;
+    for (size_t i = 0; i < GX_SLOTS; i++)
+        any |= ctx->slots.shares[i].owned != NULL;
     return any;
 }
 
@@ -196,9 +179,9 @@ void gx_context_set_label(gpuctx *ctx, const char *label)
         memmove(ctx->label, label, strlen(label) + 1);
     }
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        const gx_held *held = &ctx->has.streams[kind];
-        if (held->resource && held->resource->made && !held->lent)
-            gx_stream_name(held->resource->stream, label);
+        const gx_share *share = &ctx->streams.shares[kind];
+        if (share->owned && share->owned->made && !share->lent)
+            gx_stream_name(share->owned->stream, label);
     }
     if (gx_tracing)
         gx_trace_label(ctx->serial, label);

@@ -2,140 +2,64 @@
 
 #include "context/capture.h"
 
-#include <stdlib.h>
-
-typedef struct gx_deferred {
-    struct gx_deferred *next;
-    gx_dependency *fences;
-    bool fenced;
-    void (*release)(void *arg);
-    void *arg;
-} deferred;
-
-/* A release that waits for both the graph and the work from before its capture. */
-typedef struct countdown {
-    _Atomic int left;
-    void (*release)(void *arg);
-    void *arg;
-} countdown;
-
-static void count_down(void *arg)
+/* Fencing goes from old to new and stops at a failure, so the unfenced ones are the last. */
+static void fence_newest(gpuctx *ctx)
 {
-    countdown *self = arg;
-    if (--self->left)
-        return;
-    if (self->release)
-        self->release(self->arg);
-    free(self);
+    GX_KEEP_ERROR();
+    gx_link *queue = &ctx->deferrals;
+    gx_link *link = queue;
+    while (link->prev != queue && !GX_DEFERRAL_OF(link->prev)->fenced)
+        link = link->prev;
+    while (link != queue &&
+           gx_deferral_fence(GX_DEFERRAL_OF(link), ctx->device, ctx->streams.handles) == GPUCTX_OK)
+        link = link->next;
 }
 
-static void append(gpuctx *ctx, deferred *entry)
+void gx_context_advance_deferrals(gpuctx *ctx)
 {
-    *(ctx->has.deferred.first ? &ctx->has.deferred.last->next : &ctx->has.deferred.first) = entry;
-    ctx->has.deferred.last = entry;
-    ctx->has.deferred.any_unfenced |= !entry->fenced;
-}
-
-static gpuctx_status create(void (*release)(void *arg), void *arg, deferred **entry)
-{
-    *entry = malloc(sizeof **entry);
-    if (!*entry)
-        return gx_fail_host_memory();
-    **entry = (deferred){.release = release, .arg = arg};
-    return GPUCTX_OK;
-}
-
-static gpuctx_status fence(gpuctx *ctx, deferred *entry)
-{
-    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        gx_dependency hold = {0};
-        if (!ctx->has.handles[kind])
-            continue;
-        GX_TRY(gx_fence_record(ctx->device, ctx->has.handles[kind], &hold.fence));
-        GX_TRY(gx_dependencies_add(&entry->fences, hold));
-    }
-    entry->fenced = true;
-    return GPUCTX_OK;
-}
-
-void gx_defer_run_list(deferred *list)
-{
-    for (deferred *next; list; list = next) {
-        next = list->next;
-        gx_dependencies_drop(list->fences);
-        list->release(list->arg);
-        free(list);
+    fence_newest(ctx);
+    /* The queue is read afresh each time, because a release may call back into this context. */
+    while (!gx_list_empty(&ctx->deferrals)) {
+        gx_deferral *oldest = GX_DEFERRAL_OF(ctx->deferrals.next);
+        if (!oldest->fenced ||
+            (oldest->release && gx_dependencies_poll(oldest->after) != GPUCTX_OK))
+            return;
+        gx_deferral_submit(oldest);
     }
 }
 
-gpuctx_status gx_defer_past_capture(gpuctx *ctx, void (*release)(void *arg), void *arg)
+static gpuctx_status enqueue(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph)
 {
-    deferred *entry = NULL;
-    GX_TRY(create(release, arg, &entry));
-    append(ctx, entry);
-    return GPUCTX_OK;
-}
-
-static gpuctx_status defer_in_capture(gpuctx *ctx, gx_graph_memory *scope,
-                                      void (*release)(void *arg), void *arg)
-{
-    countdown *both = malloc(sizeof *both);
-    if (!both)
-        return gx_fail_host_memory();
-    *both = (countdown){.left = 1};
-    gpuctx_status status = gx_defer_past_capture(ctx, count_down, both);
-    if (status != GPUCTX_OK) {
-        free(both);
-        return status;
-    }
-    GX_TRY(gx_graph_memory_on_end(scope, count_down, both));
-    both->left++;
-    both->release = release;
-    both->arg = arg;
-    return GPUCTX_OK;
-}
-
-void gx_defer_advance(gpuctx *ctx)
-{
-    if (ctx->has.deferred.any_unfenced) {
-        for (deferred *each = ctx->has.deferred.first; each; each = each->next)
-            if (!each->fenced && fence(ctx, each) != GPUCTX_OK)
-                return;
-        ctx->has.deferred.any_unfenced = false;
-    }
-    /* An entry leaves the list first, because its release may call back into this context. */
-    for (deferred *first; (first = ctx->has.deferred.first) && first->fenced &&
-                          gx_dependencies_poll(first->fences) == GPUCTX_OK;) {
-        ctx->has.deferred.first = first->next;
-        first->next = NULL;
-        gx_defer_run_list(first);
-    }
-}
-
-gpuctx_status gx_context_defer(gpuctx *ctx, void (*release)(void *arg), void *arg)
-{
-    gx_graph_memory *scope = NULL;
-    GX_TRY(gx_context_graph(ctx, &scope));
-    if (scope)
-        return defer_in_capture(ctx, scope, release, arg);
-    gx_defer_advance(ctx);
-    deferred *entry = NULL;
-    GX_TRY(create(release, arg, &entry));
-    gpuctx_status status = fence(ctx, entry);
-    if (status == GPUCTX_OK && entry->fences) {
-        append(ctx, entry);
-        return GPUCTX_OK;
-    }
-    gx_dependencies_drop(entry->fences);
-    free(entry);
+    gx_deferral *made = NULL;
+    GX_TRY(gx_deferral_create((gx_deferral){.release = gx_owned_drop, .arg = owned}, &made));
+    gpuctx_status status =
+        graph ? gx_dependencies_push(&made->after,
+                                     (gx_dependency){.graph = gx_graph_memory_share(graph)})
+              : GPUCTX_OK;
     if (status == GPUCTX_OK)
-        release(arg);
+        gx_list_append(&ctx->deferrals, &made->link);
+    else
+        (void)gx_deferral_cancel(made);
     return status;
 }
 
-void gx_defer_run_all(gpuctx *ctx)
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned)
 {
-    deferred *list = ctx->has.deferred.first;
-    ctx->has.deferred.first = NULL;
-    gx_defer_run_list(list);
+    return enqueue(ctx, owned, NULL);
+}
+
+gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned)
+{
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
+    if (graph)
+        return enqueue(ctx, owned, graph);
+    gx_context_advance_deferrals(ctx);
+    if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL]) {
+        gx_owned_drop(owned);
+        return GPUCTX_OK;
+    }
+    GX_TRY(enqueue(ctx, owned, NULL));
+    fence_newest(ctx);
+    return GPUCTX_OK;
 }

@@ -1,18 +1,18 @@
-/* Releases that wait for a context's queued work without blocking it. */
+/* A context's queue of deferrals: what it lets go of once its queued work is done. */
 #ifndef GX_CONTEXT_DEFER_H
 #define GX_CONTEXT_DEFER_H
 
-#include "context/state.h"
+#include "context/context.h"
 
-/* During a capture: runs release(arg) after the work from before it, which only a later call can
- * fence. Nothing runs before this returns. */
-gpuctx_status gx_defer_past_capture(gpuctx *ctx, void (*release)(void *arg), void *arg);
+/* Takes over a reference, and drops it after the work queued so far on both streams, and during a
+ * capture also after the graph is gone. With no streams that is before it returns; else within a
+ * later call, the context's next sync at the latest. After a failure it is still the caller's. */
+gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned);
 
-/* Outside a capture: fences those, and runs the releases whose work is done. */
-void gx_defer_advance(gpuctx *ctx);
+/* The same outside a capture, but it needs nothing of the driver: a later call will fence it. */
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned);
 
-/* The streams are idle. */
-void gx_defer_run_all(gpuctx *ctx);
-void gx_defer_run_list(struct gx_deferred *list);
+/* Outside a capture: fences what is not fenced yet, and submits what need wait here no longer. */
+void gx_context_advance_deferrals(gpuctx *ctx);
 
 #endif

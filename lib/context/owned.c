@@ -1,44 +1,120 @@
 #include "context/owned.h"
 
+#include "base/lock.h"
+#include "base/wait.h"
 #include "device/guard.h"
-#include "heap/locate.h"
 #include "pool/site.h"
 
 #include <stdlib.h>
 
-gpuctx_status gx_owned_create(gx_device *device, gx_owned **resource)
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_link enlisted = {&enlisted, &enlisted};
+
+gpuctx_status gx_check_ownership(gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
-    *resource = malloc(sizeof **resource);
-    if (!*resource)
-        return gx_fail_host_memory();
-    **resource = (gx_owned){.references = 1, .device = device, .generation = device->generation};
+    if (ownership != GPUCTX_BORROWED && ownership != GPUCTX_OWNED)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "`ownership` is %d, neither GPUCTX_BORROWED nor GPUCTX_OWNED",
+                       (int)ownership);
+    if (deleter && deleter->release && ownership == GPUCTX_BORROWED)
+        return gx_fail(GPUCTX_ERR_INVALID, "a borrowed resource is never released, so its deleter "
+                                           "would never run; pass GPUCTX_OWNED or no deleter");
     return GPUCTX_OK;
 }
 
-static void release_adopted(const gx_owned *resource)
+gpuctx_status gx_owned_create(gx_owned model, gx_owned **owned)
 {
-    GX_ON_DEVICE_IF_POSSIBLE(resource->device);
-    if (resource->deleter.release)
-        resource->deleter.release(resource->handle, resource->deleter.user);
-    else if (resource->stream)
-        GX_INSIST(gx_driver.stream_destroy(resource->handle));
-    else
-        (void)gx_release_by_origin(resource->handle);
+    gx_owned *made = malloc(sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    *made = model;
+    atomic_init(&made->references, 1);
+    made->generation = made->device->generation;
+    *owned = made;
+    return GPUCTX_OK;
 }
 
-void gx_owned_drop(void *resource)
+static bool is_pageable(const gx_owned *owned)
 {
-    gx_owned *self = resource;
+    return !owned->stream && owned->kind == GX_PAGEABLE;
+}
+
+bool gx_owned_needs_release(const gx_owned *owned)
+{
+    return owned->handle && owned->ownership == GPUCTX_OWNED &&
+           (is_pageable(owned) || gx_device_unchanged(owned->device, owned->generation));
+}
+
+static void release_foreign(const gx_owned *owned)
+{
+    GX_NO_CANCEL();
+    gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
+    if (!is_pageable(owned))
+        gx_guard_insist(&guard, owned->device);
+    if (owned->deleter.release)
+        owned->deleter.release(owned->handle, owned->deleter.user);
+    else if (owned->stream)
+        GX_INSIST(gx_driver.stream_destroy(owned->handle));
+    else if (owned->kind == GX_PAGEABLE)
+        free(owned->handle);
+    else
+        GX_INSIST((owned->kind == GX_PINNED ? gx_driver.pinned_free
+                                            : gx_driver.device_free)(owned->handle));
+}
+
+void gx_owned_disown(gx_owned *owned)
+{
+    if (owned->enlisted) {
+        GX_LOCKED(&lock);
+        gx_list_remove(&owned->for_shutdown);
+    }
+    owned->handle = owned->device_address = NULL;
+    owned->bytes = 0;
+    owned->enlisted = owned->pooled = false;
+    owned->ownership = GPUCTX_OWNED;
+    owned->deleter = (gpuctx_deleter){0};
+}
+
+static void release(gx_owned *owned)
+{
+    if (owned->stream)
+        (owned->made ? gx_stream_give : gx_stream_end)(owned->stream);
+    if (!(owned->made && owned->stream) && gx_owned_needs_release(owned)) {
+        if (gx_owned_returns_to_pool(owned))
+            gx_free_internal(owned->handle);
+        else
+            release_foreign(owned);
+    }
+    gx_owned_disown(owned);
+}
+
+void gx_owned_drop(void *owned)
+{
+    gx_owned *self = owned;
     if (!self || --self->references)
         return;
-    if (self->stream)
-        (self->made ? gx_stream_give : gx_stream_end)(self->stream);
-    if (self->ownership == GPUCTX_OWNED && !(self->made && self->stream) &&
-        gx_device_unchanged(self->device, self->generation)) {
-        if (self->made || self->claimed)
-            gx_free_internal(self->handle);
-        else
-            release_adopted(self);
-    }
+    release(self);
     free(self);
+}
+
+void gx_owned_enlist(gx_owned *owned)
+{
+    if (is_pageable(owned) || gx_owned_returns_to_pool(owned) || !gx_owned_needs_release(owned))
+        return;
+    GX_LOCKED(&lock);
+    gx_list_append(&enlisted, &owned->for_shutdown);
+    owned->enlisted = true;
+}
+
+static gx_owned *first_enlisted(void)
+{
+    GX_LOCKED(&lock);
+    return gx_list_empty(&enlisted) ? NULL : GX_CONTAINER(enlisted.next, gx_owned, for_shutdown);
+}
+
+void gx_owned_stop(void)
+{
+    /* It is shared for the while, because a deleter may release buffers. */
+    for (gx_owned *owned; (owned = first_enlisted()); gx_owned_drop(owned))
+        release(gx_owned_share(owned));
 }

@@ -1,26 +1,16 @@
 /* Adopting, detaching and changing the flags of a context's resources. */
+#include "context/capture.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "heap/locate.h"
 
 #include <gpuctx/ownership.h>
 
-static gpuctx_status check_flag(gpuctx_ownership ownership, const gpuctx_deleter *deleter)
-{
-    if (ownership != GPUCTX_BORROWED && ownership != GPUCTX_OWNED)
-        return gx_fail(GPUCTX_ERR_INVALID, "%d is neither GPUCTX_BORROWED nor GPUCTX_OWNED",
-                       (int)ownership);
-    if (deleter && deleter->release && ownership == GPUCTX_BORROWED)
-        return gx_fail(GPUCTX_ERR_INVALID, "a borrowed resource is never released, so its deleter "
-                                           "would never run; pass GPUCTX_OWNED or no deleter");
-    return GPUCTX_OK;
-}
-
-static gx_held *held_at(gpuctx *ctx, gpuctx_resource which)
+static gx_share *share_at(gpuctx *ctx, gpuctx_resource which)
 {
     return which < GPUCTX_RESOURCE_EXEC_STREAM
-               ? &ctx->has.buffers[which]
-               : &ctx->has.streams[which - GPUCTX_RESOURCE_EXEC_STREAM];
+               ? &ctx->slots.shares[which]
+               : &ctx->streams.shares[which - GPUCTX_RESOURCE_EXEC_STREAM];
 }
 
 static gpuctx_status check_resource(gpuctx_resource which)
@@ -36,7 +26,7 @@ static gpuctx_status check_may_own(gpuctx *ctx, gpuctx_resource which, void *han
     if (which >= GPUCTX_RESOURCE_EXEC_STREAM && gx_is_default_stream(handle))
         return gx_fail(GPUCTX_ERR_INVALID, "stream 0 cannot be owned; borrow it");
     for (gpuctx_resource other = 0; other <= GPUCTX_RESOURCE_SPECIAL_STREAM; other++) {
-        const gx_owned *resource = held_at(ctx, other)->resource;
+        const gx_owned *resource = share_at(ctx, other)->owned;
         if (other != which && resource && resource->handle == handle &&
             resource->ownership == GPUCTX_OWNED)
             return gx_fail(GPUCTX_ERR_INVALID,
@@ -65,29 +55,17 @@ static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
     return GPUCTX_OK;
 }
 
-static void update_claim(gx_owned *resource)
-{
-    uintptr_t owner = 0;
-    bool wanted = resource->ownership == GPUCTX_OWNED && !resource->deleter.release;
-    if (resource->stream || resource->made || wanted == resource->claimed ||
-        !gx_map_find_live(resource->handle, &owner))
-        return;
-    gx_block_set_internal(resource->handle, wanted);
-    resource->claimed = wanted;
-}
-
+/* A pool block that the library will free is internal, so that nobody else may. */
 static void set_flag(gx_owned *resource, gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
+    bool was_internal = gx_owned_returns_to_pool(resource);
     resource->ownership = ownership;
     resource->deleter = deleter ? *deleter : (gpuctx_deleter){0};
-    update_claim(resource);
-    if (!resource->made || (ownership == GPUCTX_OWNED && !resource->deleter.release))
-        return;
-    resource->made = false;
-    if (resource->stream)
+    if (gx_owned_returns_to_pool(resource) != was_internal)
+        gx_block_set_internal(resource->handle, !was_internal);
+    resource->made &= ownership == GPUCTX_OWNED && !resource->deleter.release;
+    if (resource->stream && !resource->made)
         gx_stream_disown(resource->stream);
-    else
-        gx_block_set_internal(resource->handle, false);
 }
 
 /* The flag is set last, so that a failed adoption releases nothing. */
@@ -104,39 +82,38 @@ static gpuctx_status settle_adoption(gpuctx_status status, gx_owned *resource,
 static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_ownership ownership,
                                  const gpuctx_deleter *deleter)
 {
-    gx_held *held = held_at(ctx, which);
-    gx_owned *resource = held->resource;
-    if (held->lent && ownership == GPUCTX_OWNED)
+    gx_share *share = share_at(ctx, which);
+    gx_owned *resource = share->owned;
+    if (share->lent && ownership == GPUCTX_OWNED)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the resource is another context's, lent by gpuctx_borrow");
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, resource->handle));
-    if (ownership == GPUCTX_OWNED && !resource->stream && !resource->made && !resource->claimed)
+    if (ownership == GPUCTX_OWNED && !resource->stream && !gx_owned_returns_to_pool(resource))
         GX_TRY(check_releasable(resource->handle, deleter));
-    if (!held->lent)
+    if (!share->lent)
         set_flag(resource, ownership, deleter);
     if (!resource->stream)
-        gx_context_refresh_buffer(ctx, which);
+        gx_context_refresh_slot(ctx, which);
     return GPUCTX_OK;
 }
 
 static gpuctx_status check_may_change(gpuctx *ctx, gpuctx_resource which)
 {
     GX_TRY(gx_context_refuse_capture(ctx, "a change of resources"));
-    if (which == GPUCTX_RESOURCE_ALLOCATION && ctx->has.stack.adopted_bytes)
+    if (which == GPUCTX_RESOURCE_ALLOCATION && ctx->slots.pushed_bytes)
         return gx_fail(GPUCTX_ERR_STATE,
                        "temporaries are pushed on the allocation buffer; pop them first");
     return GPUCTX_OK;
 }
 
-static gpuctx_status check_buffer(const gpuctx *ctx, void *ptr, size_t bytes)
+static gpuctx_status check_buffer(const gpuctx *ctx, void *ptr, size_t bytes, gx_location *where)
 {
     GX_REQUIRE(ptr);
     if (bytes == 0)
         return gx_fail(GPUCTX_ERR_INVALID, "`bytes` is 0; give the buffer's size");
-    gx_location where;
-    GX_TRY(gx_locate("ptr", ptr, 0, &where));
-    if (where.kind == GX_PAGEABLE)
+    GX_TRY(gx_locate("ptr", ptr, 0, where));
+    if (where->kind == GX_PAGEABLE)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "%p is plain host memory, which kernels cannot reach; "
                        "adopt device, managed or pinned memory",
@@ -144,10 +121,10 @@ static gpuctx_status check_buffer(const gpuctx *ctx, void *ptr, size_t bytes)
     if ((uintptr_t)ptr % GX_GRANULE)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is misaligned; scratch is aligned to 256 bytes",
                        ptr);
-    if (where.kind == GX_DEVICE && where.device != ctx->device->index)
+    if (where->kind == GX_DEVICE && where->device != ctx->device->index)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is on device %d, but the context is on device %d",
-                       ptr, where.device, ctx->device->index);
-    return gx_locate("ptr", ptr, bytes, &where);
+                       ptr, where->device, ctx->device->index);
+    return gx_locate("ptr", ptr, bytes, where);
 }
 
 gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, size_t bytes,
@@ -155,20 +132,21 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
 {
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_check_slot(slot));
-    GX_TRY(check_flag(ownership, deleter));
-    GX_TRY(check_buffer(ctx, ptr, bytes));
+    GX_TRY(gx_check_ownership(ownership, deleter));
+    gx_location where;
+    GX_TRY(check_buffer(ctx, ptr, bytes, &where));
     gpuctx_resource which = (gpuctx_resource)slot;
     GX_TRY(check_may_change(ctx, which));
-    gx_held *held = held_at(ctx, which);
-    gx_owned *resource = held->resource;
-    if (resource && resource->handle == ptr && !held->lent) {
+    gx_share *share = share_at(ctx, which);
+    gx_owned *resource = share->owned;
+    if (resource && resource->handle == ptr && !share->lent) {
         GX_TRY(change_flag(ctx, which, ownership, deleter));
         resource->zeroed &= bytes <= resource->bytes;
         resource->bytes = bytes;
-        gx_context_refresh_buffer(ctx, slot);
+        gx_context_refresh_slot(ctx, slot);
         return GPUCTX_OK;
     }
-    if (resource && resource->ownership == GPUCTX_OWNED && !held->lent &&
+    if (resource && resource->ownership == GPUCTX_OWNED && !share->lent &&
         (uintptr_t)ptr - (uintptr_t)resource->handle < resource->bytes)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "%p lies in the buffer that it would replace and release", ptr);
@@ -176,10 +154,10 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
         GX_TRY(check_may_own(ctx, which, ptr));
         GX_TRY(check_releasable(ptr, deleter));
     }
-    GX_TRY(gx_owned_create(ctx->device, &resource));
-    resource->handle = ptr;
-    resource->bytes = bytes;
-    gpuctx_status status = gx_context_replace_buffer(ctx, slot, resource);
+    gx_owned model = {.device = ctx->device, .handle = ptr, .bytes = bytes, .kind = where.kind};
+    model.pooled = where.pooled;
+    GX_TRY(gx_owned_create(model, &resource));
+    gpuctx_status status = gx_context_replace_slot(ctx, slot, resource);
     return settle_adoption(status, resource, ownership, deleter);
 }
 
@@ -208,28 +186,27 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
 {
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_check_stream_kind(kind));
-    GX_TRY(check_flag(ownership, deleter));
+    GX_TRY(gx_check_ownership(ownership, deleter));
     gpuctx_resource which = GPUCTX_RESOURCE_EXEC_STREAM + kind;
     GX_TRY(check_may_change(ctx, which));
     stream = stream ? stream : GX_STREAM_LEGACY;
     GX_TRY(check_stream(ctx, stream));
-    if (ctx->has.handles[kind] == stream)
+    if (ctx->streams.handles[kind] == stream)
         return change_flag(ctx, which, ownership, deleter);
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, stream));
     gx_owned *resource = NULL;
-    GX_TRY(gx_owned_create(ctx->device, &resource));
-    resource->handle = stream;
+    GX_TRY(gx_owned_create((gx_owned){.device = ctx->device, .handle = stream}, &resource));
     gpuctx_status status = gx_stream_wrap(ctx->device, stream, &resource->stream);
     if (status == GPUCTX_OK)
         status = gx_context_replace_stream(ctx, kind, resource);
     return settle_adoption(status, resource, ownership, deleter);
 }
 
-static gpuctx_status check_held(gpuctx *ctx, gpuctx_resource which)
+static gpuctx_status check_present(gpuctx *ctx, gpuctx_resource which)
 {
     GX_TRY(check_resource(which));
-    if (!held_at(ctx, which)->resource)
+    if (!share_at(ctx, which)->owned)
         return gx_fail(GPUCTX_ERR_NOT_FOUND,
                        "the context has not made or adopted that resource yet");
     return check_may_change(ctx, which);
@@ -239,8 +216,8 @@ gpuctx_status gpuctx_set_ownership(gpuctx *ctx, gpuctx_resource resource,
                                    gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
     GX_CONTEXT_CALL(ctx);
-    GX_TRY(check_flag(ownership, deleter));
-    GX_TRY(check_held(ctx, resource));
+    GX_TRY(gx_check_ownership(ownership, deleter));
+    GX_TRY(check_present(ctx, resource));
     return change_flag(ctx, resource, ownership, deleter);
 }
 
@@ -248,40 +225,41 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
 {
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(handle);
-    GX_TRY(check_held(ctx, resource));
-    gx_held held = *held_at(ctx, resource);
-    if (held.lent)
+    GX_TRY(check_present(ctx, resource));
+    gx_share share = *share_at(ctx, resource);
+    if (share.lent)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the resource is another context's, lent by gpuctx_borrow; "
                        "detach it there, or release this context");
-    if (held.resource->stream) {
+    if (share.owned->stream) {
         /* The caches are in this stream's order, and there is no successor to pass that on to. */
         GX_TRY(gx_context_drain(ctx));
-        gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_held){0});
+        gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_share){0});
     } else {
-        *held_at(ctx, resource) = (gx_held){0};
-        gx_context_refresh_buffer(ctx, resource);
+        *share_at(ctx, resource) = (gx_share){0};
+        gx_context_refresh_slot(ctx, resource);
     }
-    set_flag(held.resource, GPUCTX_BORROWED, NULL);
-    *handle = held.resource->handle;
-    gx_owned_drop(held.resource);
+    set_flag(share.owned, GPUCTX_BORROWED, NULL);
+    *handle = share.owned->handle;
+    gx_owned_drop(share.owned);
     return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource resource,
                                        gpuctx_resource_info *info)
 {
-    GX_PASSIVE_CALL(ctx);
+    GX_PASSIVE_CALL();
+    GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
     GX_TRY(check_resource(resource));
     GX_REQUIRE(info);
-    const gx_held *held = held_at(ctx, resource);
+    const gx_share *share = share_at(ctx, resource);
     gpuctx_resource_info full = {0};
-    if (held->resource)
+    if (share->owned)
         full = (gpuctx_resource_info){.present = 1,
-                                      .adopted = gx_held_is_adopted(held),
+                                      .adopted = gx_share_is_adopted(share),
                                       .ownership =
-                                          held->lent ? GPUCTX_BORROWED : held->resource->ownership,
-                                      .handle = held->resource->handle,
-                                      .bytes = held->resource->bytes};
+                                          share->lent ? GPUCTX_BORROWED : share->owned->ownership,
+                                      .handle = share->owned->handle,
+                                      .bytes = share->owned->bytes};
     return gx_struct_out(info, &full, sizeof full, GX_SIZE_THROUGH(gpuctx_resource_info, bytes));
 }

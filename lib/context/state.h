@@ -1,90 +1,127 @@
-/* The inside of a context. */
+/* The inside of a context.
+ *
+ * Each feature has a part of its own, which only that feature's files change. A part starts as all
+ * zero. lifecycle/release.c lists the parts, to move and to release them. */
 #ifndef GX_CONTEXT_STATE_H
 #define GX_CONTEXT_STATE_H
 
-#include "context/context.h"
+#include "base/process.h"
 #include "context/owned.h"
 #include "pool/site.h"
 
 #include <gpuctx/result.h>
 #include <gpuctx/scratch.h>
 
-/* The three slots, then the tickets. */
-enum { GX_TICKETS = GPUCTX_ALLOCATION + 1, GX_BUFFERS };
+/* The three public slots, then the tickets. */
+enum { GX_TICKETS = GPUCTX_ALLOCATION + 1, GX_SLOTS };
 
 typedef enum gx_role { GX_DEAD, GX_OF_THREAD, GX_EXPLICIT, GX_CHILD, GX_IDLE_CHILD } gx_role;
 
 typedef struct gx_thread gx_thread;
 
-/* A buffer that can be handed out as it is. */
+/* A context's reference to a stream, or to the memory in a slot. */
+typedef struct gx_share {
+    gx_owned *owned;
+    bool lent; /* by gpuctx_borrow */
+} gx_share;
+
+/* A slot's memory, if it can be handed out as it is. */
 typedef struct gx_ready {
     void *ptr;
     size_t bytes;
     bool adopted;
 } gx_ready;
 
-typedef struct gx_held {
-    gx_owned *resource;
-    bool lent; /* by gpuctx_borrow */
-} gx_held;
+/* context/blocks.c */
+typedef struct gx_context_stores {
+    gx_cache *cache;
+    gx_pinned_frees *pinned_frees;
+} gx_context_stores;
 
-/* What the context has handed out in the capture of `scope`. */
+/* context/streams.c */
+typedef struct gx_streams {
+    _Atomic(gpuctx_stream) handles[2]; /* other threads read these */
+    gx_share shares[2];
+    gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
+    gpuctx_event *order_event;
+    gx_id launcher; /* what the graphs that were launched here know the exec stream by */
+} gx_streams;
+
+/* context/slots.c */
+typedef struct gx_slots {
+    gx_ready ready[GX_SLOTS];
+    gx_share shares[GX_SLOTS];
+    size_t pushed_bytes; /* of the temporaries that are cut from an adopted allocation slot */
+} gx_slots;
+
+/* context/capture.c: what the context has handed out in the capture of `graph`. */
 typedef struct gx_capture {
-    gx_graph_memory *scope;
-    gx_ready ready[GX_BUFFERS];
+    gx_graph_memory *graph;
+    gx_ready ready[GX_SLOTS];
     uint64_t *result_slots;
-    _Atomic(gx_owned *) errors; /* the graph's own slot, which the scope keeps */
+    _Atomic(gx_owned *) errors; /* the graph's own error slot, which `graph` keeps */
     bool keeps_errors;
     gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
 } gx_capture;
 
-/* Everything that a release gives back and a move hands over. All zero is empty. */
-typedef struct gx_holdings {
-    _Atomic(gpuctx_stream) handles[2];
-    gx_cache *cache;
-    gx_pinned_frees *pinned_frees;
-    gx_ready ready[GX_BUFFERS];
-    gx_held streams[2], buffers[GX_BUFFERS];
-    gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
-    gpuctx_event *order_event;
+/* op/temporaries.c */
+typedef struct gx_temporaries {
+    struct gx_frame *frames;
+    size_t count, capacity;
+} gx_temporaries;
+
+/* op/results.c */
+typedef struct gx_results {
+    struct gx_result_entry *entries;
+    uint32_t count, in_flight;
+    uint32_t first_free, first_discarded; /* an index plus one */
+} gx_results;
+
+/* op/errors.c: the error slots of the graphs launched since the last sync. */
+typedef struct gx_watched_errors {
+    struct gx_watch *first;
+} gx_watched_errors;
+
+/* order/event.c */
+typedef struct gx_event_cache {
     struct {
         gpuctx_event *first;
         unsigned count;
-    } events[2];
-    struct {
-        struct gx_frame *frames;
-        size_t count, capacity, adopted_bytes;
-    } stack;
-    struct {
-        struct gx_result_entry *entries;
-        uint32_t count, in_flight;
-        uint32_t first_free, first_discarded; /* an index plus one */
-    } results;
-    struct {
-        struct gx_deferred *first, *last;
-        bool any_unfenced;
-    } deferred;
-    gx_capture capture;
-    gx_id launcher;             /* what the graphs that were launched here know these holdings by */
-    struct gx_replay *replays;  /* error slots of the graphs launched since the last sync */
-    struct gx_access *accesses; /* between begin and end */
-    bool in_access;
-} gx_holdings;
+    } of[2];
+} gx_event_cache;
+
+/* order/access.c */
+typedef struct gx_accesses {
+    struct gx_access *open;
+    bool begun;
+} gx_accesses;
 
 struct gpuctx {
-    /* Equal to gx_epoch while the warm paths may trust this context. */
+    /* Equal to gx_epoch while the warm paths may trust this context. A warm allocation reads only
+     * as far as the stream handles, which is one cache line. */
     _Alignas(128) _Atomic uint64_t epoch;
     gx_driver_context driver_context;
     gx_id driver_id;
-    gx_device *device;
     uint32_t serial;
-    gx_holdings has;
+
+    gx_context_stores stores;
+    gx_streams streams;
+    gx_device *device;
+    gx_slots slots;
+    gx_capture capture;
+    gx_link deferrals; /* context/defer.c */
+    gx_temporaries temporaries;
+    gx_results results;
+    gx_watched_errors watched;
+    gx_event_cache events;
+    gx_accesses accesses;
+    _Atomic(gx_owned *) error_slot; /* op/errors.c; children use their root's */
 
     _Atomic gx_role role;
-    _Atomic uint64_t generation;  /* of the device, when `has` was filled */
-    _Atomic(gx_thread *) thread;  /* that owns it or has bound it */
-    _Atomic(const void *) inside; /* in debug mode, the thread that is in a call */
-    _Atomic(gx_owned *) errors;   /* children use their root's */
+    _Atomic uint64_t generation; /* of the device, when the parts were filled */
+    _Atomic(gx_thread *) thread; /* that owns it or has bound it */
+    _Atomic(pthread_t) inside;   /* under option `debug`, the thread that is in a call */
+    bool revived;                /* a call has come in since the epoch was last cleared */
     uint32_t last_tag;
     gpuctx_mark last_mark;
 
@@ -97,33 +134,19 @@ struct gpuctx {
     char label[GPUCTX_MAX_LABEL + 1];
 };
 
-extern pthread_mutex_t gx_contexts_lock;
-extern gx_link gx_contexts;
+/* The move of a part, or of a member, that no other thread reads and nothing points into. */
+#define GX_MOVE(to, from) ((to) = (from), (from) = (__typeof__(from)){0})
 
-/* The device must be open. */
-gpuctx_status gx_context_create(gx_device *device, gx_role role, gpuctx **ctx);
+#define GX_CHILD_OF(each) GX_CONTAINER(each, gpuctx, sibling)
 
-/* For one that holds nothing. */
-void gx_context_end(gpuctx *ctx);
-
-void gx_context_set_label(gpuctx *ctx, const char *label);
-
-/* Refuses a NULL, destroyed or released-child handle. */
-gpuctx_status gx_context_check(const gpuctx *ctx, const char *name);
-
-/* Opens the device, and drops what a reset has killed. */
-gpuctx_status gx_context_revive(gpuctx *ctx);
-
-/* As gx_context_enter, but leaves the device alone: for queries and for teardown. */
-gpuctx_status gx_context_enter_passively(gx_context_call *call, gpuctx *ctx);
-
-#define GX_PASSIVE_CALL(ctx)                                                                       \
-    GX_CONTEXT_CALL_NAMED(__func__);                                                               \
-    GX_TRY(gx_context_enter_passively(&gx_this_call, (ctx)))
+static inline bool gx_share_is_adopted(const gx_share *share)
+{
+    return share->owned && (share->lent || !share->owned->made);
+}
 
 static inline gpuctx_stream gx_context_handle(const gpuctx *ctx, gpuctx_stream_kind kind)
 {
-    return atomic_load_explicit(&ctx->has.handles[kind], memory_order_acquire);
+    return atomic_load_explicit(&ctx->streams.handles[kind], memory_order_acquire);
 }
 
 static inline gpuctx *gx_context_root(gpuctx *ctx)
@@ -157,8 +180,8 @@ GX_WARM_PATH bool gx_stream_is_plain(gpuctx_stream stream)
 GX_WARM_PATH bool gx_warm_context_is_plain(const gpuctx *ctx)
 {
     return gx_warm_context_is_alive(ctx) &&
-           gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_EXEC])) &&
-           gx_stream_is_plain(gx_peek(ctx->has.handles[GPUCTX_SPECIAL]));
+           gx_stream_is_plain(gx_peek(ctx->streams.handles[GPUCTX_EXEC])) &&
+           gx_stream_is_plain(gx_peek(ctx->streams.handles[GPUCTX_SPECIAL]));
 }
 
 GX_WARM_PATH bool gx_context_is_alive(const gpuctx *ctx)

@@ -1,6 +1,7 @@
 #include "context/streams.h"
 
 #include "base/options.h"
+#include "context/defer.h"
 #include "pool/replays.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
@@ -11,10 +12,11 @@ gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
     return GPUCTX_OK;
 }
 
-static gpuctx_status make_resource(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned **resource)
+static gpuctx_status take_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned **owned)
 {
     gx_owned *made = NULL;
-    GX_TRY(gx_owned_create(ctx->device, &made));
+    GX_TRY(gx_owned_create(
+        (gx_owned){.device = ctx->device, .made = true, .ownership = GPUCTX_OWNED}, &made));
     gx_stream *stream = NULL;
     gpuctx_status status =
         gx_stream_take(ctx->device, kind, gx_option_value(GX_OPT_BLOCKING_STREAMS), &stream);
@@ -26,57 +28,56 @@ static gpuctx_status make_resource(gpuctx *ctx, gpuctx_stream_kind kind, gx_owne
         gx_stream_name(stream, ctx->label);
     made->stream = stream;
     made->handle = stream->handle;
-    made->made = true;
-    made->ownership = GPUCTX_OWNED;
-    *resource = made;
+
+    *owned = made;
     return GPUCTX_OK;
 }
 
-void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_held held)
+void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
 {
-    gx_holdings *has = &ctx->has;
-    gpuctx_stream handle = held.resource ? held.resource->stream->handle : NULL;
-    if (has->cache && kind == GPUCTX_EXEC)
-        gx_store_set_stream(&has->cache->store, kind, handle);
-    if (has->pinned_frees)
-        gx_store_set_stream(&has->pinned_frees->store, kind, handle);
+
+    gpuctx_stream handle = share.owned ? share.owned->stream->handle : NULL;
+    if (ctx->stores.cache && kind == GPUCTX_EXEC)
+        gx_store_set_stream(&ctx->stores.cache->store, kind, handle);
+    if (ctx->stores.pinned_frees)
+        gx_store_set_stream(&ctx->stores.pinned_frees->store, kind, handle);
     if (kind == GPUCTX_EXEC)
-        gx_graphs_follow_stream(ctx, handle);
-    has->streams[kind] = held;
-    has->handles[kind] = handle;
+        gx_graphs_follow_stream(ctx->streams.launcher, handle);
+    ctx->streams.shares[kind] = share;
+    ctx->streams.handles[kind] = handle;
 }
 
 gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream)
 {
-    if (!ctx->has.order_event)
-        GX_TRY(gx_event_take(ctx->device, GPUCTX_EVENT_PLAIN, &ctx->has.order_event));
-    return gx_event_record(ctx->has.order_event, stream);
+    if (!ctx->streams.order_event)
+        GX_TRY(gx_event_take(ctx->device, GPUCTX_EVENT_PLAIN, &ctx->streams.order_event));
+    return gx_event_record(ctx->streams.order_event, stream);
 }
 
 gpuctx_status gx_context_order(gpuctx *ctx, gpuctx_stream waiter, gpuctx_stream signaller)
 {
     GX_TRY(gx_context_signal(ctx, signaller));
-    return gx_stream_wait(ctx->device, waiter, ctx->has.order_event);
+    return gx_stream_wait(ctx->device, waiter, ctx->streams.order_event);
 }
 
-gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *resource)
+gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *owned)
 {
-    gx_owned *old = ctx->has.streams[kind].resource;
-    gpuctx_stream handle = resource->stream->handle;
+    gx_owned *old = ctx->streams.shares[kind].owned;
+    gpuctx_stream handle = owned->stream->handle;
     if (old) {
         GX_TRY(gx_context_order(ctx, handle, old->stream->handle));
-        GX_TRY(gx_context_defer(ctx, gx_owned_drop, old));
-    } else if (kind == GPUCTX_SPECIAL && ctx->has.zeroed) {
-        GX_TRY(gx_fence_order(ctx->has.zeroed, ctx->device, handle));
+        GX_TRY(gx_context_defer(ctx, old));
+    } else if (kind == GPUCTX_SPECIAL && ctx->streams.zeroed) {
+        GX_TRY(gx_fence_order(ctx->streams.zeroed, ctx->device, handle));
     }
-    gx_context_set_stream(ctx, kind, (gx_held){resource, false});
+    gx_context_set_stream(ctx, kind, (gx_share){owned, false});
     return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind)
 {
     gx_owned *made = NULL;
-    GX_TRY(make_resource(ctx, kind, &made));
+    GX_TRY(take_stream(ctx, kind, &made));
     gpuctx_status status = gx_context_replace_stream(ctx, kind, made);
     if (status != GPUCTX_OK)
         gx_owned_drop(made);
@@ -86,7 +87,7 @@ gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind)
 gpuctx_status gx_context_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
     GX_TRY(gx_check_stream_kind(kind));
-    if (!ctx->has.streams[kind].resource)
+    if (!ctx->streams.shares[kind].owned)
         GX_TRY(gx_context_fresh_stream(ctx, kind));
     *stream = gx_context_handle(ctx, kind);
     return GPUCTX_OK;
@@ -94,12 +95,12 @@ gpuctx_status gx_context_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_str
 
 static gpuctx_status on_both(gpuctx *ctx, gx_code (*call)(gpuctx_stream), const char *action)
 {
-    if (!ctx->has.handles[GPUCTX_EXEC] && !ctx->has.handles[GPUCTX_SPECIAL])
+    if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL])
         return GPUCTX_OK;
     GX_ON_DEVICE(ctx->device);
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-        if (ctx->has.handles[kind])
-            GX_TRY(gx_check(ctx->device, call(ctx->has.handles[kind]), action));
+        if (ctx->streams.handles[kind])
+            GX_TRY(gx_check(ctx->device, call(ctx->streams.handles[kind]), action));
     return GPUCTX_OK;
 }
 
@@ -113,18 +114,40 @@ gpuctx_status gx_context_drain(gpuctx *ctx)
     return on_both(ctx, gx_driver.stream_sync, "waiting for a stream");
 }
 
+void gx_streams_move(gx_streams *to, gx_streams *from)
+{
+    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
+        to->handles[kind] = atomic_exchange(&from->handles[kind], NULL);
+        GX_MOVE(to->shares[kind], from->shares[kind]);
+    }
+    GX_MOVE(to->zeroed, from->zeroed);
+    GX_MOVE(to->order_event, from->order_event);
+    GX_MOVE(to->launcher, from->launcher);
+}
+
+void gx_streams_release(gx_streams *streams)
+{
+    gx_graphs_follow_stream(streams->launcher, NULL);
+    gx_fence_drop(streams->zeroed);
+    if (streams->order_event)
+        gx_event_give(streams->order_event);
+    gx_owned_drop(streams->shares[GPUCTX_EXEC].owned);
+    gx_owned_drop(streams->shares[GPUCTX_SPECIAL].owned);
+}
+
 GX_SLOW_PATH static gpuctx_status stream_slowly(gpuctx *ctx, gpuctx_stream_kind kind,
                                                 gpuctx_stream *stream)
 {
-    GX_CONTEXT_CALL_AS(kind == GPUCTX_EXEC ? "gpuctx_exec_stream" : "gpuctx_special_stream", ctx);
+    GX_NAME_CALL(kind == GPUCTX_EXEC ? "gpuctx_exec_stream" : "gpuctx_special_stream");
+    GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(stream);
     return gx_context_stream(ctx, kind, stream);
 }
 
 GX_WARM_PATH gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
-    if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->has.handles[kind]))) {
-        *stream = gx_peek(ctx->has.handles[kind]);
+    if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->streams.handles[kind]))) {
+        *stream = gx_peek(ctx->streams.handles[kind]);
         return GPUCTX_OK;
     }
     return stream_slowly(ctx, kind, stream);

@@ -1,10 +1,8 @@
 #include "context/thread.h"
 
-#include "base/wait.h"
+#include "base/lifecycle.h"
 #include "context/affinity.h"
-#include "context/capture.h"
-#include "lifecycle/release.h"
-#include "order/access.h"
+#include "heap/heaps.h"
 
 #include <gpuctx/devices.h>
 #include <stdlib.h>
@@ -14,32 +12,8 @@ GX_THREAD_LOCAL gx_thread *gx_this_thread;
 static pthread_key_t exit_key;
 static bool have_exit_key;
 
-static void finish_contexts(gx_thread *thread)
+void gx_thread_end(gx_thread *thread)
 {
-    /* A child in its parent's capture has no work to wait for, and the capture goes on. */
-    if (thread->bound && gx_context_in_parents_capture(thread->bound))
-        gx_access_abandon(thread->bound);
-    else if (thread->bound && thread->bound->role != GX_OF_THREAD)
-        gx_context_leave_behind(thread->bound);
-    if (thread->bound)
-        gx_thread_unbind(thread->bound);
-    /* A deleter may ask for the current context, and so make a new one. */
-    for (int i = 0; i < GX_MAX_DEVICES; i++) {
-        gpuctx *ctx = thread->own[i];
-        if (!ctx)
-            continue;
-        thread->own[i] = thread->recent = NULL;
-        gx_context_force_end(ctx);
-        i = -1;
-    }
-}
-
-void gx_thread_finish(void)
-{
-    gx_thread *thread = gx_this_thread;
-    if (!thread)
-        return;
-    finish_contexts(thread);
     for (int i = 0; i < GX_MAX_DEVICES; i++)
         gx_cache_destroy(thread->pinned[i]);
     gx_this_thread = NULL;
@@ -47,20 +21,9 @@ void gx_thread_finish(void)
     free(thread);
 }
 
-static void at_thread_exit(void *thread)
-{
-    (void)thread;
-    GX_NO_CANCEL();
-    GX_CALL_NAMED("thread exit");
-    /* In a forked child and during exit, everything is left to the system. */
-    gpuctx_status status = gx_call_enter_if_running(&gx_this_call);
-    if (status == GPUCTX_OK || status == GPUCTX_NOT_READY)
-        gx_thread_finish();
-}
-
 static void create_exit_key(void)
 {
-    have_exit_key = pthread_key_create(&exit_key, at_thread_exit) == 0;
+    have_exit_key = pthread_key_create(&exit_key, gx_lifecycle.thread_exits) == 0;
 }
 
 gpuctx_status gx_thread_need(gx_thread **thread)
@@ -78,6 +41,34 @@ gpuctx_status gx_thread_need(gx_thread **thread)
         return gx_fail_host_memory();
     }
     *thread = gx_this_thread = made;
+    return GPUCTX_OK;
+}
+
+static void drop_dead_caches(gx_thread *thread)
+{
+    thread->recent_pinned = NULL;
+    for (int i = 0; i < GX_MAX_DEVICES; i++)
+        if (thread->pinned[i] && !thread->pinned[i]->store.attached) {
+            gx_cache_destroy(thread->pinned[i]);
+            thread->pinned[i] = NULL;
+        }
+}
+
+gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
+{
+    gx_thread *thread = NULL;
+    GX_TRY(gx_thread_need(&thread));
+    uint64_t epoch = gx_epoch_now();
+    if (thread->pinned_epoch != epoch)
+        drop_dead_caches(thread);
+    thread->pinned_epoch = gx_debug || gx_tracing ? 0 : epoch;
+    gx_cache **own = &thread->pinned[device->index];
+    if (!*own) {
+        gx_heap *heap = NULL;
+        GX_TRY(gx_heap_of(device, true, &heap));
+        GX_TRY(gx_cache_create(heap, NULL, NULL, 0, own));
+    }
+    *cache = thread->recent_pinned = *own;
     return GPUCTX_OK;
 }
 
@@ -133,8 +124,8 @@ gpuctx_status gx_thread_device(gx_device **device)
 
 GX_SLOW_PATH static gpuctx_status current_slowly(gpuctx **ctx)
 {
-    GX_CALL_NAMED("gpuctx_current");
-    GX_TRY(gx_call_enter(&gx_this_call));
+    GX_NAME_CALL("gpuctx_current");
+    GX_LIBRARY_CALL();
     GX_REQUIRE(ctx);
     gx_thread *thread = NULL;
     GX_TRY(gx_thread_need(&thread));
@@ -166,12 +157,9 @@ GX_WARM_ENTRY gpuctx_status gpuctx_current(gpuctx **ctx)
 
 gpuctx_status gpuctx_find_current(gpuctx **ctx)
 {
-    GX_CALL_NAMED(__func__);
-    gpuctx_status status = gx_call_enter_if_running(&gx_this_call);
-    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
-        return status;
+    GX_PASSIVE_CALL();
     GX_REQUIRE(ctx);
-    const gx_thread *thread = status == GPUCTX_OK ? gx_this_thread : NULL;
+    const gx_thread *thread = gx_this_call.counter ? gx_this_thread : NULL;
     gpuctx *found = thread ? thread->bound : NULL;
     if (thread && !found) {
         gx_device *device = NULL;
@@ -210,8 +198,7 @@ gpuctx_status gx_thread_check_not_elsewhere(const gpuctx *ctx)
 
 gpuctx_status gpuctx_bind(gpuctx *ctx)
 {
-    GX_CALL_NAMED(__func__);
-    GX_TRY(gx_process_check());
+    GX_PASSIVE_CALL();
     gx_thread *thread = gx_this_thread;
     if (!ctx) {
         if (thread && thread->bound)
@@ -219,7 +206,6 @@ gpuctx_status gpuctx_bind(gpuctx *ctx)
         return GPUCTX_OK;
     }
     GX_TRY(gx_context_check(ctx, "ctx"));
-    GX_TRY(gx_call_enter(&gx_this_call));
     GX_TRY(gx_thread_need(&thread));
     gx_thread *user = NULL;
     if (!atomic_compare_exchange_strong(&ctx->thread, &user, thread) && user != thread)

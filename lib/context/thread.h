@@ -2,7 +2,7 @@
 #ifndef GX_CONTEXT_THREAD_H
 #define GX_CONTEXT_THREAD_H
 
-#include "context/state.h"
+#include "context/context.h"
 
 struct gx_thread {
     gpuctx *bound;
@@ -24,8 +24,12 @@ gpuctx_status gx_thread_device(gx_device **device);
 
 gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache);
 
-/* NULL where that would have work to do. */
-gx_cache *gx_thread_pinned_cache_if_warm(const gx_device *device);
+/* This thread, if its pinned caches can be used as they are; else NULL. */
+static inline gx_thread *gx_warm_thread(void)
+{
+    gx_thread *thread = gx_this_thread;
+    return gx_likely(thread && thread->pinned_epoch == gx_epoch_now()) ? thread : NULL;
+}
 
 /* Unbinds `ctx` if this thread has bound it. */
 void gx_thread_unbind(gpuctx *ctx);
@@ -33,7 +37,7 @@ void gx_thread_unbind(gpuctx *ctx);
 /* GPUCTX_ERR_STATE if another thread has bound or owns it. */
 gpuctx_status gx_thread_check_not_elsewhere(const gpuctx *ctx);
 
-/* Does now what this thread's exit would. */
-void gx_thread_finish(void);
+/* For the calling thread, once it has no context. */
+void gx_thread_end(gx_thread *thread);
 
 #endif

@@ -3,7 +3,6 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "base/wait.h"
-#include "device/runtime.h"
 
 #include <sched.h>
 #include <semaphore.h>
@@ -95,7 +94,7 @@ static void *helper_main(void *unused)
     }
 }
 
-static void stop_helpers(void)
+void gx_helpers_stop(void)
 {
     GX_NO_CANCEL();
     pthread_mutex_lock(&crew.lock);
@@ -115,8 +114,7 @@ static void stop_helpers(void)
 /* The mask is the process's, since the calling thread may be bound to one core. */
 static void prepare_crew(void)
 {
-    static gx_hook hook = {.run = stop_helpers};
-    gx_on_stop(&hook);
+
     sem_init(&crew.alarm, 0, 0);
     if (sched_getaffinity(getpid(), sizeof crew.mask, &crew.mask) != 0)
         CPU_ZERO(&crew.mask);

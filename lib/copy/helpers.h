@@ -41,4 +41,6 @@ bool gx_worklist_work(gx_worklist *list);
 /* Every piece that was offered must be done. */
 void gx_worklist_close(gx_worklist *list);
 
+void gx_helpers_stop(void);
+
 #endif

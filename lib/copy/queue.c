@@ -1,13 +1,12 @@
 #include "copy/queue.h"
 
-#include "base/units.h"
-#include "device/fence.h"
+#include "context/streams.h"
 
 #define MOST_PITCH ((size_t)INT32_MAX)
 
 gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queue)
 {
-    *queue = (gx_queue){.ctx = ctx, .device = gx_context_device(ctx), .kind = kind};
+    *queue = (gx_queue){.ctx = ctx, .device = ctx->device, .kind = kind};
     GX_TRY(gx_context_stream(ctx, kind, &queue->stream));
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(queue->device, queue->stream, &capture));
@@ -22,7 +21,7 @@ void gx_queue_drain(gpuctx *ctx)
     int capture = GX_CAPTURE_NONE;
     if (gx_context_stream(ctx, GPUCTX_EXEC, &stream) != GPUCTX_OK)
         return;
-    GX_ON_DEVICE_IF_POSSIBLE(gx_context_device(ctx));
+    GX_ON_DEVICE_IF_POSSIBLE(ctx->device);
     (void)gx_driver.capture_status(stream, &capture);
     if (capture == GX_CAPTURE_NONE)
         GX_INSIST(gx_driver.stream_sync(stream));

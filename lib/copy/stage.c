@@ -2,8 +2,7 @@
 
 #include "context/blocks.h"
 #include "context/capture.h"
-#include "copy/calls.h"
-#include "heap/heap.h"
+#include "op/pinned.h"
 
 #include <gpuctx/memory.h>
 #include <stdlib.h>
@@ -19,11 +18,11 @@ gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
 {
     void *taken = NULL;
     if (queue->capturing) {
-        gx_graph_memory *scope = NULL;
-        GX_TRY(gx_context_graph(queue->ctx, &scope));
-        if (!scope)
+        gx_graph_memory *graph = NULL;
+        GX_TRY(gx_context_graph(queue->ctx, &graph));
+        if (!graph)
             return gx_fail(GPUCTX_ERR_STATE, "another thread ended the capture during the copy");
-        GX_TRY(gx_context_allocate_for_graph(queue->ctx, scope, true, bytes, &taken));
+        GX_TRY(gx_context_allocate_for_graph(queue->ctx, graph, true, bytes, &taken));
     } else if (!(taken = gx_pinned_try_alloc(queue->ctx, bytes))) {
         GX_TRY(gx_queue_wait(queue));
         taken = gx_pinned_try_alloc(queue->ctx, bytes);
@@ -38,7 +37,7 @@ static void free_pinned(gpuctx *ctx, char *block)
 {
     GX_KEEP_ERROR();
     if (gpuctx_host_free(ctx, block) != GPUCTX_OK)
-        gx_block_give_back(ctx, block);
+        gx_context_free_surely(ctx, block);
 }
 
 void gx_staging_give(const gx_queue *queue, char *block, bool idle)

@@ -1,7 +1,5 @@
 #include "copy/transfers.h"
 
-#include "copy/calls.h"
-
 #include <stdio.h>
 
 enum { SHARD_BITS = 7 };
@@ -41,7 +39,8 @@ void gx_transfer_count(const gx_queue *queue, gpuctx_direction direction, size_t
 
 gpuctx_status gpuctx_get_transfer_stats(gpuctx_transfer_stats *stats)
 {
-    GX_OBJECT_CALL(stats);
+    GX_PLAIN_CALL();
+    GX_REQUIRE(stats);
     gpuctx_transfer_stats full = {0};
     for (size_t shard = 0; shard < sizeof shards / sizeof *shards; shard++)
         for (int direction = 0; direction < GX_DIRECTIONS; direction++) {
@@ -53,8 +52,7 @@ gpuctx_status gpuctx_get_transfer_stats(gpuctx_transfer_stats *stats)
 
 gpuctx_status gpuctx_set_transfer_log(gpuctx_transfer_log log, void *user)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     pthread_rwlock_wrlock(&log_lock);
     log_function = log;
     log_user = user;

@@ -1,34 +1,17 @@
 #include "device/device.h"
 
+#include "base/lifecycle.h"
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/wait.h"
-#include "device/event_pool.h"
 #include "device/guard.h"
-#include "device/runtime.h"
-#include "device/stream_pool.h"
 
-#include <gpuctx/devices.h>
-#include <string.h>
-
-gx_device gx_devices[GX_MAX_DEVICES];
+gx_device gx_devices[] = {[0 ... GX_MAX_DEVICES - 1] = {.open_lock = PTHREAD_MUTEX_INITIALIZER}};
 int gx_device_count;
-void (*_Atomic gx_device_reset_hook)(gx_device *device);
-
-static void init_once(void)
-{
-    for (int i = 0; i < GX_MAX_DEVICES; i++) {
-        gx_devices[i].index = i;
-        pthread_mutex_init(&gx_devices[i].open_lock, NULL);
-    }
-    gx_stream_pools_init();
-    gx_event_pools_init();
-}
 
 gpuctx_status gx_devices_start(int count)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, init_once);
+
     uint64_t allowed = gx_option_value(GX_OPT_DEVICES);
     gx_device_count = count < GX_MAX_DEVICES ? count : GX_MAX_DEVICES;
     if (gx_device_count < GX_MAX_DEVICES && allowed != UINT64_MAX && allowed >> gx_device_count)
@@ -37,6 +20,7 @@ gpuctx_status gx_devices_start(int count)
                        63 - __builtin_clzll(allowed), count);
     for (int i = 0; i < gx_device_count; i++) {
         gx_device *device = &gx_devices[i];
+        device->index = i;
         device->allowed = allowed >> i & 1;
         GX_TRY(gx_check(device, gx_driver.device_properties(i, &device->properties),
                         "reading its properties"));
@@ -44,10 +28,8 @@ gpuctx_status gx_devices_start(int count)
     return GPUCTX_OK;
 }
 
-static void close_device(gx_device *device, bool handles_alive)
+void gx_device_close(gx_device *device)
 {
-    gx_stream_pool_close(device, handles_alive);
-    gx_event_pool_close(device, handles_alive);
     device->generation++;
     device->lost = GX_SUCCESS;
     device->context_id = 0;
@@ -58,7 +40,7 @@ void gx_devices_stop(void)
 {
     for (int i = 0; i < GX_MAX_DEVICES; i++) {
         gx_device *device = &gx_devices[i];
-        close_device(device, true);
+        gx_device_close(device);
         device->first_generation = device->generation;
         device->context = NULL;
         device->sealed = false;
@@ -100,12 +82,8 @@ gpuctx_status gx_device_notice_reset(gx_device *device)
         return GPUCTX_OK;
     GX_LOCKED(&device->open_lock);
     GX_TRY(gx_check(device, was_reset(device, &reset), "checking for a reset"));
-    if (reset) {
-        if (gx_device_reset_hook)
-            gx_device_reset_hook(device);
-        close_device(device, false);
-        gx_epoch_advance();
-    }
+    if (reset)
+        gx_lifecycle.device_was_reset(device);
     return GPUCTX_OK;
 }
 
@@ -198,28 +176,4 @@ gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx
         return gx_fail(GPUCTX_ERR_STATE, "the stream names no device, and this thread has none; "
                                          "call gpuctx_set_device");
     return gx_device_open(*device);
-}
-
-gpuctx_status gpuctx_device_count(int *count)
-{
-    GX_LIBRARY_CALL();
-    GX_REQUIRE(count);
-    *count = gx_device_count;
-    return GPUCTX_OK;
-}
-
-gpuctx_status gpuctx_get_device_info(int device, gpuctx_device_info *info)
-{
-    GX_LIBRARY_CALL();
-    GX_REQUIRE(info);
-    gx_device *found = NULL;
-    GX_TRY(gx_device_find(device, &found));
-    gpuctx_device_info full = {.total_bytes = found->properties.total_bytes,
-                               .multiprocessors = found->properties.multiprocessors,
-                               .numa_node = found->properties.numa_node,
-                               .allowed = found->allowed,
-                               .initialized = found->context_id != 0};
-    memcpy(full.name, found->properties.name, sizeof full.name);
-    return gx_struct_out(info, &full, sizeof full,
-                         GX_SIZE_THROUGH(gpuctx_device_info, initialized));
 }

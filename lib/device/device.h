@@ -34,6 +34,9 @@ extern int gx_device_count;
 gpuctx_status gx_devices_start(int count);
 void gx_devices_stop(void);
 
+/* Begins the device's next generation, in which it is not open yet. */
+void gx_device_close(gx_device *device);
+
 /* Checks the number. Initialises nothing. */
 gpuctx_status gx_device_find(int index, gx_device **device);
 
@@ -50,9 +53,6 @@ bool gx_device_unchanged(gx_device *device, uint64_t generation);
 
 /* For a public object of an older generation: says whether a shutdown or a reset ended it. */
 gpuctx_status gx_device_check_generation(gx_device *device, uint64_t generation, const char *what);
-
-/* The memory layer's way to hear of a reset. */
-extern void (*_Atomic gx_device_reset_hook)(gx_device *device);
 
 /* The device of the thread's current CUDA context, or NULL if it has none. */
 gpuctx_status gx_device_current(gx_device **device);

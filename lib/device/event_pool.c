@@ -14,14 +14,14 @@ typedef struct pool {
     uint64_t generation; /* events of any other have lost their handles */
 } pool;
 
-static pool pools[GX_MAX_DEVICES];
+static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
 
-void gx_event_pools_init(void)
+/* The pool's lock is held. */
+static gx_link *with_handles(pool *of)
 {
-    for (int i = 0; i < GX_MAX_DEVICES; i++) {
-        pthread_mutex_init(&pools[i].lock, NULL);
-        gx_list_init(&pools[i].with_handles);
-    }
+    if (!of->with_handles.next)
+        gx_list_init(&of->with_handles);
+    return &of->with_handles;
 }
 
 static gpuctx_event *pop(pool *from, gpuctx_event_kind kind)
@@ -100,7 +100,7 @@ gpuctx_status gx_event_renew_handle(gpuctx_event *event)
         GX_LOCKED(&owner->lock);
         old = take_handle(event);
         event->native = native;
-        gx_list_append(&owner->with_handles, &event->with_handle);
+        gx_list_append(with_handles(owner), &event->with_handle);
         device->events++;
     }
     destroy_handle(device, event->generation, old);
@@ -117,7 +117,7 @@ void gx_event_pool_close(gx_device *device, bool handles_alive)
     pool *closing = &pools[device->index];
     {
         GX_LOCKED(&closing->lock);
-        GX_LIST_FOR_EACH (link, &closing->with_handles) {
+        GX_LIST_FOR_EACH (link, with_handles(closing)) {
             gpuctx_native_event native = take_handle(GX_CONTAINER(link, gpuctx_event, with_handle));
             if (handles_alive)
                 destroy_handle(device, device->generation, native);

@@ -23,8 +23,6 @@ struct gpuctx_event {
     atomic_bool passed;
 };
 
-void gx_event_pools_init(void);
-
 gpuctx_status gx_event_take(gx_device *device, gpuctx_event_kind kind, gpuctx_event **event);
 
 /* Safe for an event of any generation, and while the library is stopped. */

@@ -13,13 +13,7 @@ typedef struct pool {
     size_t count[2];
 } pool;
 
-static pool pools[GX_MAX_DEVICES];
-
-void gx_stream_pools_init(void)
-{
-    for (int i = 0; i < GX_MAX_DEVICES; i++)
-        pthread_mutex_init(&pools[i].lock, NULL);
-}
+static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
 
 void gx_stream_name(gx_stream *stream, const char *label)
 {

@@ -27,8 +27,6 @@ typedef struct gx_stream {
     _Atomic(gx_attachment *) attachments;
 } gx_stream;
 
-void gx_stream_pools_init(void);
-
 /* An idle stream, or a new one. */
 gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
                              gx_stream **stream);

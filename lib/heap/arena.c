@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Each power of two is cut into 16 bins. */
+/* Each power of two is cut into 16 bins. A quick search reads this many blocks of a bin. */
 enum { STEP_BITS = 4, LOOK_AT = 6 };
 
 static inline unsigned bin_of(size_t size)
@@ -30,7 +30,7 @@ GX_WARM_PATH void link_block(gx_arena *arena, gx_block *block, uintptr_t start, 
 {
     gx_poke(block->start, start);
     gx_poke(block->size, size);
-    gx_poke(block->owner, (uintptr_t)arena);
+    gx_poke(block->owner, arena->owner);
     if (start + size == arena->frontier) {
         arena->tail = block;
         return;
@@ -50,6 +50,7 @@ GX_WARM_PATH void link_block(gx_arena *arena, gx_block *block, uintptr_t start, 
 
 static inline void unlink_block(gx_arena *arena, const gx_block *block)
 {
+    GX_ASSERT(gx_arena_owns(arena, block));
     if (block == arena->tail) {
         arena->tail = NULL;
         return;
@@ -69,15 +70,17 @@ static inline void unlink_block(gx_arena *arena, const gx_block *block)
     arena->filled_words &= ~((uint64_t)!left << bin / 64);
 }
 
-void gx_arena_init(gx_arena *arena)
+void gx_arena_init(gx_arena *arena, gx_block_state state)
 {
     memset(arena, 0, offsetof(gx_arena, bins));
+    arena->owner = (uintptr_t)arena | state;
 }
 
 gx_block *gx_arena_put(gx_arena *arena, gx_block *block)
 {
     uintptr_t start = gx_peek(block->start);
     uintptr_t end = gx_block_end(block);
+    GX_ASSERT(!gx_arena_owns(arena, block) && start < end);
     gx_poke(arena->bytes, gx_peek(arena->bytes) + (end - start));
     gx_map_entry *first = gx_map_at(start);
     gx_map_entry *last = gx_map_at(end);
@@ -140,6 +143,7 @@ GX_WARM_PATH gx_block *cut(gx_arena *arena, gx_block *from, uintptr_t start, siz
     uintptr_t first = gx_peek(from->start);
     uintptr_t end = gx_block_end(from);
     gx_block *taken = from;
+    GX_ASSERT(size && first <= start && start + size <= end);
     unlink_block(arena, from);
     if (start > first) {
         gx_block *head = new_block(arena, from);
@@ -152,7 +156,7 @@ GX_WARM_PATH gx_block *cut(gx_arena *arena, gx_block *from, uintptr_t start, siz
         link_block(arena, from, start + size, end - start - size);
         gx_map_store(&gx_map_at(start + size)->starts, from);
     }
-    gx_poke(taken->owner, 0);
+    gx_poke(taken->owner, GX_IN_TRANSIT);
     gx_poke(taken->start, start);
     gx_poke(taken->size, size);
     gx_map_store(&gx_map_at(start)->starts, taken);
@@ -169,35 +173,28 @@ gx_block *gx_arena_cut(gx_arena *arena, gx_block *from, uintptr_t start, size_t 
 gx_block *gx_arena_take(gx_arena *arena, size_t size, size_t alignment)
 {
     gx_block *from = find(arena, size, alignment, LOOK_AT);
-
     return from ? cut(arena, from, gx_round_up(gx_peek(from->start), alignment), size) : NULL;
 }
 
 void gx_arena_remove(gx_arena *arena, gx_block *block)
 {
     unlink_block(arena, block);
-    gx_poke(block->owner, 0);
+    gx_poke(block->owner, GX_IN_TRANSIT);
     gx_poke(arena->bytes, gx_peek(arena->bytes) - gx_peek(block->size));
 }
 
-gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block)
+void gx_arena_put_list(gx_arena *arena, gx_block *list)
 {
-    if (block && block->next)
-        return block->next;
-    unsigned bin = filled_from(arena, block ? block->bin + 1U : 0);
-    return bin < GX_BINS ? arena->bins[bin] : NULL;
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_arena_put(arena, list);
+    }
 }
 
-gx_block *gx_arena_drain(gx_arena *arena)
+gx_block *gx_arena_first(const gx_arena *arena)
 {
-    gx_block *list = NULL;
-    gx_arena_move_frontier(arena, 0);
-    for (gx_block *block; (block = gx_arena_next(arena, NULL));) {
-        gx_arena_remove(arena, block);
-        block->next = list;
-        list = block;
-    }
-    return list;
+    unsigned bin = filled_from(arena, 0);
+    return bin < GX_BINS ? arena->bins[bin] : arena->tail;
 }
 
 void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier)
@@ -207,4 +204,33 @@ void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier)
     arena->frontier = frontier;
     if (tail)
         link_block(arena, tail, gx_peek(tail->start), gx_peek(tail->size));
+}
+
+gx_block *gx_arena_drain(gx_arena *arena)
+{
+    gx_block *list = NULL;
+    gx_arena_move_frontier(arena, 0);
+    for (gx_block *block; (block = gx_arena_first(arena));) {
+        gx_arena_remove(arena, block);
+        block->next = list;
+        list = block;
+    }
+    return list;
+}
+
+bool gx_arena_is_sound(const gx_arena *arena)
+{
+    size_t bytes = arena->tail ? gx_peek(arena->tail->size) : 0;
+    for (unsigned bin = filled_from(arena, 0); bin < GX_BINS; bin = filled_from(arena, bin + 1)) {
+        const gx_block *prev = NULL;
+        for (const gx_block *each = arena->bins[bin]; each; prev = each, each = each->next) {
+            if (!gx_arena_owns(arena, each) || each->prev != prev || each->bin != bin ||
+                bin_of(gx_peek(each->size)) != bin)
+                return false;
+            bytes += gx_peek(each->size);
+        }
+        if (!prev)
+            return false;
+    }
+    return bytes == gx_peek(arena->bytes);
 }

@@ -10,16 +10,18 @@
 enum { GX_BIN_WORDS = 10, GX_BINS = 64 * GX_BIN_WORDS };
 
 typedef struct gx_arena {
+    uintptr_t owner; /* of each of its blocks: the arena, and the state that it gives them */
     _Atomic size_t bytes;
     gx_spares spares;
-    /* The block that ends at `frontier` can grow in place, so it is used last. */
+    /* The free block that ends at `frontier`, the highest end of a cache's refills. The heap can
+     * lengthen it in place, so it is used last, and is in no bin. */
     uintptr_t frontier;
     gx_block *tail;
     uint64_t filled_words, filled[GX_BIN_WORDS];
     gx_block *bins[GX_BINS]; /* meaningful only where `filled` says so */
 } gx_arena;
 
-void gx_arena_init(gx_arena *arena);
+void gx_arena_init(gx_arena *arena, gx_block_state state);
 
 /* Merges the block with its free neighbours, and returns the result. */
 gx_block *gx_arena_put(gx_arena *arena, gx_block *block);
@@ -27,7 +29,8 @@ gx_block *gx_arena_put(gx_arena *arena, gx_block *block);
 /* The lowest block of the smallest size that fits, among its first few or, if `thorough`, all. */
 gx_block *gx_arena_find(const gx_arena *arena, size_t size, size_t alignment, bool thorough);
 
-/* Takes [start, start + size) out of a free block. The spares must be ready. */
+/* Takes [start, start + size) out of a free block. The spares must be ready, unless that is all of
+ * it. What leaves an arena, here and below, is in transit. */
 gx_block *gx_arena_cut(gx_arena *arena, gx_block *from, uintptr_t start, size_t size);
 
 /* Finds and cuts; NULL if nothing fits. The spares must be ready. */
@@ -35,13 +38,18 @@ gx_block *gx_arena_take(gx_arena *arena, size_t size, size_t alignment);
 
 void gx_arena_remove(gx_arena *arena, gx_block *block);
 
+void gx_arena_put_list(gx_arena *arena, gx_block *list);
+
 /* Empties the arena into a list linked by `next`. */
 gx_block *gx_arena_drain(gx_arena *arena);
 
 void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier);
 
-/* The smallest blocks come first. NULL starts and ends the walk, which leaves out the tail. */
-gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block);
+/* The smallest block in a bin, else the tail, else NULL. */
+gx_block *gx_arena_first(const gx_arena *arena);
+
+/* Whether its lists, its bitmaps and its count of bytes agree. */
+bool gx_arena_is_sound(const gx_arena *arena);
 
 static inline bool gx_block_fits(const gx_block *block, size_t size, size_t alignment)
 {
@@ -50,7 +58,7 @@ static inline bool gx_block_fits(const gx_block *block, size_t size, size_t alig
 
 static inline bool gx_arena_owns(const gx_arena *arena, const gx_block *block)
 {
-    return block && gx_peek(block->owner) == (uintptr_t)arena;
+    return block && gx_peek(block->owner) == arena->owner;
 }
 
 /* This arena's free block that starts, or ends, at a covered address; or NULL. */

@@ -5,39 +5,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BLOCKS = 511, FIRST_REFILL = 4, LARGEST_REFILL = 64 };
+/* A sheet fills 32 KiB. Spares come in doubling counts, so that a small cache takes few. */
+enum { SHEET_BLOCKS = 511, FIRST_COUNT = 4, LARGEST_COUNT = 64 };
 
-typedef struct chunk {
-    struct chunk *next;
-    gx_block blocks[CHUNK_BLOCKS];
-} chunk;
+typedef struct sheet {
+    struct sheet *next;
+    gx_block blocks[SHEET_BLOCKS];
+} sheet;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(chunk *) chunks;
+static _Atomic(sheet *) sheets;
 static gx_spares unused;
 
-static bool add_chunk(void)
+static bool add_sheet(void)
 {
-    chunk *added = aligned_alloc(_Alignof(chunk), sizeof *added);
+    sheet *added = aligned_alloc(_Alignof(sheet), sizeof *added);
     if (!added)
         return false;
     memset(added, 0, sizeof *added);
-    for (size_t i = CHUNK_BLOCKS; i-- > 0;)
+    for (size_t i = SHEET_BLOCKS; i-- > 0;)
         gx_spares_push(&unused, &added->blocks[i]);
-    added->next = chunks;
-    chunks = added;
+    added->next = sheets;
+    sheets = added;
     return true;
 }
 
-bool gx_spares_refill(gx_spares *spares)
+bool gx_spares_add(gx_spares *spares)
 {
-    unsigned count = spares->next_refill ? spares->next_refill : FIRST_REFILL;
+    unsigned count = spares->next_count ? spares->next_count : FIRST_COUNT;
     GX_LOCKED(&lock);
-    if (unused.count < count && !add_chunk())
+    if (unused.count < count && !add_sheet())
         return false;
     for (unsigned i = 0; i < count; i++)
         gx_spares_push(spares, gx_spares_pop(&unused));
-    spares->next_refill = count < LARGEST_REFILL ? 2 * count : count;
+    spares->next_count = count < LARGEST_COUNT ? 2 * count : count;
     return true;
 }
 
@@ -58,10 +59,10 @@ void gx_spares_shrink(gx_spares *spares, unsigned keep)
 
 void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg)
 {
-    for (chunk *each = chunks; each; each = each->next)
-        for (size_t i = 0; i < CHUNK_BLOCKS; i++) {
+    for (sheet *each = sheets; each; each = each->next)
+        for (size_t i = 0; i < SHEET_BLOCKS; i++) {
             uintptr_t owner = each->blocks[i].owner;
-            if (owner & GX_LIVE)
+            if (gx_owner_heap(owner))
                 visit(&each->blocks[i], owner, arg);
         }
 }
@@ -69,7 +70,7 @@ void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *
 void gx_blocks_stop(void)
 {
     GX_LOCKED(&lock);
-    for (chunk *next, *each = atomic_exchange(&chunks, NULL); each; each = next) {
+    for (sheet *next, *each = atomic_exchange(&sheets, NULL); each; each = next) {
         next = each->next;
         free(each);
     }

@@ -1,4 +1,9 @@
-/* The record of one stretch of pool memory, free or live.
+/* The record of one stretch of a heap's memory, and its state. docs/architecture.md draws the
+ * states.
+ *
+ * Blocks tile all that a heap has from the driver, and each is in one state, so
+ *
+ *     held = live + cached + pending + in transit + idle
  *
  * Records are never freed while the library runs, so a stale pointer to one is safe to read, and
  * `owner` says whether it means anything. Only a block's owner changes it. */
@@ -6,6 +11,7 @@
 #define GX_HEAP_BLOCK_H
 
 #include "base/atomic.h"
+#include "base/invariant.h"
 #include "base/list.h"
 #include "heap/sizes.h"
 
@@ -20,9 +26,21 @@ typedef struct gx_segment {
     void *annotation;
 } gx_segment;
 
-/* `owner` is 0 (in a list, or unused), an arena, a batch plus GX_IN_BATCH, or a heap plus GX_LIVE
- * and the flags after it. So one comparison accepts a block for the warm free. */
-enum { GX_LIVE = 1, GX_HAS_DEPENDENCIES = 2, GX_INTERNAL = 4, GX_OWNER_FLAGS = 7, GX_IN_BATCH = 2 };
+typedef enum gx_block_state {
+    GX_UNUSED,     /* the record stands for no memory */
+    GX_LIVE,       /* allocated, and not yet freed */
+    GX_RETAINED,   /* counts as live, but a graph or a call in progress has it, not the user */
+    GX_CACHED,     /* in a local store */
+    GX_PENDING,    /* in the heap, where queued work may still use it */
+    GX_IN_TRANSIT, /* with one thread, between two other states */
+    GX_IDLE,       /* in the heap, for anyone */
+    GX_STATES
+} gx_block_state;
+
+/* `owner` is the state, plus the address of what has the block: the heap of a live one, the
+ * deferral of a pending one, or the arena that lists it, if any. A live block may have flags too,
+ * so one comparison accepts a plain live block of the right heap for the warm free. */
+enum { GX_STATE_MASK = 7, GX_HAS_DEPENDENCIES = 8, GX_INTERNAL = 16, GX_OWNER_MASK = 31 };
 
 typedef struct gx_block {
     _Alignas(64) _Atomic uintptr_t owner;
@@ -31,8 +49,8 @@ typedef struct gx_block {
     gx_segment *segment;
     struct gx_block *next;
     union {
-        struct gx_block *prev; /* while free */
-        gx_dependency *holds;  /* with GX_HAS_DEPENDENCIES */
+        struct gx_block *prev;       /* while free */
+        gx_dependency *dependencies; /* with GX_HAS_DEPENDENCIES */
     };
     _Atomic size_t bytes;     /* as asked for */
     _Atomic uint32_t context; /* the serial number of the one that asked */
@@ -50,14 +68,35 @@ static inline void *gx_block_ptr(const gx_block *block)
     return (void *)gx_peek(block->start);
 }
 
+static inline gx_block_state gx_owner_state(uintptr_t owner)
+{
+    return (gx_block_state)(owner & GX_STATE_MASK);
+}
+
+static inline gx_block_state gx_state_of(const gx_block *block)
+{
+    return gx_owner_state(gx_peek(block->owner));
+}
+
+/* NULL unless the block is live. */
 static inline gx_heap *gx_owner_heap(uintptr_t owner)
 {
-    return owner & GX_LIVE ? (gx_heap *)(owner & ~(uintptr_t)GX_OWNER_FLAGS) : NULL;
+    return gx_owner_state(owner) == GX_LIVE ? (gx_heap *)(owner & ~(uintptr_t)GX_OWNER_MASK) : NULL;
+}
+
+/* Of a list that is linked by `next`. */
+static inline size_t gx_blocks_bytes(const gx_block *list)
+{
+    size_t bytes = 0;
+    for (; list; list = list->next)
+        bytes += gx_peek(list->size);
+    return bytes;
 }
 
 static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t bytes,
                                       uint32_t context)
 {
+    GX_ASSERT(gx_owner_heap(owner) && bytes <= gx_peek(block->size));
     gx_poke(block->bytes, bytes);
     gx_poke(block->context, context);
     atomic_store_explicit(&block->owner, owner, memory_order_release);
@@ -66,23 +105,25 @@ static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t b
 /* Unused records, kept near the code that splits blocks. Starts as all zero. */
 typedef struct gx_spares {
     gx_block *first;
-    unsigned count, next_refill;
+    unsigned count, next_count;
 } gx_spares;
 
+/* A cut makes up to two records, and a growth one. */
 enum { GX_SPARES_LEAST = 3, GX_SPARES_MOST = 512 };
 
-bool gx_spares_refill(gx_spares *spares);
+bool gx_spares_add(gx_spares *spares);
 void gx_spares_shrink(gx_spares *spares, unsigned keep);
 
 /* Makes sure of enough records for one new block and one split. */
 static inline bool gx_spares_ready(gx_spares *spares)
 {
-    return gx_likely(spares->count >= GX_SPARES_LEAST) || gx_spares_refill(spares);
+    return gx_likely(spares->count >= GX_SPARES_LEAST) || gx_spares_add(spares);
 }
 
 static inline gx_block *gx_spares_pop(gx_spares *spares)
 {
     gx_block *block = spares->first;
+    GX_ASSERT(spares->count && gx_state_of(block) == GX_UNUSED);
     spares->first = block->next;
     spares->count--;
     return block;
@@ -90,7 +131,7 @@ static inline gx_block *gx_spares_pop(gx_spares *spares)
 
 static inline void gx_spares_push(gx_spares *spares, gx_block *block)
 {
-    gx_poke(block->owner, 0);
+    gx_poke(block->owner, GX_UNUSED);
     block->next = spares->first;
     spares->first = block;
     spares->count++;

@@ -1,79 +1,43 @@
 #include "heap/graph_memory.h"
 
 #include "base/lock.h"
+#include "device/fence.h"
 #include "device/guard.h"
 
 #include <stdlib.h>
 
-typedef struct cleanup {
-    struct cleanup *next;
-    void (*release)(void *arg);
-    void *arg;
-} cleanup;
-
-enum { GRAPH_GONE = 1, CLOSED = 2 };
-
-struct gx_graph_memory {
-    gx_link link;
-    gx_id capture;
-    gpuctx_stream stream;
-    _Atomic unsigned references; /* the graph's, the list's, and those shared out */
-    _Atomic unsigned state;
-    bool by_hand;
-    gx_link parked;
-    cleanup *cleanups;
-    gx_heap *heap; /* of the arena's blocks */
-    gx_arena arena;
-};
+#define GRAPH_OF(each) GX_CONTAINER(each, gx_graph_memory, link)
 
 /* Captures are not a warm path, so one lock serves them all. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static gx_link scopes = {&scopes, &scopes};
-static atomic_bool graphs_gone;
-void (*_Atomic gx_graphs_poll_hook)(void);
-_Atomic unsigned gx_graphs_ending[GX_MAX_DEVICES];
+static gx_link graphs = {&graphs, &graphs};
+static atomic_bool any_ended;
 
-gx_graph_memory *gx_graph_memory_share(gx_graph_memory *scope)
+void gx_graph_memory_drop(gx_graph_memory *graph)
 {
-    scope->references++;
-    return scope;
-}
-
-void gx_graph_memory_drop(gx_graph_memory *scope)
-{
-    if (scope && --scope->references == 0)
-        free(scope);
-}
-
-gx_id gx_graph_memory_capture(const gx_graph_memory *scope)
-{
-    return scope->capture;
-}
-
-bool gx_graph_memory_ended(const gx_graph_memory *scope)
-{
-    return scope->state;
+    if (graph && --graph->references == 0)
+        free(graph);
 }
 
 /* CUDA calls this on a thread of its own, where no CUDA call is allowed. */
 static void graph_gone(void *arg)
 {
-    gx_graph_memory *scope = arg;
-    scope->state |= GRAPH_GONE;
-    graphs_gone = true;
-    gx_graph_memory_drop(scope);
+    gx_graph_memory *graph = arg;
+    graph->ended = true;
+    any_ended = true;
+    gx_graph_memory_drop(graph);
 }
 
 static gx_graph_memory *find(gx_id capture, gpuctx_stream stream, bool *by_hand)
 {
     GX_LOCKED(&lock);
-    for (gx_link *link = scopes.prev; link != &scopes; link = link->prev) {
-        gx_graph_memory *scope = GX_CONTAINER(link, gx_graph_memory, link);
-        if (scope->capture != capture)
+    for (gx_link *link = graphs.prev; link != &graphs; link = link->prev) {
+        gx_graph_memory *graph = GRAPH_OF(link);
+        if (graph->capture != capture)
             continue;
-        *by_hand = scope->by_hand;
-        if (scope->stream == stream)
-            return scope;
+        *by_hand = graph->by_hand;
+        if (graph->stream == stream)
+            return graph;
     }
     return NULL;
 }
@@ -84,156 +48,111 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     GX_ON_DEVICE(device);
     int state = GX_CAPTURE_NONE;
     gx_id capture = 0;
-    gx_native_graph graph = NULL;
-    GX_TRY(gx_check(device, gx_driver.capture_info(stream, &state, &capture, &graph),
+    gx_native_graph native = NULL;
+    GX_TRY(gx_check(device, gx_driver.capture_info(stream, &state, &capture, &native),
                     "examining a capture"));
-    gx_graph_memory *scope = calloc(1, sizeof *scope);
-    if (!scope)
+    gx_graph_memory *graph = calloc(1, sizeof *graph);
+    if (!graph)
         return gx_fail_host_memory();
-    scope->capture = capture;
-    scope->stream = stream;
-    scope->by_hand = by_hand;
-    scope->references = by_hand ? 1 : 2;
-    gx_list_init(&scope->parked);
-    gx_code code = by_hand ? GX_SUCCESS : gx_driver.graph_on_destroy(graph, graph_gone, scope);
+    graph->capture = capture;
+    graph->stream = stream;
+    graph->by_hand = by_hand;
+    graph->references = by_hand ? 1 : 2;
+    gx_list_init(&graph->deferrals);
+    gx_arena_init(&graph->arena, GX_RETAINED);
+    gx_code code = by_hand ? GX_SUCCESS : gx_driver.graph_on_destroy(native, graph_gone, graph);
     if (code != GX_SUCCESS) {
-        free(scope);
+        free(graph);
         return gx_check(device, code, "tying memory to a graph");
     }
     GX_LOCKED(&lock);
-    gx_list_append(&scopes, &scope->link);
-    *out = scope;
+    gx_list_append(&graphs, &graph->link);
+    *out = graph;
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_graph_memory **scope)
+gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_graph_memory **graph)
 {
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
     bool by_hand = false;
-    *scope = capture ? find(capture, stream, &by_hand) : NULL;
-    return capture && !*scope ? create(device, stream, by_hand, scope) : GPUCTX_OK;
+    *graph = capture ? find(capture, stream, &by_hand) : NULL;
+    return capture && !*graph ? create(device, stream, by_hand, graph) : GPUCTX_OK;
 }
 
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture)
 {
-    gx_graph_memory *scope = NULL;
-    GX_TRY(create(device, stream, true, &scope));
-    *capture = scope->capture;
+    gx_graph_memory *graph = NULL;
+    GX_TRY(create(device, stream, true, &graph));
+    *capture = graph->capture;
     return GPUCTX_OK;
 }
 
-void gx_graphs_end(gx_id capture)
+void gx_graph_memory_end(gx_id capture)
 {
     GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &scopes) {
-        gx_graph_memory *scope = GX_CONTAINER(link, gx_graph_memory, link);
-        if (scope->capture == capture) {
-            scope->state |= GRAPH_GONE;
-            graphs_gone = true;
+    GX_LIST_FOR_EACH (link, &graphs)
+        if (GRAPH_OF(link)->capture == capture) {
+            GRAPH_OF(link)->ended = true;
+            any_ended = true;
         }
-    }
 }
 
-gpuctx_status gx_graph_memory_on_end(gx_graph_memory *scope, void (*release)(void *arg), void *arg)
+bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
 {
-    cleanup *added = malloc(sizeof *added);
-    if (!added)
-        return gx_fail_host_memory();
     GX_LOCKED(&lock);
-    *added = (cleanup){scope->cleanups, release, arg};
-    scope->cleanups = added;
-    return GPUCTX_OK;
+    if (graph->ended)
+        return false;
+    gx_list_append(&graph->deferrals, deferral);
+    return true;
 }
 
-gpuctx_status gx_graph_memory_take(gx_graph_memory *scope, const gx_request *request,
+gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
                                    gx_block **block)
 {
-    GX_LOCKED(&lock);
-    *block = NULL;
-    if (!scope->heap)
+    GX_LOCKED(&heap->lock);
+    if (!graph->heap)
         return GPUCTX_OK;
-    if (!gx_spares_ready(&scope->arena.spares))
+    if (!gx_spares_ready(&graph->arena.spares))
         return gx_fail_host_memory();
-    *block = gx_arena_take(&scope->arena, request->size, request->alignment);
+    *block = gx_arena_take(&graph->arena, request->size, request->alignment);
+    if (*block)
+        gx_poke((*block)->owner, GX_RETAINED);
     return GPUCTX_OK;
 }
 
-void gx_graph_memory_put(gx_graph_memory *scope, gx_heap *heap, gx_block *block)
+void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
 {
-    GX_LOCKED(&lock);
-    scope->heap = heap;
-    gx_arena_put(&scope->arena, block);
+    GX_LOCKED(&heap->lock);
+    GX_ASSERT(gx_state_of(block) == GX_RETAINED && (!graph->heap || graph->heap == heap));
+    graph->heap = heap;
+    gx_arena_put(&graph->arena, block);
 }
 
-static bool park(gx_batch *batch)
+static void return_blocks(gx_graph_memory *graph)
 {
-    for (const gx_dependency *hold = batch->holds; hold; hold = hold->next) {
-        if (!hold->scope)
-            continue;
-        GX_LOCKED(&lock);
-        if (!hold->scope->state) {
-            gx_list_append(&hold->scope->parked, &batch->link);
-            return true;
-        }
-    }
-    return false;
-}
-
-void gx_graphs_submit(gx_batch *batch)
-{
-    if (park(batch))
+    gx_heap *heap = graph->heap;
+    if (!heap || heap->dead)
         return;
-    batch->heap->live -= (long)gx_peek(batch->blocks->size);
-    gx_batch_submit(batch);
+    GX_LOCKED(&heap->lock);
+    heap->live -= (long)graph->arena.bytes;
+    gx_arena_put_list(&heap->idle, gx_arena_drain(&graph->arena));
+    gx_spares_shrink(&graph->arena.spares, 0);
 }
 
-static void close_scope(gx_graph_memory *scope)
+void gx_graph_memory_close(bool all, gx_link *due)
 {
-    for (cleanup *next, *each = scope->cleanups; each; each = next) {
-        next = each->next;
-        each->release(each->arg);
-        free(each);
+    if (!all && !(gx_peek(any_ended) && atomic_exchange(&any_ended, false)))
+        return;
+    GX_LOCKED(&lock);
+    GX_LIST_FOR_EACH (link, &graphs) {
+        gx_graph_memory *graph = GRAPH_OF(link);
+        if (!all && !graph->ended)
+            continue;
+        graph->ended = true;
+        gx_list_remove(link);
+        gx_list_splice(due, &graph->deferrals);
+        return_blocks(graph);
+        gx_graph_memory_drop(graph);
     }
-    GX_LIST_FOR_EACH (link, &scope->parked)
-        gx_graphs_submit(GX_CONTAINER(link, gx_batch, link));
-    if (scope->heap && !scope->heap->dead) {
-        scope->heap->live -= (long)scope->arena.bytes;
-        gx_heap_put_idle(scope->heap, gx_arena_drain(&scope->arena));
-        gx_spares_shrink(&scope->arena.spares, 0);
-    }
-    gx_graph_memory_drop(scope);
-}
-
-static void close_scopes(bool all)
-{
-    gx_link closing;
-    gx_list_init(&closing);
-    {
-        GX_LOCKED(&lock);
-        GX_LIST_FOR_EACH (link, &scopes) {
-            gx_graph_memory *scope = GX_CONTAINER(link, gx_graph_memory, link);
-            if (all || scope->state) {
-                scope->state |= CLOSED;
-                gx_list_remove(link);
-                gx_list_append(&closing, link);
-            }
-        }
-    }
-    GX_LIST_FOR_EACH (link, &closing)
-        close_scope(GX_CONTAINER(link, gx_graph_memory, link));
-}
-
-void gx_graphs_reap(void)
-{
-    void (*poll)(void) = gx_graphs_poll_hook;
-    if (poll)
-        poll();
-    if (gx_peek(graphs_gone) && atomic_exchange(&graphs_gone, false))
-        close_scopes(false);
-}
-
-void gx_graphs_stop(void)
-{
-    close_scopes(true);
 }

@@ -1,36 +1,35 @@
-/* A device's shared store of device memory, or of pinned memory, behind the caches.
- *
- * Locks, outermost first: a device's open_lock, a budget's, the stores', a store's gate, a
- * heap's. A heap's lock is never held across a driver call. */
+/* A device's shared store of device memory, or of pinned memory, behind the local stores.
+ * docs/architecture.md has the order of the locks. */
 #ifndef GX_HEAP_HEAP_H
 #define GX_HEAP_HEAP_H
 
-#include "base/process.h"
-#include "device/fence.h"
+#include "device/device.h"
 #include "heap/arena.h"
 
 /* What one limit covers: a device's heap, or the pinned heaps of all devices. */
 typedef struct gx_budget {
-    pthread_mutex_t lock; /* held to grow or shrink, and so across the driver's slow calls */
+    pthread_mutex_t lock; /* taken to grow or shrink, and so across the driver's slow calls */
     _Atomic size_t held;
-    _Atomic unsigned starving;   /* while not 0, nobody refills a cache without `lock` */
-    _Atomic unsigned in_transit; /* free blocks on their way out of a cache */
+    atomic_bool shortage; /* only the thread that has `lock` may take idle memory */
 } gx_budget;
 
 typedef struct gx_request {
     size_t size, alignment;
-    size_t chunk;                   /* take up to this much if it lies there anyway */
-    uintptr_t tail_start, tail_end; /* the asker's free block, which need only be extended */
-    gpuctx_stream stream;           /* that can wait for busy memory; NULL if it must be idle */
-    bool sheds;            /* the asker passes its leftovers on, so part of a chunk will do too */
-    bool stream_on_demand; /* GPUCTX_NOT_READY then asks for one */
-    bool no_wait;          /* GPUCTX_NOT_READY instead of waiting or releasing */
-    struct gx_store *asker;
-    bool roomy; /* a new slab should hold all of `chunk` */
+    size_t refill;                  /* take up to this much if it lies there anyway */
+    bool takes_part;                /* or a half or a quarter of that, rather than only `size` */
+    uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
+    gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
+    bool no_wait;                   /* GPUCTX_NOT_READY before any step that may block */
 } gx_request;
 
+/* Memory from the driver with no hole in it. */
+typedef struct gx_run {
+    const gx_segment *segment;
+    uintptr_t start, end;
+} gx_run;
+
+/* A way to get memory from the driver. The budget's lock is held for each call. */
 typedef struct gx_backing_ops {
-    const char *name;
     bool release_waits; /* for the whole device */
     /* Adds idle memory that serves the request, at most `room` bytes of it. With
      * GPUCTX_ERR_NO_MEMORY, `shortfall` is what would have to be released first, or 0 if that would
@@ -38,6 +37,8 @@ typedef struct gx_backing_ops {
     gpuctx_status (*grow)(gx_heap *heap, const gx_request *request, size_t room, size_t *shortfall);
     /* Gives at least `bytes` of idle memory to the driver, or all that can go. */
     gpuctx_status (*release)(gx_heap *heap, size_t bytes);
+    /* Steps to the next run, from one that is all zero. False after the last. */
+    bool (*next_run)(const gx_heap *heap, gx_run *run);
     gpuctx_status (*allow_peer)(gx_heap *heap, gx_device *peer);
     void (*close)(gx_heap *heap, bool handles_alive);
 } gx_backing_ops;
@@ -64,48 +65,51 @@ struct gx_heap {
     size_t live_peak;
     long sampled_live;
 
+    /* Never held across a driver call. A block's state and its count change together, under this
+     * lock or a local store's, so whoever has them all finds that the equation of block.h holds. */
     _Alignas(128) pthread_mutex_t lock;
-    _Atomic long live; /* apart from what stores count themselves */
-    gx_link segments;
-    gx_link pending;
-    _Atomic size_t pending_bytes;
+    _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
+    _Atomic size_t pending, in_transit;
     _Atomic size_t handoffs; /* flushes by caches that free more than they allocate */
+    gx_link segments;
+    gx_link deferrals; /* of the pending blocks, oldest first */
     gx_arena idle;
 };
-
-/* Makes the heap if need be. The device must be open. */
-gpuctx_status gx_heap_of(gx_device *device, bool pinned, gx_heap **heap);
-gx_heap *gx_heap_if_made(int device, bool pinned);
-
-/* Walks the heaps that share a budget with `heap`, itself included. NULL starts and ends it. */
-gx_heap *gx_heap_next_sharing(const gx_heap *heap, const gx_heap *previous);
-
-#define GX_FOR_EACH_SHARING(each, heap)                                                            \
-    for (gx_heap * (each) = gx_heap_next_sharing((heap), NULL); (each);                            \
-         (each) = gx_heap_next_sharing((heap), (each)))
-
-size_t gx_heap_limit(const gx_heap *heap);
-size_t gx_pinned_limit(void);
 
 static inline const char *gx_heap_kind(const gx_heap *heap)
 {
     return heap->pinned ? "pinned" : "device";
 }
 
-/* Takes a list of blocks that no queued work uses. */
+/* The `owner` of a plain live block. */
+static inline uintptr_t gx_live_owner(const gx_heap *heap)
+{
+    return (uintptr_t)heap | GX_LIVE;
+}
+
+size_t gx_host_memory(void);
+size_t gx_heap_limit(const gx_heap *heap);
+size_t gx_pinned_limit(void);
+
+/* Idle to in transit, as gx_arena_cut. The heap's lock is held. */
+gx_block *gx_heap_cut(gx_heap *heap, gx_block *from, uintptr_t start, size_t size);
+
+/* Takes a list of retained blocks, or of blocks in transit, out of that count, and gives its bytes.
+ * The heap's lock is held. */
+size_t gx_heap_uncount(gx_heap *heap, const gx_block *list);
+
+/* Makes such a list idle. No queued work uses it. */
 void gx_heap_put_idle(gx_heap *heap, gx_block *list);
+
+/* In transit to retained, on the way to being live. */
+void gx_heap_retain(gx_heap *heap, gx_block *block);
 
 /* For a backing. Makes sure that gx_heap_add cannot fail, and gives it a record. */
 gpuctx_status gx_heap_prepare(gx_heap *heap, uintptr_t start, size_t size, gx_block **record);
 void gx_heap_add(gx_heap *heap, gx_block *record, gx_segment *segment, uintptr_t start,
                  size_t size);
 
-/* For a backing: this block, cut out of the idle ones, has gone to the driver or never came. */
+/* For a backing: this block in transit has gone to the driver, or, with a size of 0, never came. */
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size);
-
-/* Whether the address lies in a segment of any heap. */
-bool gx_heaps_contain(const void *ptr);
-
-void gx_heaps_stop(void);
 
 #endif

@@ -1,9 +1,7 @@
 #include "heap/locate.h"
 
 #include "device/guard.h"
-#include "pool/site.h"
-
-#include <stdlib.h>
+#include "heap/heaps.h"
 
 static gpuctx_status ask_driver(const char *name, const void *ptr, gx_location *location)
 {
@@ -37,23 +35,4 @@ gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_loca
             "`%s` runs past the end of its block: %zu bytes at offset %zu, in a block of %zu", name,
             bytes, offset, location->bytes);
     return GPUCTX_OK;
-}
-
-gpuctx_status gx_release_by_origin(void *ptr)
-{
-    gx_location location;
-    GX_TRY(gx_locate("ptr", ptr, 0, &location));
-    if (location.pooled)
-        return gx_deallocate_idle(ptr);
-    if (location.kind == GX_PAGEABLE) {
-        free(ptr);
-        return GPUCTX_OK;
-    }
-    gx_device *device = NULL;
-    if (gx_device_find_open(location.device, &device) != GPUCTX_OK)
-        GX_TRY(gx_device_find_open(location.device, &device));
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    gx_code (*release)(void *) =
-        location.kind == GX_PINNED ? gx_driver.pinned_free : gx_driver.device_free;
-    return gx_check(device, GX_TWICE(release(ptr)), "freeing owned memory");
 }

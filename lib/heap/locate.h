@@ -1,4 +1,4 @@
-/* What kind of memory an address is, and giving foreign memory back to where it came from. */
+/* What kind of memory an address is. */
 #ifndef GX_HEAP_LOCATE_H
 #define GX_HEAP_LOCATE_H
 
@@ -16,9 +16,5 @@ typedef struct gx_location {
  * end of its block or of the driver's allocation. `name` is the argument's, for the message.
  * Our own blocks cost no driver call; anything else takes a driver-wide lock. */
 gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_location *location);
-
-/* Frees memory that no queued work uses, by the call that matches its origin: ours, device,
- * managed, pinned, or malloc. `ptr` is the start of the allocation. */
-gpuctx_status gx_release_by_origin(void *ptr);
 
 #endif

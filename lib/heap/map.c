@@ -53,9 +53,10 @@ static gx_block *live_around(uintptr_t filed_at, uintptr_t address, uintptr_t *o
     *owner = block->owner;
     uintptr_t start = block->start;
     size_t size = block->size;
-    bool inside = *owner & GX_LIVE && address - start < size;
-    return inside && block->owner & GX_LIVE && block->start == start && block->size == size ? block
-                                                                                            : NULL;
+    bool inside = gx_owner_heap(*owner) && address - start < size;
+    return inside && gx_owner_heap(block->owner) && block->start == start && block->size == size
+               ? block
+               : NULL;
 }
 
 /* Between an address and its block's best-aligned one, nothing is better aligned. So that one is

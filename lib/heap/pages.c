@@ -20,6 +20,11 @@ static uintptr_t page_address(const page_table *table, size_t page)
     return table->segment->start + page * GX_PAGE_BYTES;
 }
 
+static size_t page_at(const page_table *table, uintptr_t address)
+{
+    return (address - table->segment->start) / GX_PAGE_BYTES;
+}
+
 /* The first page from `page` on that is mapped, or that is not; else the count. */
 static size_t next_page(const page_table *table, size_t page, bool mapped)
 {
@@ -35,7 +40,7 @@ static size_t next_page(const page_table *table, size_t page, bool mapped)
 
 static void mark(page_table *table, uintptr_t start, size_t size, bool mapped)
 {
-    size_t first = (start - table->segment->start) / GX_PAGE_BYTES;
+    size_t first = page_at(table, start);
     for (size_t page = first; page < first + size / GX_PAGE_BYTES; page++) {
         table->mapped[page / 64] &= ~((uint64_t)1 << page % 64);
         table->mapped[page / 64] |= (uint64_t)mapped << page % 64;
@@ -173,7 +178,7 @@ static gpuctx_status cut_whole_pages(gx_heap *heap, size_t most, gx_block **page
     if (from) {
         uintptr_t end = gx_round_down(gx_block_end(from), GX_PAGE_BYTES);
         size_t size = gx_min(end - gx_round_up(gx_peek(from->start), GX_PAGE_BYTES), most);
-        *pages = gx_arena_cut(&heap->idle, from, end - size, size);
+        *pages = gx_heap_cut(heap, from, end - size, size);
     }
     return GPUCTX_OK;
 }
@@ -189,7 +194,7 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
         size_t size = gx_peek(pages->size);
         gx_code code = gx_driver.pages_unmap(gx_block_ptr(pages), size);
         if (code != GX_SUCCESS) {
-            pages->next = NULL;
+
             gx_heap_put_idle(heap, pages);
             return gx_check(heap->device, code, "unmapping memory");
         }
@@ -200,24 +205,23 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
     return GPUCTX_OK;
 }
 
-/* Walks the runs of mapped pages; `cursor` starts at 0. */
-static bool next_run(const page_table *table, size_t *cursor, void **start, size_t *size)
+static bool next_run(const gx_heap *heap, gx_run *run)
 {
+    const page_table *table = heap->pages;
     if (!table)
         return false;
-    size_t first = next_page(table, *cursor, true);
-    *cursor = next_page(table, first, false);
-    *start = (void *)page_address(table, first);
-    *size = (*cursor - first) * GX_PAGE_BYTES;
-    return *size;
+    size_t first = next_page(table, run->end ? page_at(table, run->end) : 0, true);
+    *run = (gx_run){table->segment, page_address(table, first),
+                    page_address(table, next_page(table, first, false))};
+    return first < table->count;
 }
 
 static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
 {
     GX_ON_DEVICE(heap->device);
-    void *start = NULL;
-    for (size_t cursor = 0, size; next_run(heap->pages, &cursor, &start, &size);)
-        GX_TRY(gx_check(heap->device, gx_driver.pages_allow(start, size, peer->index),
+    for (gx_run run = {0}; next_run(heap, &run);)
+        GX_TRY(gx_check(heap->device,
+                        gx_driver.pages_allow((void *)run.start, run.end - run.start, peer->index),
                         "giving a peer access"));
     return GPUCTX_OK;
 }
@@ -230,13 +234,12 @@ static void close_range(gx_heap *heap, bool handles_alive)
     gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
     (void)gx_guard_enter_context(&guard, heap->device,
                                  handles_alive ? heap->device->context : NULL);
-    void *start = NULL;
-    for (size_t cursor = 0, size; next_run(heap->pages, &cursor, &start, &size);)
-        GX_INSIST(gx_driver.pages_unmap(start, size));
+    for (gx_run run = {0}; next_run(heap, &run);)
+        GX_INSIST(gx_driver.pages_unmap((void *)run.start, run.end - run.start));
     const gx_segment *segment = heap->pages->segment;
     GX_INSIST(gx_driver.range_free((void *)segment->start, segment->size));
     free(heap->pages);
     heap->pages = NULL;
 }
 
-const gx_backing_ops gx_page_backing = {"pages", false, grow, release, allow_peer, close_range};
+const gx_backing_ops gx_page_backing = {false, grow, release, next_run, allow_peer, close_range};

@@ -2,154 +2,142 @@
 
 #include "base/lock.h"
 
-#include <stdlib.h>
-
+/* A quick poll must not walk all that has queued up behind a slow stream. */
 enum { BUSY_STREAMS = 16, MOST_SKIPPED = 64 };
 
-gpuctx_status gx_batch_create(gx_heap *heap, gx_batch **batch)
+void gx_deferrals_cancel(gx_link *list)
 {
-    *batch = calloc(1, sizeof **batch);
-    if (!*batch)
-        return gx_fail_host_memory();
-    (*batch)->heap = heap;
-    return GPUCTX_OK;
+    GX_LIST_FOR_EACH (link, list)
+        (void)gx_deferral_cancel(GX_DEFERRAL_OF(link));
 }
 
-gx_block *gx_batch_end(gx_batch *batch)
+static bool may_be_busy(const gx_deferral *deferral)
 {
-    gx_block *blocks = batch->blocks;
-    gx_dependencies_drop(batch->holds);
-    free(batch);
-    return blocks;
-}
-
-void gx_batches_end(gx_link *finished)
-{
-    GX_LIST_FOR_EACH (link, finished)
-        (void)gx_batch_end(GX_CONTAINER(link, gx_batch, link));
-}
-
-static bool may_be_busy(const gx_batch *batch)
-{
-    for (const gx_dependency *hold = batch->holds; hold; hold = hold->next)
-        if (hold->fence && !hold->fence->passed)
+    for (const gx_dependency *each = deferral->after; each; each = each->next)
+        if (each->fence && !each->fence->passed)
             return true;
     return false;
 }
 
-void gx_batch_submit(gx_batch *batch)
+void gx_pending_add(gx_deferral *deferral)
 {
-    gx_heap *heap = batch->heap;
+    gx_heap *heap = deferral->heap;
     if (heap->dead) {
-        (void)gx_batch_end(batch);
+        (void)gx_deferral_cancel(deferral);
         return;
     }
-    if (!batch->blocks || !may_be_busy(batch)) {
-        gx_heap_put_idle(heap, gx_batch_end(batch));
+    if (!deferral->blocks || !may_be_busy(deferral)) {
+        gx_heap_put_idle(heap, gx_deferral_cancel(deferral));
         return;
     }
     GX_LOCKED(&heap->lock);
-    size_t bytes = 0;
-    for (gx_block *prev = NULL, *block = batch->blocks; block; prev = block, block = block->next) {
-        block->prev = prev;
-        gx_poke(block->owner, (uintptr_t)batch | GX_IN_BATCH);
-        gx_map_file_edges(block);
-        bytes += gx_peek(block->size);
+    heap->pending += gx_heap_uncount(heap, deferral->blocks);
+    for (gx_block *prev = NULL, *each = deferral->blocks; each; prev = each, each = each->next) {
+        each->prev = prev;
+        gx_poke(each->owner, (uintptr_t)deferral | GX_PENDING);
+        gx_map_file_edges(each);
     }
-    heap->pending_bytes += bytes;
-    gx_list_append(&heap->pending, &batch->link);
+    gx_list_append(&heap->deferrals, &deferral->link);
 }
 
-void gx_batch_remove_block(gx_batch *batch, gx_block *block)
+static void retire_if_spent(gx_deferral *deferral, gx_link *spent)
 {
+    if (deferral->blocks || deferral->pollers)
+        return;
+    gx_list_remove(&deferral->link);
+    gx_list_append(spent, &deferral->link);
+}
+
+void gx_pending_remove(gx_block *block, gx_link *spent)
+{
+    gx_deferral *deferral = gx_owner_deferral(gx_peek(block->owner));
     if (block->next)
         block->next->prev = block->prev;
     if (block->prev)
         block->prev->next = block->next;
     else
-        batch->blocks = block->next;
-    gx_poke(block->owner, 0);
-    gx_poke(batch->heap->pending_bytes, gx_peek(batch->heap->pending_bytes) - gx_peek(block->size));
+        deferral->blocks = block->next;
+    gx_poke(block->owner, GX_IN_TRANSIT);
+    deferral->heap->pending -= gx_peek(block->size);
+    deferral->heap->in_transit += gx_peek(block->size);
+    retire_if_spent(deferral, spent);
 }
 
-void gx_batch_unpin(gx_batch *batch, gx_link *finished)
+static void make_idle(gx_heap *heap, gx_deferral *deferral)
 {
-    while (batch->finished && batch->blocks) {
-        gx_block *block = batch->blocks;
-        gx_batch_remove_block(batch, block);
-        gx_arena_put(&batch->heap->idle, block);
-    }
-    if (--batch->pins == 0 && !batch->blocks) {
-        gx_list_remove(&batch->link);
-        gx_list_append(finished, &batch->link);
-    }
+    heap->pending -= gx_blocks_bytes(deferral->blocks);
+    gx_arena_put_list(&heap->idle, deferral->blocks);
+    deferral->blocks = NULL;
 }
 
-/* A stream that is not done with one batch is not done with its later ones. */
+/* A stream that is not done with one deferral is not done with its later ones. */
 typedef struct busy_streams {
     gpuctx_stream streams[BUSY_STREAMS];
     size_t count;
 } busy_streams;
 
-static bool known_busy(const busy_streams *busy, const gx_batch *batch)
+static bool known_busy(const busy_streams *busy, const gx_deferral *deferral)
 {
-    for (const gx_dependency *hold = batch->holds; hold; hold = hold->next)
-        for (size_t i = 0; hold->fence && i < busy->count; i++)
-            if (busy->streams[i] == hold->fence->stream && !hold->fence->passed)
+    for (const gx_dependency *each = deferral->after; each; each = each->next)
+        for (size_t i = 0; each->fence && i < busy->count; i++)
+            if (busy->streams[i] == each->fence->stream && !each->fence->passed)
                 return true;
     return false;
 }
 
-static gpuctx_status poll_batch(const gx_batch *batch, busy_streams *busy)
+static gpuctx_status poll_fences(const gx_deferral *deferral, busy_streams *busy)
 {
-    for (const gx_dependency *hold = batch->holds; hold; hold = hold->next) {
-        gpuctx_status status = hold->fence ? gx_fence_poll(hold->fence) : GPUCTX_OK;
+    for (const gx_dependency *each = deferral->after; each; each = each->next) {
+        gpuctx_status status = each->fence ? gx_fence_poll(each->fence) : GPUCTX_OK;
         if (status == GPUCTX_NOT_READY && busy->count < BUSY_STREAMS &&
-            !gx_is_default_stream(hold->fence->stream))
-            busy->streams[busy->count++] = hold->fence->stream;
+            !gx_is_default_stream(each->fence->stream))
+            busy->streams[busy->count++] = each->fence->stream;
         GX_TRY(status);
     }
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_batches_poll(gx_heap *heap, size_t most)
+gpuctx_status gx_pending_poll(gx_heap *heap, size_t most)
 {
-    if (!gx_peek(heap->pending_bytes))
+    if (!gx_peek(heap->pending))
         return GPUCTX_OK;
+    bool quick = most != SIZE_MAX;
+    size_t skips_left = quick ? MOST_SKIPPED : SIZE_MAX;
     busy_streams busy = {.count = 0};
-    gx_link finished;
-    gx_list_init(&finished);
+    gx_link spent = {&spent, &spent};
     gpuctx_status status = GPUCTX_OK;
     pthread_mutex_lock(&heap->lock);
-    /* A quick look must not walk all that has queued up behind a slow stream. */
-    size_t skips_left = most == SIZE_MAX ? SIZE_MAX : MOST_SKIPPED;
-    for (gx_link *link = heap->pending.next;
-         link != &heap->pending && most && skips_left && status == GPUCTX_OK;) {
-        gx_batch *batch = GX_CONTAINER(link, gx_batch, link);
-        if ((batch->pins && most != SIZE_MAX) || known_busy(&busy, batch)) {
+    for (gx_link *link = heap->deferrals.next;
+         link != &heap->deferrals && most && skips_left && status == GPUCTX_OK;) {
+        gx_deferral *deferral = GX_DEFERRAL_OF(link);
+        if ((quick && deferral->pollers) || known_busy(&busy, deferral)) {
             link = link->next;
             skips_left--;
             continue;
         }
-        batch->pins++;
-        most -= most != SIZE_MAX;
+        most--;
+        deferral->pollers++;
         pthread_mutex_unlock(&heap->lock);
-        status = poll_batch(batch, &busy);
+        status = poll_fences(deferral, &busy);
         pthread_mutex_lock(&heap->lock);
-        batch->finished |= status == GPUCTX_OK;
-        if (status == GPUCTX_NOT_READY)
+        deferral->pollers--;
+        if (status == GPUCTX_OK)
+            make_idle(heap, deferral);
+        else if (status == GPUCTX_NOT_READY)
             status = GPUCTX_OK;
         link = link->next;
-        gx_batch_unpin(batch, &finished);
+        retire_if_spent(deferral, &spent);
     }
     pthread_mutex_unlock(&heap->lock);
-    gx_batches_end(&finished);
+    gx_deferrals_cancel(&spent);
     return status;
 }
 
-void gx_batches_abandon(gx_heap *heap)
+/* The map still leads to these records, and a new heap may get the same addresses. */
+void gx_pending_abandon(gx_heap *heap)
 {
-    gx_batches_end(&heap->pending);
-    gx_list_init(&heap->pending);
-    heap->pending_bytes = 0;
+    GX_LIST_FOR_EACH (link, &heap->deferrals)
+        for (gx_block *each = gx_deferral_cancel(GX_DEFERRAL_OF(link)); each; each = each->next)
+            each->owner = GX_UNUSED;
+    heap->pending = 0;
 }

@@ -1,46 +1,37 @@
-/* Freed blocks that queued work may still use, with the fences that say when it is done.
- * They merge with nothing until then, so no merge can lose a dependency. */
+/* Freed blocks that queued work may still use, each in a deferral with the fences that say when it
+ * is done. They merge with nothing until then, so no merge can lose a dependency. */
 #ifndef GX_HEAP_PENDING_H
 #define GX_HEAP_PENDING_H
 
-#include "heap/dependency.h"
-#include "heap/heap.h"
+#include "heap/deferral.h"
 
-typedef struct gx_batch {
-    gx_link link;
-    gx_heap *heap;
-    gx_block *blocks;
-    gx_dependency *holds;
-    /* Under the heap's lock, while pending. */
-    unsigned pins;
-    bool finished;
-    uint64_t ordered_for; /* the last search whose stream has waited for the fences */
-    struct gx_batch *next_to_order;
-} gx_batch;
+/* A fence on a stream that has nothing to do still takes a moment to pass. A call that will not
+ * wait for work waits this long for those. */
+enum { GX_FENCE_GRACE_NS = 2000000 };
 
-gpuctx_status gx_batch_create(gx_heap *heap, gx_batch **batch);
+/* Hands the deferral to its heap, where the blocks become idle once the fences have passed. */
+void gx_pending_add(gx_deferral *deferral);
 
-/* Ends the batch and its holds, and returns its blocks. */
-gx_block *gx_batch_end(gx_batch *batch);
+/* Polls up to `most` deferrals; SIZE_MAX is every one. */
+gpuctx_status gx_pending_poll(gx_heap *heap, size_t most);
 
-/* Hands the batch to its heap, where the blocks become idle once the fences have passed. */
-void gx_batch_submit(gx_batch *batch);
+/* Pending to in transit. The heap's lock is held. A deferral that this empties goes to `spent`. */
+void gx_pending_remove(gx_block *block, gx_link *spent);
 
-/* Looks at up to `most` pending batches. */
-gpuctx_status gx_batches_poll(gx_heap *heap, size_t most);
+/* Cancels a list of deferrals, with no lock held: that may call the driver. */
+void gx_deferrals_cancel(gx_link *list);
 
-/* Takes a run of neighbouring idle and pending blocks, after making the request's stream wait for
- * each pending one; NULL if there is none. The budget's lock is held. */
-gpuctx_status gx_batches_take_busy(gx_heap *heap, const gx_request *request, gx_block **block);
+/* Joins a run of neighbouring idle and pending blocks that serves the request into one block in
+ * transit, and gives `taken` that block and its fences. With no such run it adds no block. */
+gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, gx_deferral *taken);
 
-void gx_batches_abandon(gx_heap *heap);
+/* For a heap that closes. */
+void gx_pending_abandon(gx_heap *heap);
 
-/* The heap's lock is held for these. A pinned batch stays in the list while that lock is dropped.
- */
-void gx_batch_remove_block(gx_batch *batch, gx_block *block);
-void gx_batch_unpin(gx_batch *batch, gx_link *finished);
-
-/* Ends the batches that gx_batch_unpin has gathered, with no lock held. */
-void gx_batches_end(gx_link *finished);
+/* NULL unless the block is pending. */
+static inline gx_deferral *gx_owner_deferral(uintptr_t owner)
+{
+    return gx_owner_state(owner) == GX_PENDING ? (gx_deferral *)(owner - GX_PENDING) : NULL;
+}
 
 #endif

@@ -64,8 +64,8 @@ static gpuctx_status grow(gx_heap *heap, const gx_request *request, size_t room,
     }
     GX_ON_DEVICE(heap->device);
     size_t size = slab_size(heap, needed, room);
-    if (request->roomy)
-        size = gx_max(size, gx_min(request->chunk, room));
+    if (gx_heap_limit(heap) == SIZE_MAX)
+        size = gx_max(size, request->refill);
     void *base = NULL;
     gx_code code = allocate(heap, size, &base);
     if (code == GX_OUT_OF_MEMORY && size > needed)
@@ -85,10 +85,10 @@ static gx_block *take_idle_slab(gx_heap *heap, gx_link **cursor)
         *cursor = (*cursor)->prev;
         gx_block *block = gx_arena_starting_at(&heap->idle, slab->start);
         if (block && gx_peek(block->size) == slab->size) {
-            gx_arena_remove(&heap->idle, block);
+
             /* Before the driver can give the address to someone else. */
             gx_list_remove(&slab->link);
-            return block;
+            return gx_heap_cut(heap, block, slab->start, slab->size);
         }
     }
     return NULL;
@@ -107,6 +107,7 @@ static gpuctx_status release_slab(gx_heap *heap, gx_block *block)
     } else {
         GX_LOCKED(&heap->lock);
         gx_list_append(&heap->segments, &slab->link);
+        (void)gx_heap_uncount(heap, block);
         gx_arena_put(&heap->idle, block);
     }
     return gx_check(heap->device, code, "freeing a slab");
@@ -120,6 +121,16 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
     for (gx_block *block; before - heap->held < bytes && (block = take_idle_slab(heap, &cursor));)
         GX_TRY(release_slab(heap, block));
     return GPUCTX_OK;
+}
+
+static bool next_run(const gx_heap *heap, gx_run *run)
+{
+    const gx_link *link = run->segment ? run->segment->link.next : heap->segments.next;
+    if (link == &heap->segments)
+        return false;
+    const gx_segment *slab = GX_CONTAINER(link, gx_segment, link);
+    *run = (gx_run){slab, slab->start, slab->start + slab->size};
+    return true;
 }
 
 static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
@@ -143,4 +154,4 @@ static void close_slabs(gx_heap *heap, bool handles_alive)
     }
 }
 
-const gx_backing_ops gx_slab_backing = {"slabs", true, grow, release, allow_peer, close_slabs};
+const gx_backing_ops gx_slab_backing = {true, grow, release, next_run, allow_peer, close_slabs};

@@ -1,11 +1,11 @@
 /* Moving a context, and lending all of its resources. */
 #include "context/blocks.h"
+#include "context/capture.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "lifecycle/release.h"
 
 #include <gpuctx/ownership.h>
-#include <string.h>
 
 static gpuctx_status check_pair(const gpuctx *target, gpuctx *source)
 {
@@ -15,7 +15,7 @@ static gpuctx_status check_pair(const gpuctx *target, gpuctx *source)
         return gx_fail(GPUCTX_ERR_INVALID, "the contexts are on device %d and device %d",
                        target->device->index, source->device->index);
     GX_TRY(gx_context_refuse_capture(source, "a change of resources"));
-    if (source->has.in_access)
+    if (source->accesses.begun)
         return gx_fail(GPUCTX_ERR_STATE, "the source is between gpuctx_access_begin and its end");
     return GPUCTX_OK;
 }
@@ -28,15 +28,10 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
         return gx_fail(GPUCTX_ERR_STATE,
                        "a child of a fork, or a parent with children, cannot move");
     GX_TRY(gx_context_release(to));
-    /* Other threads may read the handles, so those are not copied as plain bytes. */
-    size_t offset = offsetof(gx_holdings, cache);
-    memcpy((char *)&to->has + offset, (char *)&from->has + offset, sizeof to->has - offset);
-    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-        to->has.handles[kind] = from->has.handles[kind];
-    gx_holdings_clear(&from->has);
-    to->errors = atomic_exchange(&from->errors, NULL);
-    if (to->has.cache)
-        to->has.cache->store.context = to->serial;
+    gx_context_move_parts(to, from);
+    to->error_slot = atomic_exchange(&from->error_slot, NULL);
+    if (to->stores.cache)
+        to->stores.cache->store.context = to->serial;
     return GPUCTX_OK;
 }
 
@@ -47,16 +42,14 @@ gpuctx_status gpuctx_move(gpuctx *to, gpuctx *from)
     return move(to, from);
 }
 
-static void unmake_buffer(gpuctx *ctx, size_t slot)
+static void unmake_slot(gpuctx *ctx, size_t slot)
 {
-    gx_owned *resource = ctx->has.buffers[slot].resource;
-    if (!resource)
+    gx_owned *owned = ctx->slots.shares[slot].owned;
+    if (!owned)
         return;
-    gx_context_free_surely(ctx, resource->handle);
-    resource->ownership = GPUCTX_BORROWED;
-    gx_owned_drop(resource);
-    ctx->has.buffers[slot] = (gx_held){NULL, false};
-    gx_context_refresh_buffer(ctx, slot);
+    gx_context_drop(ctx, owned);
+    ctx->slots.shares[slot] = (gx_share){NULL, false};
+    gx_context_refresh_slot(ctx, slot);
 }
 
 /* The release cannot be undone, so it comes last. */
@@ -66,15 +59,15 @@ static gpuctx_status fill_slots_and_release(gpuctx *borrower, gpuctx *lender)
     gpuctx_status status = GPUCTX_OK;
     for (size_t slot = 0; slot <= GPUCTX_ALLOCATION; slot++) {
         void *ptr = NULL;
-        missing[slot] = !lender->has.buffers[slot].resource;
-        if (status == GPUCTX_OK && !lender->has.ready[slot].ptr)
-            status = gx_context_buffer(lender, slot, 0, &ptr);
+        missing[slot] = !lender->slots.shares[slot].owned;
+        if (status == GPUCTX_OK && !lender->slots.ready[slot].ptr)
+            status = gx_context_slot(lender, slot, 0, &ptr);
     }
     if (status == GPUCTX_OK)
         status = gx_context_release(borrower);
     for (size_t slot = 0; status != GPUCTX_OK && slot <= GPUCTX_ALLOCATION; slot++)
         if (missing[slot])
-            unmake_buffer(lender, slot);
+            unmake_slot(lender, slot);
     return status;
 }
 
@@ -90,11 +83,11 @@ static gpuctx_status lend(gpuctx *borrower, gpuctx *lender)
     GX_TRY(fill_slots_and_release(borrower, lender));
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
         gx_context_set_stream(borrower, kind,
-                              (gx_held){gx_owned_share(lender->has.streams[kind].resource), true});
+                              (gx_share){gx_owned_share(lender->streams.shares[kind].owned), true});
     for (size_t slot = 0; slot <= GPUCTX_ALLOCATION; slot++) {
-        borrower->has.buffers[slot] =
-            (gx_held){gx_owned_share(lender->has.buffers[slot].resource), true};
-        gx_context_refresh_buffer(borrower, slot);
+        borrower->slots.shares[slot] =
+            (gx_share){gx_owned_share(lender->slots.shares[slot].owned), true};
+        gx_context_refresh_slot(borrower, slot);
     }
     return GPUCTX_OK;
 }

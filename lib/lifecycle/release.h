@@ -1,18 +1,22 @@
-/* Syncing a context, and giving back what it holds. */
+/* Emptying and ending contexts. */
 #ifndef GX_LIFECYCLE_RELEASE_H
 #define GX_LIFECYCLE_RELEASE_H
 
-#include "context/state.h"
+#include "context/context.h"
+
+/* Hands every part to a context that has none. Neither is in use on another thread. */
+void gx_context_move_parts(gpuctx *to, gpuctx *from);
+
+/* Gives everything back. The streams, and those of its idle children, are idle or dead. */
+void gx_context_empty(gpuctx *ctx);
+
+/* Blocks until the streams of the context and of its idle children are idle. */
+gpuctx_status gx_context_drain_family(gpuctx *ctx);
 
 gpuctx_status gx_context_may_release(gpuctx *ctx);
 
 /* gpuctx_release. */
 gpuctx_status gx_context_release(gpuctx *ctx);
-
-/* Gives everything back. The streams, and those of its idle children, are idle or dead. */
-void gx_context_empty(gpuctx *ctx);
-
-void gx_holdings_clear(gx_holdings *has);
 
 /* For a thread that goes away: ends its capture and its access, and waits for its work. */
 void gx_context_leave_behind(gpuctx *ctx);

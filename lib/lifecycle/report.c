@@ -3,7 +3,8 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "context/state.h"
+#include "context/context.h"
+#include "heap/heaps.h"
 #include "pool/controls.h"
 
 #include <stdio.h>
@@ -23,7 +24,6 @@ typedef struct census {
     row *rows;
     size_t count;
     row others[GX_MAX_DEVICES];
-    int device; /* whose caches are being counted */
 } census;
 
 static bool list_contexts(census *all)
@@ -42,7 +42,7 @@ static bool list_contexts(census *all)
         gx_role role = ctx->role; /* as an array index, gcc 12 would not load it atomically */
         *added = (row){.serial = ctx->serial, .device = ctx->device->index, .kind = kinds[role]};
         for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-            added->streams += ctx->has.handles[kind] != NULL;
+            added->streams += ctx->streams.handles[kind] != NULL;
         memcpy(added->label, ctx->label, sizeof added->label);
     }
     return true;
@@ -76,10 +76,9 @@ static void count_block(gx_block *block, uintptr_t owner, void *all)
     }
 }
 
-static void count_cache(uint32_t context, size_t bytes, void *arg)
+static void count_cache(const gx_store *store, void *all)
 {
-    census *all = arg;
-    row_of(all, context, all->device)->cached_bytes += bytes;
+    row_of(all, store->context, store->heap->device->index)->cached_bytes += gx_store_cached(store);
 }
 
 static void add_row_json(gx_text *text, const row *r)
@@ -176,8 +175,8 @@ static char *make_report(bool json)
     gx_text text = {.failed = !all || !list_contexts(all)};
     if (!text.failed) {
         gx_blocks_visit_live(count_block, all);
-        for (; all->device < gx_device_count; all->device++) {
-            gx_heap *heap = gx_heap_if_made(all->device, false);
+        for (int i = 0; i < gx_device_count; i++) {
+            gx_heap *heap = gx_heap_if_made(i, false);
             if (heap)
                 gx_stores_visit(heap, count_cache, all);
         }

@@ -1,8 +1,16 @@
 /* gpuctx_shutdown. */
 #include "base/lock.h"
+#include "base/options.h"
+#include "base/trace.h"
+#include "context/affinity.h"
+#include "context/capture.h"
 #include "context/thread.h"
-#include "heap/graph_memory.h"
+#include "copy/helpers.h"
+#include "heap/heaps.h"
+#include "lifecycle/endings.h"
+#include "order/access.h"
 #include "pool/debug.h"
+#include "pool/replays.h"
 #include "pool/stream_cache.h"
 
 #include <gpuctx/library.h>
@@ -48,26 +56,40 @@ static void drain_device(gx_device *device)
     GX_INSIST(gx_driver.context_sync());
 }
 
-static void stop(void)
+static gpuctx_status stop(void)
 {
     GX_PROFILE("shutdown");
     gx_thread_finish();
     for (int i = 0; i < gx_device_count; i++)
         drain_device(&gx_devices[i]);
+
     /* Each of these may run the user's code, which may use the library again. */
-    gx_run_stop_hooks();
+    gx_owned_stop();
     gx_graphs_stop();
     for (int i = 0; i < gx_device_count; i++)
         gx_stream_pool_close(&gx_devices[i], true);
     gx_thread_finish();
+
+    gx_helpers_stop();
+    gx_accesses_stop();
+    gx_affinity_stop();
     gx_stream_caches_stop();
+    gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)
         gx_debug_report_leaks();
+    for (int i = 0; i < gx_device_count; i++)
+        gx_device_empty(&gx_devices[i], true);
     gx_heaps_stop();
+    gx_devices_stop();
+    gx_driver.stop();
+    gpuctx_status traced = gx_trace_stop();
+    gx_options_stop();
+    gx_epoch_advance();
+    return traced == GPUCTX_OK ? status : traced;
 }
 
 gpuctx_status gpuctx_shutdown(void)
 {
-    GX_NAME_CALL();
+    GX_NAME_CALL(__func__);
     return gx_runtime_stop(may_stop, stop);
 }

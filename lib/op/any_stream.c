@@ -1,19 +1,19 @@
 /* Blocks on streams that no context need own. */
 #include "base/lock.h"
 #include "context/thread.h"
-#include "heap/graph_memory.h"
+
 #include "pool/stream_cache.h"
 
 #include <gpuctx/memory.h>
 
 static gpuctx_status describe_site(gx_device *device, gpuctx_stream stream, gx_site *site,
-                                   gx_stream_cache **lane)
+                                   gx_stream_cache **entry)
 {
     *site = (gx_site){.device = device, .streams = {stream ? stream : GX_STREAM_LEGACY}};
-    GX_TRY(gx_graph_memory_of(device, site->streams[0], &site->scope));
-    if (!site->scope)
-        GX_TRY(gx_stream_cache_acquire(device, site->streams[0], lane));
-    site->cache = *lane ? (*lane)->cache : NULL;
+    GX_TRY(gx_graph_memory_of(device, site->streams[0], &site->graph));
+    if (!site->graph)
+        GX_TRY(gx_stream_cache_acquire(device, site->streams[0], entry));
+    site->cache = *entry ? (*entry)->cache : NULL;
     return GPUCTX_OK;
 }
 
@@ -30,8 +30,8 @@ gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr
         GX_TRY(gx_thread_device(&device));
     GX_TRY(gx_device_of_stream(stream, device, &device));
     gx_site site;
-    gx_stream_cache *lane __attribute__((cleanup(gx_stream_cache_release))) = NULL;
-    GX_TRY(describe_site(device, stream, &site, &lane));
+    gx_stream_cache *entry __attribute__((cleanup(gx_stream_cache_release))) = NULL;
+    GX_TRY(describe_site(device, stream, &site, &entry));
     return gx_allocate(&site, false, bytes, 0, ptr);
 }
 
@@ -53,8 +53,8 @@ gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
     GX_TRY(gx_block_to_free(ptr, false, false, &block));
     GX_TRY(device_of_user(stream, block, &device));
     gx_site site;
-    gx_stream_cache *lane __attribute__((cleanup(gx_stream_cache_release))) = NULL;
-    GX_TRY(describe_site(device, stream, &site, &lane));
+    gx_stream_cache *entry __attribute__((cleanup(gx_stream_cache_release))) = NULL;
+    GX_TRY(describe_site(device, stream, &site, &entry));
     return gx_deallocate(&site, block);
 }
 
@@ -80,11 +80,12 @@ gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_us
     stream = stream ? stream : GX_STREAM_LEGACY;
     GX_TRY(gx_stream_capture(device, stream, &capture));
     GX_LOCKED(gx_block_dependencies_lock(block));
-    gx_dependency **holds = gx_block_dependencies(block);
+    gx_dependency **dependencies = gx_block_dependencies(block);
     if (use == GPUCTX_USE_QUEUED || capture)
-        GX_TRY(gx_dependencies_add_stream(holds, device, stream));
+        GX_TRY(gx_dependencies_add_work(dependencies, device, stream));
     if (use == GPUCTX_USE_QUEUED)
         return GPUCTX_OK;
     return gx_dependencies_add(
-        holds, (gx_dependency){.lent = stream, .device = device, .generation = device->generation});
+        dependencies,
+        (gx_dependency){.stream = stream, .device = device, .generation = device->generation});
 }

@@ -1,4 +1,4 @@
-#include "context/state.h"
+#include "context/streams.h"
 
 #include <gpuctx/library.h>
 #include <stdlib.h>
@@ -37,8 +37,8 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
     GX_REQUIRE(type->create);
     gpuctx_stream handle = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &handle));
-    gx_owned *resource = ctx->has.streams[GPUCTX_EXEC].resource;
-    gx_attachment *attachment = find(resource->stream, type);
+    gx_owned *owned = ctx->streams.shares[GPUCTX_EXEC].owned;
+    gx_attachment *attachment = find(owned->stream, type);
     if (attachment) {
         *object = attachment->object;
         return GPUCTX_OK;
@@ -48,17 +48,17 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
         return gx_fail_host_memory();
     *attachment = (gx_attachment){.type = type, .destroy = type->destroy, .user = type->user};
     /* The constructor may do anything to the context, even replace this stream. */
-    gx_owned_share(resource);
+    gx_owned_share(owned);
     gpuctx_status status = construct(ctx, type, &attachment->object);
     if (status == GPUCTX_OK) {
         *object = attachment->object;
-        attachment->next = resource->stream->attachments;
-        while (!atomic_compare_exchange_weak(&resource->stream->attachments, &attachment->next,
+        attachment->next = owned->stream->attachments;
+        while (!atomic_compare_exchange_weak(&owned->stream->attachments, &attachment->next,
                                              attachment)) {
         }
     } else {
         free(attachment);
     }
-    gx_owned_drop(resource);
+    gx_owned_drop(owned);
     return status;
 }

@@ -1,9 +1,9 @@
-/* The slot in which ops raise errors. */
+#include "op/errors.h"
+
 #include "base/lock.h"
 #include "base/wait.h"
 #include "context/blocks.h"
 #include "context/capture.h"
-#include "op/results.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,41 +12,31 @@
 enum { EMPTY, BEING_WRITTEN, RAISED };
 enum { WRITER_GRACE_NS = 100000000 };
 
-typedef struct gx_replay {
-    struct gx_replay *next;
+typedef struct gx_watch {
+    struct gx_watch *next;
     gx_owned *errors;
-} replay;
+} watch;
 
 static gx_owned *live_slot(gpuctx *root)
 {
-    gx_owned *resource = root->errors;
-    return resource && resource->generation == root->device->generation ? resource : NULL;
+    gx_owned *owned = root->error_slot;
+    return owned && owned->generation == root->device->generation ? owned : NULL;
 }
 
-static gpuctx_status new_slot(gpuctx *ctx, gx_owned **resource)
+static gpuctx_status new_slot(gpuctx *ctx, gx_owned **owned)
 {
-    gx_owned *made = NULL;
-    GX_TRY(gx_owned_create(ctx->device, &made));
-    gpuctx_status status =
-        gx_context_allocate_apart(ctx, true, sizeof(gpuctx_error_slot), &made->handle);
-    if (status != GPUCTX_OK) {
-        gx_owned_drop(made);
-        return status;
-    }
-    made->made = true;
-    made->ownership = GPUCTX_OWNED;
-    memset(made->handle, 0, sizeof(gpuctx_error_slot));
-    *resource = made;
+    GX_TRY(gx_context_allocate_owned(ctx, true, sizeof(gpuctx_error_slot), owned));
+    memset((*owned)->handle, 0, sizeof(gpuctx_error_slot));
     return GPUCTX_OK;
 }
 
 /* Children on other threads may be doing the same, and the first one wins. */
 static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
 {
-    gx_owned *before = root->errors;
+    gx_owned *before = root->error_slot;
     gx_owned *made = NULL;
     GX_TRY(new_slot(ctx, &made));
-    if (!live_slot(root) && atomic_compare_exchange_strong(&root->errors, &before, made))
+    if (!live_slot(root) && atomic_compare_exchange_strong(&root->error_slot, &before, made))
         made = before;
     gx_owned_drop(made);
     return GPUCTX_OK;
@@ -54,12 +44,12 @@ static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
 
 /* The capture that `ctx`, or the context that forked it, began with gpuctx_graph_begin. Only such a
  * graph has its own slot: we never see the launch of any other. */
-static gx_capture *our_capture(gpuctx *ctx, const gx_graph_memory *scope)
+static gx_capture *our_capture(gpuctx *ctx, const gx_graph_memory *graph)
 {
-    for (; scope && ctx; ctx = ctx->parent)
-        if (ctx->has.capture.begun_here && ctx->has.capture.scope &&
-            gx_graph_memory_capture(ctx->has.capture.scope) == gx_graph_memory_capture(scope))
-            return &ctx->has.capture;
+    for (; graph && ctx; ctx = ctx->parent)
+        if (ctx->capture.begun_here && ctx->capture.graph &&
+            ctx->capture.graph->capture == graph->capture)
+            return &ctx->capture;
     return NULL;
 }
 
@@ -69,7 +59,7 @@ static gpuctx_status graph_slot(gpuctx *ctx, gx_capture *capture, gpuctx_error_s
         gx_owned *made = NULL;
         gx_owned *none = NULL;
         GX_TRY(new_slot(ctx, &made));
-        gpuctx_status status = gx_graph_memory_keep(capture->scope, made);
+        gpuctx_status status = gx_keep_for_graph(capture->graph, made);
         if (status == GPUCTX_OK)
             atomic_compare_exchange_strong(&capture->errors, &none, made);
         gx_owned_drop(made);
@@ -84,26 +74,25 @@ gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot)
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(slot);
     gpuctx *root = gx_context_root(ctx);
-    gx_graph_memory *scope = NULL;
-    GX_TRY(gx_context_graph(ctx, &scope));
-    gx_capture *capture = our_capture(ctx, scope);
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
+    gx_capture *capture = our_capture(ctx, graph);
     if (capture)
         return graph_slot(ctx, capture, slot);
-    gx_owned *resource = NULL;
-    while (!(resource = live_slot(root)))
+    gx_owned *owned = NULL;
+    while (!(owned = live_slot(root)))
         GX_TRY(make_slot(ctx, root));
-    if (scope && !ctx->has.capture.keeps_errors) {
-        GX_TRY(gx_graph_memory_keep(scope, resource));
-        ctx->has.capture.keeps_errors = true;
+    if (graph && !ctx->capture.keeps_errors) {
+        GX_TRY(gx_keep_for_graph(graph, owned));
+        ctx->capture.keeps_errors = true;
     }
-    *slot = resource->handle;
+    *slot = owned->handle;
     return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_raise(gpuctx_error_slot *slot, int code, const char *message)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_REQUIRE(slot);
     GX_REQUIRE(message);
     uint32_t state = EMPTY;
@@ -131,10 +120,10 @@ static uint32_t settled_state(const gpuctx_error_slot *slot)
     return state;
 }
 
-static gpuctx_status take_error(const gx_owned *resource)
+static gpuctx_status take_error(const gx_owned *owned)
 {
     static pthread_mutex_t readers = PTHREAD_MUTEX_INITIALIZER;
-    gpuctx_error_slot *slot = resource ? resource->handle : NULL;
+    gpuctx_error_slot *slot = owned ? owned->handle : NULL;
     if (gx_likely(!slot || settled_state(slot) != RAISED))
         return GPUCTX_OK;
     /* Not an atomic claim on `state`: a kernel's atomics need not be atomic for the host. */
@@ -150,14 +139,14 @@ static gpuctx_status take_error(const gx_owned *resource)
 gpuctx_status gx_context_take_op_error(gpuctx *ctx)
 {
     GX_TRY(take_error(live_slot(gx_context_root(ctx))));
-    for (const replay *each = ctx->has.replays; each; each = each->next)
+    for (const watch *each = ctx->watched.first; each; each = each->next)
         GX_TRY(take_error(each->errors));
     return GPUCTX_OK;
 }
 
-static void drop_replay(replay **link)
+static void drop_watch(watch **link)
 {
-    replay *gone = *link;
+    watch *gone = *link;
     *link = gone->next;
     gx_owned_drop(gone->errors);
     free(gone);
@@ -167,49 +156,46 @@ static void drop_replay(replay **link)
 static bool watches(gpuctx *ctx, const gx_owned *errors)
 {
     bool found = false;
-    for (replay **link = &ctx->has.replays; *link;) {
+    for (watch **link = &ctx->watched.first; *link;) {
         const gx_owned *each = (*link)->errors;
         found |= each == errors;
         if (each != errors && each->references == 1 && settled_state(each->handle) == EMPTY)
-            drop_replay(link);
+            drop_watch(link);
         else
             link = &(*link)->next;
     }
     return found;
 }
 
-gpuctx_status gx_replays_watch(gpuctx *ctx, gx_owned *errors)
+gpuctx_status gx_errors_watch(gpuctx *ctx, gx_owned *errors)
 {
     if (!errors || watches(ctx, errors))
         return GPUCTX_OK;
-    replay *added = malloc(sizeof *added);
+    watch *added = malloc(sizeof *added);
     if (!added)
         return gx_fail_host_memory();
-    *added = (replay){ctx->has.replays, gx_owned_share(errors)};
-    ctx->has.replays = added;
+    *added = (watch){ctx->watched.first, gx_owned_share(errors)};
+    ctx->watched.first = added;
     return GPUCTX_OK;
 }
 
-void gx_replays_hand_over(gpuctx *parent, gpuctx *child)
+void gx_errors_hand_over(gpuctx *parent, gpuctx *child)
 {
-    for (replay *first; (first = child->has.replays);) {
+    for (watch *first; (first = child->watched.first);) {
         if (watches(parent, first->errors)) {
-            drop_replay(&child->has.replays);
+            drop_watch(&child->watched.first);
             continue;
         }
-        child->has.replays = first->next;
-        first->next = parent->has.replays;
-        parent->has.replays = first;
+        child->watched.first = first->next;
+        first->next = parent->watched.first;
+        parent->watched.first = first;
     }
 }
 
-void gx_replays_forget(gpuctx *ctx, bool discard)
+void gx_watched_errors_release(gx_watched_errors *watched, bool discard)
 {
-    while (ctx->has.replays) {
-        if (discard) {
-            GX_KEEP_ERROR();
-            (void)take_error(ctx->has.replays->errors);
-        }
-        drop_replay(&ctx->has.replays);
-    }
+    GX_KEEP_ERROR();
+    for (; watched->first; drop_watch(&watched->first))
+        if (discard)
+            (void)take_error(watched->first->errors);
 }

@@ -1,46 +1,14 @@
-/* gpuctx_host_alloc and its kin. */
+#include "op/pinned.h"
+
 #include "context/blocks.h"
 #include "context/thread.h"
 
 #include <gpuctx/memory.h>
 
-static void drop_dead_caches(gx_thread *thread)
-{
-    thread->recent_pinned = NULL;
-    for (int i = 0; i < GX_MAX_DEVICES; i++)
-        if (thread->pinned[i] && !thread->pinned[i]->store.attached) {
-            gx_cache_destroy(thread->pinned[i]);
-            thread->pinned[i] = NULL;
-        }
-}
-
-gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
-{
-    gx_thread *thread = NULL;
-    GX_TRY(gx_thread_need(&thread));
-    uint64_t epoch = gx_epoch_now();
-    if (thread->pinned_epoch != epoch)
-        drop_dead_caches(thread);
-    thread->pinned_epoch = gx_debug || gx_tracing ? 0 : epoch;
-    gx_cache **own = &thread->pinned[device->index];
-    if (!*own) {
-        gx_heap *heap = NULL;
-        GX_TRY(gx_heap_of(device, true, &heap));
-        GX_TRY(gx_cache_create(heap, NULL, NULL, 0, own));
-    }
-    *cache = thread->recent_pinned = *own;
-    return GPUCTX_OK;
-}
-
-static inline gx_thread *warm_thread(void)
-{
-    gx_thread *thread = gx_this_thread;
-    return gx_likely(thread && thread->pinned_epoch == gx_epoch_now()) ? thread : NULL;
-}
-
 GX_SLOW_PATH static gpuctx_status alloc_slowly(gpuctx *ctx, size_t bytes, void **ptr)
 {
-    GX_CONTEXT_CALL_AS("gpuctx_host_alloc", ctx);
+    GX_NAME_CALL("gpuctx_host_alloc");
+    GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(ptr);
     if (bytes)
         return gx_context_allocate(ctx, GX_BLOCK_PINNED, bytes, 0, ptr);
@@ -50,7 +18,7 @@ GX_SLOW_PATH static gpuctx_status alloc_slowly(gpuctx *ctx, size_t bytes, void *
 
 GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
 {
-    gx_thread *thread = warm_thread();
+    gx_thread *thread = gx_warm_thread();
     if (gx_unlikely(!thread || !gx_context_is_plain(ctx)))
         return NULL;
     gx_cache *cache = thread->pinned[ctx->device->index];
@@ -78,11 +46,9 @@ void *gx_pinned_try_alloc(gpuctx *ctx, size_t bytes)
 
 static gpuctx_status free_unused(void *ptr)
 {
-    GX_CALL_NAMED("gpuctx_host_free");
-    GX_TRY(gx_process_check());
+    GX_PASSIVE_CALL();
     if (!ptr)
         return GPUCTX_OK;
-    GX_TRY(gx_call_enter(&gx_this_call));
     gx_block *block = NULL;
     GX_TRY(gx_block_to_free(ptr, true, false, &block));
     gx_heap *heap = gx_owner_heap(block->owner);
@@ -95,39 +61,35 @@ static gpuctx_status free_unused(void *ptr)
 
 GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
 {
+    GX_NAME_CALL("gpuctx_host_free");
     if (!ctx)
         return free_unused(ptr);
-    GX_CONTEXT_CALL_AS("gpuctx_host_free", ctx);
+    GX_CONTEXT_CALL(ctx);
     return ptr ? gx_context_free(ctx, GX_BLOCK_PINNED, ptr) : GPUCTX_OK;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
 {
-    gx_thread *thread = warm_thread();
+    gx_thread *thread = gx_warm_thread();
     if (gx_unlikely(!thread))
         return free_slowly(ctx, ptr);
     if (!ctx) {
         gx_cache *cache = thread->recent_pinned;
-        gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->live_owner) : NULL;
+        gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
         if (gx_unlikely(!block))
             return free_slowly(ctx, ptr);
         gx_cache_free(cache, true, block);
         return GPUCTX_OK;
     }
-    gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->has.pinned_frees : NULL;
-    gx_block *block = gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->live_owner) : NULL;
+    gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->stores.pinned_frees : NULL;
+    gx_block *block =
+        gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->store.live_owner) : NULL;
     if (gx_unlikely(!block || !gx_warm_context_is_plain(ctx)))
         return free_slowly(ctx, ptr);
     if (gx_unlikely(gx_pinned_frees_put(pinned_frees, block)))
         gx_pinned_frees_advance(pinned_frees, GX_FENCE_AND_POLL,
                                 thread->pinned[ctx->device->index]);
     return GPUCTX_OK;
-}
-
-gx_cache *gx_thread_pinned_cache_if_warm(const gx_device *device)
-{
-    const gx_thread *thread = warm_thread();
-    return thread ? thread->pinned[device->index] : NULL;
 }
 
 gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address)

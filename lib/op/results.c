@@ -4,6 +4,7 @@
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/streams.h"
+#include "op/errors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,36 +51,36 @@ static void clear_value(uint64_t *slot)
 
 static void push(gpuctx *ctx, uint32_t *list, uint32_t index)
 {
-    ctx->has.results.entries[index].next = *list;
+    ctx->results.entries[index].next = *list;
     *list = index + 1;
 }
 
 static gpuctx_status add_page(gpuctx *ctx)
 {
-    uint32_t count = ctx->has.results.count;
-    entry *entries = realloc(ctx->has.results.entries, (count + PAGE_SLOTS) * sizeof *entries);
+    uint32_t count = ctx->results.count;
+    entry *entries = realloc(ctx->results.entries, (count + PAGE_SLOTS) * sizeof *entries);
     if (!entries)
         return gx_fail_host_memory();
-    ctx->has.results.entries = entries;
+    ctx->results.entries = entries;
     void *page = NULL;
     size_t bytes = sizeof(uint64_t) * PAGE_SLOTS * SLOT_WORDS;
     GX_TRY(gx_context_allocate_apart(ctx, true, bytes, &page));
     for (uint32_t i = PAGE_SLOTS; i-- > 0;) {
         entries[count + i] = (entry){.slot = (uint64_t *)page + (size_t)i * SLOT_WORDS};
-        push(ctx, &ctx->has.results.first_free, count + i);
+        push(ctx, &ctx->results.first_free, count + i);
     }
-    ctx->has.results.count += PAGE_SLOTS;
+    ctx->results.count += PAGE_SLOTS;
     return GPUCTX_OK;
 }
 
 static void recycle_discarded(gpuctx *ctx, bool all)
 {
-    for (uint32_t *link = &ctx->has.results.first_discarded; *link;) {
+    for (uint32_t *link = &ctx->results.first_discarded; *link;) {
         uint32_t index = *link - 1;
-        entry *each = &ctx->has.results.entries[index];
+        entry *each = &ctx->results.entries[index];
         if (all || is_published(each->slot, each->tag)) {
             *link = each->next;
-            push(ctx, &ctx->has.results.first_free, index);
+            push(ctx, &ctx->results.first_free, index);
         } else {
             link = &each->next;
         }
@@ -97,17 +98,17 @@ static uint32_t next_tag(gpuctx *ctx)
     return ++ctx->last_tag ? ctx->last_tag : ++ctx->last_tag;
 }
 
-static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *scope, gpuctx_result *result)
+static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, gpuctx_result *result)
 {
     void *block = NULL;
-    GX_TRY(gx_context_allocate_for_graph(ctx, scope, true, SLOT_WORDS * sizeof(uint64_t), &block));
+    GX_TRY(gx_context_allocate_for_graph(ctx, graph, true, SLOT_WORDS * sizeof(uint64_t), &block));
     uint64_t *slot = block;
     *result = (gpuctx_result){slot, next_tag(ctx), GRAPH_INDEX};
     clear_value(slot);
     store(&slot[GRAPH_TAG], GRAPH_MARK | result->tag);
     store(&slot[GRAPH_STATE], 0);
-    slot[GRAPH_NEXT] = (uintptr_t)ctx->has.capture.result_slots;
-    ctx->has.capture.result_slots = slot;
+    slot[GRAPH_NEXT] = (uintptr_t)ctx->capture.result_slots;
+    ctx->capture.result_slots = slot;
     return GPUCTX_OK;
 }
 
@@ -115,18 +116,18 @@ gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result)
 {
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(result);
-    gx_graph_memory *scope = NULL;
-    GX_TRY(gx_context_graph(ctx, &scope));
-    if (scope)
-        return create_for_graph(ctx, scope, result);
-    if (!ctx->has.results.first_free)
-        recycle_discarded(ctx, ctx->has.results.first_discarded && streams_are_idle(ctx));
-    if (!ctx->has.results.first_free)
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
+    if (graph)
+        return create_for_graph(ctx, graph, result);
+    if (!ctx->results.first_free)
+        recycle_discarded(ctx, ctx->results.first_discarded && streams_are_idle(ctx));
+    if (!ctx->results.first_free)
         GX_TRY(add_page(ctx));
-    uint32_t index = ctx->has.results.first_free - 1;
-    entry *taken = &ctx->has.results.entries[index];
-    ctx->has.results.first_free = taken->next;
-    ctx->has.results.in_flight++;
+    uint32_t index = ctx->results.first_free - 1;
+    entry *taken = &ctx->results.entries[index];
+    ctx->results.first_free = taken->next;
+    ctx->results.in_flight++;
     taken->in_flight = true;
     taken->tag = next_tag(ctx);
     clear_value(taken->slot);
@@ -146,7 +147,7 @@ static gpuctx_status check_token(const gpuctx *ctx, gpuctx_result result)
         return gx_fail(GPUCTX_ERR_INVALID, "the result token's graph is gone");
     }
     const entry *found =
-        result.index < ctx->has.results.count ? &ctx->has.results.entries[result.index] : NULL;
+        result.index < ctx->results.count ? &ctx->results.entries[result.index] : NULL;
     if (found && found->in_flight && found->tag == result.tag && found->slot == result.slot)
         return GPUCTX_OK;
     return gx_fail(GPUCTX_ERR_INVALID, "the result token is not in flight on this context: it was "
@@ -157,12 +158,12 @@ static void end_token(gpuctx *ctx, uint32_t index)
 {
     if (index == GRAPH_INDEX)
         return;
-    entry *ended = &ctx->has.results.entries[index];
+    entry *ended = &ctx->results.entries[index];
     ended->in_flight = false;
-    ctx->has.results.in_flight--;
+    ctx->results.in_flight--;
     push(ctx,
-         is_published(ended->slot, ended->tag) ? &ctx->has.results.first_free
-                                               : &ctx->has.results.first_discarded,
+         is_published(ended->slot, ended->tag) ? &ctx->results.first_free
+                                               : &ctx->results.first_discarded,
          index);
 }
 
@@ -251,7 +252,8 @@ gpuctx_status gpuctx_result_poll(gpuctx *ctx, gpuctx_result result, void *value,
 
 gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result)
 {
-    GX_PASSIVE_CALL(ctx);
+    GX_PASSIVE_CALL();
+    GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
     GX_TRY(check_token(ctx, result));
     end_token(ctx, result.index);
     return GPUCTX_OK;
@@ -259,8 +261,7 @@ gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result)
 
 gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t bytes)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_REQUIRE(result.slot);
     GX_REQUIRE(value || !bytes);
     if (bytes > GPUCTX_MAX_RESULT_BYTES)
@@ -276,8 +277,8 @@ gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t byt
 
 void gx_results_discard_all(gpuctx *ctx)
 {
-    for (uint32_t i = 0; ctx->has.results.in_flight; i++)
-        if (ctx->has.results.entries[i].in_flight)
+    for (uint32_t i = 0; ctx->results.in_flight; i++)
+        if (ctx->results.entries[i].in_flight)
             end_token(ctx, i);
 }
 
@@ -286,9 +287,9 @@ void gx_results_recycle(gpuctx *ctx)
     recycle_discarded(ctx, true);
 }
 
-void gx_results_clear(gpuctx *ctx, bool handles_alive)
+void gx_results_release(gx_results *results, bool handles_alive)
 {
-    for (uint32_t i = 0; handles_alive && i < ctx->has.results.count; i += PAGE_SLOTS)
-        gx_free_internal(ctx->has.results.entries[i].slot);
-    free(ctx->has.results.entries);
+    for (uint32_t i = 0; handles_alive && i < results->count; i += PAGE_SLOTS)
+        gx_free_internal(results->entries[i].slot);
+    free(results->entries);
 }

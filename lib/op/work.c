@@ -1,6 +1,7 @@
 /* Simple work on the exec stream. */
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "context/streams.h"
 #include "heap/locate.h"
 
 #include <gpuctx/memory.h>
@@ -48,16 +49,16 @@ gpuctx_status gpuctx_launch_host_copy(gpuctx *ctx, void (*fn)(void *args), const
     GX_REQUIRE(fn);
     GX_REQUIRE(args || !bytes);
     void *copy = NULL;
-    gx_graph_memory *scope = NULL;
-    GX_TRY(gx_context_graph(ctx, &scope));
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
     /* A free during a capture needs host memory, so there the graph owns the copy from the start.
      */
-    GX_TRY(scope && bytes ? gx_context_allocate_for_graph(ctx, scope, true, bytes, &copy)
+    GX_TRY(graph && bytes ? gx_context_allocate_for_graph(ctx, graph, true, bytes, &copy)
                           : gpuctx_host_alloc(ctx, bytes, &copy));
     if (bytes)
         memcpy(copy, args, bytes);
     gpuctx_status status = gpuctx_launch_host(ctx, fn, copy);
-    if (!scope)
+    if (!graph)
         gx_context_free_surely(ctx, copy);
     return status;
 }

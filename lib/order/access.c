@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/wait.h"
+#include "context/streams.h"
 #include "order/objects.h"
 
 #include <gpuctx/order.h>
@@ -15,12 +16,12 @@ typedef struct gx_access {
     struct gx_access *next_of_context;
     gx_object *object;
     bool writes;
-    const void *thread;
+    pthread_t thread;
     gx_id stream, capture;
     gx_fence *fence;
 } access;
 
-/* Never held across a driver call that queues work. Taking all of an op's objects under one lock
+/* Never share across a driver call that queues work. Taking all of an op's objects under one lock
  * is what rules out deadlock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t closed = PTHREAD_COND_INITIALIZER;
@@ -41,7 +42,7 @@ static void forget(gx_object *object)
     gx_object_remove(object);
 }
 
-static void forget_all(void)
+void gx_accesses_stop(void)
 {
     GX_LOCKED(&lock);
     gx_objects_clear(forget);
@@ -64,21 +65,21 @@ static const access *open_conflict(size_t count, const gpuctx_intent *intents)
 
 static void withdraw(gpuctx *ctx)
 {
-    while (ctx->has.accesses) {
-        access *open = ctx->has.accesses;
+    while (ctx->accesses.open) {
+        access *open = ctx->accesses.open;
         gx_object *object = open->object;
-        ctx->has.accesses = open->next_of_context;
+        ctx->accesses.open = open->next_of_context;
         drop(open);
         if (gx_list_empty(&object->accesses))
             gx_object_remove(object);
     }
-    ctx->has.in_access = false;
+    ctx->accesses.begun = false;
     pthread_cond_broadcast(&closed);
 }
 
 void gx_access_abandon(gpuctx *ctx)
 {
-    if (!ctx->has.in_access)
+    if (!ctx->accesses.begun)
         return;
     GX_LOCKED(&lock);
     withdraw(ctx);
@@ -107,8 +108,8 @@ static gpuctx_status open_one(gpuctx *ctx, access model, gpuctx_intent intent,
     }
     *mine = model;
     mine->writes = intent.access != GPUCTX_READ;
-    mine->next_of_context = ctx->has.accesses;
-    ctx->has.accesses = mine;
+    mine->next_of_context = ctx->accesses.open;
+    ctx->accesses.open = mine;
     gx_list_append(&mine->object->accesses, &mine->link);
     return gather(mine, waits);
 }
@@ -118,14 +119,14 @@ static gpuctx_status open_all(gpuctx *ctx, access model, size_t count, const gpu
 {
     GX_LOCKED(&lock);
     for (const access *other; (other = open_conflict(count, intents));) {
-        if (other->thread == model.thread)
+        if (pthread_equal(other->thread, model.thread))
             return gx_fail(GPUCTX_ERR_STATE,
                            "this thread has begun a conflicting access to %p on "
                            "another context; end that first",
                            other->object->key);
         gx_cond_wait(&closed, &lock);
     }
-    ctx->has.in_access = true;
+    ctx->accesses.begun = true;
     for (size_t i = 0; i < count; i++)
         GX_TRY(open_one(ctx, model, intents[i], waits));
     return GPUCTX_OK;
@@ -135,7 +136,7 @@ static gpuctx_status order_after(gpuctx *ctx, gx_id capture, const gx_dependency
 {
     for (; waits; waits = waits->next) {
         if (waits->fence->capture == capture) {
-            GX_TRY(gx_fence_order(waits->fence, ctx->device, ctx->has.handles[GPUCTX_EXEC]));
+            GX_TRY(gx_fence_order(waits->fence, ctx->device, ctx->streams.handles[GPUCTX_EXEC]));
             continue;
         }
         gpuctx_status status = gx_fence_poll(waits->fence);
@@ -166,18 +167,18 @@ static gpuctx_status check_intents(size_t count, const gpuctx_intent *intents)
 
 gpuctx_status gpuctx_access_begin(gpuctx *ctx, size_t count, const gpuctx_intent *intents)
 {
-    static gx_hook hook = {.run = forget_all};
+
     GX_CONTEXT_CALL(ctx);
     GX_TRY(check_intents(count, intents));
-    if (ctx->has.in_access)
+    if (ctx->accesses.begun)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the context has already begun an access; declare all of an "
                        "op's objects in one call");
-    gx_on_stop(&hook);
+
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
-    access model = {.thread = (const void *)&gx_call_name,
-                    .stream = ctx->has.streams[GPUCTX_EXEC].resource->stream->serial};
+    access model = {.thread = pthread_self(),
+                    .stream = ctx->streams.shares[GPUCTX_EXEC].owned->stream->serial};
     GX_TRY(gx_stream_capture(ctx->device, stream, &model.capture));
     gx_dependency *waits = NULL;
     gpuctx_status status = open_all(ctx, model, count, intents, &waits);
@@ -215,13 +216,13 @@ static void close_one(access *mine, gx_fence *fence)
 
 gpuctx_status gpuctx_access_end(gpuctx *ctx)
 {
-    GX_CONTEXT_CALL_NAMED(__func__);
+    GX_PASSIVE_CALL();
     gpuctx_status status = gx_context_enter(&gx_this_call, ctx);
     /* Others may be waiting for this end, and must hear of the fault themselves. */
     if (status == GPUCTX_ERR_DEVICE_LOST)
         gx_access_abandon(ctx);
     GX_TRY(status);
-    if (!ctx->has.in_access)
+    if (!ctx->accesses.begun)
         return gx_fail(GPUCTX_ERR_STATE, "the context has not begun an access");
     gpuctx_stream stream = NULL;
     gx_id capture = 0;
@@ -232,11 +233,11 @@ gpuctx_status gpuctx_access_end(gpuctx *ctx)
     fence->capture = capture;
     {
         GX_LOCKED(&lock);
-        for (access *next, *open = ctx->has.accesses; open; open = next) {
+        for (access *next, *open = ctx->accesses.open; open; open = next) {
             next = open->next_of_context;
             close_one(open, fence);
         }
-        ctx->has.accesses = NULL;
+        ctx->accesses.open = NULL;
         withdraw(ctx);
     }
     gx_fence_drop(fence);

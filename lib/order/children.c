@@ -5,7 +5,9 @@
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
+#include "op/errors.h"
 #include "op/results.h"
+#include "op/temporaries.h"
 
 #include <gpuctx/order.h>
 
@@ -24,10 +26,10 @@ static gpuctx_status check_count(size_t count, gpuctx *const *children)
 static gpuctx_status renew_streams(gpuctx *child)
 {
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        const gx_held *held = &child->has.streams[kind];
-        if (!held->resource ||
-            (!gx_held_is_adopted(held) && held->resource->references == 1 &&
-             held->resource->stream->blocking == (gx_option_value(GX_OPT_BLOCKING_STREAMS) != 0)))
+        const gx_share *share = &child->streams.shares[kind];
+        if (!share->owned ||
+            (!gx_share_is_adopted(share) && share->owned->references == 1 &&
+             share->owned->stream->blocking == (gx_option_value(GX_OPT_BLOCKING_STREAMS) != 0)))
             continue;
         GX_TRY(gx_context_fresh_stream(child, kind));
     }
@@ -38,7 +40,7 @@ static gpuctx_status order_after_parent(gpuctx *parent, gpuctx *child)
 {
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(child, GPUCTX_EXEC, &stream));
-    return gx_stream_wait(parent->device, stream, parent->has.order_event);
+    return gx_stream_wait(parent->device, stream, parent->streams.order_event);
 }
 
 static gpuctx_status prepare_idle_children(gpuctx *parent, size_t count)
@@ -52,7 +54,7 @@ static gpuctx_status prepare_idle_children(gpuctx *parent, size_t count)
             link = &child->sibling;
             gx_list_append(&parent->idle_children, link);
         }
-        child = GX_CONTAINER(link, gpuctx, sibling);
+        child = GX_CHILD_OF(link);
         GX_TRY(renew_streams(child));
         GX_TRY(order_after_parent(parent, child));
     }
@@ -70,7 +72,7 @@ gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children)
     GX_TRY(gx_context_signal(parent, stream));
     GX_TRY(prepare_idle_children(parent, count));
     for (size_t i = 0; i < count; i++) {
-        gpuctx *child = GX_CONTAINER(parent->idle_children.next, gpuctx, sibling);
+        gpuctx *child = GX_CHILD_OF(parent->idle_children.next);
         gx_list_remove(&child->sibling);
         gx_list_append(&parent->children, &child->sibling);
         child->driver_context = parent->driver_context;
@@ -91,18 +93,18 @@ static gpuctx_status check_child(const gpuctx *parent, gpuctx *child, size_t pos
         return gx_fail(GPUCTX_ERR_INVALID, "children[%zu] is in the list twice", position);
     if (release)
         GX_TRY(gx_thread_check_not_elsewhere(child));
-    if (release && (!gx_list_empty(&child->children) || child->has.in_access))
+    if (release && (!gx_list_empty(&child->children) || child->accesses.begun))
         return gx_fail(GPUCTX_ERR_STATE, "children[%zu] has %s", position,
-                       child->has.in_access ? "begun an access; end it first"
-                                            : "children of its own; release them first");
+                       child->accesses.begun ? "begun an access; end it first"
+                                             : "children of its own; release them first");
     return gx_context_is_warm(child) ? GPUCTX_OK : gx_context_revive(child);
 }
 
 static gpuctx_status check_same_capture(const gpuctx *child, size_t position, gx_id capture)
 {
     gx_id own = 0;
-    GX_TRY(gx_stream_capture(child->device, child->has.handles[GPUCTX_EXEC], &own));
-    if (own != capture && child->has.handles[GPUCTX_EXEC])
+    GX_TRY(gx_stream_capture(child->device, child->streams.handles[GPUCTX_EXEC], &own));
+    if (own != capture && child->streams.handles[GPUCTX_EXEC])
         return gx_fail(GPUCTX_ERR_STATE,
                        "children[%zu] and the parent are not in the same capture; "
                        "fork and join on the same side of its begin and end",
@@ -131,9 +133,9 @@ static gpuctx_status check_children(const gpuctx *parent, size_t count, gpuctx *
 static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, const gpuctx *child,
                                        gx_id capture)
 {
-    if (child->has.handles[GPUCTX_EXEC])
-        GX_TRY(gx_context_order(parent, stream, child->has.handles[GPUCTX_EXEC]));
-    gpuctx_stream special = child->has.handles[GPUCTX_SPECIAL];
+    if (child->streams.handles[GPUCTX_EXEC])
+        GX_TRY(gx_context_order(parent, stream, child->streams.handles[GPUCTX_EXEC]));
+    gpuctx_stream special = child->streams.handles[GPUCTX_SPECIAL];
     gx_id special_capture = 0;
     GX_TRY(gx_stream_capture(child->device, special, &special_capture));
     return special && special_capture == capture ? gx_context_order(parent, stream, special)
@@ -143,13 +145,13 @@ static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, con
 /* The next user of this child inherits nothing. */
 static gpuctx_status scrub(gpuctx *child)
 {
-    gx_stack_unwind(child);
+    gx_temporaries_pop_all(child);
     gx_results_discard_all(child);
-    for (size_t i = 0; i < GX_BUFFERS; i++)
-        if (child->has.buffers[i].resource)
-            GX_TRY(gx_context_replace_buffer(child, i, NULL));
-    if (child->has.capture.scope)
-        gx_context_forget_capture(child);
+    for (size_t i = 0; i < GX_SLOTS; i++)
+        if (child->slots.shares[i].owned)
+            GX_TRY(gx_context_replace_slot(child, i, NULL));
+    if (child->capture.graph)
+        gx_capture_release(&child->capture);
     if (*child->label)
         gx_context_set_label(child, "");
     return renew_streams(child);
@@ -163,7 +165,7 @@ static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *cons
     for (size_t i = count; i-- > 0;) {
         gpuctx *child = children[i];
         gx_thread_unbind(child);
-        gx_replays_hand_over(parent, child);
+        gx_errors_hand_over(parent, child);
         gx_poke(child->epoch, 0);
         gx_poke(child->role, GX_IDLE_CHILD);
         gx_list_remove(&child->sibling);

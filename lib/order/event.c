@@ -1,5 +1,4 @@
-/* The public events, with a small cache in each context. */
-#include "context/state.h"
+#include "order/event.h"
 
 #include <gpuctx/event.h>
 
@@ -7,10 +6,10 @@ enum { CACHED_EVENTS = 32 };
 
 static inline gpuctx_event *from_cache(gpuctx *ctx, gpuctx_event_kind kind)
 {
-    gpuctx_event *event = ctx->has.events[kind].first;
+    gpuctx_event *event = ctx->events.of[kind].first;
     if (gx_likely(event)) {
-        ctx->has.events[kind].first = event->next;
-        ctx->has.events[kind].count--;
+        ctx->events.of[kind].first = event->next;
+        ctx->events.of[kind].count--;
         event->state = GX_EVENT_FRESH;
     }
     return event;
@@ -19,19 +18,29 @@ static inline gpuctx_event *from_cache(gpuctx *ctx, gpuctx_event_kind kind)
 static inline bool to_cache(gpuctx *ctx, gpuctx_event *event)
 {
     if (gx_unlikely(event->device != ctx->device || event->generation != gx_peek(ctx->generation) ||
-                    ctx->has.events[event->kind].count >= CACHED_EVENTS))
+                    ctx->events.of[event->kind].count >= CACHED_EVENTS))
         return false;
     event->state = GX_EVENT_IDLE;
-    event->next = ctx->has.events[event->kind].first;
-    ctx->has.events[event->kind].first = event;
-    ctx->has.events[event->kind].count++;
+    event->next = ctx->events.of[event->kind].first;
+    ctx->events.of[event->kind].first = event;
+    ctx->events.of[event->kind].count++;
     return true;
+}
+
+void gx_event_cache_release(gx_event_cache *cache)
+{
+    for (int kind = GPUCTX_EVENT_PLAIN; kind <= GPUCTX_EVENT_TIMED; kind++)
+        for (gpuctx_event *next, *event = cache->of[kind].first; event; event = next) {
+            next = event->next;
+            gx_event_give(event);
+        }
 }
 
 GX_SLOW_PATH static gpuctx_status create_slowly(gpuctx *ctx, gpuctx_event_kind kind,
                                                 gpuctx_event **event)
 {
-    GX_CONTEXT_CALL_AS("gpuctx_event_create", ctx);
+    GX_NAME_CALL("gpuctx_event_create");
+    GX_CONTEXT_CALL(ctx);
     if ((unsigned)kind > GPUCTX_EVENT_TIMED)
         return gx_fail(GPUCTX_ERR_INVALID, "%d is not a gpuctx_event_kind", (int)kind);
     GX_REQUIRE(event);
@@ -65,10 +74,8 @@ static gpuctx_status check_handle(const gpuctx_event *event)
 
 GX_SLOW_PATH static gpuctx_status destroy_slowly(gpuctx_event *event)
 {
-    GX_CALL_NAMED("gpuctx_event_destroy");
-    gpuctx_status status = gx_call_enter_if_running(&gx_this_call);
-    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
-        return status;
+    GX_NAME_CALL("gpuctx_event_destroy");
+    GX_PASSIVE_CALL();
     if (!event)
         return GPUCTX_OK;
     GX_TRY(check_handle(event));
@@ -85,11 +92,8 @@ gpuctx_status gpuctx_event_destroy(gpuctx *ctx, gpuctx_event *event)
     return destroy_slowly(event);
 }
 
-static gpuctx_status enter(gx_call *call, gpuctx_event *event)
+static gpuctx_status check_usable(gpuctx_event *event)
 {
-    gpuctx_status status = gx_call_enter_if_running(call);
-    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
-        return status;
     GX_TRY(check_handle(event));
     gx_device *device = event->device;
     if (event->state == GX_EVENT_FRESH && event->generation >= device->first_generation) {
@@ -101,13 +105,10 @@ static gpuctx_status enter(gx_call *call, gpuctx_event *event)
     return gx_device_check_generation(device, event->generation, "event");
 }
 
-#define EVENT_CALL(event)                                                                          \
-    GX_CALL_NAMED(__func__);                                                                       \
-    GX_TRY(enter(&gx_this_call, (event)))
-
 gpuctx_status gpuctx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
-    EVENT_CALL(event);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(event));
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(event->device, stream, &capture));
     GX_TRY(gx_event_record(event, stream));
@@ -135,7 +136,8 @@ static gpuctx_status query(const gpuctx_event *event, gx_code (*call)(gpuctx_nat
 
 gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
 {
-    EVENT_CALL(event);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(event));
     if (event->state != GX_EVENT_RECORDED)
         return GPUCTX_OK;
     gx_device *device = NULL;
@@ -160,13 +162,15 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
 
 gpuctx_status gpuctx_event_query(gpuctx_event *event)
 {
-    EVENT_CALL(event);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(event));
     return query(event, gx_driver.event_query);
 }
 
 gpuctx_status gpuctx_event_sync(gpuctx_event *event)
 {
-    EVENT_CALL(event);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(event));
     return query(event, gx_driver.event_sync);
 }
 
@@ -182,7 +186,8 @@ static gpuctx_status check_timed(const gpuctx_event *event, const char *name)
 
 gpuctx_status gpuctx_event_elapsed(gpuctx_event *start, gpuctx_event *stop, double *milliseconds)
 {
-    EVENT_CALL(start);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(start));
     GX_TRY(check_handle(stop));
     GX_REQUIRE(milliseconds);
     if (start->device != stop->device)
@@ -201,7 +206,8 @@ gpuctx_status gpuctx_event_elapsed(gpuctx_event *start, gpuctx_event *stop, doub
 
 gpuctx_status gpuctx_event_native(gpuctx_event *event, gpuctx_native_event *native)
 {
-    EVENT_CALL(event);
+    GX_PASSIVE_CALL();
+    GX_TRY(check_usable(event));
     GX_REQUIRE(native);
     /* A pooled handle still carries its last user's recording. */
     if (event->state != GX_EVENT_RECORDED) {

@@ -1,7 +1,8 @@
-/* Our own begin, end, launch and destroy. What a graph points to is kept by its scopes. */
+/* Our own begin, end, launch and destroy. What a graph points to is kept by its graph memory. */
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/streams.h"
+#include "op/errors.h"
 #include "op/results.h"
 #include "pool/replays.h"
 
@@ -16,17 +17,17 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
     if (gx_is_default_stream(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
     /* The cache cannot be fenced during the capture, and the graph will want what it holds. */
-    if (ctx->has.cache)
-        GX_TRY(gx_store_flush(&ctx->has.cache->store, false));
+    if (ctx->stores.cache)
+        GX_TRY(gx_store_flush(&ctx->stores.cache->store, false));
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
                     "beginning a capture"));
-    gx_graph_memory *scope = NULL;
-    ctx->has.capture.begun_here = 0;
+    gx_graph_memory *graph = NULL;
+    ctx->capture.begun_here = 0;
     gpuctx_status status =
-        gx_graph_memory_open_by_hand(ctx->device, stream, &ctx->has.capture.begun_here);
+        gx_graph_memory_open_by_hand(ctx->device, stream, &ctx->capture.begun_here);
     if (status == GPUCTX_OK)
-        status = gx_context_graph(ctx, &scope);
+        status = gx_context_graph(ctx, &graph);
     if (status != GPUCTX_OK)
         (void)gx_context_abort_capture(ctx);
     return status;
@@ -34,8 +35,8 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
 
 static gpuctx_status join_special(gpuctx *ctx)
 {
-    gpuctx_stream exec = ctx->has.handles[GPUCTX_EXEC];
-    gpuctx_stream special = ctx->has.handles[GPUCTX_SPECIAL];
+    gpuctx_stream exec = ctx->streams.handles[GPUCTX_EXEC];
+    gpuctx_stream special = ctx->streams.handles[GPUCTX_SPECIAL];
     gx_id exec_capture = 0;
     gx_id special_capture = 0;
     GX_TRY(gx_stream_capture(ctx->device, exec, &exec_capture));
@@ -44,25 +45,25 @@ static gpuctx_status join_special(gpuctx *ctx)
                                                               : GPUCTX_OK;
 }
 
-/* The capture is over unless ctx->has.capture.begun_here is still set. */
+/* The capture is over unless ctx->capture.begun_here is still set. */
 static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
 {
     GX_ON_DEVICE(ctx->device);
-    gpuctx_stream stream = ctx->has.handles[GPUCTX_EXEC];
+    gpuctx_stream stream = ctx->streams.handles[GPUCTX_EXEC];
     gpuctx_status status = join_special(ctx);
     if (status != GPUCTX_OK && status != GPUCTX_ERR_STATE)
         return status;
     /* If a plain call has ended the capture, its graph is out of our sight and keeps its memory. */
-    gx_id capture = gx_stream_has_left_capture(stream) ? 0 : ctx->has.capture.begun_here;
+    gx_id capture = gx_stream_has_left_capture(stream) ? 0 : ctx->capture.begun_here;
     gx_native_graph native = NULL;
     gx_code code = gx_driver.capture_end(stream, &native);
     if (code != GX_SUCCESS && !gx_stream_is_plain(stream))
         return gx_check(ctx->device, code, "ending the capture");
-    ctx->has.capture.begun_here = 0;
+    ctx->capture.begun_here = 0;
     if (graph) {
         graph->capture = capture;
-        graph->result_slots = ctx->has.capture.result_slots;
-        graph->errors = ctx->has.capture.errors;
+        graph->result_slots = ctx->capture.result_slots;
+        graph->errors = ctx->capture.errors;
         status = gx_check(ctx->device, code, "ending the capture");
     }
     if (graph && status == GPUCTX_OK) {
@@ -72,24 +73,24 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     if (native)
         GX_INSIST(gx_driver.graph_destroy(native));
     if (!graph || status != GPUCTX_OK)
-        gx_graphs_end(capture);
+        gx_graph_memory_end(capture);
     return graph ? status : GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
 {
     GX_CONTEXT_CALL(ctx);
-    if (!ctx->has.capture.begun_here)
+    if (!ctx->capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
     gpuctx_graph *made = graph ? calloc(1, sizeof *made) : NULL;
     if (graph && !made)
         return gx_fail_host_memory();
     gpuctx_status status = finish_capture(ctx, made);
-    if (!ctx->has.capture.begun_here) {
+    if (!ctx->capture.begun_here) {
         GX_KEEP_ERROR();
-        gx_context_forget_capture(ctx);
+        gx_capture_release(&ctx->capture);
         if (gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK)
-            gx_defer_advance(ctx);
+            gx_context_advance_deferrals(ctx);
     }
     if (status != GPUCTX_OK || !made) {
         free(made);
@@ -116,23 +117,20 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_ON_DEVICE(ctx->device);
-    GX_TRY(gx_replays_watch(ctx, graph->errors));
+    GX_TRY(gx_errors_watch(ctx, graph->errors));
     gx_graph_results_arm(graph->result_slots);
     GX_TRY(gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph"));
-    gx_graph_note_launch(ctx, graph);
+    gx_graph_note_launch(graph, &ctx->streams.launcher, stream);
     return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
 {
-    GX_CALL_NAMED(__func__);
-    gpuctx_status status = gx_call_enter_if_running(&gx_this_call);
-    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
-        return status;
+    GX_PASSIVE_CALL();
     if (!graph)
         return GPUCTX_OK;
     gx_graph_retire(graph);
-    if (status == GPUCTX_OK)
+    if (gx_this_call.counter)
         gx_graphs_reap();
     return GPUCTX_OK;
 }

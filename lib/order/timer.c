@@ -1,5 +1,6 @@
 /* A timer is two timed events. */
-#include "context/context.h"
+#include "context/capture.h"
+#include "context/streams.h"
 
 #include <gpuctx/event.h>
 #include <stdlib.h>
@@ -53,8 +54,7 @@ static gpuctx_status measure(gpuctx *ctx, gpuctx_timer *timer, double *milliseco
 
 gpuctx_status gpuctx_timer_stop(gpuctx *ctx, gpuctx_timer *timer, double *milliseconds)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_REQUIRE(timer);
     if (milliseconds)
         GX_TRY(measure(ctx, timer, milliseconds));

@@ -9,7 +9,7 @@ gpuctx_status gpuctx_order_streams(gpuctx *ctx, gpuctx_stream_kind waiter)
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_check_stream_kind(waiter));
     gpuctx_stream signalling =
-        ctx->has.handles[waiter == GPUCTX_EXEC ? GPUCTX_SPECIAL : GPUCTX_EXEC];
+        ctx->streams.handles[waiter == GPUCTX_EXEC ? GPUCTX_SPECIAL : GPUCTX_EXEC];
     gpuctx_stream waiting = NULL;
     if (!signalling)
         return GPUCTX_OK;

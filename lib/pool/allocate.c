@@ -1,46 +1,37 @@
 #include "base/trace.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
+#include "heap/heaps.h"
+#include "heap/idle.h"
 #include "pool/debug.h"
 #include "pool/search.h"
-#include "pool/site.h"
 
 /* A pinned cache tries its context's own freed blocks before it lets the heap grow. */
-static gpuctx_status from_quarantine(const gx_site *site, gx_request *request, gx_block **block)
+static gpuctx_status from_pinned_frees(const gx_site *site, gx_request *request, gx_block **block)
 {
-    gx_pinned_frees *pinned_frees = site->pinned_frees;
-    gx_store_note_miss(&pinned_frees->store);
-    gx_pinned_frees_advance(pinned_frees, GX_POLL, site->cache);
-    GX_TRY(gx_cache_search(site->cache, request, block));
-    if (!*block)
-        GX_TRY(gx_cache_refill(site->cache, request, gx_heap_take_idle, block));
-    if (*block)
+    gx_pinned_frees_advance(site->pinned_frees, GX_POLL, site->cache);
+    if ((*block = gx_cache_take(site->cache, request)))
         return GPUCTX_OK;
-    gx_pinned_frees_advance(pinned_frees, GX_FENCE_AND_POLL, site->cache);
-    return gx_cache_search(site->cache, request, block);
-}
-
-/* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
-static void add_headroom(const gx_cache *cache, gx_request *request)
-{
-    const gx_heap *heap = cache->store.heap;
-    request->roomy = heap->pinned && request->size > gx_largest_class(true) &&
-                     gx_peek(cache->arena.bytes) >= request->size &&
-                     gx_heap_limit(heap) == SIZE_MAX;
-    if (request->roomy)
-        request->chunk = gx_round_up(request->size + request->size / 2, GX_LARGE_UNIT);
+    gx_block *span = NULL;
+    GX_TRY(gx_heap_try_idle(site->cache->store.heap, request, &span));
+    if (span)
+        return gx_cache_refill(site->cache, request, span, block);
+    gx_pinned_frees_advance(site->pinned_frees, GX_FENCE_AND_POLL, site->cache);
+    *block = gx_cache_take(site->cache, request);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_block **block)
 {
-    GX_TRY(gx_cache_search(site->cache, request, block));
-    if (!*block && site->pinned_frees)
-        GX_TRY(from_quarantine(site, request, block));
-    while (!*block) {
-        add_headroom(site->cache, request);
-        GX_TRY(gx_cache_refill(site->cache, request, gx_heap_supply, block));
-        if (!*block)
-            GX_TRY(gx_cache_search(site->cache, request, block));
+    gx_store *store = &site->cache->store;
+    while (!*block && !(*block = gx_cache_take(site->cache, request))) {
+        if (site->pinned_frees)
+            GX_TRY(from_pinned_frees(site, request, block));
+        if (*block)
+            break;
+        gx_block *span = NULL;
+        GX_TRY(gx_search(store->heap, store, request, &span));
+        GX_TRY(gx_cache_refill(site->cache, request, span, block));
     }
     return GPUCTX_OK;
 }
@@ -49,14 +40,13 @@ static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_blo
 static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *request,
                                gx_block **block)
 {
-    if (site->scope && !heap->pinned)
-        GX_TRY(gx_graph_memory_take(site->scope, request, block));
+    if (site->graph && !heap->pinned)
+        GX_TRY(gx_graph_memory_take(site->graph, heap, request, block));
     if (*block)
         return GPUCTX_OK;
     request->stream = NULL;
-    request->stream_on_demand = false;
-    GX_TRY(gx_heap_supply(heap, request, block));
-    heap->live += (long)request->size;
+    GX_TRY(gx_search(heap, NULL, request, block));
+    gx_heap_retain(heap, *block);
     if (!heap->pinned)
         (void)gx_stores_sample(heap, NULL);
     return GPUCTX_OK;
@@ -68,34 +58,36 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     GX_TRY(gx_check_size(bytes));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
-    size_t padded = gx_debug && !site->scope ? bytes + GX_GUARD_BYTES : bytes;
+    size_t padded = gx_debug && !site->graph ? bytes + GX_GUARD_BYTES : bytes;
     size_t size = gx_block_size(pinned, padded);
     gx_request request = {.size = size,
                           .alignment = gx_max(alignment, gx_block_alignment(size)),
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
-                          .stream_on_demand = site->stream_on_demand && !gx_debug,
+
                           .no_wait = site->no_wait};
-    gx_dependency *holds = NULL;
-    if (site->scope)
-        GX_TRY(
-            gx_dependencies_add(&holds, (gx_dependency){.scope = gx_graph_memory_share(site->scope),
-                                                        .born_there = true}));
+    gx_dependency *dependencies = NULL;
+    if (site->graph)
+        GX_TRY(gx_dependencies_add(
+            &dependencies,
+            (gx_dependency){.graph = gx_graph_memory_share(site->graph), .born_there = true}));
     gx_block *block = NULL;
     size_t held = gx_peek(heap->held);
-    gpuctx_status status = site->cache && !site->scope ? from_cache(site, &request, &block)
+    gpuctx_status status = site->cache && !site->graph ? from_cache(site, &request, &block)
                                                        : from_heap(heap, site, &request, &block);
     if (status != GPUCTX_OK) {
-        gx_dependencies_drop(holds);
+        gx_dependencies_drop(dependencies);
         return status;
     }
     /* A pool that grows is usually at a peak, which may be over before anyone looks. */
     if (!pinned && gx_peek(heap->held) > held)
         (void)gx_stores_sample(heap, NULL);
-    block->holds = holds;
+    GX_ASSERT(gx_state_of(block) == GX_RETAINED && gx_peek(block->size) == size);
+    GX_ASSERT(gx_peek(block->start) % request.alignment == 0);
+    block->dependencies = dependencies;
     block->guarded = false;
     block->bin = (uint16_t)gx_class_of(size).index;
     gx_block_make_live(block,
-                       (uintptr_t)heap | GX_LIVE | (holds ? GX_HAS_DEPENDENCIES : 0) |
+                       gx_live_owner(heap) | (dependencies ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
                        bytes, site->context);
     if (gx_debug)

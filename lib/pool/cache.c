@@ -2,13 +2,13 @@
 
 #include "base/options.h"
 #include "base/wait.h"
-#include "pool/search.h"
+#include "heap/idle.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* A cache that is given this much more than it allocates passes it on. One that has only just done
- * so waits for more blocks to share the event, up to a second bound. */
+/* A cache that is given this much more than it allocates passes it on, once enough further frees
+ * have come to be worth an event, or at the second bound. */
 #define SURPLUS (8 * GX_MIB)
 #define LARGEST_SURPLUS (128 * GX_MIB)
 enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64, REFILLS_PER_SHED = 8 };
@@ -19,9 +19,9 @@ enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64, REFILLS_PER_SHED = 8 };
 #define MOST_GAPS_KEPT (16 * GX_MIB)
 
 /* Refills start small, so that a thread that needs little holds little. */
-#define FIRST_CHUNK (16 * GX_KIB)
-#define USUAL_CHUNK (2 * GX_MIB)
-#define LARGEST_CHUNK (64 * GX_MIB)
+#define FIRST_REFILL (16 * GX_KIB)
+#define USUAL_REFILL (2 * GX_MIB)
+#define LARGEST_REFILL (64 * GX_MIB)
 
 static gx_cache *cache_of(const gx_store *store)
 {
@@ -44,14 +44,14 @@ void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t co
     if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
         return NULL;
     size_t size = gx_block_size(pinned, bytes);
-    gx_biased_enter(&cache->store.gate);
+    gx_biased_enter(&cache->store.lock);
     size_t index = gx_class_of(bytes).index;
     gx_block *block = bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, index) : NULL;
     if (block || (block = from_arena(cache, size, gx_block_alignment(size)))) {
         block->bin = (uint16_t)index;
         return gx_cache_hand_out(cache, block, size, bytes, context);
     }
-    gx_biased_leave(&cache->store.gate);
+    gx_biased_leave(&cache->store.lock);
     return NULL;
 }
 
@@ -71,16 +71,11 @@ bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
 
 void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
 {
-    gx_biased_enter(&cache->store.gate);
+    gx_biased_enter(&cache->store.lock);
     bool full = put(cache, pinned, block);
-    gx_biased_leave(&cache->store.gate);
+    gx_biased_leave(&cache->store.lock);
     if (gx_unlikely(full))
         gx_cache_relieve(cache);
-}
-
-static size_t cached_bytes(const gx_cache *cache)
-{
-    return gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes) + gx_peek(cache->quick_bytes);
 }
 
 static size_t limit_of(const gx_cache *cache)
@@ -90,40 +85,27 @@ static size_t limit_of(const gx_cache *cache)
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
-/* Cached plus live bytes change only here, so one threshold on the live bytes enforces both bounds.
- */
+/* Warm calls do not change the store's total, so a threshold on the live bytes enforces a bound on
+ * the cached ones. */
 static void set_threshold(gx_cache *cache)
 {
-    size_t limit = limit_of(cache);
-    long at_limit = gx_peek(cache->store.live) + (long)cached_bytes(cache) - (long)limit;
-    long at_surplus = gx_peek(cache->baseline) - (long)SURPLUS;
-    long at_most = gx_peek(cache->baseline) - (long)LARGEST_SURPLUS;
+    long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
+    long at_surplus = gx_peek(cache->store.baseline) - (long)SURPLUS;
+    long at_most = gx_peek(cache->store.baseline) - (long)LARGEST_SURPLUS;
     gx_poke(cache->flush_below, at_limit > at_surplus ? at_limit : at_surplus);
     gx_poke(cache->hard_floor, at_limit > at_most ? at_limit : at_most);
 }
 
 static void merge_quick(gx_cache *cache)
 {
-    for (size_t i = 0; gx_peek(cache->quick_bytes); i++)
-        while (cache->quick[i]) {
-            gx_block *block = cache->quick[i];
-            cache->quick[i] = block->next;
-            gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
+    for (size_t i = 0; cache->quick_bytes; i++)
+        for (gx_block *block; (block = gx_cache_pop(cache, i));)
             gx_arena_put(arena_for(cache, gx_peek(block->size)), block);
-        }
-}
-
-static void put_list(gx_arena *arena, gx_block *list)
-{
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        gx_arena_put(arena, list);
-    }
 }
 
 /* Gaps that went to the other arena would be filled by larger blocks, and small ones would scatter.
  */
-static void merge_all(gx_cache *cache, bool keep_small_pages)
+static void merge_all(gx_cache *cache, bool keep_gaps)
 {
     gx_arena *small = &cache->small;
     merge_quick(cache);
@@ -131,48 +113,49 @@ static void merge_all(gx_cache *cache, bool keep_small_pages)
         gx_arena_remove(small, pages);
         gx_arena_put(&cache->arena, pages);
     }
-    if (!keep_small_pages || !cache->refills || cache->store.heap->pinned ||
+    if (!keep_gaps || !cache->refills || cache->store.heap->pinned ||
         gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
-        put_list(&cache->arena, gx_arena_drain(small));
+        gx_arena_put_list(&cache->arena, gx_arena_drain(small));
 }
 
-static gx_block *drain(gx_store *store, bool keep_small_pages)
+static gx_block *drain(gx_store *store, bool keep_gaps)
 {
     gx_cache *cache = cache_of(store);
-    merge_all(cache, keep_small_pages);
-    gx_block *list = gx_arena_drain(&cache->arena);
-    gx_poke(cache->baseline, gx_peek(store->live));
+    merge_all(cache, keep_gaps);
+    gx_block *list = gx_store_send(store, gx_arena_drain(&cache->arena));
     set_threshold(cache);
     return list;
 }
 
 static void restore(gx_store *store, gx_block *list)
 {
-    put_list(&cache_of(store)->arena, list);
+    gx_store_receive(store, list);
+    gx_arena_put_list(&cache_of(store)->arena, list);
     set_threshold(cache_of(store));
 }
 
-static size_t bytes_held(const gx_store *store, size_t *in_use)
+static size_t listed_bytes(const gx_store *store)
 {
-    long balance = gx_peek(store->live) - gx_peek(cache_of(store)->baseline);
-    *in_use = balance > 0 ? (size_t)balance : 0;
-    return cached_bytes(cache_of(store));
+    const gx_cache *cache = cache_of(store);
+    size_t bytes = gx_peek(cache->arena.bytes) + gx_peek(cache->small.bytes);
+    for (size_t i = 0; i < GX_CLASSES; i++)
+        bytes += gx_blocks_bytes(cache->quick[i]);
+    return bytes;
 }
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *owners,
                               uint32_t context, gx_cache **cache)
 {
-    static const gx_store_ops ops = {drain, restore, bytes_held};
+    static const gx_store_ops ops = {drain, restore, listed_bytes, false};
     gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
     if (!made)
         return gx_fail_host_memory();
     memset(made, 0, offsetof(gx_cache, arena));
-    gx_arena_init(&made->arena);
-    gx_arena_init(&made->small);
-    made->live_owner = (uintptr_t)heap | GX_LIVE;
-    made->chunk = FIRST_CHUNK;
+    gx_arena_init(&made->arena, GX_CACHED);
+    gx_arena_init(&made->small, GX_CACHED);
+    made->refill = FIRST_REFILL;
     made->store.heap = heap;
-    made->store.shared = shared;
+    made->store.owners = owners;
     gx_poke(made->store.context, context);
     gx_poke(made->store.streams[GPUCTX_EXEC], stream);
     set_threshold(made);
@@ -199,8 +182,7 @@ void gx_cache_destroy(gx_cache *cache)
 void gx_cache_relieve(gx_cache *cache)
 {
     gx_store *store = &cache->store;
-    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && gx_store_sent_just_now(store) &&
-        ++cache->frees_over < FREES_PER_FLUSH)
+    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && ++cache->frees_over < FREES_PER_FLUSH)
         return;
     cache->frees_over = 0;
     if (gx_peek(store->live) < 0)
@@ -208,18 +190,6 @@ void gx_cache_relieve(gx_cache *cache)
     GX_NO_CANCEL();
     if (gx_store_flush(store, true) == GPUCTX_OK)
         gx_heap_settle(cache->store.heap);
-}
-
-bool gx_cache_put_list(gx_cache *cache, gx_block *list)
-{
-    bool full = false;
-    gx_store_enter(&cache->store);
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        full = gx_cache_put(cache, cache->store.heap->pinned, list);
-    }
-    gx_store_leave(&cache->store);
-    return full;
 }
 
 static gx_block *carve(gx_cache *cache, const gx_request *request)
@@ -239,6 +209,15 @@ static gx_block *carve(gx_cache *cache, const gx_request *request)
     return from_arena(cache, request->size, request->alignment);
 }
 
+static gx_block *retain(gx_cache *cache, gx_block *block)
+{
+    if (block) {
+        gx_store_count_alloc(&cache->store, gx_peek(block->size));
+        gx_poke(block->owner, GX_RETAINED);
+    }
+    return block;
+}
+
 static gx_block *take(gx_cache *cache, const gx_request *request)
 {
     bool pinned = cache->store.heap->pinned;
@@ -250,12 +229,10 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
         block = carve(cache, request);
     /* Lists that are far from full are left to fill, or they would never serve anything. */
     if (!block &&
-        cached_bytes(cache) - gx_peek(cache->arena.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
+        cache->quick_bytes + gx_peek(cache->small.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
         merge_all(cache, true);
         block = carve(cache, request);
     }
-    if (block)
-        gx_store_count_alloc(&cache->store, request->size);
     return block;
 }
 
@@ -263,8 +240,8 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
  * and keep the heap in ever more pieces. */
 static bool due_to_shed(gx_cache *cache)
 {
-    size_t in_use = 0;
-    size_t cached = bytes_held(&cache->store, &in_use);
+    size_t in_use = gx_store_in_use(&cache->store);
+    size_t cached = gx_store_cached(&cache->store);
     const gx_heap *heap = cache->store.heap;
     size_t handoffs = gx_peek(heap->handoffs);
     bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
@@ -277,61 +254,62 @@ static bool due_to_shed(gx_cache *cache)
     return true;
 }
 
-gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block)
+/* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
+static size_t refill_for(const gx_cache *cache, size_t size)
 {
-    gx_store_enter(&cache->store);
-    bool ready = gx_spares_ready(&cache->arena.spares) &&
-                 gx_spares_ready(&arena_for(cache, request->size)->spares);
-    *block = take(cache, request);
-    if (!*block && due_to_shed(cache)) {
-        GX_NO_CANCEL();
-        gx_store_leave(&cache->store);
-        (void)gx_store_flush(&cache->store, false);
-        gx_store_enter(&cache->store);
-    }
-    const gx_block *tail = cache->arena.tail;
-    request->tail_start = tail ? gx_peek(tail->start) : 0;
-    request->tail_end = tail ? gx_block_end(tail) : 0;
-    request->chunk = cache->chunk;
-    request->sheds =
-        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
-    request->asker = &cache->store;
-    gx_store_leave(&cache->store);
-    return *block || ready ? GPUCTX_OK : gx_fail_host_memory();
+    const gx_heap *heap = cache->store.heap;
+    bool rising = heap->pinned && size > gx_largest_class(true) &&
+                  gx_peek(cache->arena.bytes) >= size && gx_heap_limit(heap) == SIZE_MAX;
+    return rising ? gx_round_up(size + size / 2, GX_LARGE_UNIT) : cache->refill;
 }
 
-gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
-                              gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
+gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
+{
+    gx_store_enter(&cache->store);
+    gx_block *block = retain(cache, take(cache, request));
+    bool sheds = !block && due_to_shed(cache);
+    const gx_block *tail = sheds ? NULL : cache->arena.tail;
+    request->tail_start = tail ? gx_peek(tail->start) : 0;
+    request->tail_end = tail ? gx_block_end(tail) : 0;
+    request->refill = refill_for(cache, request->size);
+    request->takes_part =
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
+    gx_store_leave(&cache->store);
+    if (sheds) {
+        GX_NO_CANCEL();
+        (void)gx_store_flush(&cache->store, false);
+    }
+    return block;
+}
+
+/* Only a cache whose blocks are freed elsewhere keeps coming back, and gets the largest. */
+static size_t next_refill(gx_cache *cache, size_t size)
+{
+    size_t most = USUAL_REFILL;
+    if (++cache->refills >= MANY_REFILLS)
+        most = gx_min(gx_max(most, gx_max(cache->refill, 16 * size)), LARGEST_REFILL);
+    return gx_min(2 * cache->refill, most);
+}
+
+gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_block *span,
                               gx_block **block)
 {
-    gx_store *store = &cache->store;
-    gx_store_note_miss(store);
-    gx_block *span = NULL;
-    *block = NULL;
-    GX_TRY(source(store->heap, request, &span));
-    if (!span)
-        return GPUCTX_OK;
     gx_arena *arena = &cache->arena;
-    gx_store_enter(store);
-    /* Only a cache whose blocks are freed elsewhere keeps coming back, and gets the largest. */
-    cache->chunk = gx_min(
-        2 * cache->chunk,
-        ++cache->refills < MANY_REFILLS
-            ? USUAL_CHUNK
-            : gx_min(gx_max(USUAL_CHUNK, gx_max(cache->chunk, 16 * request->size)), LARGEST_CHUNK));
+    gx_store_enter(&cache->store);
+    cache->refill = next_refill(cache, request->size);
+    gx_store_receive(&cache->store, span);
     if (gx_block_end(span) > arena->frontier)
         gx_arena_move_frontier(arena, gx_block_end(span));
     span = gx_arena_put(arena, span);
+    uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
+    bool ready = gx_spares_ready(&arena->spares);
     if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_UNIT) {
-        *block = carve(cache, request);
-    } else if (gx_spares_ready(&arena->spares) &&
-               gx_block_fits(span, request->size, request->alignment)) {
-        uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
-        *block = gx_arena_cut(arena, span, start, request->size);
+        ready &= gx_spares_ready(&cache->small.spares);
+        *block = retain(cache, carve(cache, request));
+    } else if (ready && gx_block_fits(span, request->size, request->alignment)) {
+        *block = retain(cache, gx_arena_cut(arena, span, start, request->size));
     }
-    if (*block)
-        gx_store_count_alloc(store, request->size);
     set_threshold(cache);
-    gx_store_leave(store);
-    return GPUCTX_OK;
+    gx_store_leave(&cache->store);
+    return *block || ready ? GPUCTX_OK : gx_fail_host_memory();
 }

@@ -14,67 +14,64 @@ static inline size_t gx_quick_limit(bool pinned)
 
 typedef struct gx_cache {
     _Alignas(128) gx_store store;
-    uintptr_t live_owner;     /* what `owner` is in a plain live block of this heap */
-    _Atomic long flush_below; /* of store.live */
+    _Atomic long flush_below; /* of store.live: the cache then holds too much */
     _Atomic long hard_floor;  /* where a flush can no longer be put off */
-    _Atomic long baseline;    /* store.live at the last flush */
-    _Atomic size_t quick_bytes;
-    size_t chunk, refills;
+    size_t quick_bytes;
+    size_t refill, refills; /* the bytes of the next one, and their number so far */
     size_t shed_at_refill, shed_at_handoff;
     _Atomic unsigned frees_over; /* since it went past flush_below */
     gx_block *quick[GX_CLASSES];
     gx_arena arena;
     /* Spans of `arena` that small blocks are cut from. Scattered among the large ones, they would
-     * keep those from merging, and each could pin a page that would otherwise move. */
+     * keep those from merging, and each could keep a page from moving. */
     gx_arena small;
 } gx_cache;
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *shared,
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *owners,
                               uint32_t context, gx_cache **cache);
 
 /* No queued work may use its blocks. NULL does nothing. */
 void gx_cache_destroy(gx_cache *cache);
 
-/* The next three are called inside the gate. `pinned` is the heap's, passed so that the warm paths
+/* The next three are called inside the lock. `pinned` is the heap's, passed so that the warm paths
  * are compiled for each kind. */
 static inline gx_block *gx_cache_pop(gx_cache *cache, size_t index)
 {
     gx_block *block = cache->quick[index];
     if (gx_likely(block)) {
         cache->quick[index] = block->next;
-        gx_poke(cache->quick_bytes, gx_peek(cache->quick_bytes) - gx_peek(block->size));
+        GX_ASSERT(gx_peek(block->owner) == GX_CACHED);
+        cache->quick_bytes -= gx_peek(block->size);
     }
     return block;
 }
 
 static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, size_t size)
 {
-    size_t quick_bytes = gx_peek(cache->quick_bytes) + size;
+    size_t quick_bytes = cache->quick_bytes + size;
     if (gx_unlikely(quick_bytes > gx_quick_limit(pinned)))
         return false;
     gx_block **list = &cache->quick[block->bin];
-    gx_poke(block->owner, 0);
+    GX_ASSERT(gx_class_of(size).index == block->bin && gx_class_of(size).size == size);
+    gx_poke(block->owner, GX_CACHED);
     block->next = *list;
     *list = block;
-    gx_poke(cache->quick_bytes, quick_bytes);
+    cache->quick_bytes = quick_bytes;
     return true;
 }
 
-/* True if the cache now holds too much: call gx_cache_relieve after leaving the gate. */
+/* True if the cache now holds too much: call gx_cache_relieve after leaving the lock. */
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
 
 void gx_cache_relieve(gx_cache *cache);
 
-/* gx_cache_put for a list of blocks, entering the gate itself. */
-bool gx_cache_put_list(gx_cache *cache, gx_block *list);
+/* A retained block from the cache alone, trying harder than gx_cache_alloc; or NULL, and then it
+ * fills in the request's refill and tail. */
+gx_block *gx_cache_take(gx_cache *cache, gx_request *request);
 
-/* Takes a block from the cache alone, trying harder than gx_cache_alloc; NULL if there is none. */
-gpuctx_status gx_cache_search(gx_cache *cache, gx_request *request, gx_block **block);
-
-/* Adds what `source` gives for the request, which gx_cache_search has filled in, and takes a block.
- * That can be NULL even so, if the cache was reclaimed meanwhile. */
-gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request,
-                              gpuctx_status (*source)(gx_heap *, const gx_request *, gx_block **),
+/* Adds what the heap gave for the request, and takes a retained block. `block` stays NULL if the
+ * tail that this was to lengthen has been reclaimed meanwhile. */
+gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_block *span,
                               gx_block **block);
 
 /* The warm paths, for the cache's one owner. Each has an inlined half for a hit in a size class,
@@ -86,8 +83,8 @@ static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t s
                                       uint32_t context)
 {
     gx_store_count_alloc(&cache->store, size);
-    gx_biased_leave(&cache->store.gate);
-    gx_block_make_live(block, cache->live_owner, bytes, context);
+    gx_block_make_live(block, cache->store.live_owner, bytes, context);
+    gx_biased_leave(&cache->store.lock);
     return gx_block_ptr(block);
 }
 
@@ -95,7 +92,7 @@ static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t s
 static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
 {
     if (gx_likely(bytes - 1 < gx_largest_class(pinned) &&
-                  gx_biased_try_enter(&cache->store.gate))) {
+                  gx_biased_try_enter(&cache->store.lock))) {
         gx_block *block = gx_cache_pop(cache, gx_class_of(bytes).index);
         if (gx_likely(block))
             return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context);
@@ -108,10 +105,10 @@ static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)
     size_t size = gx_peek(block->size);
     long live = gx_peek(cache->store.live) - (long)size;
     if (gx_likely(size <= gx_largest_class(pinned) && live >= gx_peek(cache->flush_below) &&
-                  gx_biased_try_enter(&cache->store.gate) &&
+                  gx_biased_try_enter(&cache->store.lock) &&
                   gx_cache_push(cache, pinned, block, size))) {
         gx_poke(cache->store.live, live);
-        gx_biased_leave(&cache->store.gate);
+        gx_biased_leave(&cache->store.lock);
     } else {
         gx_cache_free_any(cache, pinned, block);
     }

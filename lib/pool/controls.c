@@ -1,4 +1,3 @@
-/* The calls that steer and watch a device's pool. */
 #include "pool/controls.h"
 
 #include "base/lock.h"
@@ -6,11 +5,11 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
+#include "heap/heaps.h"
+#include "heap/pending.h"
+#include "pool/debug.h"
+#include "pool/replays.h"
 #include "pool/search.h"
-#include "pool/store.h"
-
-/* A fence on a stream that has nothing to do still takes a moment to pass. */
-enum { TRIM_GRACE_NS = 2000000 };
 
 gpuctx_status gpuctx_reserve(int device, size_t bytes)
 {
@@ -24,9 +23,9 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     GX_TRY(gx_heap_of(found, false, &heap));
     gx_request request = {.size = gx_round_up(bytes, GX_LARGE_UNIT), .alignment = GX_LARGE_UNIT};
     gx_block *block = NULL;
-    GX_TRY(gx_heap_supply(heap, &request, &block));
+    GX_TRY(gx_search(heap, NULL, &request, &block));
     heap->reserved = gx_max(heap->reserved, request.size + GX_PAGE_BYTES);
-    block->next = NULL;
+
     gx_heap_put_idle(heap, block);
     return GPUCTX_OK;
 }
@@ -35,18 +34,18 @@ static gpuctx_status gather(gx_heap *heap)
 {
     GX_TRY(gx_stores_reclaim(heap, NULL, GX_RECLAIM_ALL));
     for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
-        GX_TRY(gx_batches_poll(heap, SIZE_MAX));
-        if (!heap->pending_bytes || waited > TRIM_GRACE_NS)
+        GX_TRY(gx_pending_poll(heap, SIZE_MAX));
+        if (!heap->pending || waited > GX_FENCE_GRACE_NS)
             return GPUCTX_OK;
         gx_pause(waited);
     }
 }
 
-static void reap_graphs(int device)
+static void reap_graphs(const gx_device *device)
 {
     gx_graphs_reap();
     for (uint64_t waited = 0, start = gx_now_ns();
-         gx_graphs_ending[device] && waited <= TRIM_GRACE_NS; waited = gx_now_ns() - start) {
+         gx_graphs_ending(device) && waited <= GX_FENCE_GRACE_NS; waited = gx_now_ns() - start) {
         gx_pause(waited);
         gx_graphs_reap();
     }
@@ -72,7 +71,7 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
         GX_TRY(gx_device_open(found));
     GX_NO_CANCEL();
     GX_PROFILE("trim");
-    reap_graphs(device);
+    reap_graphs(found);
     GX_TRY(trim_heap(gx_heap_if_made(device, false), keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {
@@ -81,7 +80,7 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
         GX_TRY(trim_heap(heap, keep_bytes));
         keep_bytes -= heap ? gx_min(keep_bytes, heap->idle.bytes) : 0;
     }
-    return GPUCTX_OK;
+    return gx_debug ? gx_pools_check() : GPUCTX_OK;
 }
 
 static gpuctx_status obey_limit(gx_heap *heap)
@@ -99,18 +98,22 @@ static gpuctx_status obey_limit(gx_heap *heap)
     return keep ? GPUCTX_OK : heap->backing->release(heap, held - limit);
 }
 
-void gx_pools_obey_limits(void)
+static gpuctx_status obey_limits(void)
 {
-    GX_KEEP_ERROR();
-    GX_CALL_NAMED("gpuctx_set_option");
-    if (gx_call_enter_if_running(&gx_this_call) != GPUCTX_OK)
-        return;
+    GX_PASSIVE_CALL();
     GX_NO_CANCEL();
-    for (int i = 0; i < 2 * gx_device_count; i++) {
+    for (int i = 0; gx_this_call.counter && i < 2 * gx_device_count; i++) {
         gx_heap *heap = gx_heap_if_made(i / 2, i % 2);
         if (heap)
             (void)obey_limit(heap);
     }
+    return GPUCTX_OK;
+}
+
+void gx_pools_obey_limits(void)
+{
+    GX_KEEP_ERROR();
+    (void)obey_limits();
 }
 
 gpuctx_status gpuctx_enable_peer_access(int device, int peer)

@@ -1,3 +1,4 @@
+/* The calls that steer and watch a device's pool. */
 #ifndef GX_POOL_CONTROLS_H
 #define GX_POOL_CONTROLS_H
 

@@ -2,9 +2,10 @@
 #include "base/trace.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
+#include "heap/heaps.h"
+#include "heap/idle.h"
+#include "heap/pending.h"
 #include "pool/debug.h"
-#include "pool/search.h"
-#include "pool/site.h"
 
 static gpuctx_status refuse_dead(const void *ptr)
 {
@@ -54,7 +55,7 @@ void gx_block_set_internal(const void *ptr, bool internal)
 /* The point of no return. Of two threads that free one block here, only one gets past it. */
 static gpuctx_status claim(const gx_site *site, gx_block *block, uintptr_t owner)
 {
-    if (!atomic_compare_exchange_strong(&block->owner, &owner, 0))
+    if (!atomic_compare_exchange_strong(&block->owner, &owner, GX_RETAINED))
         return refuse_dead(gx_block_ptr(block));
     if (gx_tracing)
         gx_trace_free(site->context, gx_block_ptr(block));
@@ -62,78 +63,77 @@ static gpuctx_status claim(const gx_site *site, gx_block *block, uintptr_t owner
     return GPUCTX_OK;
 }
 
-static const gx_dependency *birthplace(const gx_dependency *holds, const gx_graph_memory *scope)
+static const gx_dependency *birthplace(const gx_dependency *dependencies,
+                                       const gx_graph_memory *graph)
 {
-    for (; holds; holds = holds->next)
-        if (holds->scope && holds->born_there &&
-            gx_graph_memory_capture(holds->scope) == gx_graph_memory_capture(scope))
-            return holds;
+    for (; dependencies; dependencies = dependencies->next)
+        if (dependencies->graph && dependencies->born_there &&
+            dependencies->graph->capture == graph->capture)
+            return dependencies;
     return NULL;
 }
 
 /* Only a block from this capture, that no other stream uses, may be reused in it. An older one may
  * be the input of every replay, and the host writes a pinned one before any replay. */
 static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
-                                const gx_dependency *holds)
+                                const gx_dependency *dependencies)
 {
     return !heap->pinned && !site->streams[1] && heap->device == site->device &&
-           birthplace(holds, site->scope) && !holds->next &&
-           (!holds->used_there || holds->scope == site->scope);
+           birthplace(dependencies, site->graph) && !dependencies->next &&
+           (!dependencies->used_there || dependencies->graph == site->graph);
 }
 
-static gpuctx_status add_site_holds(const gx_site *site, gx_dependency **holds)
+static gpuctx_status add_site_work(const gx_site *site, gx_dependency **dependencies)
 {
-    GX_TRY(gx_dependencies_fence_lent(holds));
-    if (site->scope)
-        GX_TRY(gx_dependencies_add(holds,
-                                   (gx_dependency){.scope = gx_graph_memory_share(site->scope)}));
+    GX_TRY(gx_dependencies_close(dependencies));
+    if (site->graph)
+        GX_TRY(gx_dependencies_add(dependencies,
+                                   (gx_dependency){.graph = gx_graph_memory_share(site->graph)}));
     for (int i = 0; i < 2; i++)
         if (site->streams[i])
-            GX_TRY(gx_dependencies_add_stream(holds, site->device, site->streams[i]));
+            GX_TRY(gx_dependencies_add_work(dependencies, site->device, site->streams[i]));
     return GPUCTX_OK;
 }
 
-/* Gives a batch for the block, unless its scope has taken it. */
+/* Gives a deferral to submit, unless the block stays with its graph or in the site's queue. */
 static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *block,
-                                 gx_batch **batch, bool *postpone)
+                                 gx_deferral **deferral)
 {
     GX_LOCKED(gx_block_dependencies_lock(block));
     if (gx_owner_heap(block->owner) != heap)
         return refuse_dead(gx_block_ptr(block));
-    gx_dependency **holds = gx_block_dependencies(block);
-    if (site->scope && reusable_in_capture(site, heap, *holds)) {
+    gx_dependency **dependencies = gx_block_dependencies(block);
+    if (site->graph && reusable_in_capture(site, heap, *dependencies)) {
         GX_TRY(claim(site, block, block->owner));
-        gx_dependencies_drop(*holds);
-        gx_graph_memory_put(site->scope, heap, block);
+        gx_dependencies_drop(*dependencies);
+        gx_graph_memory_put(site->graph, heap, block);
         return GPUCTX_OK;
     }
-    *postpone = site->scope && !birthplace(*holds, site->scope);
-    if (*postpone && !site->postpone)
+    bool predates_capture = site->graph && !birthplace(*dependencies, site->graph);
+    if (predates_capture && !site->queue)
         return gx_fail(GPUCTX_ERR_STATE,
                        "%p is from before the stream's capture; free it afterwards",
                        gx_block_ptr(block));
-    GX_TRY(add_site_holds(site, holds));
-    GX_TRY(gx_batch_create(heap, batch));
-    gpuctx_status status = *postpone ? site->postpone(site->owner, *batch) : GPUCTX_OK;
-    if (status != GPUCTX_OK) {
-        (void)gx_batch_end(*batch);
-        return status;
-    }
+    GX_TRY(add_site_work(site, dependencies));
+    gx_deferral *made = NULL;
+    GX_TRY(gx_deferral_create((gx_deferral){.after = *dependencies, .heap = heap, .blocks = block},
+                              &made));
     (void)claim(site, block, block->owner);
-    (*batch)->holds = *holds;
-    (*batch)->blocks = block;
+    if (predates_capture)
+        gx_list_append(site->queue, &made->link);
+    else
+        *deferral = made;
     return GPUCTX_OK;
 }
 
-static gpuctx_status free_with_holds(const gx_site *site, gx_heap *heap, gx_block *block)
+static gpuctx_status free_deferred(const gx_site *site, gx_heap *heap, gx_block *block)
 {
-    gx_batch *batch = NULL;
-    bool postponed = false;
-    GX_TRY(close_block(site, heap, block, &batch, &postponed));
-    if (batch && !postponed) {
-        gx_graphs_submit(batch);
+    gx_deferral *deferral = NULL;
+    GX_TRY(close_block(site, heap, block, &deferral));
+    if (deferral) {
+        gx_deferral_submit(deferral);
         /* A thread that only frees must not leave a growing list of events behind. */
-        (void)gx_batches_poll(heap, 2);
+        (void)gx_pending_poll(heap, 2);
         gx_heap_settle(heap);
     }
     return GPUCTX_OK;
@@ -144,7 +144,7 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
     gx_cache *cache = site->cache;
     gx_store_enter(&cache->store);
     gpuctx_status status =
-        cache->store.shared ? gx_store_renew_fence(&cache->store, site->streams[0]) : GPUCTX_OK;
+        cache->store.owners ? gx_store_renew_fence(&cache->store, site->streams[0]) : GPUCTX_OK;
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
     bool full = status == GPUCTX_OK && gx_cache_put(cache, cache->store.heap->pinned, block);
@@ -154,14 +154,14 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
     return status;
 }
 
-/* No queued work uses the block, whatever its holds say. */
+/* No queued work uses the block, whatever its dependencies say. */
 static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *block,
                                   uintptr_t owner)
 {
     GX_TRY(claim(site, block, owner));
     if (owner & GX_HAS_DEPENDENCIES)
-        gx_dependencies_drop(block->holds);
-    heap->live -= (long)gx_peek(block->size);
+        gx_dependencies_drop(block->dependencies);
+
     gx_heap_put_idle(heap, block);
     return GPUCTX_OK;
 }
@@ -177,8 +177,8 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
         GX_TRY(gx_debug_take_back(site, heap, block, &idle));
     if (idle)
         return free_to_heap(site, heap, block, owner);
-    if (owner & GX_HAS_DEPENDENCIES || site->scope)
-        return free_with_holds(site, heap, block);
+    if (owner & GX_HAS_DEPENDENCIES || site->graph)
+        return free_deferred(site, heap, block);
     bool ordered = site->streams[0] || site->streams[1];
     if (site->cache && site->cache->store.heap == heap &&
         !(heap->pinned ? ordered : !!site->streams[1]))
@@ -189,7 +189,7 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
             gx_pinned_frees_advance(site->pinned_frees, GX_FENCE_AND_POLL, site->cache);
         return GPUCTX_OK;
     }
-    return ordered ? free_with_holds(site, heap, block) : free_to_heap(site, heap, block, owner);
+    return ordered ? free_deferred(site, heap, block) : free_to_heap(site, heap, block, owner);
 }
 
 gpuctx_status gx_deallocate_idle(void *ptr)

@@ -1,9 +1,10 @@
 #include "pool/debug.h"
 
 #include "base/lock.h"
+#include "base/wait.h"
 #include "device/guard.h"
 #include "device/stream_pool.h"
-#include "heap/graph_memory.h"
+#include "heap/heaps.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static gpuctx_status fill_now(const gx_heap *heap, void *ptr, int byte, size_t b
 void gx_debug_hand_out(const gx_site *site, const gx_heap *heap, gx_block *block)
 {
     GX_ON_DEVICE_IF_POSSIBLE(heap->device);
-    if (!site->scope) {
+    if (!site->graph) {
         annotate(heap, block, gx_peek(block->size));
         /* Not on the caller's stream: any context may free a block that no work has used. */
         block->guarded = fill_now(heap, guard_of(block), GUARD, GX_GUARD_BYTES) == GPUCTX_OK;
@@ -65,7 +66,7 @@ void gx_debug_hand_out(const gx_site *site, const gx_heap *heap, gx_block *block
 /* GPUCTX_NOT_READY if a graph may still use the block. */
 static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
 {
-    if (site->scope)
+    if (site->graph)
         return GPUCTX_NOT_READY;
     for (int i = 0; i < 2; i++)
         if (site->streams[i])
@@ -73,11 +74,15 @@ static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
     if (!(block->owner & GX_HAS_DEPENDENCIES))
         return GPUCTX_OK;
     GX_LOCKED(gx_block_dependencies_lock(block));
-    GX_TRY(gx_dependencies_fence_lent(&block->holds));
-    for (const gx_dependency *hold = block->holds; hold; hold = hold->next)
-        if (hold->scope && !gx_graph_memory_ended(hold->scope))
+    GX_TRY(gx_dependencies_close(&block->dependencies));
+    for (const gx_dependency *each = block->dependencies; each; each = each->next)
+        if (each->graph && !each->graph->ended)
             return GPUCTX_NOT_READY;
-    return gx_dependencies_wait(block->holds);
+    uint64_t start = gx_now_ns();
+    gpuctx_status status;
+    while ((status = gx_dependencies_poll(block->dependencies)) == GPUCTX_NOT_READY)
+        gx_pause(gx_now_ns() - start);
+    return status;
 }
 
 static gpuctx_status read_guard(const gx_heap *heap, const gx_block *block, unsigned char *guard)
@@ -160,4 +165,14 @@ void gx_debug_report_leaks(void)
     if (total.count)
         (void)fprintf(stderr, "libgpuctx: %zu blocks leaked at shutdown, %s in all\n", total.count,
                       gx_size(total.bytes).text);
+}
+
+gpuctx_status gx_pools_check(void)
+{
+    for (int i = 0; i < 2 * gx_device_count; i++) {
+        gx_heap *heap = gx_heap_if_made(i / 2, i % 2);
+        if (heap)
+            GX_TRY(gx_stores_check(heap));
+    }
+    return GPUCTX_OK;
 }

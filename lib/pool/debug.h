@@ -18,6 +18,9 @@ gpuctx_status gx_debug_take_back(const gx_site *site, const gx_heap *heap, gx_bl
 gpuctx_status gx_debug_read(gx_device *device, gpuctx_stream stream, void *dst, const void *src,
                             size_t bytes);
 
+/* Verifies the records of every heap. Other threads may go on with their calls. */
+gpuctx_status gx_pools_check(void);
+
 /* Prints the blocks that are still live. */
 void gx_debug_report_leaks(void);
 

@@ -1,7 +1,9 @@
 #include "pool/oom.h"
 
 #include "base/lock.h"
+#include "base/process.h"
 #include "device/guard.h"
+#include "heap/heaps.h"
 #include "pool/store.h"
 
 #include <gpuctx/pool.h>
@@ -15,8 +17,7 @@ static struct handler {
 
 gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user)
 {
-    GX_NAME_CALL();
-    GX_TRY(gx_process_check());
+    GX_PLAIN_CALL();
     GX_LOCKED(&lock);
     installed = (struct handler){callback, user};
     return GPUCTX_OK;
@@ -39,16 +40,15 @@ static size_t device_free_bytes(gx_device *device)
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
 {
     /* An allocation inside the callback must not call it again. */
-    static const char in_callback[] = "out-of-memory callback";
+    static GX_THREAD_LOCAL bool in_callback;
     struct handler handler = current_handler();
-    if (!handler.callback || heap->pinned || gx_call_name == in_callback || *exhausted)
+    if (!handler.callback || heap->pinned || in_callback || *exhausted)
         return false;
     size_t live = gx_stores_sample(heap, NULL);
     size_t free_bytes = device_free_bytes(heap->device);
-    const char *name = gx_call_name;
-    gx_call_name = in_callback;
+    in_callback = true;
     int again = handler.callback(heap->device->index, size, handler.user);
-    gx_call_name = name;
+    in_callback = false;
     /* Other processes move the device's free bytes too, so those count only if they were short. */
     bool relieved_device =
         free_bytes < size + 2 * GX_PAGE_BYTES && device_free_bytes(heap->device) > free_bytes;
@@ -56,11 +56,17 @@ bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
     return again;
 }
 
-gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
+size_t gx_live_in_budget(const gx_heap *heap)
 {
     size_t live = 0;
     GX_FOR_EACH_SHARING (each, heap)
         live += gx_stores_sample(each, NULL);
+    return live;
+}
+
+gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
+{
+    size_t live = gx_live_in_budget(heap);
     size_t limit = gx_heap_limit(heap);
     gx_size_text limit_text = limit == SIZE_MAX ? (gx_size_text){"none"} : gx_size(limit);
     if (heap->pinned)

@@ -8,6 +8,9 @@
  * it may have made room some other way, but is `exhausted` for this request. */
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted);
 
+/* Of all the heaps that share a budget with this one. */
+size_t gx_live_in_budget(const gx_heap *heap);
+
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size);
 gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size);
 

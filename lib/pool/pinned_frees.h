@@ -1,42 +1,39 @@
-/* Pinned blocks that a context has freed while its streams may still use them. They wait here so
- * that one pair of fences serves many. */
+/* Pinned blocks that a context has freed while its streams may still use them. They gather here, so
+ * that one deferral serves many, and go on to the thread's cache with no trip through the heap. */
 #ifndef GX_POOL_PINNED_FREES_H
 #define GX_POOL_PINNED_FREES_H
 
 #include "pool/cache.h"
 
-enum { GX_QUARANTINE_BLOCKS = 128 };
-#define GX_QUARANTINE_BYTES (8 * GX_MIB)
+/* How much shares one pair of fences. */
+enum { GX_FREES_PER_DEFERRAL = 128 };
+#define GX_BYTES_PER_DEFERRAL (8 * GX_MIB)
 
 typedef struct gx_pinned_frees {
     _Alignas(128) gx_store store;
-    uintptr_t live_owner;
     gx_block *blocks; /* not fenced yet */
-    size_t count, unfenced_bytes;
-    _Atomic size_t bytes;
-    gx_link batches; /* fenced, oldest first */
+    size_t count, bytes;
+    gx_link queue; /* of fenced deferrals, oldest first */
 } gx_pinned_frees;
 
 gpuctx_status gx_pinned_frees_create(gx_heap *heap, gpuctx_stream exec, gpuctx_stream special,
-                                     gx_pinned_frees **pinned_frees);
+                                     gx_pinned_frees **frees);
 
 /* The streams must be idle. NULL does nothing. */
-void gx_pinned_frees_destroy(gx_pinned_frees *pinned_frees);
+void gx_pinned_frees_destroy(gx_pinned_frees *frees);
 
 /* True if it is time for gx_pinned_frees_advance with GX_FENCE_AND_POLL. */
-static inline bool gx_pinned_frees_put(gx_pinned_frees *pinned_frees, gx_block *block)
+static inline bool gx_pinned_frees_put(gx_pinned_frees *frees, gx_block *block)
 {
     size_t size = gx_peek(block->size);
-    gx_biased_enter(&pinned_frees->store.gate);
-    gx_poke(block->owner, 0);
-    block->next = pinned_frees->blocks;
-    pinned_frees->blocks = block;
-    gx_poke(pinned_frees->bytes, gx_peek(pinned_frees->bytes) + size);
-    gx_store_count(&pinned_frees->store, -(long)size);
-    pinned_frees->unfenced_bytes += size;
-    bool full = ++pinned_frees->count >= GX_QUARANTINE_BLOCKS ||
-                pinned_frees->unfenced_bytes >= GX_QUARANTINE_BYTES;
-    gx_biased_leave(&pinned_frees->store.gate);
+    gx_biased_enter(&frees->store.lock);
+    gx_poke(block->owner, GX_CACHED);
+    block->next = frees->blocks;
+    frees->blocks = block;
+    gx_store_count(&frees->store, -(long)size);
+    frees->bytes += size;
+    bool full = ++frees->count >= GX_FREES_PER_DEFERRAL || frees->bytes >= GX_BYTES_PER_DEFERRAL;
+    gx_biased_leave(&frees->store.lock);
     return full;
 }
 
@@ -44,6 +41,6 @@ typedef enum gx_advance { GX_POLL, GX_FENCE_AND_POLL, GX_STREAMS_IDLE } gx_advan
 
 /* Moves the blocks whose work is done to `cache`, or to the heap if that is NULL. Blocks that
  * cannot be fenced now simply stay. */
-void gx_pinned_frees_advance(gx_pinned_frees *pinned_frees, gx_advance how, gx_cache *cache);
+void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *cache);
 
 #endif

@@ -1,7 +1,8 @@
 #include "pool/replays.h"
 
 #include "base/lock.h"
-#include "heap/graph_memory.h"
+#include "device/guard.h"
+#include "heap/deferral.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_link alive = {&alive, &alive};
 static gx_link retired = {&retired, &retired};
 static atomic_bool any_retired;
+static _Atomic unsigned ending[GX_MAX_DEVICES];
 
 static void end_exec(gpuctx_graph *graph)
 {
@@ -20,9 +22,9 @@ static void end_exec(gpuctx_graph *graph)
         GX_INSIST(gx_driver.exec_destroy(graph->exec));
     }
     graph->exec = NULL;
-    gx_graphs_end(graph->capture);
+    gx_graph_memory_end(graph->capture);
     if (graph->fence)
-        gx_graphs_ending[graph->device->index]--;
+        ending[graph->device->index]--;
     gx_fence_drop(graph->fence);
     graph->fence = NULL;
 }
@@ -42,7 +44,7 @@ static gpuctx_status end_if_done(gpuctx_graph *graph)
     GX_ON_DEVICE(device);
     if (graph->stream && !graph->fence) {
         GX_TRY(gx_fence_record_uncaptured(device, graph->stream, &graph->fence));
-        gx_graphs_ending[device->index]++;
+        ending[device->index]++;
     }
     if (graph->stream)
         GX_TRY(gx_fence_poll(graph->fence));
@@ -58,39 +60,45 @@ static void end_retired(bool all)
     any_retired = !gx_list_empty(&retired);
 }
 
-static void poll_retired(void)
+bool gx_graphs_ending(const gx_device *device)
+{
+    return ending[device->index];
+}
+
+void gx_graphs_reap(void)
 {
     if (gx_peek(any_retired))
         end_retired(false);
+    gx_deferrals_pass_graphs(false);
 }
 
-static void end_all(void)
+void gx_graphs_stop(void)
 {
     end_retired(true);
-    GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &alive)
-        end_exec(GRAPH_OF(link));
+    {
+        GX_LOCKED(&lock);
+        GX_LIST_FOR_EACH (link, &alive)
+            end_exec(GRAPH_OF(link));
+    }
+    gx_deferrals_pass_graphs(true);
 }
 
 void gx_graph_register(gpuctx_graph *graph)
 {
-    static gx_hook hook = {.run = end_all};
-    gx_on_stop(&hook);
-    gx_graphs_poll_hook = poll_retired;
     GX_LOCKED(&lock);
     gx_list_append(&alive, &graph->link);
 }
 
-void gx_graph_note_launch(gpuctx *ctx, gpuctx_graph *graph)
+void gx_graph_note_launch(gpuctx_graph *graph, gx_id *launcher, gpuctx_stream stream)
 {
     static _Atomic gx_id launchers;
-    if (!ctx->has.launcher)
-        ctx->has.launcher = ++launchers;
-    if (graph->launcher == ctx->has.launcher)
+    if (!*launcher)
+        *launcher = ++launchers;
+    if (graph->launcher == *launcher)
         return;
     GX_LOCKED(&lock);
-    graph->launcher = ctx->has.launcher;
-    graph->stream = ctx->has.handles[GPUCTX_EXEC];
+    graph->launcher = *launcher;
+    graph->stream = stream;
 }
 
 void gx_graph_retire(gpuctx_graph *graph)
@@ -116,11 +124,11 @@ static void follow(gx_link *graphs, gx_id launcher, gpuctx_stream stream)
     }
 }
 
-void gx_graphs_follow_stream(const gpuctx *ctx, gpuctx_stream stream)
+void gx_graphs_follow_stream(gx_id launcher, gpuctx_stream stream)
 {
-    if (!ctx->has.launcher)
+    if (!launcher)
         return;
     GX_LOCKED(&lock);
-    follow(&alive, ctx->has.launcher, stream);
-    follow(&retired, ctx->has.launcher, stream);
+    follow(&alive, launcher, stream);
+    follow(&retired, launcher, stream);
 }

@@ -6,7 +6,7 @@
 #ifndef GX_POOL_REPLAYS_H
 #define GX_POOL_REPLAYS_H
 
-#include "context/state.h"
+#include "device/fence.h"
 
 #include <gpuctx/graph.h>
 
@@ -16,7 +16,7 @@ struct gpuctx_graph {
     gx_id capture;
     gx_native_exec exec; /* NULL after a shutdown */
     uint64_t *result_slots;
-    gx_owned *errors; /* like the result slots, alive as long as `exec` */
+    struct gx_owned *errors; /* like the result slots, alive as long as `exec` */
 
     /* Changed under the lock of the list that `link` is in. */
     gx_link link;
@@ -26,13 +26,23 @@ struct gpuctx_graph {
 };
 
 void gx_graph_register(gpuctx_graph *graph);
-void gx_graph_note_launch(gpuctx *ctx, gpuctx_graph *graph);
 
-/* Frees the graph, and ends its scopes, once its replays are done. */
+/* `launcher` stands for a context's exec stream, whichever that is. It starts as 0. */
+void gx_graph_note_launch(gpuctx_graph *graph, gx_id *launcher, gpuctx_stream stream);
+
+/* The launcher's stream now is `stream`, which comes after the old one; NULL if that is idle. */
+void gx_graphs_follow_stream(gx_id launcher, gpuctx_stream stream);
+
+/* Frees the graph, and ends its memory, once its replays are done. */
 void gx_graph_retire(gpuctx_graph *graph);
 
-/* The context's exec stream now is `stream`, which comes after the old one; NULL if that is idle.
- */
-void gx_graphs_follow_stream(const gpuctx *ctx, gpuctx_stream stream);
+/* Whether a destroyed graph of the device only waits for a fence. */
+bool gx_graphs_ending(const gx_device *device);
+
+/* Gives back what belongs to graphs of any origin that are gone. No lock may be held. */
+void gx_graphs_reap(void);
+
+/* The same for every graph. The devices are idle. */
+void gx_graphs_stop(void);
 
 #endif

@@ -1,13 +1,18 @@
+/* The numbers are those of the steps in docs/memory.md. Step 1, the cache, has failed. */
 #include "pool/search.h"
 
 #include "base/lock.h"
+#include "base/process.h"
 #include "base/wait.h"
 #include "device/guard.h"
-#include "heap/graph_memory.h"
+#include "heap/heaps.h"
+#include "heap/idle.h"
+#include "heap/pending.h"
 #include "pool/oom.h"
-#include "pool/store.h"
+#include "pool/replays.h"
 
-enum { SEALED_GRACE_NS = 2000000, PATIENCE_NS = 20000000, ASTRAY_GRACE_NS = 250000000 };
+/* How long a request waits before it first keeps the others out. */
+enum { FIRST_TURN_AFTER_NS = 20000000 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -19,197 +24,251 @@ gpuctx_status gx_check_size(size_t bytes)
     return GPUCTX_OK;
 }
 
-/* One try at a request, under the budget's lock. Each step does nothing once there is a block. */
-typedef struct attempt {
+typedef struct search {
     gx_heap *heap;
+    gx_store *asker;
     gx_request request;
     gx_block *block;
-    size_t shortfall;
-    bool in_flight;       /* freed memory will still come back */
-    bool astray, hopeful; /* some is unaccounted for, and not yet for too long */
-    uint64_t turn_ns;     /* how long it may keep the lock while it waits for that */
-} attempt;
+    size_t shortfall; /* what the driver would need back before it gave enough */
+    size_t coming;    /* freed bytes that were seen on their way to being idle */
+} search;
 
-static gpuctx_status poll_and_take(attempt *a)
+/* A step runs under the budget's lock. It finds a block, or leaves it to the next step, or gives
+ * GPUCTX_NOT_READY if the host must wait. */
+typedef gpuctx_status (*step)(search *s);
+
+static gpuctx_status take_idle(search *s)
 {
-    if (a->block)
-        return GPUCTX_OK;
-    GX_FOR_EACH_SHARING (each, a->heap)
-        GX_TRY(gx_batches_poll(each, SIZE_MAX));
-    return gx_heap_cut_idle(a->heap, &a->request, true, &a->block);
+    GX_FOR_EACH_SHARING (each, s->heap)
+        GX_TRY(gx_pending_poll(each, SIZE_MAX));
+    return gx_heap_take_idle(s->heap, &s->request, &s->block);
 }
 
-static gpuctx_status reclaim_and_take(attempt *a, gx_reclaim how)
+static gpuctx_status take_spare_caches(search *s)
 {
-    bool gently = how == GX_RECLAIM_SPARE;
-    if (a->block)
-        return GPUCTX_OK;
-    GX_FOR_EACH_SHARING (each, a->heap)
-        if (each == a->heap || !gently)
-            GX_TRY(gx_stores_reclaim(each, a->request.asker, how));
-    if (!gently)
-        a->request.tail_start = a->request.tail_end = 0;
-    return poll_and_take(a);
+    GX_TRY(gx_stores_reclaim(s->heap, s->asker, GX_RECLAIM_SPARE));
+    return take_idle(s);
 }
 
-static gpuctx_status grow_and_take(attempt *a, size_t limit)
+static gpuctx_status grow_up_to(search *s, size_t limit)
 {
-    gx_heap *heap = a->heap;
+    gx_heap *heap = s->heap;
     /* Another thread may take what was added, and a slab may be less aligned than hoped. */
-    for (gx_request asked = a->request; !a->block && !heap->device->sealed;) {
+    for (gx_request asked = s->request; !s->block && !heap->device->sealed;) {
         GX_PROFILE("grow");
         size_t held = heap->budget->held;
-        a->shortfall = 0;
+        s->shortfall = 0;
         gpuctx_status status =
-            heap->backing->grow(heap, &asked, limit > held ? limit - held : 0, &a->shortfall);
+            heap->backing->grow(heap, &asked, limit > held ? limit - held : 0, &s->shortfall);
         if (status != GPUCTX_OK)
-            return status == GPUCTX_ERR_NO_MEMORY && a->shortfall ? GPUCTX_OK : status;
-        GX_TRY(gx_heap_cut_idle(heap, &a->request, true, &a->block));
-        asked.size = a->request.size + a->request.alignment - GX_GRANULE;
+            return status == GPUCTX_ERR_NO_MEMORY && s->shortfall ? GPUCTX_OK : status;
+        GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
+        asked.size = s->request.size + s->request.alignment - GX_GRANULE;
     }
     return GPUCTX_OK;
 }
 
-static gpuctx_status release_and_grow(attempt *a)
+static gpuctx_status grow(search *s)
 {
-    while (!a->block && !a->heap->device->sealed) {
-        size_t before = a->heap->budget->held;
-        GX_FOR_EACH_SHARING (each, a->heap) {
-            size_t released = before - a->heap->budget->held;
-            if (released < a->shortfall && gx_device_unchanged(each->device, each->generation))
-                GX_TRY(each->backing->release(each, a->shortfall - released));
-        }
-        GX_TRY(grow_and_take(a, gx_heap_limit(a->heap)));
-        if (a->heap->budget->held >= before)
-            break;
+    /* A pool that must grow is usually at a peak, which may be over before anyone looks. */
+    if (!s->heap->pinned)
+        (void)gx_stores_sample(s->heap, NULL);
+    return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap)) : GPUCTX_OK;
+}
+
+static size_t bytes_coming(gx_heap *heap, bool with_pending)
+{
+    size_t bytes = 0;
+    GX_FOR_EACH_SHARING (each, heap) {
+        GX_LOCKED(&each->lock);
+        bytes += each->in_transit + (with_pending ? each->pending : 0);
     }
+    return bytes;
+}
+
+static gpuctx_status take_all_caches(search *s)
+{
+    /* A refill from before the shortage may land in a cache after that has been emptied. */
+    s->coming = bytes_coming(s->heap, false);
+    s->request.refill = s->request.tail_start = s->request.tail_end = 0;
+    GX_FOR_EACH_SHARING (each, s->heap)
+        GX_TRY(gx_stores_reclaim(each, s->asker, each->pinned ? GX_RECLAIM_ALL : GX_RECLAIM_MOST));
+    return take_idle(s);
+}
+
+static gpuctx_status trade_idle(search *s)
+{
+    for (size_t before = SIZE_MAX;
+         !s->block && !s->heap->device->sealed && s->heap->budget->held < before;) {
+        before = s->heap->budget->held;
+        GX_FOR_EACH_SHARING (each, s->heap) {
+            size_t released = before - s->heap->budget->held;
+            if (released < s->shortfall && gx_device_unchanged(each->device, each->generation))
+                GX_TRY(each->backing->release(each, s->shortfall - released));
+        }
+        GX_TRY(grow_up_to(s, gx_heap_limit(s->heap)));
+    }
+    return GPUCTX_OK;
+}
+
+/* A move that cannot succeed would only break up the runs of idle and pending memory. */
+static gpuctx_status move_pages(search *s)
+{
+    bool may_succeed = s->heap->idle.bytes >= s->request.size;
+    return may_succeed && !s->heap->backing->release_waits ? trade_idle(s) : GPUCTX_OK;
+}
+
+static gpuctx_status order_after(search *s, const gx_dependency *fences)
+{
+    for (; fences; fences = fences->next)
+        GX_TRY(gx_fence_order(fences->fence, s->heap->device, s->request.stream));
+    if (!s->asker || !s->asker->owners)
+        return GPUCTX_OK;
+    /* What the request does not need of the run stays in the asker's cache. */
+    gx_store_enter(s->asker);
+    gpuctx_status status = gx_store_renew_fence(s->asker, s->request.stream);
+    gx_store_leave(s->asker);
+    return status;
+}
+
+static gpuctx_status take_pending(search *s)
+{
+    if (!s->request.stream)
+        return GPUCTX_OK;
+    gx_deferral *run = NULL;
+    GX_TRY(gx_deferral_create((gx_deferral){.heap = s->heap}, &run));
+    gpuctx_status status = gx_pending_take_run(s->heap, &s->request, run);
+    if (run->blocks && (status = order_after(s, run->after)) != GPUCTX_OK)
+        gx_deferral_submit(run);
+    else
+        s->block = gx_deferral_cancel(run);
+    return status;
+}
+
+static gpuctx_status give_back_and_grow(search *s)
+{
+    gx_heap *heap = s->heap;
+    /* Counted before the last look, so that what lands in between is not missed. */
+    s->coming += bytes_coming(heap, true);
+    GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
+    if (!s->block && (s->request.no_wait || (heap->backing->release_waits && s->coming)))
+        return GPUCTX_NOT_READY;
+    GX_TRY(trade_idle(s));
+    /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
+    return heap->pinned ? grow_up_to(s, heap->budget->held + s->request.size + GX_LARGE_UNIT)
+                        : GPUCTX_OK;
+}
+
+static gpuctx_status await_freed(search *s)
+{
+    return s->coming ? GPUCTX_NOT_READY : GPUCTX_OK;
+}
+
+/* These go last: large blocks would fill them, and small ones then scatter over many pages. */
+static gpuctx_status take_own_gaps(search *s)
+{
+    size_t gaps = s->asker ? gx_store_cached(s->asker) : 0;
+    if (gaps)
+        GX_TRY(gx_stores_reclaim(s->heap, NULL, GX_RECLAIM_ALL));
+    return gaps && !gx_store_cached(s->asker) ? GPUCTX_NOT_READY : GPUCTX_OK;
+}
+
+static const step usual_steps[] = {
+    take_idle,         /* 2 */
+    take_spare_caches, /* 3 */
+    grow,              /* 4 */
+    NULL,
+};
+
+static const step shortage_steps[] = {
+    take_all_caches,    /* 5 */
+    move_pages,         /* 6 */
+    take_pending,       /* 7 */
+    give_back_and_grow, /* 8 */
+    await_freed,        /* 9 */
+    take_own_gaps,      /* 10 */
+    NULL,
+};
+
+static gpuctx_status run(search *s, const step *steps)
+{
+    for (; *steps && !s->block; steps++)
+        GX_TRY((*steps)(s));
     return GPUCTX_OK;
 }
 
 /* Whether the request would be too much even if every free byte could be used. */
-static bool hopeless(const attempt *a)
+static bool hopeless(const search *s)
 {
-    size_t live = 0;
-    GX_FOR_EACH_SHARING (each, a->heap)
-        live += gx_stores_sample(each, NULL);
-    return live + a->request.size > gx_min(gx_heap_limit(a->heap), a->heap->capacity);
+    return gx_live_in_budget(s->heap) + s->request.size >
+           gx_min(gx_heap_limit(s->heap), s->heap->capacity);
 }
 
-static bool anything_in_flight(const gx_heap *heap)
+/* For `turn_ns` it does its waiting here, where no other request can take what comes back. */
+static gpuctx_status run_steps(search *s, uint64_t turn_ns)
 {
-    bool found = heap->budget->in_transit;
-    GX_FOR_EACH_SHARING (each, heap)
-        found |= each->pending_bytes != 0;
-    return found;
-}
-
-/* Whether some free memory is neither idle nor pending, though every cache has been emptied: a span
- * on its way into one, say. What a capturing stream's cache keeps looks the same. */
-static bool anything_astray(const gx_heap *heap)
-{
-    size_t found = 0;
-    GX_FOR_EACH_SHARING (each, heap)
-        found += gx_stores_sample(each, NULL) + each->idle.bytes + each->pending_bytes;
-    return found < heap->budget->held;
-}
-
-static gpuctx_status recover(attempt *a, gx_reclaim how)
-{
-    GX_PROFILE("recover memory");
-    gx_heap *heap = a->heap;
-    a->request.chunk = 0;
-    GX_TRY(reclaim_and_take(a, how));
-    /* Read before the last look, so that what lands in between is not missed. */
-    a->in_flight = anything_in_flight(heap);
-    a->astray = !a->in_flight && !a->block && anything_astray(heap);
-    a->in_flight |= a->astray && a->hopeful;
-    /* A move that cannot succeed would only break up the runs of idle and busy memory. */
-    bool can_move = !heap->backing->release_waits;
-    if (can_move && heap->idle.bytes >= a->request.size)
-        GX_TRY(release_and_grow(a));
-    if (!a->block && a->in_flight && a->request.stream_on_demand)
-        return GPUCTX_NOT_READY;
-    if (!a->block && a->request.stream)
-        GX_TRY(gx_batches_take_busy(heap, &a->request, &a->block));
-    if (!a->block)
-        GX_TRY(gx_heap_cut_idle(heap, &a->request, true, &a->block));
-    bool last_chance = !a->in_flight && !a->request.no_wait;
-    if (can_move || last_chance || a->turn_ns)
-        GX_TRY(release_and_grow(a));
-    if (!last_chance)
-        return GPUCTX_OK;
-    /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
-    return heap->pinned ? grow_and_take(a, heap->budget->held + a->request.size + GX_LARGE_UNIT)
-                        : GPUCTX_OK;
-}
-
-static gpuctx_status try_once(attempt *a)
-{
-    GX_LOCKED(&a->heap->budget->lock);
-    if (gx_heap_over_limit(a->heap)) {
-        a->request.chunk = 0;
-        if (hopeless(a))
+    gx_budget *budget = s->heap->budget;
+    GX_LOCKED(&budget->lock);
+    if (gx_heap_over_limit(s->heap)) {
+        s->request.refill = 0;
+        if (hopeless(s))
             return GPUCTX_OK;
     }
-    GX_TRY(poll_and_take(a));
-    GX_TRY(reclaim_and_take(a, GX_RECLAIM_SPARE));
-    if (!a->block && !a->heap->pinned)
-        (void)gx_stores_sample(a->heap, NULL);
-    if (a->request.size <= a->heap->capacity)
-        GX_TRY(grow_and_take(a, gx_heap_limit(a->heap)));
-    if (a->block || hopeless(a))
+    GX_TRY(run(s, usual_steps));
+    if (s->block || hopeless(s))
         return GPUCTX_OK;
-    a->heap->budget->starving++;
-    gx_reclaim how = a->heap->pinned ? GX_RECLAIM_ALL : GX_RECLAIM_MOST;
-    gpuctx_status status = recover(a, how);
-    for (uint64_t waited = 0, start = gx_now_ns();
-         status == GPUCTX_OK && !a->block && a->in_flight && waited < a->turn_ns;
-         waited = gx_now_ns() - start) {
+    GX_PROFILE("recover memory");
+    budget->shortage = true;
+    uint64_t start = gx_now_ns();
+    gpuctx_status status = run(s, shortage_steps);
+    for (uint64_t waited; status == GPUCTX_NOT_READY && (waited = gx_now_ns() - start) < turn_ns;) {
         gx_pause(waited);
-        status = recover(a, how);
+        status = run(s, shortage_steps);
     }
-    if (status == GPUCTX_OK && !a->block && !a->in_flight && how != GX_RECLAIM_ALL)
-        status = recover(a, GX_RECLAIM_ALL);
-    a->heap->budget->starving--;
+    budget->shortage = false;
     return status;
 }
 
-gpuctx_status gx_heap_supply(gx_heap *heap, const gx_request *request, gx_block **block)
+/* GPUCTX_OK with no block if only the user could make room. */
+static gpuctx_status try_once(search *s, uint64_t turn_ns)
 {
-    GX_TRY(gx_heap_take_idle(heap, request, block));
+    gx_heap *heap = s->heap;
+    /* A destroyed graph's memory counts as live until its last replay is done. Read first, so that
+     * a graph which ends during this try earns another. */
+    bool graph_ending = gx_graphs_ending(heap->device) &&
+                        s->request.size <= gx_min(gx_heap_limit(heap), heap->capacity);
+    gx_graphs_reap();
+    GX_TRY(run_steps(s, turn_ns));
+    return graph_ending && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
+}
+
+gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *request, gx_block **block)
+{
+    *block = NULL;
+    GX_TRY(gx_heap_try_idle(heap, request, block));
     if (*block)
         return GPUCTX_OK;
     GX_NO_CANCEL();
     bool callback_exhausted = false;
-    uint64_t astray_since = 0;
-    for (uint64_t waited = 0, next_turn = PATIENCE_NS, start = gx_now_ns();;) {
-        attempt a = {.heap = heap, .request = *request};
-        a.hopeful = waited - astray_since < ASTRAY_GRACE_NS;
-        /* Under steady traffic something is always in flight. So now and then a request that has
-         * waited long keeps the others out, for a bounded time, while their blocks come back. */
-        if (waited > next_turn) {
-            a.turn_ns = waited / 2;
-            next_turn = 4 * waited;
-        }
-        /* Read first, so that a graph which ends during this try earns another. */
-        bool graph_ending = gx_graphs_ending[heap->device->index];
-        gx_graphs_reap();
-        gpuctx_status status = try_once(&a);
-        *block = a.block;
-        if (a.block || status != GPUCTX_OK)
+    for (uint64_t waited = 0, next_turn = FIRST_TURN_AFTER_NS, start = gx_now_ns();;) {
+        /* Under steady traffic something is always pending, and others take it as it lands. Turns
+         * grow until one outlasts their queued work, yet take only a third of the wait. */
+        uint64_t turn_ns = waited > next_turn ? waited / 2 : 0;
+        next_turn = turn_ns ? 4 * waited : next_turn;
+        search s = {.heap = heap, .asker = asker, .request = *request};
+        gpuctx_status status = try_once(&s, turn_ns);
+        bool must_wait = status == GPUCTX_NOT_READY;
+        *block = s.block;
+        if (s.block || (must_wait ? request->no_wait : status != GPUCTX_OK))
             return status;
-        if (request->no_wait)
-            return GPUCTX_NOT_READY;
         waited = gx_now_ns() - start;
-        a.in_flight |= graph_ending && request->size <= gx_min(gx_heap_limit(heap), heap->capacity);
-        astray_since = a.astray ? astray_since : waited;
         GX_TRY(gx_process_check());
         GX_TRY(gx_check(heap->device, heap->device->lost, "earlier work"));
-        if (heap->device->sealed && (!a.in_flight || waited > SEALED_GRACE_NS))
+        if (heap->device->sealed && (!must_wait || waited > GX_FENCE_GRACE_NS))
             return gx_fail_sealed(heap, request->size);
-        if (a.in_flight)
+        if (must_wait)
             gx_pause(waited);
-        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted))
+        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 11 */
             return gx_fail_out_of_memory(heap, request->size);
     }
 }

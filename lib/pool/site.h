@@ -1,5 +1,5 @@
-/* Allocating and freeing in full generality: in a capture, with holds, traced or debugged. The warm
- * paths in cache.h are short cuts through these. */
+/* Allocating and freeing in full generality: in a capture, with dependencies, traced or debugged.
+ * The warm paths in cache.h are short cuts through these. */
 #ifndef GX_POOL_SITE_H
 #define GX_POOL_SITE_H
 
@@ -9,18 +9,16 @@
 typedef struct gx_site {
     gx_device *device;
     gpuctx_stream streams[2]; /* the first orders an allocation, both order a free */
-    bool stream_on_demand;    /* GPUCTX_NOT_READY then asks for a stream, to wait for busy memory */
     bool no_wait;             /* GPUCTX_NOT_READY instead of waiting for memory */
     bool internal;            /* the block is the library's, and the user may not free it */
-    gx_graph_memory *scope;
+    gx_graph_memory *graph;
     gx_cache *cache;
     gx_pinned_frees *pinned_frees;
     uint32_t context;
 
-    /* Work from before a capture cannot be fenced during it. This submits the batch, with
-     * gx_graphs_submit, once that work is done; without it such a free is refused. */
-    gpuctx_status (*postpone)(void *owner, gx_batch *batch);
-    void *owner;
+    /* Work from before a capture cannot be fenced during it, so the free of an older block waits in
+     * this queue of deferrals. Without one it is refused. */
+    gx_link *queue;
 } gx_site;
 
 /* `bytes` is above 0. An alignment of 0 asks for the usual one. */
@@ -32,7 +30,7 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
 
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block);
 
-/* Frees a block of either kind that no queued work uses, apart from its holds. */
+/* Frees a block of either kind that no queued work uses, apart from its dependencies. */
 gpuctx_status gx_deallocate_idle(void *ptr);
 
 /* The same for a block of the library's own, whose free nobody could retry. */

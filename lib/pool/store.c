@@ -1,22 +1,27 @@
 #include "pool/store.h"
 
 #include "base/lock.h"
-#include "base/wait.h"
+#include "device/runtime.h"
+#include "heap/check.h"
+
+#define STORE_OF(each) GX_CONTAINER(each, gx_store, link)
 
 /* Below this, taking a device cache back costs more than it saves. */
 #define WORTH_TAKING GX_MIB
 
-enum { JUST_NOW_NS = 1000000 };
-
+/* The stores' lock: for every heap's list of them, and so that a store has one visitor at a time.
+ */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
 {
-    gx_biased_init(&store->gate);
+    gx_biased_init(&store->lock, !store->owners && !gx_debug);
+    store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
     GX_LOCKED(&lock);
-    gx_list_append(&heap->stores, &store->link);
+    /* The list is in the order of the stores' own locks. */
+    gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
     store->attached = true;
 }
 
@@ -32,47 +37,41 @@ void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream
 
 void gx_store_enter(gx_store *store)
 {
-    if (store->shared)
-        pthread_mutex_lock(store->shared);
-    else
-        gx_biased_enter(&store->gate);
+    if (store->owners)
+        pthread_mutex_lock(store->owners);
+    gx_biased_enter(&store->lock);
 }
 
 void gx_store_leave(gx_store *store)
 {
-    if (store->shared)
-        pthread_mutex_unlock(store->shared);
-    else
-        gx_biased_leave(&store->gate);
+    gx_biased_leave(&store->lock);
+    if (store->owners)
+        pthread_mutex_unlock(store->owners);
 }
 
-static void come_in(gx_store *store, bool visitor)
+static size_t set_states(gx_block *list, gx_block_state state)
 {
-    if (visitor && !store->shared)
-        gx_biased_visit(&store->gate);
-    else
-        gx_store_enter(store);
+    for (gx_block *each = list; each; each = each->next)
+        gx_poke(each->owner, state);
+    return gx_blocks_bytes(list);
 }
 
-static void go_out(gx_store *store, bool visitor)
+gx_block *gx_store_send(gx_store *store, gx_block *list)
 {
-    if (visitor && !store->shared)
-        gx_biased_end_visit(&store->gate);
-    else
-        gx_store_leave(store);
+    size_t bytes = set_states(list, GX_IN_TRANSIT);
+    GX_ASSERT(bytes <= gx_store_cached(store));
+    store->heap->in_transit += bytes;
+    gx_poke(store->total, gx_peek(store->total) - (long)bytes);
+    gx_poke(store->baseline, gx_peek(store->live));
+    return list;
 }
 
-gpuctx_status gx_store_fence(const gx_store *store, gx_batch *batch)
+void gx_store_receive(gx_store *store, gx_block *list)
 {
-    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        gpuctx_stream stream = store->streams[kind];
-        gx_dependency hold = {0};
-        if (!stream)
-            continue;
-        GX_TRY(gx_fence_record_uncaptured(store->heap->device, stream, &hold.fence));
-        GX_TRY(gx_dependencies_add(&batch->holds, hold));
-    }
-    return GPUCTX_OK;
+    size_t bytes = set_states(list, GX_CACHED);
+    GX_ASSERT(bytes <= store->heap->in_transit);
+    gx_poke(store->total, gx_peek(store->total) + (long)bytes);
+    store->heap->in_transit -= bytes;
 }
 
 gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream)
@@ -87,64 +86,66 @@ gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream)
     return GPUCTX_OK;
 }
 
-/* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
-static gpuctx_status send_to_heap(gx_store *store, bool visitor, bool keep_small_pages)
+static void come_in(gx_store *store, bool visitor)
 {
-    gx_batch *batch = NULL;
-    GX_TRY(gx_batch_create(store->heap, &batch));
-    store->heap->budget->in_transit++;
+    if (visitor)
+        gx_biased_visit(&store->lock);
+    else
+        gx_store_enter(store);
+}
+
+static void go_out(gx_store *store, bool visitor)
+{
+    if (visitor)
+        gx_biased_end_visit(&store->lock);
+    else
+        gx_store_leave(store);
+}
+
+/* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
+static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
+{
+    gx_deferral *deferral = NULL;
+    GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &deferral));
     come_in(store, visitor);
-    batch->blocks = store->ops->drain(store, keep_small_pages);
+    deferral->blocks = store->ops->drain(store, keep_gaps);
     gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
     go_out(store, visitor);
-    gpuctx_status status = last.fence ? gx_dependencies_add(&batch->holds, last) : GPUCTX_OK;
-    if (status == GPUCTX_OK && batch->blocks)
-        status = gx_store_fence(store, batch);
+    gpuctx_status status = last.fence ? gx_dependencies_push(&deferral->after, last) : GPUCTX_OK;
+    if (status == GPUCTX_OK && deferral->blocks)
+        status = gx_deferral_fence(deferral, store->heap->device, store->streams);
     if (status == GPUCTX_OK) {
-        gx_poke(store->sent_at, gx_now_ns());
-        gx_batch_submit(batch);
-    } else {
-        gx_block *blocks = gx_batch_end(batch);
-        come_in(store, visitor);
-        store->ops->restore(store, blocks);
-        go_out(store, visitor);
+        gx_deferral_submit(deferral);
+        return GPUCTX_OK;
     }
-    store->heap->budget->in_transit--;
+    gx_block *blocks = gx_deferral_cancel(deferral);
+    come_in(store, visitor);
+    store->ops->restore(store, blocks);
+    go_out(store, visitor);
     return status;
 }
 
-bool gx_store_sent_just_now(const gx_store *store)
+gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps)
 {
-    return gx_now_ns() - gx_peek(store->sent_at) < JUST_NOW_NS;
+    return flush(store, false, keep_gaps);
 }
 
-gpuctx_status gx_store_flush(gx_store *store, bool keep_small_pages)
+static bool can_spare(const gx_store *store)
 {
-    return send_to_heap(store, false, keep_small_pages);
-}
-
-/* An owner that came back for what was taken is then left that much, so nothing bounces. */
-static bool can_spare(const gx_store *store, size_t bytes, size_t in_use)
-{
-    return bytes > 4 * in_use && bytes > 2 * store->needs &&
-           (store->heap->pinned || (bytes >= WORTH_TAKING && !gx_store_sent_just_now(store)));
+    size_t cached = gx_store_cached(store);
+    return cached > 4 * gx_store_in_use(store) && (store->heap->pinned || cached >= WORTH_TAKING);
 }
 
 gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim how)
 {
-    bool gently = how == GX_RECLAIM_SPARE;
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &heap->stores) {
-        gx_store *store = GX_CONTAINER(link, gx_store, link);
-        size_t in_use = 0;
-        size_t bytes = store->ops->bytes(store, &in_use);
-        if (!bytes || (gently && (store == asker || !can_spare(store, bytes, in_use))))
+        gx_store *store = STORE_OF(link);
+        if (how == GX_RECLAIM_SPARE ? store == asker || !can_spare(store) : !gx_store_cached(store))
             continue;
-        gpuctx_status status = send_to_heap(store, true, how == GX_RECLAIM_MOST && store == asker);
-        if (status == GPUCTX_OK)
-            store->robbed_of = bytes;
-        else if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
-            return status;
+        gpuctx_status status = flush(store, true, how == GX_RECLAIM_MOST && store == asker);
+        if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
+            GX_TRY(status);
     }
     return GPUCTX_OK;
 }
@@ -163,7 +164,7 @@ static size_t sample(gx_heap *heap)
     long rise = 0;
     heap->sampled_live = live;
     GX_LIST_FOR_EACH (link, &heap->stores) {
-        gx_store *store = GX_CONTAINER(link, gx_store, link);
+        gx_store *store = STORE_OF(link);
         long now = gx_peek(store->live);
         long low = lesser(now, store->sampled);
         long high = atomic_exchange_explicit(&store->high, now, memory_order_relaxed);
@@ -201,28 +202,51 @@ void gx_store_detach(gx_store *store, void (*last_step)(gx_store *store))
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
+    gx_heap_put_idle(heap, store->ops->drain(store, false));
+    GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;
-    gx_heap_put_idle(heap, store->ops->drain(store, false));
     if (last_step)
         last_step(store);
     unlink_store(store);
 }
 
-void gx_stores_detach(gx_heap *heap)
+void gx_stores_abandon(gx_heap *heap)
 {
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &heap->stores)
-        unlink_store(GX_CONTAINER(link, gx_store, link));
+        unlink_store(STORE_OF(link));
 }
 
-void gx_stores_visit(gx_heap *heap, void (*visit)(uint32_t context, size_t bytes, void *arg),
-                     void *arg)
+void gx_stores_visit(gx_heap *heap, void (*visit)(const gx_store *store, void *arg), void *arg)
 {
     GX_LOCKED(&lock);
+    GX_LIST_FOR_EACH (link, &heap->stores)
+        visit(STORE_OF(link), arg);
+}
+
+static gpuctx_status check_with_stores_stopped(gx_heap *heap)
+{
+    GX_LOCKED(&lock);
+    long live = 0;
+    long cached = 0;
+    long listed = 0;
+
     GX_LIST_FOR_EACH (link, &heap->stores) {
-        const gx_store *store = GX_CONTAINER(link, gx_store, link);
-        size_t in_use = 0;
-        visit(store->context, store->ops->bytes(store, &in_use), arg);
+        gx_store *store = STORE_OF(link);
+        gx_biased_visit(&store->lock);
+        live += store->live;
+        cached += store->total - store->live;
+        listed += (long)store->ops->listed_bytes(store);
     }
+    gpuctx_status status = gx_heap_check(heap, live, cached, listed);
+    GX_LIST_FOR_EACH (link, &heap->stores)
+        gx_biased_end_visit(&STORE_OF(link)->lock);
+    return status;
+}
+
+gpuctx_status gx_stores_check(gx_heap *heap)
+{
+    GX_LOCKED(&heap->budget->lock);
+    return heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
 }

@@ -2,23 +2,24 @@
 
 #include "base/lock.h"
 #include "device/guard.h"
+#include "heap/heaps.h"
 
-enum { LANES = 128, CHANGING_HANDS = -1 };
+enum { ENTRIES = 128, CHANGING_HANDS = -1 };
 
 /* Stream ids are unique in the process and over resets, so one table serves every device. */
-static gx_stream_cache lanes[LANES];
+static gx_stream_cache entries[ENTRIES];
 static pthread_mutex_t assign_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t clock_hand;
 
-static bool use(gx_stream_cache *lane, gx_id id)
+static bool use(gx_stream_cache *entry, gx_id id)
 {
-    for (int users = lane->users; users != CHANGING_HANDS;)
-        if (atomic_compare_exchange_weak(&lane->users, &users, users + 1)) {
-            if (lane->stream_id == id) {
-                gx_poke(lane->recent, true);
+    for (int users = entry->users; users != CHANGING_HANDS;)
+        if (atomic_compare_exchange_weak(&entry->users, &users, users + 1)) {
+            if (entry->stream_id == id) {
+                gx_poke(entry->recent, true);
                 return true;
             }
-            lane->users--;
+            entry->users--;
             break;
         }
     return false;
@@ -26,44 +27,44 @@ static bool use(gx_stream_cache *lane, gx_id id)
 
 static gx_stream_cache *find(gx_id id)
 {
-    for (size_t i = 0; i < LANES; i++)
-        if (gx_peek(lanes[i].stream_id) == id && use(&lanes[i], id))
-            return &lanes[i];
+    for (size_t i = 0; i < ENTRIES; i++)
+        if (gx_peek(entries[i].stream_id) == id && use(&entries[i], id))
+            return &entries[i];
     return NULL;
 }
 
-/* Nobody tells us that a stream is gone, so the lane that has been quiet longest makes way. */
+/* Nobody tells us that a stream is gone, so the entry that has been quiet longest makes way. */
 static gx_stream_cache *seize(void)
 {
-    for (size_t step = 0; step < (size_t)2 * LANES; step++) {
-        gx_stream_cache *lane = &lanes[clock_hand++ % LANES];
+    for (size_t step = 0; step < (size_t)2 * ENTRIES; step++) {
+        gx_stream_cache *entry = &entries[clock_hand++ % ENTRIES];
         int idle = 0;
-        if (!atomic_exchange(&lane->recent, false) &&
-            atomic_compare_exchange_strong(&lane->users, &idle, CHANGING_HANDS))
-            return lane;
+        if (!atomic_exchange(&entry->recent, false) &&
+            atomic_compare_exchange_strong(&entry->users, &idle, CHANGING_HANDS))
+            return entry;
     }
     return NULL;
 }
 
-static void vacate(gx_stream_cache *lane)
+static void vacate(gx_stream_cache *entry)
 {
-    if (lane->cache) {
-        gx_cache_destroy(lane->cache);
-        pthread_mutex_destroy(&lane->lock);
+    if (entry->cache) {
+        gx_cache_destroy(entry->cache);
+        pthread_mutex_destroy(&entry->lock);
     }
-    lane->cache = NULL;
-    lane->stream_id = 0;
+    entry->cache = NULL;
+    entry->stream_id = 0;
 }
 
-static gpuctx_status assign(gx_stream_cache *lane, gx_heap *heap, gx_id id)
+static gpuctx_status assign(gx_stream_cache *entry, gx_heap *heap, gx_id id)
 {
-    if (lane->cache && lane->cache->store.attached)
-        GX_TRY(gx_store_flush(&lane->cache->store, false));
-    vacate(lane);
-    pthread_mutex_init(&lane->lock, NULL);
-    GX_TRY(gx_cache_create(heap, NULL, &lane->lock, 0, &lane->cache));
-    lane->stream_id = id;
-    lane->recent = true;
+    if (entry->cache && entry->cache->store.attached)
+        GX_TRY(gx_store_flush(&entry->cache->store, false));
+    vacate(entry);
+    pthread_mutex_init(&entry->lock, NULL);
+    GX_TRY(gx_cache_create(heap, NULL, &entry->lock, 0, &entry->cache));
+    entry->stream_id = id;
+    entry->recent = true;
     return GPUCTX_OK;
 }
 
@@ -74,40 +75,40 @@ static gpuctx_status id_of(gx_device *device, gpuctx_stream stream, gx_id *id)
 }
 
 gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream,
-                                      gx_stream_cache **lane)
+                                      gx_stream_cache **entry)
 {
     gx_id id = 0;
     GX_TRY(id_of(device, stream, &id));
     /* The default streams of two devices must differ even if their ids do not. */
     id = (id << 16) + (device->generation % 1024 << 6) + (gx_id)device->index;
-    *lane = find(id);
-    if (*lane)
+    *entry = find(id);
+    if (*entry)
         return GPUCTX_OK;
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(device, false, &heap));
     GX_LOCKED(&assign_lock);
-    *lane = find(id);
-    gx_stream_cache *seized = *lane ? NULL : seize();
+    *entry = find(id);
+    gx_stream_cache *seized = *entry ? NULL : seize();
     if (!seized)
         return GPUCTX_OK;
     gpuctx_status status = assign(seized, heap, id);
     seized->users = status == GPUCTX_OK;
     if (status == GPUCTX_OK)
-        *lane = seized;
+        *entry = seized;
     return status;
 }
 
-void gx_stream_cache_release(gx_stream_cache *const *lane)
+void gx_stream_cache_release(gx_stream_cache *const *entry)
 {
-    if (*lane)
-        (*lane)->users--;
+    if (*entry)
+        (*entry)->users--;
 }
 
 void gx_stream_caches_stop(void)
 {
-    for (size_t i = 0; i < LANES; i++) {
-        vacate(&lanes[i]);
-        lanes[i].recent = false;
+    for (size_t i = 0; i < ENTRIES; i++) {
+        vacate(&entries[i]);
+        entries[i].recent = false;
     }
     clock_hand = 0;
 }

@@ -1,7 +1,7 @@
 #include "table/directory.h"
 
 #include "base/error.h"
-#include "copy/calls.h"
+#include "context/blocks.h"
 #include "copy/copy_list.h"
 
 #include <gpuctx/memory.h>
@@ -95,7 +95,7 @@ gpuctx_status gx_directory_send(gpuctx *ctx, const gx_directory *directory, cons
 void gx_directory_commit(gpuctx *ctx, gx_directory *directory, gx_names *names)
 {
     if (is_new(directory)) {
-        gx_block_give_back(ctx, directory->now.block);
+        gx_context_free_surely(ctx, directory->now.block);
         names->stale[0].count = names->stale[1].count = 0;
         names->all_stale = false;
     }
@@ -107,7 +107,7 @@ void gx_directory_commit(gpuctx *ctx, gx_directory *directory, gx_names *names)
 void gx_directory_abandon(gpuctx *ctx, gx_directory *directory)
 {
     if (is_new(directory))
-        gx_block_give_back(ctx, directory->plan.block);
+        gx_context_free_surely(ctx, directory->plan.block);
     gx_stage_free(ctx, &directory->stage);
     directory->plan = directory->now;
 }

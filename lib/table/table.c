@@ -2,8 +2,8 @@
 #include "table/table.h"
 
 #include "base/text.h"
-#include "context/state.h"
-#include "copy/calls.h"
+
+#include "context/blocks.h"
 #include "heap/locate.h"
 
 #include <gpuctx/table.cuh>
@@ -18,10 +18,10 @@ gpuctx_status gx_table_check(const gpuctx *ctx, const gpuctx_table *table)
     GX_REQUIRE(table);
     if (table->device_generation != table->device->generation)
         GX_TRY(gx_device_check_generation(table->device, table->device_generation, "table"));
-    if (table->device != gx_context_device(ctx))
+    if (table->device != ctx->device)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "the table is on device %d, and the context on device %d",
-                       table->device->index, gx_context_device(ctx)->index);
+                       table->device->index, ctx->device->index);
     return GPUCTX_OK;
 }
 
@@ -61,7 +61,7 @@ gpuctx_status gpuctx_table_create(gpuctx *ctx, size_t buffers, gpuctx_table **ta
     gpuctx_table *made = calloc(1, sizeof *made + count * sizeof(gx_table_buffer));
     if (!made)
         return gx_fail_host_memory();
-    made->device = gx_context_device(ctx);
+    made->device = ctx->device;
     made->device_generation = made->device->generation;
     made->count = count;
     gx_list_init(&made->by_age);
@@ -86,7 +86,8 @@ static void clear(gpuctx_table *table)
 
 gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
 {
-    GX_ENDING_CALL(ctx);
+    GX_PASSIVE_CALL();
+    GX_TRY(gx_context_enter_if_any(&gx_this_call, &ctx));
     if (!table)
         return GPUCTX_OK;
     clear(table);
@@ -96,10 +97,10 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
         if (blocks_alive || !buffer->stage.pinned)
             gx_stage_free(NULL, &buffer->stage);
         if (blocks_alive)
-            gx_block_give_back(ctx, buffer->now.base);
+            gx_context_free_surely(ctx, buffer->now.base);
     }
     if (blocks_alive)
-        gx_block_give_back(ctx, table->directory.now.block);
+        gx_context_free_surely(ctx, table->directory.now.block);
     free(table);
     return GPUCTX_OK;
 }
@@ -164,13 +165,19 @@ static gpuctx_status add(gpuctx *ctx, gpuctx_table *table, const char *name, uin
     return GPUCTX_OK;
 }
 
+static gpuctx_status revive(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    return GPUCTX_OK;
+}
+
 gpuctx_status gpuctx_table_set(gpuctx *ctx, gpuctx_table *table, const char *name, const void *data,
                                size_t bytes, size_t alignment)
 {
     /* Counting the call takes a locked instruction, which would wait for the last set's memcpy. */
-    GX_CONTEXT_CALL_NAMED(__func__);
+    GX_NAME_CALL(__func__);
     if (!gx_context_is_alive(ctx))
-        GX_TRY(gx_context_enter(&gx_this_call, ctx));
+        GX_TRY(revive(ctx));
     GX_TRY(gx_table_check(ctx, table));
     if (alignment > GPUCTX_MAX_TABLE_ALIGNMENT || (alignment & (alignment - 1)))
         return gx_fail(GPUCTX_ERR_INVALID, "`alignment` is %zu, not 0 or a power of two up to %d",
@@ -190,7 +197,8 @@ gpuctx_status gpuctx_table_set(gpuctx *ctx, gpuctx_table *table, const char *nam
 
 gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *found)
 {
-    GX_OBJECT_CALL(table);
+    GX_PLAIN_CALL();
+    GX_REQUIRE(table);
     gx_array *array = NULL;
     GX_TRY(gx_table_array(table, name, &array));
     if (found)
@@ -209,7 +217,8 @@ gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *fo
 
 gpuctx_status gpuctx_table_clear(gpuctx_table *table)
 {
-    GX_OBJECT_CALL(table);
+    GX_PLAIN_CALL();
+    GX_REQUIRE(table);
     clear(table);
     return GPUCTX_OK;
 }
@@ -217,7 +226,8 @@ gpuctx_status gpuctx_table_clear(gpuctx_table *table)
 gpuctx_status gpuctx_table_names(const gpuctx_table *table, size_t capacity, const char **names,
                                  size_t *count)
 {
-    GX_OBJECT_CALL(table);
+    GX_PLAIN_CALL();
+    GX_REQUIRE(table);
     GX_REQUIRE(count);
     if (capacity)
         GX_REQUIRE(names);
@@ -230,7 +240,8 @@ gpuctx_status gpuctx_table_names(const gpuctx_table *table, size_t capacity, con
 
 gpuctx_status gpuctx_table_get_info(const gpuctx_table *table, gpuctx_table_info *info)
 {
-    GX_OBJECT_CALL(table);
+    GX_PLAIN_CALL();
+    GX_REQUIRE(table);
     GX_REQUIRE(info);
     gpuctx_table_info full = {.generation = table->generation,
                               .arrays = table->names.count,

@@ -3,8 +3,8 @@
 #define GX_TABLE_TABLE_H
 
 #include "table/array_pool.h"
-#include "table/table_buffer.h"
 #include "table/directory.h"
+#include "table/table_buffer.h"
 
 struct gpuctx_table {
     gx_device *device;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
-#include "copy/calls.h"
+#include "context/blocks.h"
 #include "copy/copy_list.h"
 
 #include <gpuctx/context.h>
@@ -154,7 +154,7 @@ void gx_table_buffer_commit(gpuctx *ctx, gx_table_buffer *buffer)
             gx_array *array = GX_CONTAINER(link, gx_array, placed);
             array->place = array->plan;
         }
-        gx_block_give_back(ctx, buffer->now.base);
+        gx_context_free_surely(ctx, buffer->now.base);
     }
     commit_changes(buffer, &buffer->with_data);
     commit_changes(buffer, &buffer->with_zeros);
@@ -170,7 +170,7 @@ void gx_table_buffer_abandon(gpuctx *ctx, gx_table_buffer *buffer)
             gx_array *array = GX_CONTAINER(link, gx_array, placed);
             array->plan = array->place;
         }
-        gx_block_give_back(ctx, buffer->plan.base);
+        gx_context_free_surely(ctx, buffer->plan.base);
     }
     buffer->plan = buffer->now;
 }
@@ -194,7 +194,7 @@ static gpuctx_status write_through_device(gpuctx *ctx, void *dst, const void *sr
     gpuctx_status status = gpuctx_copy(ctx, whole, src, bytes);
     if (status == GPUCTX_OK)
         status = gpuctx_copy(ctx, dst, whole, bytes);
-    gx_block_give_back(ctx, whole);
+    gx_context_free_surely(ctx, whole);
     return status;
 }
 

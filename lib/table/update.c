@@ -1,6 +1,8 @@
 /* Bringing a table's changes to the device, all or none, and what kernels are given. */
 #include "table/table.h"
 
+#include "context/capture.h"
+
 #include <gpuctx/memory.h>
 
 static gpuctx_status plan(gpuctx *ctx, gpuctx_table *table)

@@ -3,17 +3,6 @@
 
 #define BLOCKS 64
 
-/* A cache looks at the clock to decide when it passes blocks on. Here each look takes 5 us, so that
- * placement does not depend on the machine's load. */
-/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's name */
-uint64_t __wrap_gx_now_ns(void);
-uint64_t __wrap_gx_now_ns(void)
-{
-    static _Thread_local uint64_t now = 1000000000;
-    return now += 5000;
-}
-/* NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming) */
-
 static gx_code (*plain_record)(gpuctx_native_event event, gpuctx_stream stream);
 
 static gx_code record_and_finish(gpuctx_native_event event, gpuctx_stream stream)
@@ -67,7 +56,7 @@ static void small_blocks_stay_together_while_pages_move(void)
 
 static void hand_over_blocks(bool freers_last)
 {
-    enum { PAIRS = 4, STEPS = 60000 };
+    enum { PAIRS = 8, BURST = 16, STEPS = 200000 };
     test_needs_host("it takes gigabytes");
     test_option("backing", "pages");
     test_random random = test_random_start(0);
@@ -77,13 +66,14 @@ static void hand_over_blocks(bool freers_last)
         contexts[i] = test_create(0);
     pass_fences_at_once();
     for (size_t step = 0; step < STEPS; step++) {
-        size_t pair = step % PAIRS;
-        replace(contexts[pair], contexts[PAIRS + pair], &rings[pair][step / PAIRS % BLOCKS],
+        size_t pair = step / BURST % PAIRS;
+        size_t turn = step / BURST / PAIRS * BURST + step % BURST;
+        replace(contexts[pair], contexts[PAIRS + pair], &rings[pair][turn % BLOCKS],
                 test_random_size(&random, 256, 16 * GX_MIB));
         if (!freers_last) /* so that it never gathers a surplus */
             REQUIRE_OK(gpuctx_release(contexts[PAIRS + pair]));
     }
-    /* About 400 MiB are live, and each context may keep a chunk or a surplus. */
+    /* About 800 MiB are live. With no shedding, the makers' leftovers take this past 3 GiB. */
     CHECK_THAT(test_stats(0).held_peak, <=, 2 * GX_GIB);
     for (size_t i = 0; i < TEST_COUNT(contexts); i++)
         CHECK_OK(gpuctx_destroy(contexts[i]));

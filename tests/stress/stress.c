@@ -5,12 +5,14 @@
  * The seed fixes each worker's choices; how workers interleave is up to the scheduler. */
 #include "stress/stress.h"
 
+#include "pool/debug.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { HOST_DEVICES = 4, MAX_ACTIONS = 32, MOST_STEPS = 60 };
+enum { HOST_DEVICES = 4, MAX_ACTIONS = 32, MOST_STEPS = 60, LIVES_PER_CHECK = 8 };
 
 static unsigned long seconds = 2, threads = 64, seed = 1;
 
@@ -69,6 +71,8 @@ static void work(void *arg)
         take_step(w);
     if (bound)
         CHECK_OK(gpuctx_destroy(bound));
+    if (!pick(w, LIVES_PER_CHECK))
+        CHECK_OK(gx_pools_check());
     workers++;
 }
 

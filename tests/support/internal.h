@@ -42,6 +42,7 @@ void test_setup_reset(void);
 void test_holds_release(void);
 void test_holds_free(void);
 
+bool test_spy_is_stalling(void);
 void test_spy_check_leaks(void);
 void test_spy_wrap(gx_backend *table);
 

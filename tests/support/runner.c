@@ -1,3 +1,5 @@
+#include "base/process.h"
+#include "pool/debug.h"
 #include "support/internal.h"
 
 #include <CUnit/CUnit.h>
@@ -70,6 +72,7 @@ static void let_everything_go(void)
 static bool end_case(void)
 {
     unsigned failures = test_failures();
+    CHECK_OK(gx_pools_check());
     if (!CHECK_OK(gpuctx_shutdown()))
         return false;
     if (!now.leaks_allowed)
@@ -190,6 +193,9 @@ static int run_as_child(const test_child *child)
     if (!child->isolated)
         return run_here(child->body);
     begin_case(child->body);
+    /* A stalled thread may have a lock that the check needs. */
+    if (gx_process_usable() && !test_spy_is_stalling())
+        CHECK_OK(gx_pools_check());
     return test_take_verdict();
 }
 

@@ -1,8 +1,9 @@
 /* Runs a table of cases under CUnit, on the backend that GPUCTX_BACKEND names.
  *
  * Each case starts with the library shut down, no option set, no current device and no fault armed.
- * After it, holds are released and the library is shut down; the case fails if that is refused or
- * a backend handle is left. Once that has happened, later cases get a process each.
+ * After it, holds are released, the heaps are checked and the library is shut down; the case fails
+ * if that is refused or a backend handle is left. Once that has happened, later cases get a process
+ * each.
  *
  * Arguments pick cases by name or shell pattern, -PATTERN leaves some out, and --list prints them.
  * The last line is
@@ -24,7 +25,7 @@ typedef struct test_case {
 /* clang-format off */
 #define TEST_CASE(function) {#function, function, false}
 
-/* A case with a fresh process to itself. Nothing is shut down or checked after it, so it may lose a
+/* A case with a fresh process to itself. Nothing is shut down after it, so it may lose a
  * device or leave threads running; the process then exits normally, which must succeed. */
 #define TEST_ISOLATED(function) {#function, function, true}
 /* clang-format on */

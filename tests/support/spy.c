@@ -138,6 +138,11 @@ bool test_await_stall(void)
     return becomes_true(&stall_reached, TEST_PATIENCE_MS);
 }
 
+bool test_spy_is_stalling(void)
+{
+    return stall_reached;
+}
+
 /* Waits for the thread to leave, so that the next stall cannot catch it again. */
 void test_end_stall(void)
 {

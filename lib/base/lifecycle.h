@@ -1,0 +1,20 @@
+/* The only way up. A lower folder notices one of these events, and lifecycle/ has the steps.
+ * The table is bound when the library is linked, so it works before any constructor has run. */
+#ifndef GX_BASE_LIFECYCLE_H
+#define GX_BASE_LIFECYCLE_H
+
+#include <gpuctx/types.h>
+
+struct gx_device;
+
+typedef struct gx_lifecycle_table {
+    void (*device_was_reset)(struct gx_device *device); /* its open_lock is held */
+    void (*context_is_stale)(gpuctx *ctx);              /* it is from before a reset */
+    void (*thread_exits)(void *thread);
+    void (*process_exits)(void);
+    void (*limit_changed)(void);
+} gx_lifecycle_table;
+
+extern const gx_lifecycle_table gx_lifecycle;
+
+#endif

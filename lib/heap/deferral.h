@@ -1,0 +1,65 @@
+/* The one way to say "give this back after that work". What is given back is blocks of a heap, or
+ * whatever a function releases. A deferral waits in up to three places, in this order:
+ *
+ * 1. in the queue of whoever made it, until it is fenced behind that maker's streams;
+ * 2. with each graph that it depends on, until that has ended;
+ * 3. if it has blocks, in their heap, until its fences have passed. The blocks are then pending.
+ *
+ * A function runs after the second, so its deferral stays in the queue until its fences pass. */
+#ifndef GX_HEAP_DEFERRAL_H
+#define GX_HEAP_DEFERRAL_H
+
+#include "heap/dependency.h"
+
+#include <stdlib.h>
+
+typedef struct gx_deferral {
+    gx_link link;
+    gx_dependency *after;
+    bool fenced; /* in a queue */
+
+    void (*release)(void *arg); /* runs with no lock held, also after a reset or a fault */
+    void *arg;
+
+    gx_heap *heap;
+    gx_block *blocks;
+    unsigned pollers; /* under the heap's lock: threads that read `after` without it */
+} gx_deferral;
+
+#define GX_DEFERRAL_OF(each) GX_CONTAINER(each, gx_deferral, link)
+
+/* A copy of `model`, in no list. */
+static inline gpuctx_status gx_deferral_create(gx_deferral model, gx_deferral **deferral)
+{
+    *deferral = malloc(sizeof model);
+    if (!*deferral)
+        return gx_fail_host_memory();
+    **deferral = model;
+    gx_list_init(&(*deferral)->link);
+    return GPUCTX_OK;
+}
+
+/* Ends it with nothing given back, and returns its blocks. */
+static inline gx_block *gx_deferral_cancel(gx_deferral *deferral)
+{
+    gx_block *blocks = deferral->blocks;
+    gx_list_remove(&deferral->link);
+    gx_dependencies_drop(deferral->after);
+    free(deferral);
+    return blocks;
+}
+
+/* Adds a fence on each stream that is not NULL; GPUCTX_NOT_READY if one is capturing. */
+gpuctx_status gx_deferral_fence(gx_deferral *deferral, gx_device *device,
+                                const _Atomic(gpuctx_stream) streams[2]);
+
+/* Sends it on to its next place, or runs it. Its blocks are retained or in transit. */
+void gx_deferral_submit(gx_deferral *deferral);
+
+/* Submits a whole list, whose streams are idle. */
+void gx_deferrals_submit(gx_link *list);
+
+/* Closes the graphs that have ended, or all, and submits what waited. No lock may be held. */
+void gx_deferrals_pass_graphs(bool all);
+
+#endif

@@ -1,0 +1,146 @@
+#include "heap/heaps.h"
+
+#include "base/lock.h"
+#include "base/options.h"
+#include "heap/pending.h"
+
+#include <stdlib.h>
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(gx_heap *) heaps[GX_MAX_DEVICES][2];
+static gx_budget device_budgets[] = {
+    [0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static gx_budget pinned_budget = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* Heaps of a device that was reset. Stale caches still point to them, so they stay until shutdown.
+ */
+static gx_heap *dead_heaps;
+
+gx_heap *gx_heap_if_made(int device, bool pinned)
+{
+    return heaps[device][pinned];
+}
+
+gx_heap *gx_heap_next_sharing(const gx_heap *heap, const gx_heap *previous)
+{
+    if (!heap->pinned)
+        return previous ? NULL : heaps[heap->device->index][false];
+    for (int i = previous ? previous->device->index + 1 : 0; i < gx_device_count; i++) {
+        gx_heap *each = heaps[i][true];
+        if (each)
+            return each;
+    }
+    return NULL;
+}
+
+static void disown_block(gx_block *block, uintptr_t owner, void *heap)
+{
+    if (gx_owner_heap(owner) != heap)
+        return;
+    if (owner & GX_HAS_DEPENDENCIES)
+        gx_dependencies_drop(block->dependencies);
+    block->owner = GX_UNUSED;
+}
+
+void gx_heap_close(gx_heap *heap, bool handles_alive)
+{
+    GX_ASSERT(gx_list_empty(&heap->stores));
+    heaps[heap->device->index][heap->pinned] = NULL;
+    heap->dead = true;
+    gx_pending_abandon(heap);
+    gx_blocks_visit_live(disown_block, heap);
+    heap->backing->close(heap, handles_alive);
+    heap->budget->held -= heap->held;
+    GX_LOCKED(&table_lock);
+    heap->next_dead = dead_heaps;
+    dead_heaps = heap;
+}
+
+static gpuctx_status choose_backing(const gx_device *device, const gx_backing_ops **backing)
+{
+    uint64_t choice = gx_option_value(GX_OPT_BACKING);
+    bool possible = device->properties.maps_pages;
+    if (choice == GX_BACKING_PAGES && !possible)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "device %d cannot map pages; set option `backing` to "
+                       "slabs or auto",
+                       device->index);
+    size_t limit = gx_option_limit(GX_OPT_DEVICE_LIMIT, device->properties.total_bytes);
+    possible &= limit == 0 || limit >= GX_PAGE_BYTES;
+    /* compute-sanitizer accepts heap annotations on slabs only. */
+    if (choice == GX_BACKING_PAGES ||
+        (choice == GX_BACKING_AUTO && possible && !gx_option_value(GX_OPT_DEBUG)))
+        *backing = &gx_page_backing;
+    return GPUCTX_OK;
+}
+
+static gpuctx_status make_heap(gx_device *device, bool pinned)
+{
+
+    const gx_backing_ops *backing = &gx_slab_backing;
+    if (!pinned)
+        GX_TRY(choose_backing(device, &backing));
+    GX_LOCKED(&table_lock);
+    if (heaps[device->index][pinned])
+        return GPUCTX_OK;
+    gx_heap *heap = aligned_alloc(_Alignof(gx_heap), sizeof *heap);
+    if (!heap)
+        return gx_fail_host_memory();
+    *heap = (gx_heap){.device = device,
+                      .generation = device->generation,
+                      .pinned = pinned,
+                      .capacity = pinned ? gx_host_memory() : device->properties.total_bytes,
+                      .budget = pinned ? &pinned_budget : &device_budgets[device->index],
+                      .backing = backing};
+    /* It is held for less time than going to sleep takes. */
+    heap->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    gx_list_init(&heap->stores);
+    gx_list_init(&heap->segments);
+    gx_list_init(&heap->deferrals);
+    gx_arena_init(&heap->idle, GX_IDLE);
+    heaps[device->index][pinned] = heap;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_heap_of(gx_device *device, bool pinned, gx_heap **heap)
+{
+    while (!(*heap = heaps[device->index][pinned]))
+        GX_TRY(make_heap(device, pinned));
+    return GPUCTX_OK;
+}
+
+static bool heap_contains(gx_heap *heap, uintptr_t address)
+{
+    GX_LOCKED(&heap->lock);
+    GX_LIST_FOR_EACH (link, &heap->segments) {
+        const gx_segment *segment = GX_CONTAINER(link, gx_segment, link);
+        if (address - segment->start < segment->size)
+            return true;
+    }
+    return false;
+}
+
+bool gx_heaps_contain(const void *ptr)
+{
+    for (int i = 0; i < 2 * gx_device_count; i++) {
+        gx_heap *heap = heaps[i / 2][i % 2];
+        if (heap && heap_contains(heap, (uintptr_t)ptr))
+            return true;
+    }
+    return false;
+}
+
+void gx_heaps_stop(void)
+{
+
+    while (dead_heaps) {
+        gx_heap *heap = dead_heaps;
+        dead_heaps = heap->next_dead;
+        GX_LIST_FOR_EACH (link, &heap->segments)
+            free(GX_CONTAINER(link, gx_segment, link));
+        pthread_mutex_destroy(&heap->lock);
+        free(heap);
+    }
+    gx_map_stop();
+    gx_blocks_stop();
+}

@@ -1,0 +1,94 @@
+/* The steps of what the lower folders notice: a thread's exit, a reset, and the process's exit. */
+#include "lifecycle/endings.h"
+
+#include "base/lifecycle.h"
+#include "base/lock.h"
+#include "base/trace.h"
+#include "base/wait.h"
+#include "context/capture.h"
+#include "context/thread.h"
+#include "heap/heaps.h"
+#include "lifecycle/release.h"
+#include "lifecycle/report.h"
+#include "order/access.h"
+#include "pool/controls.h"
+
+void gx_thread_finish(void)
+{
+    gx_thread *thread = gx_this_thread;
+    if (!thread)
+        return;
+    /* A child in its parent's capture has no work to wait for, and the capture goes on. */
+    if (thread->bound && gx_context_in_parents_capture(thread->bound))
+        gx_access_abandon(thread->bound);
+    else if (thread->bound && thread->bound->role != GX_OF_THREAD)
+        gx_context_leave_behind(thread->bound);
+    if (thread->bound)
+        gx_thread_unbind(thread->bound);
+    /* A deleter may ask for the current context, and so make a new one. */
+    for (int i = 0; i < GX_MAX_DEVICES; i++) {
+        gpuctx *ctx = thread->own[i];
+        if (!ctx)
+            continue;
+        thread->own[i] = thread->recent = NULL;
+        gx_context_force_end(ctx);
+        i = -1;
+    }
+    gx_thread_end(thread);
+}
+
+/* In a forked child and during exit the call is refused, and all is left to the system. */
+static gpuctx_status finish_exiting_thread(void)
+{
+    GX_NAME_CALL("thread exit");
+    GX_PASSIVE_CALL();
+    gx_thread_finish();
+    return GPUCTX_OK;
+}
+
+static void thread_exits(void *thread)
+{
+    (void)thread;
+    GX_NO_CANCEL();
+    (void)finish_exiting_thread();
+}
+
+void gx_device_empty(gx_device *device, bool handles_alive)
+{
+    for (int pinned = 0; pinned < 2; pinned++) {
+        gx_heap *heap = gx_heap_if_made(device->index, pinned);
+        if (!heap)
+            continue;
+        GX_LOCKED(&heap->budget->lock);
+        gx_stores_abandon(heap);
+        gx_heap_close(heap, handles_alive);
+    }
+    gx_stream_pool_close(device, handles_alive);
+    gx_event_pool_close(device, handles_alive);
+}
+
+/* Each context then finds at its next call that it is stale, and is emptied. */
+static void device_was_reset(gx_device *device)
+{
+    gx_device_empty(device, false);
+    gx_device_close(device);
+    gx_epoch_advance();
+}
+
+/* The driver is about to be torn down, so nothing here may call it. */
+static void process_exits(void)
+{
+    gx_calls_wait_briefly();
+    if (!gx_running_backend())
+        return;
+    gx_report_at_exit();
+    (void)gx_trace_stop();
+}
+
+const gx_lifecycle_table gx_lifecycle = {
+    .device_was_reset = device_was_reset,
+    .context_is_stale = gx_context_empty,
+    .thread_exits = thread_exits,
+    .process_exits = process_exits,
+    .limit_changed = gx_pools_obey_limits,
+};

@@ -1,0 +1,18 @@
+/* The slots in which ops raise errors. */
+#ifndef GX_OP_ERRORS_H
+#define GX_OP_ERRORS_H
+
+#include "context/context.h"
+
+/* GPUCTX_ERR_KERNEL, once, if an op has raised an error. */
+gpuctx_status gx_context_take_op_error(gpuctx *ctx);
+
+/* Makes the context report what a graph raises in its slot `errors`, which may be NULL. */
+gpuctx_status gx_errors_watch(gpuctx *ctx, gx_owned *errors);
+
+void gx_errors_hand_over(gpuctx *parent, gpuctx *child);
+
+/* The replays are done. With `discard`, errors that they have left are cleared. */
+void gx_watched_errors_release(gx_watched_errors *watched, bool discard);
+
+#endif
