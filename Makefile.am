@@ -31,7 +31,7 @@ AM_CXXFLAGS = -std=c++17 -pthread $(WARNINGS)
 source_files = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(1))))
 gpuctxincludedir = $(includedir)/gpuctx
 gpuctxinclude_HEADERS = $(call source_files,include/gpuctx/*.h include/gpuctx/*.cuh)
-private_dirs = lib/* tests/* examples examples/* bench bench/* tools tools/*
+private_dirs = lib/* lib/backend/* tests/* examples examples/* bench bench/* tools tools/*
 EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir)/*.cuh) docs/*)
 
 # Both installed libraries are made from libgx. The tests link libchecked, which has the same

@@ -15,7 +15,7 @@
 GPUCTX_BEGIN_DECLS
 
 #include "backend/backend.h"
-#include "backend/host.h"
+#include "backend/host/host.h"
 #include "base/units.h"
 
 #include "support/check.h"

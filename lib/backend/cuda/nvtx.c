@@ -1,5 +1,5 @@
 /* The CUDA backend: names and ranges for profilers, heap annotations for compute-sanitizer. */
-#include "backend/cuda_symbols.h"
+#include "backend/cuda/symbols.h"
 
 #ifdef GX_HAVE_NVTX
 #include <nvtx3/nvToolsExt.h>

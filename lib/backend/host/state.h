@@ -1,11 +1,11 @@
 /* The host backend's devices, threads and handles.
  *
  * One lock guards the whole backend. Table entries take it, and every gx_host_ function in the
- * host_*.h headers expects it held. It is let go while work runs and while a thread waits. */
+ * other headers here expects it held. It is let go while work runs and while a thread waits. */
 #ifndef GX_HOST_STATE_H
 #define GX_HOST_STATE_H
 
-#include "backend/host.h"
+#include "backend/host/host.h"
 #include "base/error.h"
 #include "base/list.h"
 

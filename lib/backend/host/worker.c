@@ -1,6 +1,6 @@
 /* The host backend's workers. While a task is ready, some worker is always on its way to it, so a
  * host function that blocks holds up only what is ordered after it. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include "base/wait.h"
 

@@ -2,7 +2,7 @@
 #ifndef GX_HOST_MEMORY_H
 #define GX_HOST_MEMORY_H
 
-#include "backend/host_state.h"
+#include "backend/host/state.h"
 
 typedef struct gx_host_mapping {
     gx_host_object *page; /* NULL where nothing is mapped */

@@ -1,5 +1,5 @@
 /* The CUDA backend: devices, streams, events and graphs. */
-#include "backend/cuda_symbols.h"
+#include "backend/cuda/symbols.h"
 
 #include <cuda_runtime_api.h>
 #include <stdatomic.h>

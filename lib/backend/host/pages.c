@@ -1,7 +1,7 @@
 /* The host backend's virtual memory. A page is only a claim on its device's capacity: its contents
  * belong to the mapping, so it is mapped in one place at a time, and holds poison each time. */
-#include "backend/host_memory.h"
-#include "backend/host_work.h"
+#include "backend/host/memory.h"
+#include "backend/host/work.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The host backend's fills and copies. Their addresses are checked when they are queued and again
  * when they run: memory that went in between is a fault of the device, as on a GPU. */
-#include "backend/host_memory.h"
-#include "backend/host_work.h"
+#include "backend/host/memory.h"
+#include "backend/host/work.h"
 
 #include "base/units.h"
 

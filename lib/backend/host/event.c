@@ -1,5 +1,5 @@
 /* The host backend's events. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include <stdlib.h>
 

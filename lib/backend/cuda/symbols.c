@@ -1,4 +1,4 @@
-#include "backend/cuda_symbols.h"
+#include "backend/cuda/symbols.h"
 
 #include <cuda_runtime_api.h>
 #include <string.h>

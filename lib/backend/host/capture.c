@@ -1,5 +1,5 @@
 /* The host backend's stream capture, and the calls that it forbids. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include <stdlib.h>
 

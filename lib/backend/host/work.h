@@ -4,7 +4,7 @@
 #ifndef GX_HOST_WORK_H
 #define GX_HOST_WORK_H
 
-#include "backend/host_state.h"
+#include "backend/host/state.h"
 
 typedef enum gx_host_work_kind {
     GX_HOST_NOTHING, /* only orders other tasks */

@@ -1,5 +1,5 @@
 /* The host backend's regions, sorted by address. */
-#include "backend/host_memory.h"
+#include "backend/host/memory.h"
 
 #include "base/units.h"
 

@@ -1,5 +1,5 @@
 /* The host backend's devices and their contexts. */
-#include "backend/host_state.h"
+#include "backend/host/state.h"
 
 #include "base/options.h"
 

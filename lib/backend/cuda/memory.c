@@ -1,5 +1,5 @@
 /* The CUDA backend: memory and copies. */
-#include "backend/cuda_symbols.h"
+#include "backend/cuda/symbols.h"
 
 static CUdeviceptr address_of(const void *ptr)
 {

@@ -1,6 +1,6 @@
 /* The host backend as a whole: its table, and the end of a device. */
-#include "backend/host_memory.h"
-#include "backend/host_work.h"
+#include "backend/host/memory.h"
+#include "backend/host/work.h"
 
 pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
 

@@ -1,5 +1,5 @@
 /* The host backend's tasks: when each may run, and who waits for it. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include "base/wait.h"
 

@@ -1,6 +1,6 @@
 /* The host backend's handles. From the low bits up, one holds: room for a status, its kind, the
  * number of its slot, and how often that slot has been used. */
-#include "backend/host_state.h"
+#include "backend/host/state.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The host backend's plain allocations: device, managed and pinned. */
-#include "backend/host_memory.h"
-#include "backend/host_work.h"
+#include "backend/host/memory.h"
+#include "backend/host/work.h"
 
 #include "base/units.h"
 

@@ -1,5 +1,5 @@
 /* The host backend's streams, and the implicit order between stream 0 and the blocking ones. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* The host backend's graphs. A launch makes a task of each node, so branches run side by side. */
-#include "backend/host_work.h"
+#include "backend/host/work.h"
 
 #include <stdlib.h>
 
