@@ -184,8 +184,8 @@ bool gx_backend_start(const char *name, int *device_count, gx_code *code);
 /* If set, it is shown the table after each start, and may replace entries. */
 extern void (*gx_backend_wrapper)(gx_backend *table);
 
-/* Each fills the table and counts the devices, initialising none; it may be called again.
- * Where an entry has the driver's own signature, the CUDA
+/* Each fills the table and counts the devices, initialising none; it may be called again. It may
+ * leave out `stop` and the NVTX entries. Where an entry has the driver's own signature, the CUDA
  * backend puts the driver's function there, so that warm calls pay for one call. */
 gx_code gx_cuda_backend_start(gx_backend *table, int *device_count);
 gx_code gx_host_backend_start(gx_backend *table, int *device_count);

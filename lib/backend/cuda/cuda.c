@@ -8,10 +8,6 @@
 /* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, which the headers of 12.0 lack. */
 enum { ATTRIBUTE_HOST_NUMA_ID = 134 };
 
-static void stop(void)
-{
-}
-
 static const char *code_name(gx_code code)
 {
     const char *name = NULL;
@@ -76,7 +72,7 @@ static gx_code capture_info(gpuctx_stream stream, int *status, gx_id *id, gx_nat
     cuuint64_t number = 0;
     CUresult code = gx_cu.StreamGetCaptureInfo(stream, &state, &number, graph, NULL, NULL);
     *status = (int)state;
-    *id = number + 1;
+    *id = number + 1; /* a gx_id is never 0 */
     return (gx_code)code;
 }
 
@@ -122,7 +118,6 @@ static gx_code graph_instantiate(gx_native_graph graph, gx_native_exec *exec)
 gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
 {
     table->name = "cuda";
-    table->stop = stop;
     table->code_name = code_name;
     table->device_properties = device_properties;
     table->peer_possible = peer_possible;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <string.h>
 
+/* The oldest CUDA that the library supports, in the form of CUDA_VERSION. */
 enum { SIGNATURES_OF = 12000 };
 
 gx_cuda_functions gx_cu;

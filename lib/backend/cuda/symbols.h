@@ -11,7 +11,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-/* Those that cuda.c wraps: the name after "cu", and the version of its signature in 12.0. */
+/* Those that the backend wraps: the name after "cu", and the version of its signature in 12.0. */
 #define GX_CUDA_FUNCTIONS(X)                                                                       \
     X(Init, 2000)                                                                                  \
     X(GetErrorName, 6000)                                                                          \

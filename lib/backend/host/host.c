@@ -52,50 +52,11 @@ static const char *code_name(gx_code code)
     return "CUDA_ERROR_UNKNOWN";
 }
 
-/* No profiler or sanitizer listens to this backend, so the NVTX entries have nothing to do. */
-
-static void name_stream(gpuctx_stream stream, const char *name)
-{
-    (void)stream, (void)name;
-}
-
-static void range_push(const char *name)
-{
-    (void)name;
-}
-
-static void range_pop(void)
-{
-}
-
-static void *annotate_heap(void *base, size_t bytes)
-{
-    (void)base, (void)bytes;
-    return NULL;
-}
-
-static void annotate_block(void *heap, void *ptr, size_t bytes)
-{
-    (void)heap, (void)ptr, (void)bytes;
-}
-
-static void forget(void *annotated)
-{
-    (void)annotated;
-}
-
 gx_code gx_host_backend_start(gx_backend *table, int *device_count)
 {
-    *table = (gx_backend){.name = "host",
-                          .stop = stop,
-                          .code_name = code_name,
-                          .name_stream = name_stream,
-                          .range_push = range_push,
-                          .range_pop = range_pop,
-                          .annotate_heap = annotate_heap,
-                          .forget_heap = forget,
-                          .annotate_block = annotate_block,
-                          .forget_block = forget};
+    table->name = "host";
+    table->stop = stop;
+    table->code_name = code_name;
     gx_host_add_devices(table);
     gx_host_add_streams(table);
     gx_host_add_events(table);
