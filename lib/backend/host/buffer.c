@@ -14,50 +14,43 @@ static size_t host_memory_bytes(void)
 }
 
 /* Managed memory may exceed its device, so only one absurd request is refused. */
-static gx_code charge(const gx_host_region *buffer)
+static size_t room_for(const gx_host_region *buffer)
 {
     if (buffer->kind == GX_DEVICE)
-        return gx_host_device_charge(buffer->device, buffer->bytes);
-    if (buffer->kind == GX_MANAGED)
-        return buffer->bytes <= gx_host_device_bytes() + host_memory_bytes() ? GX_SUCCESS
-                                                                             : GX_OUT_OF_MEMORY;
-    if (buffer->bytes > host_memory_bytes() - pinned_bytes)
-        return GX_OUT_OF_MEMORY;
-    pinned_bytes += buffer->bytes;
-    return GX_SUCCESS;
+        return gx_host_device_room(buffer->device);
+    if (buffer->kind == GX_PINNED)
+        return host_memory_bytes() - gx_min(pinned_bytes, host_memory_bytes());
+    return gx_host_device_bytes + host_memory_bytes();
 }
 
-static void refund(const gx_host_region *buffer)
+static void end_buffer(gx_host_region *buffer)
 {
     if (buffer->kind == GX_DEVICE)
         buffer->device->used_bytes -= buffer->bytes;
     else if (buffer->kind == GX_PINNED)
         pinned_bytes -= buffer->bytes;
-}
-
-static void end_buffer(gx_host_region *buffer)
-{
-    refund(buffer);
     gx_host_region_remove(buffer);
 }
 
 static gx_code allocate(gx_memory_kind kind, size_t bytes, void **ptr)
 {
     GX_HOST_LOCKED();
-    gx_host_region buffer = {.bytes = bytes, .kind = kind};
-    GX_HOST_TRY(gx_host_current_device(&buffer.device));
+    GX_HOST_TRY(gx_host_need_device());
     GX_HOST_TRY(gx_host_allow_unsafe());
     if (bytes == 0)
         return GX_INVALID_VALUE;
-    GX_HOST_TRY(charge(&buffer));
-    if (gx_host_region_add(&buffer, gx_host_system_page()) != GX_SUCCESS) {
-        refund(&buffer);
+    gx_host_region buffer = {.bytes = bytes, .kind = kind, .device = gx_host_self.current};
+    if (bytes > room_for(&buffer))
         return GX_OUT_OF_MEMORY;
-    }
+    GX_HOST_TRY(gx_host_region_add(&buffer, gx_host_system_page()));
     if (!gx_host_map_poison(buffer.start, gx_round_up(bytes, gx_host_system_page()))) {
-        end_buffer(gx_host_region_find(buffer.start));
+        gx_host_region_remove(gx_host_region_find(buffer.start));
         return GX_OUT_OF_MEMORY;
     }
+    if (kind == GX_DEVICE)
+        buffer.device->used_bytes += bytes;
+    else if (kind == GX_PINNED)
+        pinned_bytes += bytes;
     *ptr = buffer.start;
     return GX_SUCCESS;
 }
@@ -92,17 +85,17 @@ static gx_code find_buffer(const void *ptr, bool pinned, gx_host_region **buffer
 static gx_code release(void *ptr, bool pinned)
 {
     GX_HOST_LOCKED();
-    gx_host_device *current;
     gx_host_region *buffer;
-    GX_HOST_TRY(gx_host_current_context(&current));
+    GX_HOST_TRY(gx_host_need_context());
     GX_HOST_TRY(gx_host_allow_unsafe());
     if (!ptr)
         return GX_SUCCESS;
     GX_HOST_TRY(find_buffer(ptr, pinned, &buffer));
     gx_host_device_wait(buffer->device);
+    /* The wait let go of the lock, so the region may have moved or been freed. */
     GX_HOST_TRY(find_buffer(ptr, pinned, &buffer));
     end_buffer(buffer);
-    return current->fault;
+    return gx_host_self.current->fault;
 }
 
 static gx_code device_free(void *ptr)
@@ -134,8 +127,7 @@ void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses)
 static gx_code pinned_device_address(void *ptr, void **address)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
     GX_HOST_TRY(gx_host_allow_unsafe());
     const gx_host_region *region = gx_host_region_find(ptr);
     if (!region || region->kind != GX_PINNED)
@@ -162,8 +154,7 @@ static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
 
 static gx_code check_managed(const void *ptr, size_t bytes, int target)
 {
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
     const gx_host_region *region = gx_host_region_find(ptr);
     if (bytes == 0 || !gx_host_region_covers(region, ptr, bytes) || region->kind != GX_MANAGED)
         return GX_INVALID_VALUE;

@@ -179,10 +179,9 @@ static gx_code capture_info(gpuctx_stream handle, int *status, gx_id *id, gx_nat
 static gx_code capture_status(gpuctx_stream handle, int *status)
 {
     if (!gx_host_is_default_stream(handle))
-        return gx_host_stream_status((uintptr_t)handle, status);
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_context(&device));
-    if (atomic_load_explicit(&device->blocking_captures, memory_order_relaxed) > 0)
+        return gx_host_stream_status(handle, status);
+    GX_HOST_TRY(gx_host_need_context());
+    if (gx_peek(gx_host_self.current->blocking_captures) > 0)
         return capture_info(handle, status, NULL, NULL);
     *status = GX_CAPTURE_NONE;
     return GX_SUCCESS;

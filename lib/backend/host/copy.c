@@ -78,8 +78,7 @@ static gx_code enqueue(const gx_host_work *work, gpuctx_stream stream)
 {
     if (work->width == 0 || work->height == 0)
         return gx_host_enqueue(stream, &gx_host_nothing);
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
     return has_usable_memory(work) ? gx_host_enqueue(stream, work) : GX_INVALID_VALUE;
 }
 

@@ -2,6 +2,7 @@
 #include "backend/host/state.h"
 
 #include "base/options.h"
+#include "base/units.h"
 
 #include <stdio.h>
 
@@ -9,9 +10,9 @@ enum { MULTIPROCESSORS = 4 };
 
 gx_host_device gx_host_devices[GX_MAX_DEVICES];
 GX_THREAD_LOCAL gx_host_thread gx_host_self;
+size_t gx_host_device_bytes;
 
 static _Atomic int visible_devices;
-static size_t device_bytes;
 static unsigned features_off;
 static uint64_t has_numa_node;
 static gx_code start_code;
@@ -37,9 +38,11 @@ gx_code gx_host_devices_start(int *device_count)
         if (!device->tasks.next) {
             gx_list_init(&device->tasks);
             gx_list_init(&device->default_streams);
+            for (int kind = 0; kind < GX_HOST_KINDS; kind++)
+                gx_list_init(&device->objects[kind]);
         }
     }
-    device_bytes = gx_option_value(GX_OPT_HOST_DEVICE_SIZE);
+    gx_host_device_bytes = gx_option_value(GX_OPT_HOST_DEVICE_SIZE);
     visible_devices = count;
     *device_count = count;
     return GX_SUCCESS;
@@ -47,7 +50,7 @@ gx_code gx_host_devices_start(int *device_count)
 
 gx_host_device *gx_host_device_at(int index)
 {
-    int count = atomic_load_explicit(&visible_devices, memory_order_relaxed);
+    int count = gx_peek(visible_devices);
     return index >= 0 && index < count ? &gx_host_devices[index] : NULL;
 }
 
@@ -60,39 +63,34 @@ static gx_host_device *device_of(const void *context)
     return gx_host_device_at((int)(offset / sizeof(gx_host_device)));
 }
 
-gx_code gx_host_current_context(gx_host_device **device)
+static gx_code context_id(gx_driver_context context, gx_id *id)
 {
-    if (gx_host_self.is_worker)
-        return GX_HOST_NOT_PERMITTED;
-    *device = device_of(gx_host_self.current);
-    if (!*device)
+    gx_host_device *device = device_of(context ? (void *)context : gx_host_self.current);
+    if (!device)
         return GX_INVALID_CONTEXT;
-    gx_id id = atomic_load_explicit(&(*device)->context_id, memory_order_relaxed);
-    return id ? GX_SUCCESS : GX_CONTEXT_DESTROYED;
-}
-
-gx_code gx_host_current_device(gx_host_device **device)
-{
-    GX_HOST_TRY(gx_host_current_context(device));
-    return (*device)->fault;
-}
-
-size_t gx_host_device_bytes(void)
-{
-    return device_bytes;
-}
-
-static size_t room_on(const gx_host_device *device)
-{
-    return device->used_bytes < device_bytes ? device_bytes - device->used_bytes : 0;
-}
-
-gx_code gx_host_device_charge(gx_host_device *device, size_t bytes)
-{
-    if (bytes > room_on(device))
-        return GX_OUT_OF_MEMORY;
-    device->used_bytes += bytes;
+    gx_id value = gx_peek(device->context_id);
+    if (!value)
+        return GX_CONTEXT_DESTROYED;
+    *id = value;
     return GX_SUCCESS;
+}
+
+gx_code gx_host_need_context(void)
+{
+    gx_id id;
+    return gx_host_self.is_worker ? GX_HOST_NOT_PERMITTED : context_id(NULL, &id);
+}
+
+gx_code gx_host_need_device(void)
+{
+    GX_HOST_TRY(gx_host_need_context());
+    return gx_host_self.current->fault;
+}
+
+/* A restart may have made the device smaller than what is still allocated on it. */
+size_t gx_host_device_room(const gx_host_device *device)
+{
+    return gx_host_device_bytes - gx_min(device->used_bytes, gx_host_device_bytes);
 }
 
 bool gx_host_has_feature(gx_host_feature feature)
@@ -107,7 +105,7 @@ static gx_code device_properties(int index, gx_device_properties *properties)
     if (!device)
         return GX_INVALID_DEVICE;
     *properties = (gx_device_properties){
-        .total_bytes = device_bytes,
+        .total_bytes = gx_host_device_bytes,
         .multiprocessors = MULTIPROCESSORS,
         .numa_node = has_numa_node >> index & 1 ? device->numa_node : -1,
         .maps_pages = gx_host_has_feature(GX_HOST_PAGE_MAPPING),
@@ -119,10 +117,9 @@ static gx_code device_properties(int index, gx_device_properties *properties)
 static gx_code device_memory(size_t *free_bytes, size_t *total_bytes)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
-    *free_bytes = room_on(device);
-    *total_bytes = device_bytes;
+    GX_HOST_TRY(gx_host_need_device());
+    *free_bytes = gx_host_device_room(gx_host_self.current);
+    *total_bytes = gx_host_device_bytes;
     return GX_SUCCESS;
 }
 
@@ -138,8 +135,8 @@ static gx_code peer_possible(int device, int peer, int *possible)
 static gx_code peer_enable(gx_driver_context context)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
+    gx_host_device *device = gx_host_self.current;
     const gx_host_device *peer = device_of(context);
     if (!peer || !peer->context_id)
         return GX_INVALID_CONTEXT;
@@ -180,23 +177,10 @@ static gx_code context_set_current(gx_driver_context context)
     return GX_SUCCESS;
 }
 
-static gx_code context_id(gx_driver_context context, gx_id *id)
-{
-    gx_host_device *device = device_of(context ? (void *)context : gx_host_self.current);
-    if (!device)
-        return GX_INVALID_CONTEXT;
-    gx_id value = atomic_load_explicit(&device->context_id, memory_order_relaxed);
-    if (!value)
-        return GX_CONTEXT_DESTROYED;
-    *id = value;
-    return GX_SUCCESS;
-}
-
 static gx_code context_device(int *index)
 {
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_context(&device));
-    *index = gx_host_device_index(device);
+    GX_HOST_TRY(gx_host_need_context());
+    *index = gx_host_device_index(gx_host_self.current);
     return GX_SUCCESS;
 }
 

@@ -24,7 +24,7 @@ static gx_code find_event(gpuctx_native_event handle, host_event **event)
 {
     if (gx_host_self.is_worker)
         return GX_HOST_NOT_PERMITTED;
-    *event = gx_host_object_find(GX_HOST_EVENT, (uintptr_t)handle);
+    *event = gx_host_object_find(GX_HOST_EVENT, handle);
     return *event ? (*event)->object.device->fault : GX_INVALID_HANDLE;
 }
 
@@ -40,20 +40,19 @@ static gx_code find_for_polling(gpuctx_native_event handle, host_event **event)
 static gx_code event_create(bool timed, gpuctx_native_event *handle)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
-    host_event *event = gx_host_object_create(GX_HOST_EVENT, device, sizeof *event);
+    GX_HOST_TRY(gx_host_need_device());
+    host_event *event = gx_host_object_create(GX_HOST_EVENT, gx_host_self.current, sizeof *event);
     if (!event)
         return GX_OUT_OF_MEMORY;
     event->timed = timed;
-    *handle = gx_host_object_handle(&event->object);
+    *handle = event->object.handle;
     return GX_SUCCESS;
 }
 
 static gx_code event_destroy(gpuctx_native_event handle)
 {
     GX_HOST_LOCKED();
-    gx_host_object *event = gx_host_object_find(GX_HOST_EVENT, (uintptr_t)handle);
+    gx_host_object *event = gx_host_object_find(GX_HOST_EVENT, handle);
     if (!event)
         return GX_INVALID_HANDLE;
     gx_code fault = event->device->fault;

@@ -37,7 +37,7 @@ gx_host_graph *gx_host_graph_create(gx_host_device *device)
 
 gx_native_graph gx_host_graph_handle(const gx_host_graph *graph)
 {
-    return gx_host_object_handle(&graph->object);
+    return graph->object.handle;
 }
 
 gx_code gx_host_graph_add(gx_host_graph *graph, const gx_host_work *work, gx_host_place *place,
@@ -95,9 +95,8 @@ void gx_host_graph_end(gx_host_graph *graph)
 
 static gx_code find_graph(gx_native_graph handle, gx_host_graph **graph)
 {
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_context(&device));
-    *graph = gx_host_object_find(GX_HOST_GRAPH, (uintptr_t)handle);
+    GX_HOST_TRY(gx_host_need_context());
+    *graph = gx_host_object_find(GX_HOST_GRAPH, handle);
     return *graph ? GX_SUCCESS : GX_INVALID_VALUE;
 }
 
@@ -129,7 +128,7 @@ static gx_code graph_instantiate(gx_native_graph handle, gx_native_exec *result)
         return GX_OUT_OF_MEMORY;
     exec->graph = graph;
     graph->references++;
-    *result = gx_host_object_handle(&exec->object);
+    *result = exec->object.handle;
     return GX_SUCCESS;
 }
 
@@ -186,11 +185,10 @@ static gx_code launch(host_exec *exec, gx_host_stream *stream)
 static gx_code graph_launch(gx_native_exec handle, gpuctx_stream stream_handle)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
     gx_host_stream *stream;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
     GX_HOST_TRY(gx_host_stream_find(stream_handle, &stream));
-    host_exec *exec = gx_host_object_find(GX_HOST_EXEC, (uintptr_t)handle);
+    host_exec *exec = gx_host_object_find(GX_HOST_EXEC, handle);
     if (!exec)
         return GX_INVALID_VALUE;
     GX_HOST_TRY(gx_host_allow_uncaptured(stream));
@@ -221,9 +219,8 @@ void gx_host_exec_end(gx_host_object *object)
 static gx_code exec_destroy(gx_native_exec handle)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_context(&device));
-    gx_host_object *exec = gx_host_object_find(GX_HOST_EXEC, (uintptr_t)handle);
+    GX_HOST_TRY(gx_host_need_context());
+    gx_host_object *exec = gx_host_object_find(GX_HOST_EXEC, handle);
     if (!exec)
         return GX_INVALID_VALUE;
     gx_host_exec_end(exec);

@@ -1,9 +1,8 @@
-/* The host backend's handles. From the low bits up, one holds: room for a status, its kind, the
+/* The host backend's handles. From the low bits up, one has room for a status, its kind, the
  * number of its slot, and how often that slot has been used. */
 #include "backend/host/state.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
 enum {
@@ -22,16 +21,14 @@ typedef struct slot {
     uint32_t next_free; /* slot 0 is never used, and ends the list */
 } slot;
 
-gx_link gx_host_objects = {&gx_host_objects, &gx_host_objects};
-
 /* Mapped once and never moved, so that a status can be read without the lock. */
 static slot *_Atomic slots;
 static uint32_t slots_used, first_free;
 static _Atomic uint64_t dead_uses;
 
-static uint32_t slot_number(uintptr_t handle)
+static uint32_t slot_number(const void *handle)
 {
-    return (uint32_t)(handle >> SLOT_SHIFT) % SLOT_COUNT;
+    return (uint32_t)((uintptr_t)handle >> SLOT_SHIFT) % SLOT_COUNT;
 }
 
 /* 0 if there is none. */
@@ -62,47 +59,41 @@ void *gx_host_object_create(gx_host_kind kind, gx_host_device *device, size_t si
     }
     slot *place = &slots[number];
     place->object = object;
-    object->handle = (uintptr_t)++place->uses << USE_SHIFT | (uintptr_t)number << SLOT_SHIFT |
+    uintptr_t bits = (uintptr_t)++place->uses << USE_SHIFT | (uintptr_t)number << SLOT_SHIFT |
                      (uintptr_t)kind << KIND_SHIFT;
-    object->kind = kind;
+    object->handle = (void *)bits;
     object->device = device;
-    gx_list_append(&gx_host_objects, &object->link);
+    gx_list_append(&device->objects[kind], &object->link);
     gx_host_object_set_status(object, 0);
     return object;
 }
 
 void gx_host_object_close(gx_host_object *object)
 {
+    gx_list_remove(&object->link);
+    if (!object->handle)
+        return;
     uint32_t number = slot_number(object->handle);
-    atomic_store_explicit(&slots[number].word, 0, memory_order_relaxed);
+    gx_poke(slots[number].word, 0);
     slots[number].next_free = first_free;
     first_free = number;
-    gx_list_remove(&object->link);
-    object->handle = 0;
-}
-
-void *gx_host_object_handle(const gx_host_object *object)
-{
-    void *handle;
-    memcpy(&handle, &object->handle, sizeof handle);
-    return handle;
+    object->handle = NULL;
 }
 
 /* The slot's word if the handle is open and of this kind, else 0. */
-static uintptr_t look_up(gx_host_kind kind, uintptr_t handle)
+static uintptr_t look_up(gx_host_kind kind, const void *handle)
 {
     slot *table = slots;
-    if (table && (handle >> KIND_SHIFT & KIND_MASK) == kind) {
-        uintptr_t word =
-            atomic_load_explicit(&table[slot_number(handle)].word, memory_order_relaxed);
-        if (word && (word & ~(uintptr_t)STATUS_MASK) == handle)
+    if (table && ((uintptr_t)handle >> KIND_SHIFT & KIND_MASK) == kind) {
+        uintptr_t word = gx_peek(table[slot_number(handle)].word);
+        if (word && (word & ~(uintptr_t)STATUS_MASK) == (uintptr_t)handle)
             return word;
     }
     gx_host_count_dead_use();
     return 0;
 }
 
-void *gx_host_object_find(gx_host_kind kind, uintptr_t handle)
+void *gx_host_object_find(gx_host_kind kind, const void *handle)
 {
     return look_up(kind, handle) ? slots[slot_number(handle)].object : NULL;
 }
@@ -110,11 +101,11 @@ void *gx_host_object_find(gx_host_kind kind, uintptr_t handle)
 void gx_host_object_set_status(const gx_host_object *object, int status)
 {
     if (object->handle)
-        atomic_store_explicit(&slots[slot_number(object->handle)].word,
-                              object->handle | (uintptr_t)status, memory_order_relaxed);
+        gx_poke(slots[slot_number(object->handle)].word,
+                (uintptr_t)object->handle | (uintptr_t)status);
 }
 
-gx_code gx_host_stream_status(uintptr_t handle, int *status)
+gx_code gx_host_stream_status(const void *handle, int *status)
 {
     uintptr_t word = look_up(GX_HOST_STREAM, handle);
     if (!word)

@@ -10,7 +10,7 @@ static void stop(void)
     gx_host_workers_stop();
     for (int index = 0; index < GX_MAX_DEVICES; index++)
         if (gx_host_devices[index].context_id)
-            gx_host_default_streams_end(&gx_host_devices[index], true);
+            gx_host_idle_streams_end(&gx_host_devices[index]);
 }
 
 static const char *code_name(gx_code code)
@@ -69,34 +69,13 @@ gx_code gx_host_backend_start(gx_backend *table, int *device_count)
     return gx_host_devices_start(device_count);
 }
 
-/* Streams go in a pass of their own, because ending one may end its capture's graph too. */
-static int end_streams(const gx_host_device *device)
+/* `end` removes its object from the list, and no other of that kind. */
+static int end_each(gx_link *objects, void (*end)(gx_host_object *object))
 {
     int count = 0;
-    gx_link doomed;
-    gx_list_init(&doomed);
-    GX_LIST_FOR_EACH (link, &gx_host_objects) {
-        const gx_host_object *object = GX_CONTAINER(link, gx_host_object, link);
-        if (object->device == device && object->kind == GX_HOST_STREAM) {
-            gx_list_remove(link);
-            gx_list_append(&doomed, link);
-            count++;
-        }
-    }
-    GX_LIST_FOR_EACH (link, &doomed)
-        gx_host_stream_end(GX_CONTAINER(link, gx_host_stream, object.link));
-    return count;
-}
-
-static int end_each(const gx_host_device *device, gx_host_kind kind, void (*end)(gx_host_object *))
-{
-    int count = 0;
-    GX_LIST_FOR_EACH (link, &gx_host_objects) {
-        gx_host_object *object = GX_CONTAINER(link, gx_host_object, link);
-        if (object->device == device && object->kind == kind) {
-            end(object);
-            count++;
-        }
+    GX_LIST_FOR_EACH (link, objects) {
+        end(GX_CONTAINER(link, gx_host_object, link));
+        count++;
     }
     return count;
 }
@@ -112,10 +91,10 @@ gx_host_losses gx_host_reset_device(int device)
         while (!gx_list_empty(&self->tasks))
             gx_host_device_wait(self);
         self->context_id = 0;
-        losses.streams = end_streams(self);
-        losses.events = end_each(self, GX_HOST_EVENT, gx_host_event_end);
-        losses.execs = end_each(self, GX_HOST_EXEC, gx_host_exec_end);
-        gx_host_default_streams_end(self, false);
+        losses.streams = end_each(&self->objects[GX_HOST_STREAM], gx_host_stream_end);
+        losses.events = end_each(&self->objects[GX_HOST_EVENT], gx_host_event_end);
+        losses.execs = end_each(&self->objects[GX_HOST_EXEC], gx_host_exec_end);
+        end_each(&self->default_streams, gx_host_stream_end);
         gx_host_buffers_end(self, &losses);
     }
     self->fault = self->doom = GX_SUCCESS;

@@ -5,10 +5,11 @@
 
 #include <stdlib.h>
 
+/* All of a process's address space on x86-64. */
 #define LARGEST_RANGE ((size_t)1 << 47)
 
 typedef struct host_page {
-    gx_host_object object; /* its handle is 0 once it is released */
+    gx_host_object object; /* its handle is NULL once it is released */
     bool mapped;
 } host_page;
 
@@ -72,13 +73,13 @@ static gx_code page_create(int index, gx_page *handle)
     if (!device)
         return GX_INVALID_DEVICE;
     GX_HOST_TRY(device->fault);
-    GX_HOST_TRY(gx_host_device_charge(device, GX_PAGE_BYTES));
-    const host_page *page = gx_host_object_create(GX_HOST_PAGE, device, sizeof *page);
-    if (!page) {
-        device->used_bytes -= GX_PAGE_BYTES;
+    if (gx_host_device_room(device) < GX_PAGE_BYTES)
         return GX_OUT_OF_MEMORY;
-    }
-    *handle = page->object.handle;
+    const host_page *page = gx_host_object_create(GX_HOST_PAGE, device, sizeof *page);
+    if (!page)
+        return GX_OUT_OF_MEMORY;
+    device->used_bytes += GX_PAGE_BYTES;
+    *handle = (uintptr_t)page->object.handle;
     return GX_SUCCESS;
 }
 
@@ -94,7 +95,7 @@ static gx_code page_release(gx_page handle)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(allow_call());
-    host_page *page = gx_host_object_find(GX_HOST_PAGE, handle);
+    host_page *page = gx_host_object_find(GX_HOST_PAGE, (void *)(uintptr_t)handle);
     if (!page)
         return GX_INVALID_VALUE;
     gx_host_object_close(&page->object);
@@ -107,7 +108,7 @@ static gx_code page_map(void *address, gx_page handle)
     GX_HOST_LOCKED();
     gx_host_mapping *mapping;
     GX_HOST_TRY(find_mappings(address, GX_PAGE_BYTES, false, &mapping));
-    host_page *page = gx_host_object_find(GX_HOST_PAGE, handle);
+    host_page *page = gx_host_object_find(GX_HOST_PAGE, (void *)(uintptr_t)handle);
     if (!page)
         return GX_INVALID_VALUE;
     if (page->mapped)

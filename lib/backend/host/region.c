@@ -7,10 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 16 };
-
 static gx_host_region *regions;
-static size_t count, capacity;
+static size_t count;
 
 /* How many regions start at or before the address. */
 static size_t rank_of(const void *ptr)
@@ -25,19 +23,6 @@ static size_t rank_of(const void *ptr)
             high = middle;
     }
     return low;
-}
-
-static bool make_room(void)
-{
-    if (count < capacity)
-        return true;
-    size_t larger = capacity ? 2 * capacity : FIRST_CAPACITY;
-    gx_host_region *moved = realloc(regions, larger * sizeof *moved);
-    if (!moved)
-        return false;
-    regions = moved;
-    capacity = larger;
-    return true;
 }
 
 /* With an inaccessible page after it, so that running off the end is a crash. */
@@ -66,10 +51,12 @@ gx_code gx_host_region_add(gx_host_region *region, size_t alignment)
     region->start = reserve(footprint(region->bytes), alignment);
     if (!region->start)
         return GX_OUT_OF_MEMORY;
-    if (!make_room()) {
+    gx_host_region *grown = realloc(regions, (count + 1) * sizeof *regions);
+    if (!grown) {
         munmap(region->start, footprint(region->bytes));
         return GX_OUT_OF_MEMORY;
     }
+    regions = grown;
     size_t rank = rank_of(region->start);
     memmove(&regions[rank + 1], &regions[rank], (count++ - rank) * sizeof *regions);
     regions[rank] = *region;
@@ -99,7 +86,6 @@ void gx_host_region_remove(gx_host_region *region)
     if (count == 0) {
         free(regions);
         regions = NULL;
-        capacity = 0;
     }
 }
 

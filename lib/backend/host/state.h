@@ -6,27 +6,17 @@
 #define GX_HOST_STATE_H
 
 #include "backend/host/host.h"
+#include "base/atomic.h"
 #include "base/error.h"
 #include "base/list.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
+#include "base/lock.h"
 
 /* CUDA's code for a call from a host function. */
 enum { GX_HOST_NOT_PERMITTED = 800 };
 
 extern pthread_mutex_t gx_host_lock;
 
-static inline void gx_host_unlock(const int *unused)
-{
-    (void)unused;
-    pthread_mutex_unlock(&gx_host_lock);
-}
-
-/* Holds the lock until the enclosing block ends. */
-#define GX_HOST_LOCKED()                                                                           \
-    int gx_host_locked __attribute__((cleanup(gx_host_unlock), unused)) =                          \
-        pthread_mutex_lock(&gx_host_lock)
+#define GX_HOST_LOCKED() GX_LOCKED(&gx_host_lock)
 
 /* Returns from the caller unless the expression is GX_SUCCESS. */
 #define GX_HOST_TRY(expression)                                                                    \
@@ -35,6 +25,16 @@ static inline void gx_host_unlock(const int *unused)
         if (gx_host_code != GX_SUCCESS)                                                            \
             return gx_host_code;                                                                   \
     } while (0)
+
+/* What a handle can stand for. */
+typedef enum gx_host_kind {
+    GX_HOST_STREAM,
+    GX_HOST_EVENT,
+    GX_HOST_GRAPH,
+    GX_HOST_EXEC,
+    GX_HOST_PAGE,
+    GX_HOST_KINDS
+} gx_host_kind;
 
 /* A device and its primary context, whose handle is this address. */
 typedef struct gx_host_device {
@@ -47,9 +47,10 @@ typedef struct gx_host_device {
     int numa_node;
     uint64_t peers; /* a bit for each device that this one reaches */
     size_t used_bytes;
-    gx_link tasks;           /* unfinished, oldest first */
-    gx_link default_streams; /* those that have been used lately */
-    gx_id legacy_serial;     /* of the last task on stream 0 */
+    gx_link objects[GX_HOST_KINDS]; /* those whose handles are open */
+    gx_link tasks;                  /* unfinished, oldest first */
+    gx_link default_streams;        /* those that have been used lately */
+    gx_id legacy_serial;            /* of the last task on stream 0 */
 } gx_host_device;
 
 typedef struct gx_host_thread {
@@ -76,53 +77,38 @@ static inline int gx_host_device_index(const gx_host_device *device)
     return (int)(device - gx_host_devices);
 }
 
-/* The current device if it has a live context. It may have a fault. Needs no lock. */
-gx_code gx_host_current_context(gx_host_device **device);
+/* Succeeds if `gx_host_self.current` is a device with a live context. Needs no lock. */
+gx_code gx_host_need_context(void);
 
-/* The same, but a fault is an error. */
-gx_code gx_host_current_device(gx_host_device **device);
+/* The same, but a fault is an error too. This one needs the lock. */
+gx_code gx_host_need_device(void);
 
 /* The size of each device. */
-size_t gx_host_device_bytes(void);
+extern size_t gx_host_device_bytes;
 
-/* Counts device memory as used, if there is room. */
-gx_code gx_host_device_charge(gx_host_device *device, size_t bytes);
+/* The bytes that the device has left. */
+size_t gx_host_device_room(const gx_host_device *device);
 
 bool gx_host_has_feature(gx_host_feature feature);
-
-typedef enum gx_host_kind {
-    GX_HOST_STREAM,
-    GX_HOST_EVENT,
-    GX_HOST_GRAPH,
-    GX_HOST_EXEC,
-    GX_HOST_PAGE
-} gx_host_kind;
 
 /* The first member of whatever has a handle. A handle is a number and never an address, and none is
  * given twice, so a dead one is always recognised. */
 typedef struct gx_host_object {
     gx_link link;
-    uintptr_t handle;
-    gx_host_kind kind;
+    void *handle; /* NULL once it is closed, and in a default stream */
     gx_host_device *device;
 } gx_host_object;
-
-/* Every object whose handle is open. */
-extern gx_link gx_host_objects;
 
 /* A zeroed object of `size` bytes with an open handle, or NULL. End it with close, then free. */
 void *gx_host_object_create(gx_host_kind kind, gx_host_device *device, size_t size);
 void gx_host_object_close(gx_host_object *object);
 
-/* The handle as the table's pointer types carry it. */
-void *gx_host_object_handle(const gx_host_object *object);
-
 /* NULL, and one more dead use, unless the handle is open and of this kind. */
-void *gx_host_object_find(gx_host_kind kind, uintptr_t handle);
+void *gx_host_object_find(gx_host_kind kind, const void *handle);
 
 /* A stream's handle carries its GX_CAPTURE_* status, which can be read without the lock. */
 void gx_host_object_set_status(const gx_host_object *object, int status);
-gx_code gx_host_stream_status(uintptr_t handle, int *status);
+gx_code gx_host_stream_status(const void *handle, int *status);
 
 void gx_host_count_dead_use(void);
 void gx_host_forget_dead_uses(void);

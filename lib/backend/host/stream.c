@@ -5,23 +5,21 @@
 
 enum { THREAD_ID_SHIFT = 32 };
 
-void gx_host_stream_end(gx_host_stream *stream)
+void gx_host_stream_end(gx_host_object *object)
 {
+    gx_host_stream *stream = (gx_host_stream *)object;
     gx_host_capture_abandon(stream);
     gx_host_task_keep(&stream->last, NULL);
-    if (stream->object.handle)
-        gx_host_object_close(&stream->object);
-    else
-        gx_list_remove(&stream->object.link);
+    gx_host_object_close(object);
     free(stream);
 }
 
-void gx_host_default_streams_end(gx_host_device *device, bool only_idle)
+void gx_host_idle_streams_end(gx_host_device *device)
 {
     GX_LIST_FOR_EACH (link, &device->default_streams) {
         gx_host_stream *stream = GX_CONTAINER(link, gx_host_stream, object.link);
-        if (!only_idle || (gx_host_task_done(stream->last) && !stream->capture))
-            gx_host_stream_end(stream);
+        if (gx_host_task_done(stream->last) && !stream->capture)
+            gx_host_stream_end(&stream->object);
     }
 }
 
@@ -42,7 +40,7 @@ static gx_host_stream *default_stream(gx_host_device *device, gx_id thread)
     gx_host_stream *stream = known_default(device, thread);
     if (stream)
         return stream;
-    gx_host_default_streams_end(device, true);
+    gx_host_idle_streams_end(device);
     stream = malloc(sizeof *stream);
     if (!stream)
         return NULL;
@@ -58,14 +56,14 @@ static gx_host_stream *default_stream(gx_host_device *device, gx_id thread)
 gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream)
 {
     if (gx_host_is_default_stream(handle)) {
-        gx_host_device *device;
-        GX_HOST_TRY(gx_host_current_device(&device));
-        *stream = default_stream(device, handle == GX_STREAM_PER_THREAD ? gx_host_thread_id() : 0);
+        GX_HOST_TRY(gx_host_need_device());
+        gx_id thread = handle == GX_STREAM_PER_THREAD ? gx_host_thread_id() : 0;
+        *stream = default_stream(gx_host_self.current, thread);
         return *stream ? GX_SUCCESS : GX_OUT_OF_MEMORY;
     }
     if (gx_host_self.is_worker)
         return GX_HOST_NOT_PERMITTED;
-    *stream = gx_host_object_find(GX_HOST_STREAM, (uintptr_t)handle);
+    *stream = gx_host_object_find(GX_HOST_STREAM, handle);
     return *stream ? (*stream)->object.device->fault : GX_INVALID_HANDLE;
 }
 
@@ -130,9 +128,8 @@ gx_code gx_host_stream_add(gx_host_stream *stream, const gx_host_work *work, gx_
 
 gx_code gx_host_enqueue(gpuctx_stream handle, const gx_host_work *work)
 {
-    gx_host_device *device;
     gx_host_stream *stream;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
     return gx_host_stream_add(stream, work, NULL);
 }
@@ -141,25 +138,25 @@ static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *h
 {
     (void)high_priority;
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
-    gx_host_stream *stream = gx_host_object_create(GX_HOST_STREAM, device, sizeof *stream);
+    GX_HOST_TRY(gx_host_need_device());
+    gx_host_stream *stream =
+        gx_host_object_create(GX_HOST_STREAM, gx_host_self.current, sizeof *stream);
     if (!stream)
         return GX_OUT_OF_MEMORY;
     stream->id = gx_host_new_id();
     stream->blocking = blocking;
-    *handle = gx_host_object_handle(&stream->object);
+    *handle = stream->object.handle;
     return GX_SUCCESS;
 }
 
 static gx_code stream_destroy(gpuctx_stream handle)
 {
     GX_HOST_LOCKED();
-    gx_host_stream *stream = gx_host_object_find(GX_HOST_STREAM, (uintptr_t)handle);
+    gx_host_stream *stream = gx_host_object_find(GX_HOST_STREAM, handle);
     if (!stream)
         return GX_INVALID_HANDLE;
     gx_code fault = stream->object.device->fault;
-    gx_host_stream_end(stream);
+    gx_host_stream_end(&stream->object);
     return fault;
 }
 
@@ -193,8 +190,8 @@ static gx_code stream_sync(gpuctx_stream handle)
 static gx_code context_sync(void)
 {
     GX_HOST_LOCKED();
-    gx_host_device *device;
-    GX_HOST_TRY(gx_host_current_device(&device));
+    GX_HOST_TRY(gx_host_need_device());
+    gx_host_device *device = gx_host_self.current;
     GX_HOST_TRY(gx_host_allow_device_sync(device));
     GX_HOST_TRY(gx_host_allow_unsafe());
     gx_host_device_wait(device);

@@ -115,11 +115,11 @@ gx_code gx_host_enqueue(gpuctx_stream handle, const gx_host_work *work);
 /* Submits a task that is already ordered after the stream, as its last. */
 void gx_host_stream_submit(gx_host_stream *stream, gx_host_task *task);
 
-void gx_host_stream_end(gx_host_stream *stream);
+void gx_host_stream_end(gx_host_object *object);
 void gx_host_event_end(gx_host_object *event);
 
-/* Frees the device's default streams, or only those that hold nothing worth keeping. */
-void gx_host_default_streams_end(gx_host_device *device, bool only_idle);
+/* Frees the records of the device's default streams that have no work and no capture. */
+void gx_host_idle_streams_end(gx_host_device *device);
 
 struct gx_host_capture {
     gx_link link, streams;
