@@ -1,11 +1,14 @@
-/* The host backend's stream capture, and the calls that it forbids. */
+#include "backend/host/capture.h"
+
+#include "backend/host/graph.h"
 #include "backend/host/work.h"
+#include "backend/host/worker.h"
 
 #include <stdlib.h>
 
 static gx_link captures = {&captures, &captures};
 
-static int status_of(const gx_host_stream *stream)
+int gx_host_capture_status(const gx_host_stream *stream)
 {
     if (!stream->capture)
         return GX_CAPTURE_NONE;
@@ -18,7 +21,7 @@ static void enter(gx_host_stream *stream, gx_host_capture *capture, gx_host_plac
     stream->place = place;
     stream->object.device->blocking_captures += stream->blocking;
     gx_list_append(&capture->streams, &stream->in_capture);
-    gx_host_object_set_status(&stream->object, status_of(stream));
+    gx_host_object_set_status(&stream->object, gx_host_capture_status(stream));
 }
 
 static void leave(gx_host_stream *stream)
@@ -38,6 +41,12 @@ static gx_host_graph *dissolve(gx_host_capture *capture)
     gx_list_remove(&capture->link);
     free(capture);
     return graph;
+}
+
+void gx_host_graph_end(gx_host_graph *graph)
+{
+    gx_host_object_close(&graph->object);
+    gx_host_submit(gx_host_graph_release(graph));
 }
 
 gx_host_capture *gx_host_capture_find(gx_id id)
@@ -146,54 +155,8 @@ void gx_host_capture_abandon(gx_host_stream *stream)
         leave(stream);
 }
 
-static bool is_mode(int mode)
+gx_code gx_host_capture_begin(gx_host_stream *stream, int mode)
 {
-    return mode >= GX_MODE_GLOBAL && mode <= GX_MODE_RELAXED;
-}
-
-static gx_code capture_mode_exchange(int *mode)
-{
-    if (!is_mode(*mode))
-        return GX_INVALID_VALUE;
-    int previous = gx_host_self.capture_mode;
-    gx_host_self.capture_mode = *mode;
-    *mode = previous;
-    return GX_SUCCESS;
-}
-
-static gx_code capture_info(gpuctx_stream handle, int *status, gx_id *id, gx_native_graph *graph)
-{
-    GX_HOST_LOCKED();
-    gx_host_stream *stream;
-    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
-    if (stream->legacy && stream->object.device->blocking_captures > 0)
-        return GX_CAPTURE_IMPLICIT;
-    *status = status_of(stream);
-    if (*status == GX_CAPTURE_ACTIVE && id)
-        *id = stream->capture->id;
-    if (*status == GX_CAPTURE_ACTIVE && graph)
-        *graph = gx_host_graph_handle(stream->capture->graph);
-    return GX_SUCCESS;
-}
-
-static gx_code capture_status(gpuctx_stream handle, int *status)
-{
-    if (!gx_host_is_default_stream(handle))
-        return gx_host_stream_status(handle, status);
-    GX_HOST_TRY(gx_host_need_context());
-    if (gx_peek(gx_host_self.current->blocking_captures) > 0)
-        return capture_info(handle, status, NULL, NULL);
-    *status = GX_CAPTURE_NONE;
-    return GX_SUCCESS;
-}
-
-static gx_code capture_begin(gpuctx_stream handle, int mode)
-{
-    if (!is_mode(mode))
-        return GX_INVALID_VALUE;
-    GX_HOST_LOCKED();
-    gx_host_stream *stream;
-    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
     if (stream->legacy)
         return GX_CAPTURE_UNSUPPORTED;
     if (stream->capture)
@@ -225,12 +188,8 @@ static gx_code verdict_on(const gx_host_capture *capture)
     return GX_SUCCESS;
 }
 
-static gx_code capture_end(gpuctx_stream handle, gx_native_graph *result)
+gx_code gx_host_capture_end(gx_host_stream *stream, gx_native_graph *result)
 {
-    GX_HOST_LOCKED();
-    gx_host_stream *stream;
-    *result = NULL;
-    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
     if (!stream->capture)
         return GX_ILLEGAL_STATE;
     if (stream->capture->origin != stream)
@@ -238,17 +197,8 @@ static gx_code capture_end(gpuctx_stream handle, gx_native_graph *result)
     gx_code code = verdict_on(stream->capture);
     gx_host_graph *graph = dissolve(stream->capture);
     if (code == GX_SUCCESS)
-        *result = gx_host_graph_handle(graph);
+        *result = graph->object.handle;
     else
         gx_host_graph_end(graph);
     return code;
-}
-
-void gx_host_add_captures(gx_backend *table)
-{
-    table->capture_mode_exchange = capture_mode_exchange;
-    table->capture_status = capture_status;
-    table->capture_info = capture_info;
-    table->capture_begin = capture_begin;
-    table->capture_end = capture_end;
 }

@@ -1,5 +1,4 @@
-/* The host backend's devices and their contexts. */
-#include "backend/host/state.h"
+#include "backend/host/device.h"
 
 #include "base/options.h"
 #include "base/units.h"
@@ -8,13 +7,14 @@
 
 enum { MULTIPROCESSORS = 4 };
 
+pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
 gx_host_device gx_host_devices[GX_MAX_DEVICES];
 GX_THREAD_LOCAL gx_host_thread gx_host_self;
 size_t gx_host_device_bytes;
 
 static _Atomic int visible_devices;
-static unsigned features_off;
-static uint64_t has_numa_node;
+static unsigned features_off;  /* a bit for each gx_host_feature */
+static uint64_t has_numa_node; /* a bit for each device */
 static gx_code start_code;
 
 gx_id gx_host_new_id(void)
@@ -35,7 +35,7 @@ gx_code gx_host_devices_start(int *device_count)
     GX_HOST_TRY(start_code);
     int count = (int)gx_option_value(GX_OPT_HOST_DEVICES);
     for (gx_host_device *device = gx_host_devices; device < gx_host_devices + count; device++) {
-        if (!device->tasks.next) {
+        if (!device->tasks.next) { /* the lists outlast a restart */
             gx_list_init(&device->tasks);
             gx_list_init(&device->default_streams);
             for (int kind = 0; kind < GX_HOST_KINDS; kind++)
@@ -224,15 +224,11 @@ void gx_host_set_start_code(gx_code code)
     start_code = code;
 }
 
-void gx_host_restore(void)
+void gx_host_devices_restore(void)
 {
-    for (int index = 0; index < GX_MAX_DEVICES; index++)
-        gx_host_reset_device(index);
-    GX_HOST_LOCKED();
     for (int index = 0; index < GX_MAX_DEVICES; index++)
         gx_host_devices[index].was_initialized = false;
     features_off = 0;
     has_numa_node = 0;
     start_code = GX_SUCCESS;
-    gx_host_forget_dead_uses();
 }

@@ -1,4 +1,8 @@
 /* The host backend's events. */
+#include "backend/host/capture.h"
+#include "backend/host/entries.h"
+#include "backend/host/stream.h"
+#include "backend/host/task.h"
 #include "backend/host/work.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-/* The host backend's handles. From the low bits up, one has room for a status, its kind, the
- * number of its slot, and how often that slot has been used. */
-#include "backend/host/state.h"
+/* From the low bits up, a handle has room for a status, its kind, the number of its slot, and how
+ * often that slot has been used. */
+#include "backend/host/handle.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

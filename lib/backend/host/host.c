@@ -1,8 +1,7 @@
-/* The host backend as a whole: its table, and the end of a device. */
-#include "backend/host/memory.h"
-#include "backend/host/work.h"
-
-pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
+/* The host backend as a whole: its start and stop, and the reset of a device. */
+#include "backend/host/entries.h"
+#include "backend/host/stream.h"
+#include "backend/host/worker.h"
 
 static void stop(void)
 {
@@ -60,7 +59,6 @@ gx_code gx_host_backend_start(gx_backend *table, int *device_count)
     gx_host_add_devices(table);
     gx_host_add_streams(table);
     gx_host_add_events(table);
-    gx_host_add_captures(table);
     gx_host_add_graphs(table);
     gx_host_add_buffers(table);
     gx_host_add_pages(table);
@@ -102,4 +100,13 @@ gx_host_losses gx_host_reset_device(int device)
     for (int other = 0; other < GX_MAX_DEVICES; other++)
         gx_host_devices[other].peers &= ~((uint64_t)1 << device);
     return losses;
+}
+
+void gx_host_restore(void)
+{
+    for (int index = 0; index < GX_MAX_DEVICES; index++)
+        gx_host_reset_device(index);
+    GX_HOST_LOCKED();
+    gx_host_devices_restore();
+    gx_host_forget_dead_uses();
 }

@@ -1,7 +1,9 @@
 /* The host backend's virtual memory. A page is only a claim on its device's capacity: its contents
- * belong to the mapping, so it is mapped in one place at a time, and holds poison each time. */
-#include "backend/host/memory.h"
-#include "backend/host/work.h"
+ * belong to the mapping, so it is mapped in one place at a time, and is poisoned each time. */
+#include "backend/host/capture.h"
+#include "backend/host/entries.h"
+#include "backend/host/poison.h"
+#include "backend/host/region.h"
 
 #include <stdlib.h>
 

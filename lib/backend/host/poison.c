@@ -1,9 +1,7 @@
-/* What the host backend's memory holds before it is written.
- *
- * Fresh memory is a private view of one small file of poison, repeated. So all of it reads as
+/* Fresh memory is a private view of one small file of poison, repeated. So all of it reads as
  * poison, and only the system pages that get written cost anything. The offset in the file follows
  * the address, which lets the kernel merge neighbouring views. */
-#include "backend/host/memory.h"
+#include "backend/host/poison.h"
 
 #include "base/units.h"
 #include "base/wait.h"

@@ -1,13 +1,13 @@
-/* The host backend's regions, sorted by address. */
-#include "backend/host/memory.h"
+#include "backend/host/region.h"
 
+#include "backend/host/poison.h"
 #include "base/units.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-static gx_host_region *regions;
+static gx_host_region *regions; /* sorted by address */
 static size_t count;
 
 /* How many regions start at or before the address. */

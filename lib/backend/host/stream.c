@@ -1,8 +1,13 @@
-/* The host backend's streams, and the implicit order between stream 0 and the blocking ones. */
+#include "backend/host/stream.h"
+
+#include "backend/host/capture.h"
 #include "backend/host/work.h"
+#include "backend/host/worker.h"
 
 #include <stdlib.h>
 
+/* A default stream's record comes and goes, so its id is made of its thread's and its context's,
+ * above any that gx_host_new_id gives in practice. */
 enum { THREAD_ID_SHIFT = 32 };
 
 void gx_host_stream_end(gx_host_object *object)
@@ -103,7 +108,7 @@ void gx_host_stream_submit(gx_host_stream *stream, gx_host_task *task)
 {
     task->blocking = stream->blocking;
     gx_host_task_keep(&stream->last, task);
-    gx_host_task_submit(task);
+    gx_host_submit(task);
     if (stream->legacy)
         stream->object.device->legacy_serial = task->serial;
 }
@@ -178,7 +183,7 @@ static gx_code stream_sync(gpuctx_stream handle)
         gx_host_task_keep(&end, task_after_stream(stream, &gx_host_nothing));
         if (!end)
             return GX_OUT_OF_MEMORY;
-        gx_host_task_submit(end);
+        gx_host_submit(end);
     } else {
         gx_host_task_keep(&end, stream->last);
     }

@@ -1,11 +1,11 @@
-/* The host backend's tasks: when each may run, and who waits for it. */
-#include "backend/host/work.h"
+#include "backend/host/task.h"
 
+#include "backend/host/graph.h"
 #include "base/wait.h"
 
 #include <stdlib.h>
 
-const gx_host_work gx_host_nothing = {.kind = GX_HOST_NOTHING};
+static gx_host_task *first_ready, *last_ready; /* `last_ready` is stale while there is none */
 
 gx_host_task *gx_host_task_create(gx_host_device *device, const gx_host_work *work,
                                   size_t most_waits)
@@ -35,18 +35,35 @@ void gx_host_task_keep(gx_host_task **reference, gx_host_task *task)
         free(old);
 }
 
-/* Gives the task to the workers or, if it has nothing to do, adds it to `finished`. */
+/* Makes the task ready or, if it has nothing to do, adds it to `finished`. */
 static void start(gx_host_task *task, gx_host_task **finished)
 {
-    if (task->work.kind != GX_HOST_NOTHING) {
-        gx_host_workers_give(task);
+    if (task->work.kind == GX_HOST_NOTHING) {
+        task->next = *finished;
+        *finished = task;
         return;
     }
-    task->next = *finished;
-    *finished = task;
+    task->next = NULL;
+    if (first_ready)
+        last_ready->next = task;
+    else
+        first_ready = task;
+    last_ready = task;
 }
 
-/* A loop and not recursion: a held stream may have millions of empty tasks in a row. */
+static void admit(gx_host_task *chain, gx_host_task **finished)
+{
+    while (chain) {
+        gx_host_task *task = chain;
+        chain = task->next;
+        task->serial = gx_host_new_id();
+        gx_list_append(&task->device->tasks, &task->in_device);
+        if (task->unmet == 0)
+            start(task, finished);
+    }
+}
+
+/* A loop and not recursion: a blocked stream may have millions of empty tasks in a row. */
 static void finish(gx_host_task *finished)
 {
     while (finished) {
@@ -63,57 +80,28 @@ static void finish(gx_host_task *finished)
         }
         task->waiters = NULL;
         if (task->graph)
-            gx_host_graph_release(task->graph);
+            admit(gx_host_graph_release(task->graph), &finished);
         gx_host_task_keep(&task, NULL);
     }
 }
 
-void gx_host_task_submit(gx_host_task *task)
+void gx_host_tasks_admit(gx_host_task *chain)
 {
-    task->serial = gx_host_new_id();
-    gx_list_append(&task->device->tasks, &task->in_device);
     gx_host_task *finished = NULL;
-    if (task->unmet == 0)
-        start(task, &finished);
+    admit(chain, &finished);
     finish(finished);
 }
 
-static pthread_cond_t transfers_over = PTHREAD_COND_INITIALIZER;
-
-/* Once a GPU reports a fault it touches no memory, so running transfers finish first. */
-static void fail_device(gx_host_device *device, gx_code code)
+bool gx_host_any_task_ready(void)
 {
-    device->doom = code;
-    while (device->transfers > 0)
-        gx_cond_wait(&transfers_over, &gx_host_lock);
-    device->fault = device->doom;
+    return first_ready != NULL;
 }
 
-void gx_host_inject_fault(int device, gx_code code)
+gx_host_task *gx_host_task_take_ready(void)
 {
-    GX_HOST_LOCKED();
-    if (device >= 0 && device < GX_MAX_DEVICES)
-        fail_device(&gx_host_devices[device], code);
-}
-
-void gx_host_task_run(gx_host_task *task)
-{
-    const gx_host_work *work = &task->work;
-    gx_host_device *device = task->device;
-    if (device->doom)
-        fail_device(device, device->doom);
-    if (work->kind == GX_HOST_DESTRUCTOR || (work->kind == GX_HOST_CALL && !device->fault)) {
-        pthread_mutex_unlock(&gx_host_lock);
-        work->fn(work->arg);
-        pthread_mutex_lock(&gx_host_lock);
-    } else if (!device->fault) {
-        device->transfers++;
-        gx_code code = gx_host_transfer(work);
-        if (--device->transfers == 0)
-            pthread_cond_broadcast(&transfers_over);
-        if (code != GX_SUCCESS)
-            fail_device(device, code);
-    }
+    gx_host_task *task = first_ready;
+    first_ready = task->next;
+    return task;
 }
 
 void gx_host_task_finish(gx_host_task *task)

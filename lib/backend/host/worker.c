@@ -1,7 +1,6 @@
-/* The host backend's workers. While a task is ready, some worker is always on its way to it, so a
- * host function that blocks holds up only what is ordered after it. */
-#include "backend/host/work.h"
+#include "backend/host/worker.h"
 
+#include "backend/host/work.h"
 #include "base/wait.h"
 
 #include <errno.h>
@@ -18,7 +17,6 @@ typedef struct sleeper {
     bool called, dismissed;
 } sleeper;
 
-static gx_host_task *first_ready, *last_ready;
 static gx_link sleepers = {&sleepers, &sleepers};
 static size_t workers;
 static size_t searching;                                  /* awake, and about to look for a task */
@@ -34,13 +32,12 @@ static void end_search(void)
 
 static void run_ready_tasks(void)
 {
-    while (first_ready) {
-        gx_host_task *task = first_ready;
-        first_ready = task->next;
+    while (gx_host_any_task_ready()) {
+        gx_host_task *task = gx_host_task_take_ready();
         end_search();
-        if (first_ready)
+        if (gx_host_any_task_ready())
             call_worker();
-        gx_host_task_run(task);
+        gx_host_work_run(&task->work, task->device);
         searching++; /* first, so that a stream's next task falls to this worker */
         gx_host_task_finish(task);
     }
@@ -121,15 +118,11 @@ gx_code gx_host_workers_prepare(void)
     return workers > 0 || call_worker() ? GX_SUCCESS : GX_OUT_OF_MEMORY;
 }
 
-void gx_host_workers_give(gx_host_task *task)
+void gx_host_submit(gx_host_task *chain)
 {
-    task->next = NULL;
-    if (first_ready)
-        last_ready->next = task;
-    else
-        first_ready = task;
-    last_ready = task;
-    call_worker();
+    gx_host_tasks_admit(chain);
+    if (gx_host_any_task_ready())
+        call_worker();
 }
 
 void gx_host_workers_stop(void)

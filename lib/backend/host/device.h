@@ -1,9 +1,9 @@
-/* The host backend's devices, threads and handles.
+/* The host backend's lock, devices and threads, on which all its other modules stand.
  *
- * One lock guards the whole backend. Table entries take it, and every gx_host_ function in the
- * other headers here expects it held. It is let go while work runs and while a thread waits. */
-#ifndef GX_HOST_STATE_H
-#define GX_HOST_STATE_H
+ * One lock guards the whole backend. Table entries and the calls of host.h take it, and every other
+ * gx_host_ function expects it taken. It is let go while work runs and while a thread waits. */
+#ifndef GX_HOST_DEVICE_H
+#define GX_HOST_DEVICE_H
 
 #include "backend/host/host.h"
 #include "base/atomic.h"
@@ -40,9 +40,9 @@ typedef enum gx_host_kind {
 typedef struct gx_host_device {
     _Atomic gx_id context_id;      /* 0 until it is retained, and after a reset */
     _Atomic int blocking_captures; /* capturing streams that are ordered with stream 0 */
-    gx_code fault;
-    gx_code doom;     /* the fault, from before calls report it */
-    size_t transfers; /* fills and copies that are running */
+    gx_code fault;                 /* what calls on the device give until a reset */
+    gx_code doom;                  /* the fault, from before calls report it */
+    size_t transfers;              /* fills and copies that are running */
     bool was_initialized;
     int numa_node;
     uint64_t peers; /* a bit for each device that this one reaches */
@@ -63,7 +63,7 @@ typedef struct gx_host_thread {
 extern gx_host_device gx_host_devices[GX_MAX_DEVICES];
 extern GX_THREAD_LOCAL gx_host_thread gx_host_self;
 
-/* Rises with each call. */
+/* Rises with each call, so ids also tell which of two things came first. */
 gx_id gx_host_new_id(void);
 gx_id gx_host_thread_id(void);
 
@@ -91,36 +91,9 @@ size_t gx_host_device_room(const gx_host_device *device);
 
 bool gx_host_has_feature(gx_host_feature feature);
 
-/* The first member of whatever has a handle. A handle is a number and never an address, and none is
- * given twice, so a dead one is always recognised. */
-typedef struct gx_host_object {
-    gx_link link;
-    void *handle; /* NULL once it is closed, and in a default stream */
-    gx_host_device *device;
-} gx_host_object;
+/* Puts back what the setters of host.h changed, and forgets which devices were initialised. */
+void gx_host_devices_restore(void);
 
-/* A zeroed object of `size` bytes with an open handle, or NULL. End it with close, then free. */
-void *gx_host_object_create(gx_host_kind kind, gx_host_device *device, size_t size);
-void gx_host_object_close(gx_host_object *object);
-
-/* NULL, and one more dead use, unless the handle is open and of this kind. */
-void *gx_host_object_find(gx_host_kind kind, const void *handle);
-
-/* A stream's handle carries its GX_CAPTURE_* status, which can be read without the lock. */
-void gx_host_object_set_status(const gx_host_object *object, int status);
-gx_code gx_host_stream_status(const void *handle, int *status);
-
-void gx_host_count_dead_use(void);
-void gx_host_forget_dead_uses(void);
-
-/* Each fills its own entries of the table. */
 void gx_host_add_devices(gx_backend *table);
-void gx_host_add_streams(gx_backend *table);
-void gx_host_add_events(gx_backend *table);
-void gx_host_add_captures(gx_backend *table);
-void gx_host_add_graphs(gx_backend *table);
-void gx_host_add_buffers(gx_backend *table);
-void gx_host_add_pages(gx_backend *table);
-void gx_host_add_copies(gx_backend *table);
 
 #endif

@@ -1,8 +1,8 @@
 /* The host backend's address space. */
-#ifndef GX_HOST_MEMORY_H
-#define GX_HOST_MEMORY_H
+#ifndef GX_HOST_REGION_H
+#define GX_HOST_REGION_H
 
-#include "backend/host/state.h"
+#include "backend/host/handle.h"
 
 typedef struct gx_host_mapping {
     gx_host_object *page; /* NULL where nothing is mapped */
@@ -35,15 +35,5 @@ gx_host_mapping *gx_host_region_mapping(const gx_host_region *region, const void
 
 /* Whether all these bytes lie in the region, which may be NULL, and are accessible. */
 bool gx_host_region_covers(const gx_host_region *region, const void *ptr, size_t bytes);
-
-size_t gx_host_system_page(void);
-
-/* These take whole system pages of a region, and cost no memory until something is written. */
-bool gx_host_map_poison(char *start, size_t bytes);
-bool gx_host_map_zeros(char *start, size_t bytes);
-void gx_host_map_nothing(char *start, size_t bytes);
-
-/* Frees the device's allocations, and counts them. */
-void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses);
 
 #endif

@@ -1,0 +1,20 @@
+/* What host.c needs of the modules that only serve entries of the table. */
+#ifndef GX_HOST_ENTRIES_H
+#define GX_HOST_ENTRIES_H
+
+#include "backend/host/handle.h"
+
+/* Each fills its own entries. */
+void gx_host_add_events(gx_backend *table);
+void gx_host_add_graphs(gx_backend *table);
+void gx_host_add_copies(gx_backend *table);
+void gx_host_add_buffers(gx_backend *table);
+void gx_host_add_pages(gx_backend *table);
+
+void gx_host_event_end(gx_host_object *event);
+void gx_host_exec_end(gx_host_object *object);
+
+/* Frees the device's allocations, and counts them. */
+void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses);
+
+#endif

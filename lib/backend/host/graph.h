@@ -1,0 +1,21 @@
+/* The host backend's graphs: work that was captured, and its order. */
+#ifndef GX_HOST_GRAPH_H
+#define GX_HOST_GRAPH_H
+
+#include "backend/host/types.h"
+
+/* A graph with an open handle and the one reference that belongs to it, or NULL. */
+gx_host_graph *gx_host_graph_create(gx_host_device *device);
+
+/* Adds a node after `*place` and `also`, and moves `*place` to it. */
+gx_code gx_host_graph_add(gx_host_graph *graph, const gx_host_work *work, gx_host_place *place,
+                          gx_host_place also);
+
+/* Makes `last` the graph's end. False if some work does not lead to it. */
+bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
+
+/* Drops a reference. The last frees the graph and gives its chain of destructors, which the caller
+ * must submit; any other gives NULL. */
+gx_host_task *gx_host_graph_release(gx_host_graph *graph);
+
+#endif

@@ -1,0 +1,111 @@
+#include "backend/host/work.h"
+
+#include "backend/host/poison.h"
+#include "backend/host/region.h"
+#include "base/units.h"
+#include "base/wait.h"
+
+#include <string.h>
+
+/* From this size on, zeroing drops pages and does not write them. */
+#define LAZY_ZERO_BYTES GX_MIB
+
+const gx_host_work gx_host_nothing = {.kind = GX_HOST_NOTHING};
+
+static pthread_cond_t transfers_over = PTHREAD_COND_INITIALIZER;
+
+/* From the first byte of the rows to their last; SIZE_MAX if that overflows. */
+static size_t extent(const gx_host_work *work, size_t pitch)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(work->height - 1, pitch, &bytes) ||
+        __builtin_add_overflow(bytes, work->width, &bytes))
+        return SIZE_MAX;
+    return bytes;
+}
+
+static bool is_usable(const void *ptr, size_t bytes, bool pageable)
+{
+    if (pageable)
+        return ptr && bytes < SIZE_MAX / 2;
+    return gx_host_region_covers(gx_host_region_find(ptr), ptr, bytes);
+}
+
+bool gx_host_has_usable_memory(const gx_host_work *work)
+{
+    return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable) &&
+           (work->kind == GX_HOST_FILL ||
+            is_usable(work->src, extent(work, work->src_pitch), work->src_pageable));
+}
+
+/* Sets all but a middle part that it could map afresh. */
+static void run_fill(const gx_host_work *work)
+{
+    size_t head = work->width;
+    size_t middle = 0;
+    if (work->byte == 0 && work->width >= LAZY_ZERO_BYTES &&
+        gx_host_region_find(work->dst)->kind == GX_DEVICE) {
+        size_t page = gx_host_system_page();
+        head = gx_round_up((uintptr_t)work->dst, page) - (uintptr_t)work->dst;
+        middle = gx_round_down(work->width - head, page);
+        if (!gx_host_map_zeros(work->dst + head, middle))
+            middle = 0;
+    }
+    pthread_mutex_unlock(&gx_host_lock);
+    memset(work->dst, work->byte, head);
+    memset(work->dst + head + middle, work->byte, work->width - head - middle);
+    pthread_mutex_lock(&gx_host_lock);
+}
+
+static void run_copy(const gx_host_work *work)
+{
+    pthread_mutex_unlock(&gx_host_lock);
+    for (size_t row = 0; row < work->height; row++)
+        memmove(work->dst + row * work->dst_pitch, work->src + row * work->src_pitch, work->width);
+    pthread_mutex_lock(&gx_host_lock);
+}
+
+/* Once a GPU reports a fault it touches no memory, so running transfers finish first. */
+static void fail_device(gx_host_device *device, gx_code code)
+{
+    device->doom = code;
+    while (device->transfers > 0)
+        gx_cond_wait(&transfers_over, &gx_host_lock);
+    device->fault = device->doom;
+}
+
+void gx_host_inject_fault(int device, gx_code code)
+{
+    GX_HOST_LOCKED();
+    if (device >= 0 && device < GX_MAX_DEVICES)
+        fail_device(&gx_host_devices[device], code);
+}
+
+static void run_transfer(const gx_host_work *work, gx_host_device *device)
+{
+    if (!gx_host_has_usable_memory(work)) {
+        gx_host_count_dead_use();
+        fail_device(device, GX_ILLEGAL_ADDRESS);
+        return;
+    }
+    device->transfers++;
+    if (work->kind == GX_HOST_FILL)
+        run_fill(work);
+    else
+        run_copy(work);
+    if (--device->transfers == 0)
+        pthread_cond_broadcast(&transfers_over);
+}
+
+void gx_host_work_run(const gx_host_work *work, gx_host_device *device)
+{
+    if (device->doom)
+        fail_device(device, device->doom);
+    if (work->kind == GX_HOST_DESTRUCTOR || (work->kind == GX_HOST_CALL && !device->fault)) {
+        pthread_mutex_unlock(&gx_host_lock);
+        work->fn(work->arg);
+        pthread_mutex_lock(&gx_host_lock);
+    } else if (!device->fault) {
+        run_transfer(work, device);
+    }
+}
