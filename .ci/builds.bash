@@ -19,6 +19,7 @@ stage_install() {
 
 stage_abi() {
     configure_default
+    quietly bash abi/interface-test.sh
     make_in default abi-check
 }
 
