@@ -23,6 +23,18 @@ stage_abi() {
     make_in default abi-check
 }
 
+stage_release() {
+    local commit=dd42a90ac32a72c8deefb6cb853d936565485b09 archive=$root/_build/release-0.1.0.tar
+    if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+        echo "Skipped: this clone lacks the commit of 0.1.0, $commit."
+        echo "If it is shallow, \`git fetch --unshallow\` brings it."
+        return "$stage_skipped"
+    fi
+    configure_default
+    git archive -o "$archive" $commit examples include
+    make_in default release-check RELEASE_ARCHIVE="$archive"
+}
+
 # check_with NAME FLAGS: the suite on the host backend, in a build with these compiler flags.
 check_with() {
     configure_in "$1" --without-cuda --without-mpi --disable-static CFLAGS="-g1 $2" CXXFLAGS="-g1 $2"
