@@ -14,7 +14,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LIBRARY_FILE = re.compile(r"(^|/)lib/(base|device|memory|context|data|adapters)/[^/]+$")
+LIBRARY_FILE = re.compile(r"(^|/)lib/(?!backend/)\w+/[^/]+$")
 COUNTED_FUNCTION = "bench_counted"
 LEAST_SHOWN = 0.02  # an op
 
