@@ -22,11 +22,10 @@ static void create_record_destroy(void *ctx, size_t ops)
     }
 }
 
-static void pool_rows(int threads, double target)
+static void pool_rows(int threads)
 {
     static const char work[] = "Take and return an event";
     static const bench_side sides[] = {
-        {.name = BENCH_OURS, .run = path_event, .enter = enter_context},
         {.name = BENCH_OURS ", with the handle",
          .run = path_event_with_handle,
          .enter = enter_context},
@@ -39,9 +38,8 @@ static void pool_rows(int threads, double target)
     bench_compare(&(bench_plan){.work = work, .threads = threads}, sides, BENCH_COUNT(sides),
                   figures);
     const char *on = bench_threads(threads);
-    bench_judge(figures[0], BENCH_FASTER, target, figures[2], "%s, %s", work, on);
-    bench_judge(figures[1], BENCH_REPORT, 0, figures[2], "%s, fetching its handle, %s", work, on);
-    bench_judge(figures[3], BENCH_REPORT, 0, figures[4], "%s, recording it, %s", work, on);
+    bench_judge(figures[0], BENCH_REPORT, 0, figures[1], "%s, fetching its handle, %s", work, on);
+    bench_judge(figures[2], BENCH_REPORT, 0, figures[3], "%s, recording it, %s", work, on);
 }
 
 typedef struct family { /* index 0 is the parent */
@@ -91,8 +89,8 @@ static void ordering_row(const char *work, void (*ours)(void *, size_t), void *o
 
 void event_rows(void)
 {
-    pool_rows(1, 10);
-    pool_rows(16, 200);
+    pool_rows(1);
+    pool_rows(16);
 
     gpuctx *contexts[2];
     family self;

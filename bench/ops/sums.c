@@ -15,8 +15,8 @@ static void *enter_way(void *way, int thread)
 static void small_sum_rows(void)
 {
     static const char work[] = "Sum of 4,096 floats to the host";
-    enum { OURS, POLLING, EAGER, CUB, WAYS };
-    const sum_way *ways[WAYS] = {&way_ours, &way_polling, &way_eager, &way_cub};
+    enum { OURS, POLLING, EAGER, CUB, CUB_KEPT, WAYS };
+    const sum_way *ways[WAYS] = {&way_ours, &way_polling, &way_eager, &way_cub, &way_cub_kept};
     bench_side sides[WAYS];
     bench_figure figures[WAYS];
     for (size_t i = 0; i < WAYS; i++)
@@ -34,6 +34,7 @@ static void small_sum_rows(void)
             continue;
         const char *on = bench_threads(threads);
         bench_goal goal = crowded ? BENCH_FASTER : BENCH_REPORT;
+        bench_judge(figures[OURS], BENCH_FASTER, 1, figures[CUB_KEPT], "%s, %s", work, on);
         bench_judge(figures[OURS], BENCH_WITHIN, 1.1, figures[POLLING], "%s, %s", work, on);
         bench_judge(figures[OURS], goal, 2.5, figures[EAGER], "%s, %s", work, on);
         bench_judge(figures[OURS], goal, 7, figures[CUB], "%s, %s", work, on);

@@ -120,11 +120,26 @@ static float sum_cub(summer *self, size_t input)
     return copy_and_sync(self, block, block);
 }
 
+static void set_up_cub_kept(summer *self)
+{
+    set_up_mapped(self);
+    self->buffers[0] = plain_device(cub_room);
+}
+
+static float sum_cub_kept(summer *self, size_t input)
+{
+    cub_sum(self->streams[0], inputs[input].array.data, SMALL_COUNT, self->buffers[0], cub_room,
+            (float *)self->mapped);
+    BENCH_CUDA(cudaStreamSynchronize(self->streams[0]));
+    return *(volatile float *)self->mapped;
+}
+
 const sum_way way_ours = {BENCH_OURS, set_up_nothing, sum_ours};
 const sum_way way_polling = {"polling floor", set_up_mapped, sum_polling};
 const sum_way way_kept_stream = {"kept-stream floor", set_up_mapped, sum_kept_stream};
 const sum_way way_eager = {"eager design", set_up_eager, sum_eager};
 const sum_way way_cub = {"CUB, cudaMallocAsync", set_up_stream, sum_cub};
+const sum_way way_cub_kept = {"CUB, kept storage", set_up_cub_kept, sum_cub_kept};
 
 summer *summer_open(const sum_way *way)
 {

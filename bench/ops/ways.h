@@ -19,6 +19,7 @@ extern const sum_way way_polling;     /* kept stream, mapped result, the host po
 extern const sum_way way_kept_stream; /* kept stream, mapped result, sync */
 extern const sum_way way_eager;       /* libnd4j's design */
 extern const sum_way way_cub;         /* CUB, cudaMallocAsync, copy, sync */
+extern const sum_way way_cub_kept;    /* CUB, kept storage, mapped result, sync */
 
 /* Makes the inputs, and loads the kernels. */
 void prepare_small_sums(void);

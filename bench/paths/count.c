@@ -131,7 +131,7 @@ static void trace_lines(void)
 
 static void event(void)
 {
-    count_items(path_event, bench_context(), OPS, 1);
+    count_items(path_event_with_handle, bench_context(), OPS, 1);
 }
 
 static void wait_for_other(void)

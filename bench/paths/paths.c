@@ -13,16 +13,7 @@ void path_lookup(void *unused, size_t ops)
     }
 }
 
-void path_event(void *ctx, size_t ops)
-{
-    for (size_t i = 0; i < ops; i++) {
-        gpuctx_event *event;
-        BENCH_OK(gpuctx_event_create(ctx, GPUCTX_EVENT_PLAIN, &event));
-        BENCH_OK(gpuctx_event_destroy(ctx, event));
-    }
-}
-
-/* An event takes its CUDA handle on first use, so the next two show what one that is used costs. */
+/* An event takes its CUDA handle on first use, so one that is never used would measure nothing. */
 void path_event_with_handle(void *ctx, size_t ops)
 {
     for (size_t i = 0; i < ops; i++) {

@@ -7,7 +7,6 @@
 #define FORK_CHILDREN 4
 
 void path_lookup(void *unused, size_t ops); /* context, exec stream and reduction buffer */
-void path_event(void *ctx, size_t ops);     /* take and return */
 void path_event_with_handle(void *ctx, size_t ops);
 void path_event_recorded(void *ctx, size_t ops);
 void path_wait(void *two_contexts, size_t ops);
