@@ -11,8 +11,9 @@ enum { CALLERS = 8, SHIFT = 256, MARGIN = 8 * SHIFT };
 typedef enum way { OURS, PLAIN, PINNED } way;
 
 typedef struct caller {
-    char *pageable, *pinned, *device;
-    char *window; /* pinned, for checking */
+    char *pageable, *pinned;
+    char *devices[BENCH_MAX_LIBRARIES]; /* a library recognises its own blocks sooner */
+    char *window;                       /* pinned, for checking */
 } caller;
 
 typedef struct work {
@@ -31,15 +32,21 @@ typedef struct state {
 
 static caller callers[CALLERS];
 
-static void prepare(caller *self, gpuctx *ctx, cudaStream_t stream, int thread)
+static void prepare_host(caller *self, int thread)
 {
     self->pageable = malloc(GIB);
     BENCH_REQUIRE(self->pageable);
     fill_random(self->pageable, GIB, (uint64_t)thread + 1);
-    BENCH_OK(gpuctx_malloc(ctx, GIB + MARGIN, (void **)&self->device));
-    BENCH_CUDA(cudaMemcpyAsync(self->device, self->pageable + MIB, MARGIN + MIB, cudaMemcpyDefault,
-                               stream));
     BENCH_CUDA(cudaMallocHost((void **)&self->window, WINDOW));
+}
+
+static char *new_device_buffer(const caller *self, gpuctx *ctx, cudaStream_t stream)
+{
+    char *device = NULL;
+    BENCH_OK(gpuctx_malloc(ctx, GIB + MARGIN, (void **)&device));
+    BENCH_CUDA(
+        cudaMemcpyAsync(device, self->pageable + MIB, MARGIN + MIB, cudaMemcpyDefault, stream));
+    return device;
 }
 
 /* Each way and direction has its own offset on the device, so none finds its result in place. */
@@ -51,13 +58,16 @@ static void *enter(void *arg, int thread)
     BENCH_OK(gpuctx_current(&s->ctx));
     BENCH_OK(gpuctx_exec_stream(s->ctx, &s->stream));
     if (!self->pageable)
-        prepare(self, s->ctx, s->stream, thread);
+        prepare_host(self, thread);
+    char **device = &self->devices[bench_library()];
+    if (!*device)
+        *device = new_device_buffer(self, s->ctx, s->stream);
     if (s->work.way == PINNED && !self->pinned) {
         BENCH_CUDA(cudaMallocHost((void **)&self->pinned, GIB));
         memcpy(self->pinned, self->pageable, GIB);
     }
     s->host = s->work.way == PINNED ? self->pinned : self->pageable;
-    s->device = self->device + SHIFT * (2 * s->work.way + s->work.upload);
+    s->device = *device + SHIFT * (2 * s->work.way + s->work.upload);
     s->window = self->window;
     return s;
 }
@@ -109,8 +119,8 @@ static void measure(int threads, size_t bytes, bool upload)
     bench_side sides[3];
     for (int i = OURS; i <= PINNED; i++) {
         works[i] = (work){(way)i, upload, bytes};
-        sides[i] =
-            (bench_side){names[i], run, &works[i], enter, i == OURS ? check_once : NULL, free};
+        sides[i] = (bench_side){names[i], run,      &works[i], enter, i == OURS ? check_once : NULL,
+                                free,     i == OURS};
     }
     char title[64];
     name_work(title, sizeof title, bytes, upload);
@@ -118,20 +128,21 @@ static void measure(int threads, size_t bytes, bool upload)
     bench_plan plan = {.work = title, .threads = threads, .sample_ms = 3};
     plan.discard = load >= 128 * MIB ? 1 : 0;
     plan.samples = load > GIB ? 3 : load >= 128 * MIB ? 5 : 15;
-    bool headline = threads == 1 && bytes == GIB;
+    bool against_pinned = threads == 1 && bytes == GIB;
     bench_figure figures[3];
-    bench_compare(&plan, sides, headline ? 3 : 2, figures);
+    bench_compare(&plan, sides, against_pinned ? 3 : 2, figures);
 
     bench_row row = {figures[OURS], figures[PLAIN], BENCH_WITHIN, 1.1, .bytes = (double)bytes};
-    bench_report(&row, "%s, %d %s", title, threads, threads == 1 ? "caller" : "callers");
-    row.goal = BENCH_FASTER;
     if (threads == 1 && bytes == 16 * MIB) {
+        row.goal = BENCH_FASTER;
         row.target = 2;
-        bench_report(&row, "%s, against plain CUDA", title);
-    } else if (headline) {
-        row.peer = figures[PINNED];
-        row.target = 0.8;
-        bench_report(&row, "%s, against pinned", title);
+        row.note = "ours uses helper threads";
+    }
+    const char *by = threads == 1 ? "caller" : "callers";
+    bench_report(&row, "%s, %d %s", title, threads, by);
+    if (against_pinned) {
+        row = (bench_row){figures[OURS], figures[PINNED], BENCH_FASTER, 0.8, .bytes = row.bytes};
+        bench_report(&row, "%s, %d %s", title, threads, by);
     }
 }
 

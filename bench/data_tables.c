@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ARRAYS = 1000, MOST_ARRAYS = 100000, NAME_BYTES = 16 };
+enum { ARRAYS = 1000, MOST_ARRAYS = 100000, NAME_BYTES = 16, CHANGES_A_SAMPLE = 360 };
 
 typedef struct state {
     gpuctx *ctx;
@@ -28,10 +28,11 @@ static char *place_of(const state *s, size_t index)
     return s->device + 2 * KIB * index + index % 3 * 256;
 }
 
+/* `arg` has a state for each library. */
 static void *enter(void *arg, int thread)
 {
     (void)thread;
-    state *s = arg;
+    state *s = (state *)arg + bench_library();
     BENCH_OK(gpuctx_current(&s->ctx));
     BENCH_OK(gpuctx_exec_stream(s->ctx, &s->stream));
     BENCH_OK(gpuctx_table_create(s->ctx, 0, &s->table));
@@ -117,11 +118,11 @@ static void check_uploads_and_leave(void *arg)
 
 static void measure_filling(void)
 {
-    state states[3] = {{.count = ARRAYS}};
+    state states[3][BENCH_MAX_LIBRARIES] = {{{.count = ARRAYS}, {.count = ARRAYS}}};
     const bench_side sides[] = {
-        {"gpuctx_table", fill_table, &states[0], enter, NULL, check_table_and_leave},
-        {"gpuctx_copy_batch", upload_batch, &states[1], enter, NULL, check_uploads_and_leave},
-        {"one upload each", upload_each, &states[2], enter, NULL, check_uploads_and_leave}};
+        {"gpuctx_table", fill_table, states[0], enter, NULL, check_table_and_leave, true},
+        {"gpuctx_copy_batch", upload_batch, states[1], enter, NULL, check_uploads_and_leave, true},
+        {"one upload each", upload_each, states[2], enter, NULL, check_uploads_and_leave, false}};
     bench_figure figures[3];
     bench_compare(&(bench_plan){.work = "1,000 arrays of 1 KiB"}, sides, 3, figures);
     bench_judge(figures[0], BENCH_FASTER, 8, figures[2], "1,000 arrays of 1 KiB into a table");
@@ -137,8 +138,9 @@ static uint64_t bytes_moved(void)
 
 static void *enter_filled(void *arg, int thread)
 {
-    fill_table(enter(arg, thread), 1);
-    return arg;
+    state *s = enter(arg, thread);
+    fill_table(s, 1);
+    return s;
 }
 
 static void change_one(void *arg, size_t ops)
@@ -164,24 +166,36 @@ static void check_change(void *arg)
     check_array(s, s->last, s->last_source, s->last_bytes);
 }
 
-/* Each size of table is held against one of 1,000 arrays. The bytes include compaction. */
+static bench_figure bytes_a_change(const char *name, const state *states)
+{
+    double bytes[BENCH_MAX_LIBRARIES] = {0};
+    for (int library = 0; library < bench_library_count(); library++)
+        bytes[library] = (double)states[library].moved / (double)states[library].changes;
+    return bench_paired(name, &bytes[BENCH_OUR_LIBRARY], &bytes[BENCH_BASELINE], 1);
+}
+
+/* Each size of table is held against one of 1,000 arrays. The bytes include compaction, so a sample
+ * is a number of changes, not a time: a faster table would otherwise compact more often. */
 static void measure_changes(bool resizes)
 {
     static const char *const sizes[] = {"1,000 arrays", "10,000 arrays", "100,000 arrays"};
     const char *verb = resizes ? "resize" : "change";
-    state states[3];
+    state states[3][BENCH_MAX_LIBRARIES];
     bench_side sides[3];
     bench_figure times[3];
     bench_figure bytes[3];
     for (size_t i = 0, count = ARRAYS; i < 3; i++, count *= 10) {
-        states[i] = (state){.count = count, .resizes = resizes, .random = i};
+        states[i][BENCH_OUR_LIBRARY] = (state){.count = count, .resizes = resizes, .random = i};
+        states[i][BENCH_BASELINE] = states[i][BENCH_OUR_LIBRARY];
         sides[i] =
-            (bench_side){sizes[i], change_one, &states[i], enter_filled, check_change, leave};
+            (bench_side){sizes[i], change_one, states[i], enter_filled, check_change, leave, true};
     }
-    bench_compare(&(bench_plan){.work = resizes ? "resize 1 array" : "change 1 array"}, sides, 3,
-                  times);
+    bench_plan plan = {.work = resizes ? "resize 1 array" : "change 1 array",
+                       .sample_ms = 1000,
+                       .max_ops = CHANGES_A_SAMPLE};
+    bench_compare(&plan, sides, 3, times);
     for (size_t i = 0; i < 3; i++)
-        bytes[i] = bench_exact(sizes[i], (double)states[i].moved / (double)states[i].changes);
+        bytes[i] = bytes_a_change(sizes[i], states[i]);
     for (size_t i = 1; i < 3; i++) {
         bench_judge(times[i], BENCH_WITHIN, 1.5, times[0], "%s 1 of %s: time", verb, sizes[i]);
         bench_row row = {bytes[i], bytes[0], BENCH_WITHIN, 1.5, .unit = "bytes"};

@@ -4,6 +4,8 @@
 #ifndef BENCH_HARNESS_H
 #define BENCH_HARNESS_H
 
+#include "libraries.h"
+
 #include <gpuctx/gpuctx.h>
 #include <stdbool.h>
 
@@ -50,17 +52,31 @@ void *bench_calloc(size_t count, size_t size); /* never NULL, and on cache lines
 uint64_t bench_random(uint64_t *state);        /* any seed will do */
 double bench_uniform(uint64_t *state);         /* in [0, 1) */
 
+typedef struct bench_spread {
+    double median, q1, q3;
+    size_t samples; /* 0: not measured */
+} bench_spread;
+
 typedef struct bench_figure {
     const char *name; /* whose it is */
     double median;
     double q1, q3; /* the spread */
     double p99;
-    size_t samples; /* 0: not measured */
+    size_t samples;             /* 0: not measured */
+    bench_spread baseline;      /* the cost of the same work on the baseline library */
+    bench_spread over_baseline; /* our cost over the baseline's, round by round */
 } bench_figure;
 
 /* For rows that take their own samples, which this sorts; and for one exact value. */
 bench_figure bench_figure_of(const char *name, double *samples, size_t count);
 bench_figure bench_exact(const char *name, double value);
+
+/* The same for work of ours: `ours` and `baseline` have a sample for each round, in their order.
+ * `baseline` is not read where there is no such library. */
+bench_figure bench_paired(const char *name, double *ours, double *baseline, size_t rounds);
+
+/* The baseline's side of a figure, as a peer. */
+bench_figure bench_baseline_of(bench_figure ours);
 
 /* One way to do the work. All four functions run on each measuring thread; only `run` is timed. */
 typedef struct bench_side {
@@ -70,6 +86,7 @@ typedef struct bench_side {
     void *(*enter)(void *arg, int thread); /* gives the thread's state; NULL: the state is `arg` */
     void (*settle)(void *state);           /* after each sample: sync, verify; may be NULL */
     void (*leave)(void *state);            /* may be NULL */
+    bool ours; /* then all four also run on the baseline library, with a state of its own */
 } bench_side;
 
 /* Zero gives each field its default. */

@@ -16,10 +16,19 @@ static void print_text(const char *key, const char *text)
     putchar('"');
 }
 
+static void print_spread(const char *key, const bench_spread *spread)
+{
+    if (spread->samples)
+        printf(", \"%s\": {\"samples\": %zu, \"median\": %.12g, \"q1\": %.12g, \"q3\": %.12g}", key,
+               spread->samples, spread->median, spread->q1, spread->q3);
+}
+
 static void print_figure(const char *key, const bench_figure *figure)
 {
     printf(", \"%s\": {\"samples\": %zu", key, figure->samples);
     print_text("name", figure->name);
+    print_spread("baseline", &figure->baseline);
+    print_spread("over_baseline", &figure->over_baseline);
     printf(", \"median\": %.12g, \"q1\": %.12g, \"q3\": %.12g, \"p99\": %.12g}", figure->median,
            figure->q1, figure->q3, figure->p99);
 }

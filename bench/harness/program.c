@@ -15,6 +15,8 @@ void bench_fail(const char *format, ...)
     va_list args;
     va_start(args, format);
     flockfile(stderr);
+    if (bench_library() == BENCH_BASELINE)
+        (void)fputs("on the baseline: ", stderr);
     (void)vfprintf(stderr, format, args);
     (void)fputc('\n', stderr);
     va_end(args);
@@ -81,6 +83,7 @@ double bench_uniform(uint64_t *state)
 
 static void run_group(const bench_group *group)
 {
+    bench_load_libraries();
     if (group->needs_gpu && !bench_on_gpu()) {
         bench_skip(group->name, "needs a GPU");
         return;
@@ -90,6 +93,8 @@ static void run_group(const bench_group *group)
     bench_fact("card", device.name);
     bench_fact("backend", bench_on_gpu() ? "cuda" : "host");
     bench_fact("libgpuctx", gpuctx_version());
+    if (bench_library_count() > 1)
+        bench_fact("beside", bench_baseline_name());
     group->run();
 }
 

@@ -116,7 +116,8 @@ static void leave(void *state)
     free(self);
 }
 
-const bench_side churn_side = {.enter = enter, .run = run, .settle = settle, .leave = leave};
+const bench_side churn_side = {
+    .enter = enter, .run = run, .settle = settle, .leave = leave, .ours = true};
 
 void churn_compare(field *all, const churn *work, const char *name, int threads,
                    bench_figure *figures)

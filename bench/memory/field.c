@@ -44,11 +44,13 @@ void field_compare(field *all, size_t live_bytes, const bench_plan *plan, bench_
         sides[i] = side;
         sides[i].name = one->allocator->name;
         sides[i].arg = one;
+        sides[i].ours = side.ours && i == 0;
     }
     bench_compare(plan, sides, all->count, figures);
     /* Ours closes last, because the peers were using its streams. */
-    for (size_t i = all->count; i-- > 0;)
+    for (size_t i = all->count; i-- > 1;)
         all->entrants[i].allocator->close(all->entrants[i].pool);
+    bench_shut_down_libraries();
 }
 
 bench_lane entrant_lane(const entrant *one)

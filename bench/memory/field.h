@@ -24,7 +24,8 @@ const bench_allocator *our_allocator(bench_memory memory);
 /* Peers come from the folder that BENCH_PEERS names. The host backend has none. */
 field field_of(bench_memory memory);
 
-/* bench_compare, on fresh pools that are closed afterwards. `side.arg` is set to the entrant. */
+/* bench_compare, on fresh pools that are closed afterwards. `side.arg` is set to the entrant, and
+ * `side.ours` holds for ours alone, if it is set. */
 void field_compare(field *all, size_t live_bytes, const bench_plan *plan, bench_side side,
                    bench_figure *figures);
 

@@ -20,7 +20,7 @@ typedef struct ring {
     alignas(128) bench_block blocks[RING];
 } ring;
 
-typedef struct exchange { /* one allocator's */
+typedef struct exchange { /* one allocator's, on one library */
     ring rings[PAIRS];
     const churn *sizes;
     size_t held[MOST_READINGS]; /* by us, after each sample */
@@ -42,7 +42,7 @@ static void *enter(void *arg, int thread)
     uint64_t random = (uint64_t)thread;
     self->allocator = one->allocator;
     self->lane = entrant_lane(one);
-    self->shared = one->work;
+    self->shared = (exchange *)one->work + bench_library();
     self->thread = thread;
     for (size_t i = 0; i < SIZES; i++)
         self->sizes[i] = (uint32_t)churn_size(self->shared->sizes, &random);
@@ -97,8 +97,9 @@ static void measure(const churn *sizes)
 {
     field all = field_of(BENCH_DEVICE);
     for (size_t i = 0; i < all.count; i++) {
-        exchange *shared = all.entrants[i].work = bench_calloc(1, sizeof(*shared));
-        shared->sizes = sizes;
+        exchange *shared = all.entrants[i].work =
+            bench_calloc(BENCH_MAX_LIBRARIES, sizeof(*shared));
+        shared[BENCH_OUR_LIBRARY].sizes = shared[BENCH_BASELINE].sizes = sizes;
     }
     char name[96];
     (void)snprintf(name, sizeof(name), "One thread allocates, another frees, %s, 8 pairs",
@@ -109,7 +110,7 @@ static void measure(const churn *sizes)
                        .sample_ms = 10,
                        .warm_ops = 1024,
                        .lockstep = true};
-    bench_side side = {.enter = enter, .run = run, .settle = settle, .leave = free};
+    bench_side side = {.enter = enter, .run = run, .settle = settle, .leave = free, .ours = true};
     bench_figure figures[BENCH_MAX_SIDES];
     field_compare(&all, churn_mean_size(sizes) * PAIRS * RING, &plan, side, figures);
     bench_judge(figures[0], BENCH_FASTER, 10, bench_fastest(figures + 1, all.count - 1), "%s",
@@ -118,12 +119,14 @@ static void measure(const churn *sizes)
     /* Memory that grew with the number of ops would show a ratio of about 2. */
     const exchange *ours = all.entrants[0].work;
     size_t half_way = ours->held[ours->readings / 2];
-    bench_row level = {.ours = bench_exact(BENCH_OURS, (double)ours->held[ours->readings - 1]),
-                       .peer = bench_exact("ours half-way", (double)half_way),
-                       .goal = BENCH_WITHIN,
-                       .target = 1.25,
-                       .unit = "bytes"};
-    bench_report(&level, "%s: peak held at the end", name);
+    double at_end = (double)ours->held[ours->readings - 1];
+    double baseline_at_end = (double)ours[BENCH_BASELINE].held[ours->readings - 1];
+    bench_row steady = {.ours = bench_paired(BENCH_OURS, &at_end, &baseline_at_end, 1),
+                        .peer = bench_exact("ours half-way", (double)half_way),
+                        .goal = BENCH_WITHIN,
+                        .target = 1.25,
+                        .unit = "bytes"};
+    bench_report(&steady, "%s: peak held at the end", name);
     for (size_t i = 0; i < all.count; i++)
         free(all.entrants[i].work);
 }

@@ -34,8 +34,11 @@ static bench_figure measure(const churn *work, size_t live_blocks)
     bench_figure figure;
     char name[64];
     (void)snprintf(name, sizeof(name), "Allocate and free, %s, %zu live", work->name, live_blocks);
-    if (work->live_blocks < live_blocks)
-        populate(live_blocks);
+    if (work->live_blocks < live_blocks) {
+        do {
+            populate(live_blocks);
+        } while (bench_next_library());
+    }
     churn_compare(&ours, work, name, 1, &figure);
     figure.name = live_blocks == FEW ? "ours among 10,000" : BENCH_OURS;
     return figure;

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define PAIRED_REPLAYS 31
+
 typedef struct player {
     const bench_allocator *allocator;
     bench_lane lane;
@@ -44,6 +46,19 @@ static void run(void *state, size_t ops)
 
 const bench_side replay_side = {.enter = enter, .run = run, .leave = free};
 
+/* With no peer, for which two of our pools would leave too little of the device. */
+static void add_baseline(bench_figure *ours, const trace *script, bench_plan plan)
+{
+    field alone = {.entrants = {{our_allocator(BENCH_DEVICE), .work = (void *)script}}, .count = 1};
+    bench_side side = replay_side;
+    bench_figure paired;
+    side.ours = true;
+    plan.samples = PAIRED_REPLAYS;
+    field_compare(&alone, script->live_peak, &plan, side, &paired);
+    ours->baseline = paired.baseline;
+    ours->over_baseline = paired.over_baseline;
+}
+
 /* Ours meets one peer at a time, because all the pools together would not fit on the device. */
 static void time_trace(const trace *script)
 {
@@ -64,6 +79,8 @@ static void time_trace(const trace *script)
             best.peer = theirs;
         }
     }
+    if (bench_library_count() > 1)
+        add_baseline(&best.ours, script, plan);
     bench_report(&best, "%s", name);
 }
 

@@ -205,10 +205,10 @@ void chain_rows(void)
     static const char work[] = "Chain of 20 ops";
     static char as_graph;
     static const bench_side sides[] = {
-        {BENCH_OURS, run_ours, &as_graph, enter_ours, .leave = leave_ours},
+        {BENCH_OURS, run_ours, &as_graph, enter_ours, .leave = leave_ours, .ours = true},
         {"hand-built graph", run_by_hand, &as_graph, enter_by_hand, .leave = leave_by_hand},
         {"plain launches", run_by_hand, NULL, enter_by_hand, .leave = leave_by_hand},
-        {BENCH_OURS ", no graph", run_ours, NULL, enter_ours, .leave = leave_ours}};
+        {BENCH_OURS ", no graph", run_ours, NULL, enter_ours, .leave = leave_ours, .ours = true}};
     bench_figure figures[BENCH_COUNT(sides)];
     double unused = 0;
     input = nd_matrix(random_floats(ELEMENTS, 1, &unused), ROWS, COLUMNS);
@@ -216,7 +216,7 @@ void chain_rows(void)
     for (int threads = 1; threads <= BENCH_MAX_THREADS; threads *= BENCH_MAX_THREADS) {
         bench_plan plan = {work, threads, .samples = 21, .sample_ms = 8, .warm_ops = 4};
         bench_compare(&plan, sides, BENCH_COUNT(sides), figures);
-        BENCH_OK(gpuctx_shutdown());
+        bench_shut_down_libraries();
         const char *on = bench_threads(threads);
         bench_judge(figures[0], BENCH_WITHIN, 1.05, figures[1], "%s as a graph, %s", work, on);
         bench_judge(figures[0], BENCH_REPORT, 0, figures[2], "%s as a graph, %s", work, on);

@@ -25,15 +25,18 @@ static void create_record_destroy(void *ctx, size_t ops)
 static void pool_rows(int threads)
 {
     static const char work[] = "Take and return an event";
-    static const bench_side sides[] = {
-        {.name = BENCH_OURS ", with the handle",
-         .run = path_event_with_handle,
-         .enter = enter_context},
-        {.name = "create and destroy", .run = create_and_destroy},
-        {.name = BENCH_OURS ", recorded", .run = path_event_recorded, .enter = enter_context},
-        {.name = "create, record and destroy",
-         .run = create_record_destroy,
-         .enter = enter_context}};
+    static const bench_side sides[] = {{.name = BENCH_OURS ", with the handle",
+                                        .run = path_event_with_handle,
+                                        .enter = enter_context,
+                                        .ours = true},
+                                       {.name = "create and destroy", .run = create_and_destroy},
+                                       {.name = BENCH_OURS ", recorded",
+                                        .run = path_event_recorded,
+                                        .enter = enter_context,
+                                        .ours = true},
+                                       {.name = "create, record and destroy",
+                                        .run = create_record_destroy,
+                                        .enter = enter_context}};
     bench_figure figures[BENCH_COUNT(sides)];
     bench_compare(&(bench_plan){.work = work, .threads = threads}, sides, BENCH_COUNT(sides),
                   figures);
@@ -76,10 +79,24 @@ static void drain(void *state)
     BENCH_CUDA(cudaDeviceSynchronize());
 }
 
-static void ordering_row(const char *work, void (*ours)(void *, size_t), void *our_state,
-                         family *self, void (*kept)(void *, size_t))
+static gpuctx *contexts[BENCH_MAX_LIBRARIES][2];
+
+static void *enter_both_contexts(void *arg, int thread)
 {
-    const bench_side sides[] = {{BENCH_OURS, ours, our_state, .settle = drain},
+    (void)arg;
+    (void)thread;
+    return contexts[bench_library()];
+}
+
+static void *enter_first_context(void *arg, int thread)
+{
+    return *(gpuctx **)enter_both_contexts(arg, thread);
+}
+
+static void ordering_row(const char *work, void (*ours)(void *, size_t),
+                         void *(*enter)(void *, int), family *self, void (*kept)(void *, size_t))
+{
+    const bench_side sides[] = {{BENCH_OURS, ours, NULL, enter, drain, .ours = true},
                                 {"kept handles", kept, self, .settle = drain}};
     bench_figure figures[2];
     bench_compare(&(bench_plan){.work = work, .samples = 101, .max_ops = MOST_QUEUED}, sides, 2,
@@ -92,17 +109,19 @@ void event_rows(void)
     pool_rows(1);
     pool_rows(16);
 
-    gpuctx *contexts[2];
+    do {
+        gpuctx **pair = contexts[bench_library()];
+        for (size_t i = 0; i < BENCH_COUNT(contexts[0]); i++) {
+            BENCH_OK(gpuctx_create(0, &pair[i]));
+            bench_stream(pair[i]);
+        }
+    } while (bench_next_library());
     family self;
-    for (size_t i = 0; i < BENCH_COUNT(contexts); i++) {
-        BENCH_OK(gpuctx_create(0, &contexts[i]));
-        bench_stream(contexts[i]);
-    }
     for (size_t i = 0; i <= FORK_CHILDREN; i++) {
         self.streams[i] = plain_stream();
         self.events[i] = plain_event();
     }
-    ordering_row("One context waits for another", path_wait, contexts, &self, kept_wait);
-    ordering_row("Fork 4, fetch their streams, join and release", path_fork_and_join, contexts[0],
-                 &self, kept_fork_and_join);
+    ordering_row("One context waits for another", path_wait, enter_both_contexts, &self, kept_wait);
+    ordering_row("Fork 4, fetch their streams, join and release", path_fork_and_join,
+                 enter_first_context, &self, kept_fork_and_join);
 }

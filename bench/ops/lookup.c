@@ -80,7 +80,7 @@ static void report_cuda_versions(void)
 void lookup_rows(void)
 {
     static const char work[] = "Context, stream and scratch";
-    static const bench_side sides[] = {{.name = BENCH_OURS, .run = path_lookup},
+    static const bench_side sides[] = {{.name = BENCH_OURS, .run = path_lookup, .ours = true},
                                        {.name = "cudaGetDevice", .run = get_device},
                                        {.name = "libc malloc and free", .run = malloc_and_free}};
     bench_figure alone[BENCH_COUNT(sides)];

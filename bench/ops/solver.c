@@ -5,7 +5,7 @@
 #include "cg/cg.h"
 
 #define WAYS 3
-#define MOST_TURNS 5
+#define MOST_ROUNDS 5
 #define MOST_SOLVES 64
 
 /* Threads finish unevenly, so a median of single solves would flatter the less fair side. */
@@ -20,20 +20,30 @@ static double mean_solve_ns(cg_way way, int grid_side, int threads, int solves)
     return total * 1e9 / count;
 }
 
-static void compare_solvers(int grid_side, int threads, int turns, int solves)
+static void compare_solvers(int grid_side, int threads, int rounds, int solves)
 {
     static const char *const names[WAYS] = {[CG_GPUCTX] = BENCH_OURS,
                                             [CG_PLAIN_LAUNCHES] = "plain CUDA",
                                             [CG_PLAIN_GRAPH] = "plain CUDA with a graph"};
-    double samples[WAYS][MOST_TURNS];
+    double ours[BENCH_MAX_LIBRARIES][MOST_ROUNDS];
+    double plain[WAYS][MOST_ROUNDS];
     bench_figure figures[WAYS];
-    BENCH_REQUIRE(turns <= MOST_TURNS);
-    for (int turn = 0; turn < turns; turn++)
-        for (int way = 0; way < WAYS; way++)
-            samples[way][turn] = mean_solve_ns((cg_way)way, grid_side, threads, solves);
-    for (int way = 0; way < WAYS; way++)
-        figures[way] = bench_figure_of(names[way], samples[way], (size_t)turns);
+    BENCH_REQUIRE(rounds <= MOST_ROUNDS);
+    for (int round = 0; round < rounds; round++) {
+        for (int turn = 0; turn < bench_library_count(); turn++) {
+            int library = bench_library_at(round, turn);
+            bench_use_library(library);
+            ours[library][round] = mean_solve_ns(CG_GPUCTX, grid_side, threads, solves);
+        }
+        bench_use_library(BENCH_OUR_LIBRARY);
+        for (int way = CG_PLAIN_LAUNCHES; way < WAYS; way++)
+            plain[way][round] = mean_solve_ns((cg_way)way, grid_side, threads, solves);
+    }
+    figures[CG_GPUCTX] = bench_paired(names[CG_GPUCTX], ours[BENCH_OUR_LIBRARY],
+                                      ours[BENCH_BASELINE], (size_t)rounds);
     for (int way = CG_PLAIN_LAUNCHES; way < WAYS; way++)
+        figures[way] = bench_figure_of(names[way], plain[way], (size_t)rounds);
+    for (int way = CG_PLAIN_GRAPH; way >= CG_PLAIN_LAUNCHES; way--) /* the stronger peer first */
         bench_judge(figures[CG_GPUCTX], BENCH_FASTER, 1, figures[way],
                     "Conjugate gradients, %d × %d grid, %s", grid_side, grid_side,
                     bench_threads(threads));
@@ -43,6 +53,6 @@ void solver_rows(void)
 {
     for (int grid_side = 128; grid_side <= 512; grid_side *= 4) {
         compare_solvers(grid_side, 1, 5, 3);
-        compare_solvers(grid_side, 16, grid_side == 128 ? 5 : 3, 3);
+        compare_solvers(grid_side, 16, bench_rounds(grid_side == 128 ? 5 : 3), 3);
     }
 }

@@ -20,8 +20,8 @@ static void small_sum_rows(void)
     bench_side sides[WAYS];
     bench_figure figures[WAYS];
     for (size_t i = 0; i < WAYS; i++)
-        sides[i] = (bench_side){ways[i]->name, summer_run, (void *)ways[i], enter_way,
-                                .leave = summer_close};
+        sides[i] = (bench_side){ways[i]->name,         summer_run,       (void *)ways[i], enter_way,
+                                .leave = summer_close, .ours = i == OURS};
 
     prepare_small_sums();
     for (int threads = 1; threads <= BENCH_MAX_THREADS; threads *= 2) {
@@ -29,7 +29,7 @@ static void small_sum_rows(void)
         bench_plan plan = {work, threads, .samples = crowded ? 31 : 15, .sample_ms = 8,
                            .warm_ops = 16};
         bench_compare(&plan, sides, WAYS, figures);
-        BENCH_OK(gpuctx_shutdown()); /* so that every side's streams are new, and spread alike */
+        bench_shut_down_libraries(); /* so that every side's streams are new, and spread alike */
         if (threads > 1 && !crowded)
             continue;
         const char *on = bench_threads(threads);
@@ -78,7 +78,7 @@ static void large_sum_row(void)
     self.array = nd_vector(random_floats(LARGE_COUNT, 1, &self.expected), LARGE_COUNT);
     self.room = plain_device(self.room_bytes);
     self.result = plain_mapped(sizeof(float));
-    const bench_side sides[] = {{.name = BENCH_OURS, .run = large_ours, .arg = &self},
+    const bench_side sides[] = {{.name = BENCH_OURS, .run = large_ours, .arg = &self, .ours = true},
                                 {.name = "CUB", .run = large_cub, .arg = &self}};
     bench_figure figures[2];
     bench_compare(&(bench_plan){.work = "Sum of 1 GiB"}, sides, 2, figures);

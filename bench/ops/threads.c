@@ -52,7 +52,7 @@ static void short_lived_rows(void)
 {
     static const char work[] = "New thread, one op, exit";
     const bench_side sides[] = {
-        {.name = way_ours.name, .run = run_from_nothing, .arg = (void *)&way_ours},
+        {.name = way_ours.name, .run = run_from_nothing, .arg = (void *)&way_ours, .ours = true},
         {.name = way_kept_stream.name,
          .run = run_on_kept,
          .enter = keep_stream,
@@ -71,29 +71,43 @@ static void short_lived_rows(void)
     bench_judge(figures[0], BENCH_REPORT, 0, figures[1], "%s, 16 at a time", work);
 }
 
-/* Only threads that start while the long kernel runs are counted. */
+static double time_thread(const sum_way *way, int library)
+{
+    bench_use_library(library);
+    double start = bench_now_ns();
+    run_from_nothing((void *)way, 1);
+    double elapsed = bench_now_ns() - start;
+    bench_use_library(BENCH_OUR_LIBRARY);
+    return elapsed;
+}
+
+/* Only rounds that start while the long kernel runs are counted. */
 static bench_figure beside_long_kernel(const sum_way *way)
 {
-    double samples[LONG_KERNELS * THREADS_BESIDE_EACH];
-    size_t count = 0;
+    double samples[BENCH_MAX_LIBRARIES][LONG_KERNELS * THREADS_BESIDE_EACH];
+    bool ours = way == &way_ours;
+    int rounds = 0;
     gpuctx *ctx = bench_context();
+    cudaStream_t stream = bench_stream(ctx);
     volatile int *started = plain_mapped(sizeof(int));
     for (int kernel = 0; kernel < LONG_KERNELS; kernel++) {
         *started = 0;
-        launch_spin(bench_stream(ctx), LONG_KERNEL_MS, started);
-        while (!*started && cudaStreamQuery(bench_stream(ctx)) == cudaErrorNotReady)
+        launch_spin(stream, LONG_KERNEL_MS, started);
+        while (!*started && cudaStreamQuery(stream) == cudaErrorNotReady)
             continue;
-        for (int i = 0;
-             i < THREADS_BESIDE_EACH && cudaStreamQuery(bench_stream(ctx)) == cudaErrorNotReady;
-             i++) {
-            double start = bench_now_ns();
-            run_from_nothing((void *)way, 1);
-            samples[count++] = bench_now_ns() - start;
+        for (int i = 0; i < THREADS_BESIDE_EACH && cudaStreamQuery(stream) == cudaErrorNotReady;
+             i++, rounds++) {
+            for (int turn = 0; turn < (ours ? bench_library_count() : 1); turn++) {
+                int library = ours ? bench_library_at(rounds, turn) : BENCH_OUR_LIBRARY;
+                samples[library][rounds] = time_thread(way, library);
+            }
         }
         BENCH_OK(gpuctx_sync(ctx));
     }
     BENCH_CUDA(cudaFreeHost((void *)started));
-    return bench_figure_of(way->name, samples, count);
+    double *own = samples[BENCH_OUR_LIBRARY];
+    return ours ? bench_paired(way->name, own, samples[BENCH_BASELINE], (size_t)rounds)
+                : bench_figure_of(way->name, own, (size_t)rounds);
 }
 
 void thread_rows(void)
