@@ -8,26 +8,10 @@ import sys
 from pathlib import Path
 
 from chart import draw
-from results import HEADINGS, Record, cells, empty, gather, tally
+from layout import results_section, whole_table
+from results import empty, gather
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-
-
-def table(headings: list[str], lines: list[list[str]]) -> str:
-    rows = [headings, ["---"] * len(headings), *lines]
-    return "\n".join(
-        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows
-    )
-
-
-def section(results: Record) -> str:
-    facts = [[name, value] for name, value in sorted(results["facts"].items(), key=fact_order)]
-    rows = table(HEADINGS, [cells(row) for row in results["rows"]])
-    return f"{table(['measured with', ''], facts)}\n\nRows: {tally(results['rows'])}.\n\n{rows}"
-
-
-def fact_order(fact: tuple[str, str]) -> tuple[bool, str]:
-    return fact[0] != "card", fact[0].lower()
 
 
 def replace_part(page: str, name: str, content: str) -> str:
@@ -46,12 +30,12 @@ def main() -> None:
 
     results = json.loads(args.json.read_text())
     path = args.docs / "benchmarks.md"
-    page = replace_part(path.read_text(encoding="utf-8"), "results", section(results))
+    page = replace_part(path.read_text(encoding="utf-8"), "results", results_section(results))
     if args.frameworks:
         frameworks = empty()
         if not gather(frameworks, "frameworks", args.frameworks.read_text()):
             sys.exit(f"{args.frameworks} holds no rows")
-        page = replace_part(page, "frameworks", section(frameworks))
+        page = replace_part(page, "frameworks", whole_table(frameworks))
     (args.docs / "benchmarks.svg").write_text(draw(results["measurements"]), encoding="utf-8")
     path.write_text(page, encoding="utf-8")
 

@@ -41,6 +41,21 @@ def unmeasured_row(group: str, title: str, verdict: str, note: str) -> Record:
     return {"group": group, "title": title, "verdict": verdict, "note": note}
 
 
+def measured(row: Record) -> bool:
+    return "ours" in row and row["ours"]["samples"] > 0
+
+
+def verdict_of(at_best: bool, at_worst: bool) -> str:
+    """From whether the target holds at each end of the spread."""
+    return "met" if at_worst else "level" if at_best else "missed"
+
+
+def meets(row: Record, ours: float, peer: float) -> bool:
+    if row["goal"] == "faster":
+        return bool(peer >= row["target"] * ours)
+    return bool(ours <= row["target"] * peer + row["slack"])
+
+
 def judge(row: Record) -> Record:
     """The ratio, which is the peer's cost over ours for goal `faster`, and the verdict."""
     ours, peer, goal = row["ours"], row["peer"], row["goal"]
@@ -51,11 +66,8 @@ def judge(row: Record) -> Record:
     ratio = over["median"] / under["median"] if peer["samples"] and under["median"] > 0 else None
     if goal == "report":
         return {"ratio": ratio, "verdict": "reported"}
-    if goal == "faster":
-        met = peer["median"] >= row["target"] * ours["median"]
-    else:
-        met = ours["median"] <= row["target"] * peer["median"] + row["slack"]
-    return {"ratio": ratio, "verdict": "met" if met else "missed"}
+    at_best, at_worst = meets(row, ours["q1"], peer["q3"]), meets(row, ours["q3"], peer["q1"])
+    return {"ratio": ratio, "verdict": verdict_of(at_best, at_worst)}
 
 
 def digits(value: float) -> str:
@@ -100,9 +112,9 @@ def target_cell(row: Record) -> str:
 
 def cells(row: Record) -> list[str]:
     title = f"{row['title']} ({row['note']})" if row.get("note") else row["title"]
-    ours = row.get("ours")
-    if not ours or not ours["samples"]:
+    if not measured(row):
         return [title, *[""] * (len(HEADINGS) - 2), row["verdict"]]
+    ours = row["ours"]
     sampled = ours["samples"] > 1
     return [
         title,
@@ -119,5 +131,5 @@ def cells(row: Record) -> list[str]:
 
 def tally(rows: list[Record]) -> str:
     verdicts = [row["verdict"] for row in rows]
-    kinds = ("met", "missed", "reported", "skipped", "failed")
+    kinds = ("met", "level", "missed", "reported", "skipped", "failed")
     return ", ".join(f"{verdicts.count(kind)} {kind}" for kind in kinds)

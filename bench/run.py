@@ -1,6 +1,7 @@
 """Runs each group of the benchmark programs in a process of its own, and writes one JSON file.
 
-Exits with 1 if a group crashed, hung or got a wrong result. A missed target is not an error.
+Exits with 1 if a group crashed, hung or got a wrong result. A missed target is not an error,
+and neither is a figure that is worse than the baseline's.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ import sys
 import time
 from pathlib import Path
 
-from results import Record, cells, empty, gather, tally, unmeasured_row
+import baseline
+from results import Record, cells, empty, gather, measured, tally, unmeasured_row
 
 
 def first_match(path: str, pattern: str) -> str:
@@ -39,15 +41,35 @@ def machine_facts(peers: Path) -> dict[str, str]:
     return {**facts, "options": " ".join(sorted(options)) or "defaults"}
 
 
-def run_group(program: str, group: str, timeout: float) -> tuple[str, str]:
+def run_group(program: str, group: str, timeout: float, **variables: str) -> tuple[str, str]:
     """What the group printed, and why it failed if it did."""
+    env = {**os.environ, **variables}
     try:
-        done = subprocess.run([program, group], capture_output=True, timeout=timeout, check=False)
+        done = subprocess.run(
+            [program, group], env=env, capture_output=True, timeout=timeout, check=False
+        )
     except subprocess.TimeoutExpired as late:
         return (late.stdout or b"").decode(errors="replace"), f"not done after {timeout:g} s"
     errors = " ".join(done.stderr.decode(errors="replace").split())[:600]
     failure = f"exit status {done.returncode}: {errors}" if done.returncode else ""
     return done.stdout.decode(errors="replace"), failure
+
+
+def measure(results: Record, program: str, group: str, args: argparse.Namespace) -> list[Record]:
+    """Adds the group's rows to the results, and returns them."""
+    output, failure = run_group(
+        program, group, args.timeout, BENCH_LIBRARY=args.library, BENCH_BASELINE=args.baseline
+    )
+    rows = gather(results, group, output)
+    if args.baseline and not failure and baseline.needs_own_process(rows):
+        alone = {"BENCH_LIBRARY": args.baseline, "BENCH_BASELINE": "", "BENCH_PEERS": os.devnull}
+        output, failure = run_group(program, group, args.timeout, **alone)
+        failure = failure and f"on the baseline: {failure}"
+        baseline.pair(rows, gather(empty(), group, output))
+    if failure:
+        rows.append(unmeasured_row(group, f"The rest of group {group}", "failed", failure))
+        results["rows"].append(rows[-1])
+    return rows
 
 
 def show(row: Record) -> None:
@@ -59,8 +81,27 @@ def show(row: Record) -> None:
         ratio,
         target and f"target {target}",
     ]
+    if baseline.is_paired(row):
+        _, before, change, change_spread, _ = baseline.change_of(row).cells()
+        parts.append(f"{change} × the baseline's {before} ({change_spread})")
     if ours:
         print(" " * 13 + " | ".join(part for part in parts if part))
+
+
+def show_worse(results: Record) -> None:
+    rows = results["rows"]
+    if alone := [row["title"] for row in rows if measured(row) and not baseline.is_paired(row)]:
+        print(f"With no figure on the baseline: {'; '.join(dict.fromkeys(alone))}")
+    print(baseline.summary(results))
+    for change in baseline.worse(rows):
+        title, before, ratio, spread, verdict = change.cells()
+        print(f"  {verdict:6} {ratio} × {before} ({spread}): {title}")
+
+
+def library_path(text: str) -> str:
+    if text and not os.path.isfile(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return text and os.path.abspath(text)
 
 
 def choose_groups(programs: list[str], wanted: list[str]) -> list[tuple[str, str]]:
@@ -84,6 +125,8 @@ def main() -> int:
     parser.add_argument("--peers", type=Path, required=True, help="folder of the peers' modules")
     parser.add_argument("--timeout", type=float, required=True, help="seconds for each group")
     parser.add_argument("--skip", default="", help="what this build cannot measure")
+    parser.add_argument("--library", type=library_path, default="", help="in place of the linked")
+    parser.add_argument("--baseline", type=library_path, default="", help="a library to compare")
     args = parser.parse_args()
     os.environ["BENCH_PEERS"] = str(args.peers.resolve())
 
@@ -91,12 +134,8 @@ def main() -> int:
     results["facts"].update(machine_facts(args.peers))
     for program, group in choose_groups(args.programs, args.groups.replace(",", " ").split()):
         start = time.monotonic()
-        output, failure = run_group(program, group, args.timeout)
+        rows = measure(results, program, group, args)
         seconds = round(time.monotonic() - start, 1)
-        rows = gather(results, group, output)
-        if failure:
-            rows.append(unmeasured_row(group, f"The rest of group {group}", "failed", failure))
-            results["rows"].append(rows[-1])
         results["groups"].append({"name": group, "seconds": seconds})
         print(f"{group} ({seconds} s)")
         for row in rows:
@@ -109,6 +148,8 @@ def main() -> int:
         args.json.write_text(json.dumps(results) + "\n")
     print("; ".join(f"{name}: {value}" for name, value in results["facts"].items()))
     print(f"{tally(results['rows'])}; written to {args.json}")
+    if args.baseline:
+        show_worse(results)
     return int(any(row["verdict"] == "failed" for row in results["rows"]))
 
 

@@ -9,18 +9,30 @@ from pathlib import Path
 from xml.dom import minidom
 
 BENCH = Path(__file__).resolve().parent.parent
+BESIDE = {"type": "fact", "name": "beside", "value": "baseline 0.1.0"}
 
 
-def figure(name, median):
-    value = median or 0
-    spread = {"q1": value, "q3": value, "p99": value}
-    return {"name": name, "samples": 0 if median is None else 9, "median": value, **spread}
+def figure(name, cost):
+    """`cost` is None for no figure, a number, or the three quartiles."""
+    q1, median, q3 = cost if isinstance(cost, tuple) else [cost or 0] * 3
+    spread = {"q1": q1, "q3": q3, "p99": q3}
+    return {"name": name, "samples": 0 if cost is None else 9, "median": median, **spread}
 
 
-def row(ours, goal, target, peer, slack=0):
-    sides = {"ours": figure("libgpuctx", ours), "peer": figure("a peer", peer)}
+def row(ours, goal, target, peer, slack=0, title="a | b", peer_name="a peer"):
+    sides = {"ours": figure("libgpuctx", ours), "peer": figure(peer_name, peer)}
     goals = {"goal": goal, "target": target, "slack": slack}
-    return {"type": "row", "title": "a | b", "unit": "ns", "note": "", **sides, **goals}
+    return {"type": "row", "title": title, "unit": "ns", "note": "", **sides, **goals}
+
+
+def reading(title, cost):
+    return row(cost, "report", 0, None, title=title)
+
+
+def paired(title, ratios):
+    one = reading(title, 100)
+    one["ours"].update(baseline=figure("", 90), over_baseline=figure("", ratios))
+    return one
 
 
 def echo(*records):
@@ -49,6 +61,13 @@ class Reporting(unittest.TestCase):
     def verdicts(self):
         return [one["verdict"] for one in json.loads(self.json.read_text())["rows"]]
 
+    def published(self):
+        page = self.folder / "benchmarks.md"
+        page.write_text("before\n<!-- begin results -->\nstale\n<!-- end results -->\nafter\n")
+        done = self.script("publish.py", self.json, "--docs", self.folder)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return page.read_text(encoding="utf-8")
+
     def test_verdicts_turn_at_the_target(self):
         cases = [
             (row(25, "faster", 4, 100), "met"),
@@ -64,6 +83,79 @@ class Reporting(unittest.TestCase):
         done = self.run_groups({"all": echo(*(one for one, _ in cases)) + ":"})
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(self.verdicts(), [verdict for _, verdict in cases])
+
+    def test_a_spread_that_covers_the_target_is_level(self):
+        cases = [
+            (row((20, 22, 25), "faster", 4, (100, 110, 120)), "met"),
+            (row((20, 22, 26), "faster", 4, 100), "level"),
+            (row(25, "faster", 4, (99, 110, 120)), "level"),
+            (row((25, 30, 35), "faster", 4, 100), "level"),
+            (row(26, "faster", 4, (90, 95, 104)), "level"),
+            (row((26, 30, 35), "faster", 4, (90, 95, 103)), "missed"),
+            (row((80, 82, 85), "within", 1.5, (50, 55, 60), slack=10), "met"),
+            (row((80, 82, 85), "within", 1.5, (49, 55, 60), slack=10), "level"),
+            (row((100, 110, 120), "within", 1.5, (50, 55, 60), slack=10), "level"),
+            (row((101, 110, 120), "within", 1.5, (50, 55, 60), slack=10), "missed"),
+        ]
+        done = self.run_groups({"all": echo(*(one for one, _ in cases)) + ":"})
+        self.assertEqual(self.verdicts(), [verdict for _, verdict in cases])
+        self.assertIn("2 met, 6 level, 2 missed", done.stdout)
+
+    def test_the_output_ends_with_what_is_worse_than_the_baseline(self):
+        rows = [
+            paired("same", (1.0, 1.05, 1.2)),
+            paired("noisy", (1.01, 1.07, 1.2)),
+            paired("slower", (1.2, 1.3, 1.4)),
+            paired("slower", (1.2, 1.3, 1.4)),
+            reading("control", 5),
+        ]
+        done = self.run_groups({"all": echo(BESIDE, *rows) + ":"}, "--baseline", __file__)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        alone, summary, *worse = done.stdout.splitlines()[-4:]
+        self.assertEqual(alone, "With no figure on the baseline: control")
+        self.assertRegex(summary, "3 were .* baseline 0.1.0.* 2 of the figures are more than 5%")
+        self.assertRegex(worse[0], r"missed 1.300 . 90 ns \(1.200 to 1.400\): slower")
+        self.assertRegex(worse[1], r"level  1.070 . 90 ns \(1.010 to 1.200\): noisy")
+        self.assertIn("| slower | 90 ns | 1.300 | 1.200 to 1.400 | missed |", self.published())
+
+    def test_a_group_that_takes_no_turns_runs_again_on_the_baseline(self):
+        ours = echo(BESIDE, reading("held", 120), reading("refused", 2), reading("none", 0))
+        theirs = echo(reading("none", 0), reading("refused", 0), reading("held", 100))
+        groups = {
+            "exact": f'if [ -n "$BENCH_LIBRARY" ]; then {theirs} else {ours} fi',
+            "broken": f'[ -z "$BENCH_LIBRARY" ] || exit 3; {echo(reading("lost", 1))} :',
+        }
+        done = self.run_groups(groups, "--baseline", __file__)
+        self.assertEqual(self.verdicts(), ["reported"] * 4 + ["failed"])
+        self.assertIn("on the baseline: exit status 3", done.stdout)
+        self.assertRegex(done.stdout, r"worse.\n.* inf .*: refused\n.* 1.200 .*: held\n$")
+
+    def test_a_baseline_that_is_no_file_stops_the_run(self):
+        done = self.run_groups({"all": "exit 1"}, "--baseline", self.folder / "absent.so")
+        self.assertIn("absent.so is not a file", done.stderr)
+        self.assertFalse(self.json.exists())
+
+    def test_the_page_leads_with_chosen_rows_and_shows_each_figure_once(self):
+        small_sum, copy = "Sum of 4,096 floats to the host, 16 threads", "cudaMemcpyAsync"
+        limit = "Allocations refused at a limit of 1.05, "
+        rows = [
+            row(11, "within", 1.1, 21, title="minor"),
+            row(11, "within", 1.1, 22, title="minor"),
+            row(13, "faster", 1, 23, title=small_sum, peer_name="strong"),
+            row(13, "faster", 1, 24, title=small_sum, peer_name="weak"),
+            row(15, "within", 1.1, 30, title="pageable 8 B to the host, 1 caller", peer_name=copy),
+            row(17, "within", 1.1, 10, title="pageable 8 B to the host, 8 callers", peer_name=copy),
+            row(0, "within", 0, None, title=limit + "easy"),
+            row(3, "within", 0, None, title=limit + "hard"),
+        ]
+        self.run_groups({"all": echo(*rows) + ":"})
+        text = self.published()
+        self.assertRegex(text.splitlines()[4], f"{small_sum} .* strong: 23 ns")
+        self.assertRegex(text, f"{small_sum} \\| see above .* weak: 24 ns")
+        self.assertRegex(text, r"\|  \|  \|  \| a peer: 22 ns")
+        self.assertRegex(text, r"\| 8 B \| 15 ns, 0.50 . \| 17 ns, 1.70 ., \*\*missed\*\* \|")
+        self.assertIn("No allocation was refused at a limit of 1.05 in easy.", text)
+        self.assertRegex(text, r"1.05, hard \| 3 ns .* missed")
 
     def test_a_crash_or_a_hang_loses_no_other_row(self):
         met = echo(row(1, "faster", 2, 9))
@@ -85,11 +177,7 @@ class Reporting(unittest.TestCase):
             for n in (1, 2, 4, 8, 16)
         ]
         self.run_groups({"all": echo(row(1500, "faster", 4, 3000), *points) + ":"})
-        page = self.folder / "benchmarks.md"
-        page.write_text("before\n<!-- begin results -->\nstale\n<!-- end results -->\nafter\n")
-        done = self.script("publish.py", self.json, "--docs", self.folder)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        text = page.read_text(encoding="utf-8")
+        text = self.published()
         self.assertTrue(text.startswith("before\n") and text.endswith("after\n"))
         self.assertNotIn("stale", text)
         self.assertRegex(text, r"\| a \\\| b \| 1.5 µs .* 3 µs \| 2 . as fast .* missed \|")
