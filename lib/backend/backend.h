@@ -12,36 +12,40 @@
 #include <gpuctx/types.h>
 #include <stdbool.h>
 
+/* The codes that the library tells apart: our name, and CUDA's value and name. */
+#define GX_CODES(X)                                                                                \
+    X(GX_SUCCESS, 0, "CUDA_SUCCESS")                                                               \
+    X(GX_INVALID_VALUE, 1, "CUDA_ERROR_INVALID_VALUE")                                             \
+    X(GX_OUT_OF_MEMORY, 2, "CUDA_ERROR_OUT_OF_MEMORY")                                             \
+    X(GX_DEINITIALIZED, 4, "CUDA_ERROR_DEINITIALIZED")                                             \
+    X(GX_STUB_DRIVER, 34, "CUDA_ERROR_STUB_LIBRARY")                                               \
+    X(GX_NO_DRIVER, 35, "cudaErrorInsufficientDriver")                                             \
+    X(GX_NO_DEVICE, 100, "CUDA_ERROR_NO_DEVICE")                                                   \
+    X(GX_INVALID_DEVICE, 101, "CUDA_ERROR_INVALID_DEVICE")                                         \
+    X(GX_INVALID_CONTEXT, 201, "CUDA_ERROR_INVALID_CONTEXT")                                       \
+    X(GX_PEER_UNSUPPORTED, 217, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED")                              \
+    X(GX_INVALID_HANDLE, 400, "CUDA_ERROR_INVALID_HANDLE")                                         \
+    X(GX_ILLEGAL_STATE, 401, "CUDA_ERROR_ILLEGAL_STATE")                                           \
+    X(GX_NOT_READY, 600, "CUDA_ERROR_NOT_READY")                                                   \
+    X(GX_ILLEGAL_ADDRESS, 700, "CUDA_ERROR_ILLEGAL_ADDRESS")                                       \
+    X(GX_PEER_ALREADY_ENABLED, 704, "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED")                      \
+    X(GX_CONTEXT_DESTROYED, 709, "CUDA_ERROR_CONTEXT_IS_DESTROYED")                                \
+    X(GX_NOT_PERMITTED, 800, "CUDA_ERROR_NOT_PERMITTED")                                           \
+    X(GX_NOT_SUPPORTED, 801, "CUDA_ERROR_NOT_SUPPORTED")                                           \
+    X(GX_CAPTURE_UNSUPPORTED, 900, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED")                        \
+    X(GX_CAPTURE_INVALIDATED, 901, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")                        \
+    X(GX_CAPTURE_MERGE, 902, "CUDA_ERROR_STREAM_CAPTURE_MERGE")                                    \
+    X(GX_CAPTURE_UNMATCHED, 903, "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED")                            \
+    X(GX_CAPTURE_UNJOINED, 904, "CUDA_ERROR_STREAM_CAPTURE_UNJOINED")                              \
+    X(GX_CAPTURE_ISOLATION, 905, "CUDA_ERROR_STREAM_CAPTURE_ISOLATION")                            \
+    X(GX_CAPTURE_IMPLICIT, 906, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT")                              \
+    X(GX_CAPTURED_EVENT, 907, "CUDA_ERROR_CAPTURED_EVENT")                                         \
+    X(GX_CAPTURE_WRONG_THREAD, 908, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD")                      \
+    X(GX_UNKNOWN, 999, "CUDA_ERROR_UNKNOWN")
+
 typedef int gx_code;
-enum {
-    GX_SUCCESS = 0,
-    GX_INVALID_VALUE = 1,
-    GX_OUT_OF_MEMORY = 2,
-    GX_DEINITIALIZED = 4,
-    GX_STUB_DRIVER = 34,
-    GX_NO_DRIVER = 35,
-    GX_NO_DEVICE = 100,
-    GX_INVALID_DEVICE = 101,
-    GX_INVALID_CONTEXT = 201,
-    GX_PEER_UNSUPPORTED = 217,
-    GX_INVALID_HANDLE = 400,
-    GX_ILLEGAL_STATE = 401,
-    GX_NOT_READY = 600,
-    GX_ILLEGAL_ADDRESS = 700,
-    GX_PEER_ALREADY_ENABLED = 704,
-    GX_CONTEXT_DESTROYED = 709,
-    GX_NOT_SUPPORTED = 801,
-    GX_CAPTURE_UNSUPPORTED = 900,
-    GX_CAPTURE_INVALIDATED = 901,
-    GX_CAPTURE_MERGE = 902,
-    GX_CAPTURE_UNMATCHED = 903,
-    GX_CAPTURE_UNJOINED = 904,
-    GX_CAPTURE_ISOLATION = 905,
-    GX_CAPTURE_IMPLICIT = 906,
-    GX_CAPTURED_EVENT = 907,
-    GX_CAPTURE_WRONG_THREAD = 908,
-    GX_UNKNOWN = 999
-};
+#define GX_CODE_VALUE(code, value, name) code = (value),
+enum { GX_CODES(GX_CODE_VALUE) };
 
 #define GX_MAX_DEVICES 64
 #define GX_PAGE_BYTES ((size_t)2 << 20)

@@ -77,7 +77,7 @@ static gx_code find_buffer(const void *ptr, bool pinned, gx_host_region **buffer
 {
     gx_host_region *region = gx_host_region_find(ptr);
     if (!region)
-        gx_host_count_dead_use();
+        gx_host_dead_use_count++;
     if (!region || region->start != ptr || region->mappings ||
         (region->kind == GX_PINNED) != pinned)
         return GX_INVALID_VALUE;

@@ -6,7 +6,13 @@
 
 #include <stdlib.h>
 
-static gx_link captures = {&captures, &captures};
+/* The streams of all captures. A capture lasts as long as its origin is among them. */
+static gx_link capturing = {&capturing, &capturing};
+
+static gx_host_stream *stream_at(gx_link *link)
+{
+    return GX_CONTAINER(link, gx_host_stream, in_capture);
+}
 
 int gx_host_capture_status(const gx_host_stream *stream)
 {
@@ -20,7 +26,7 @@ static void enter(gx_host_stream *stream, gx_host_capture *capture, gx_host_plac
     stream->capture = capture;
     stream->place = place;
     stream->object.device->blocking_captures += stream->blocking;
-    gx_list_append(&capture->streams, &stream->in_capture);
+    gx_list_append(&capturing, &stream->in_capture);
     gx_host_object_set_status(&stream->object, gx_host_capture_status(stream));
 }
 
@@ -36,9 +42,9 @@ static void leave(gx_host_stream *stream)
 static gx_host_graph *dissolve(gx_host_capture *capture)
 {
     gx_host_graph *graph = capture->graph;
-    GX_LIST_FOR_EACH (link, &capture->streams)
-        leave(GX_CONTAINER(link, gx_host_stream, in_capture));
-    gx_list_remove(&capture->link);
+    GX_LIST_FOR_EACH (link, &capturing)
+        if (stream_at(link)->capture == capture)
+            leave(stream_at(link));
     free(capture);
     return graph;
 }
@@ -51,20 +57,18 @@ void gx_host_graph_end(gx_host_graph *graph)
 
 gx_host_capture *gx_host_capture_find(gx_id id)
 {
-    GX_LIST_FOR_EACH (link, &captures) {
-        gx_host_capture *capture = GX_CONTAINER(link, gx_host_capture, link);
-        if (capture->id == id)
-            return capture;
-    }
+    GX_LIST_FOR_EACH (link, &capturing)
+        if (stream_at(link)->capture->id == id)
+            return stream_at(link)->capture;
     return NULL;
 }
 
 gx_code gx_host_capture_break(gx_host_capture *capture, gx_code code)
 {
     capture->broken = true;
-    GX_LIST_FOR_EACH (link, &capture->streams)
-        gx_host_object_set_status(&GX_CONTAINER(link, gx_host_stream, in_capture)->object,
-                                  GX_CAPTURE_BROKEN);
+    GX_LIST_FOR_EACH (link, &capturing)
+        if (stream_at(link)->capture == capture)
+            gx_host_object_set_status(&stream_at(link)->object, GX_CAPTURE_BROKEN);
     return code;
 }
 
@@ -79,13 +83,11 @@ static bool forbids_unsafe(const gx_host_capture *capture)
 gx_code gx_host_allow_unsafe(void)
 {
     if (gx_host_self.is_worker)
-        return GX_HOST_NOT_PERMITTED;
+        return GX_NOT_PERMITTED;
     gx_code code = GX_SUCCESS;
-    GX_LIST_FOR_EACH (link, &captures) {
-        gx_host_capture *capture = GX_CONTAINER(link, gx_host_capture, link);
-        if (forbids_unsafe(capture))
-            code = gx_host_capture_break(capture, GX_CAPTURE_UNSUPPORTED);
-    }
+    GX_LIST_FOR_EACH (link, &capturing)
+        if (forbids_unsafe(stream_at(link)->capture))
+            code = gx_host_capture_break(stream_at(link)->capture, GX_CAPTURE_UNSUPPORTED);
     return code;
 }
 
@@ -93,13 +95,10 @@ gx_code gx_host_allow_implicit(const gx_host_stream *stream)
 {
     if (!stream->legacy || stream->object.device->blocking_captures == 0)
         return GX_SUCCESS;
-    GX_LIST_FOR_EACH (link, &captures) {
-        gx_host_capture *capture = GX_CONTAINER(link, gx_host_capture, link);
-        GX_LIST_FOR_EACH (member, &capture->streams) {
-            const gx_host_stream *other = GX_CONTAINER(member, gx_host_stream, in_capture);
-            if (other->blocking && other->object.device == stream->object.device)
-                gx_host_capture_break(capture, GX_CAPTURE_IMPLICIT);
-        }
+    GX_LIST_FOR_EACH (link, &capturing) {
+        const gx_host_stream *other = stream_at(link);
+        if (other->blocking && other->object.device == stream->object.device)
+            gx_host_capture_break(other->capture, GX_CAPTURE_IMPLICIT);
     }
     return GX_CAPTURE_IMPLICIT;
 }
@@ -114,11 +113,9 @@ gx_code gx_host_allow_uncaptured(const gx_host_stream *stream)
 gx_code gx_host_allow_device_sync(const gx_host_device *device)
 {
     gx_code code = GX_SUCCESS;
-    GX_LIST_FOR_EACH (link, &captures) {
-        gx_host_capture *capture = GX_CONTAINER(link, gx_host_capture, link);
-        if (capture->origin->object.device == device)
-            code = gx_host_capture_break(capture, GX_CAPTURE_UNSUPPORTED);
-    }
+    GX_LIST_FOR_EACH (link, &capturing)
+        if (stream_at(link)->capture->origin->object.device == device)
+            code = gx_host_capture_break(stream_at(link)->capture, GX_CAPTURE_UNSUPPORTED);
     return code;
 }
 
@@ -170,8 +167,6 @@ gx_code gx_host_capture_begin(gx_host_stream *stream, int mode)
     *capture =
         (gx_host_capture){.id = gx_host_new_id(), .mode = mode, .origin = stream, .graph = graph};
     capture->thread = gx_host_thread_id();
-    gx_list_init(&capture->streams);
-    gx_list_append(&captures, &capture->link);
     enter(stream, capture, 0);
     return GX_SUCCESS;
 }

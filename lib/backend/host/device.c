@@ -78,7 +78,7 @@ static gx_code context_id(gx_driver_context context, gx_id *id)
 gx_code gx_host_need_context(void)
 {
     gx_id id;
-    return gx_host_self.is_worker ? GX_HOST_NOT_PERMITTED : context_id(NULL, &id);
+    return gx_host_self.is_worker ? GX_NOT_PERMITTED : context_id(NULL, &id);
 }
 
 gx_code gx_host_need_device(void)

@@ -11,9 +11,6 @@
 #include "base/list.h"
 #include "base/lock.h"
 
-/* CUDA's code for a call from a host function. */
-enum { GX_HOST_NOT_PERMITTED = 800 };
-
 extern pthread_mutex_t gx_host_lock;
 
 #define GX_HOST_LOCKED() GX_LOCKED(&gx_host_lock)
@@ -57,7 +54,7 @@ typedef struct gx_host_thread {
     gx_host_device *current;
     gx_id id; /* 0 until gx_host_thread_id is asked */
     int capture_mode;
-    bool is_worker;
+    bool is_worker; /* its calls are a host function's, which CUDA does not permit */
 } gx_host_thread;
 
 extern gx_host_device gx_host_devices[GX_MAX_DEVICES];

@@ -27,7 +27,7 @@ void gx_host_event_end(gx_host_object *event)
 static gx_code find_event(gpuctx_native_event handle, host_event **event)
 {
     if (gx_host_self.is_worker)
-        return GX_HOST_NOT_PERMITTED;
+        return GX_NOT_PERMITTED;
     *event = gx_host_object_find(GX_HOST_EVENT, handle);
     return *event ? (*event)->object.device->fault : GX_INVALID_HANDLE;
 }

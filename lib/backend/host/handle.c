@@ -24,7 +24,8 @@ typedef struct slot {
 /* Mapped once and never moved, so that a status can be read without the lock. */
 static slot *_Atomic slots;
 static uint32_t slots_used, first_free;
-static _Atomic uint64_t dead_uses;
+
+_Atomic uint64_t gx_host_dead_use_count;
 
 static uint32_t slot_number(const void *handle)
 {
@@ -89,7 +90,7 @@ static uintptr_t look_up(gx_host_kind kind, const void *handle)
         if (word && (word & ~(uintptr_t)STATUS_MASK) == (uintptr_t)handle)
             return word;
     }
-    gx_host_count_dead_use();
+    gx_host_dead_use_count++;
     return 0;
 }
 
@@ -114,17 +115,7 @@ gx_code gx_host_stream_status(const void *handle, int *status)
     return GX_SUCCESS;
 }
 
-void gx_host_count_dead_use(void)
-{
-    atomic_fetch_add_explicit(&dead_uses, 1, memory_order_relaxed);
-}
-
-void gx_host_forget_dead_uses(void)
-{
-    dead_uses = 0;
-}
-
 uint64_t gx_host_dead_uses(void)
 {
-    return dead_uses;
+    return gx_host_dead_use_count;
 }

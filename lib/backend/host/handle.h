@@ -23,8 +23,7 @@ void *gx_host_object_find(gx_host_kind kind, const void *handle);
 void gx_host_object_set_status(const gx_host_object *object, int status);
 gx_code gx_host_stream_status(const void *handle, int *status);
 
-/* For gx_host_dead_uses. These need no lock. */
-void gx_host_count_dead_use(void);
-void gx_host_forget_dead_uses(void);
+/* What gx_host_dead_uses gives. It needs no lock. */
+extern _Atomic uint64_t gx_host_dead_use_count;
 
 #endif

@@ -14,37 +14,11 @@ static void stop(void)
 
 static const char *code_name(gx_code code)
 {
+#define NAMED(code, value, name) {code, name},
     static const struct {
         gx_code code;
         const char *name;
-    } names[] = {
-        {GX_SUCCESS, "CUDA_SUCCESS"},
-        {GX_INVALID_VALUE, "CUDA_ERROR_INVALID_VALUE"},
-        {GX_OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY"},
-        {GX_DEINITIALIZED, "CUDA_ERROR_DEINITIALIZED"},
-        {GX_STUB_DRIVER, "CUDA_ERROR_STUB_LIBRARY"},
-        {GX_NO_DEVICE, "CUDA_ERROR_NO_DEVICE"},
-        {GX_INVALID_DEVICE, "CUDA_ERROR_INVALID_DEVICE"},
-        {GX_INVALID_CONTEXT, "CUDA_ERROR_INVALID_CONTEXT"},
-        {GX_PEER_UNSUPPORTED, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"},
-        {GX_INVALID_HANDLE, "CUDA_ERROR_INVALID_HANDLE"},
-        {GX_ILLEGAL_STATE, "CUDA_ERROR_ILLEGAL_STATE"},
-        {GX_NOT_READY, "CUDA_ERROR_NOT_READY"},
-        {GX_ILLEGAL_ADDRESS, "CUDA_ERROR_ILLEGAL_ADDRESS"},
-        {GX_PEER_ALREADY_ENABLED, "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED"},
-        {GX_CONTEXT_DESTROYED, "CUDA_ERROR_CONTEXT_IS_DESTROYED"},
-        {GX_HOST_NOT_PERMITTED, "CUDA_ERROR_NOT_PERMITTED"},
-        {GX_NOT_SUPPORTED, "CUDA_ERROR_NOT_SUPPORTED"},
-        {GX_CAPTURE_UNSUPPORTED, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"},
-        {GX_CAPTURE_INVALIDATED, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"},
-        {GX_CAPTURE_MERGE, "CUDA_ERROR_STREAM_CAPTURE_MERGE"},
-        {GX_CAPTURE_UNMATCHED, "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED"},
-        {GX_CAPTURE_UNJOINED, "CUDA_ERROR_STREAM_CAPTURE_UNJOINED"},
-        {GX_CAPTURE_ISOLATION, "CUDA_ERROR_STREAM_CAPTURE_ISOLATION"},
-        {GX_CAPTURE_IMPLICIT, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT"},
-        {GX_CAPTURED_EVENT, "CUDA_ERROR_CAPTURED_EVENT"},
-        {GX_CAPTURE_WRONG_THREAD, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD"},
-    };
+    } names[] = {GX_CODES(NAMED)};
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
         if (names[i].code == code)
             return names[i].name;
@@ -108,5 +82,5 @@ void gx_host_restore(void)
         gx_host_reset_device(index);
     GX_HOST_LOCKED();
     gx_host_devices_restore();
-    gx_host_forget_dead_uses();
+    gx_host_dead_use_count = 0;
 }

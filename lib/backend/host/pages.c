@@ -58,10 +58,10 @@ static gx_code find_mappings(const char *address, size_t bytes, bool mapped,
 static gx_code range_free(void *base, size_t bytes)
 {
     GX_HOST_LOCKED();
-    GX_HOST_TRY(allow_call());
+    gx_host_mapping *first;
+    GX_HOST_TRY(find_mappings(base, bytes, false, &first));
     gx_host_region *range = gx_host_region_find(base);
-    if (!range || !range->mappings || range->start != base || range->bytes != bytes ||
-        range->mapped_bytes > 0)
+    if (range->bytes != bytes)
         return GX_INVALID_VALUE;
     gx_host_region_remove(range);
     return GX_SUCCESS;
@@ -117,7 +117,6 @@ static gx_code page_map(void *address, gx_page handle)
         return GX_NOT_SUPPORTED;
     page->mapped = true;
     mapping->page = &page->object;
-    gx_host_region_find(address)->mapped_bytes += GX_PAGE_BYTES;
     return GX_SUCCESS;
 }
 
@@ -127,7 +126,6 @@ static gx_code pages_unmap(void *address, size_t bytes)
     gx_host_mapping *first;
     GX_HOST_TRY(find_mappings(address, bytes, true, &first));
     gx_host_map_nothing(address, bytes);
-    gx_host_region_find(address)->mapped_bytes -= bytes;
     for (gx_host_mapping *each = first; each < first + bytes / GX_PAGE_BYTES; each++) {
         host_page *page = (host_page *)each->page;
         *each = (gx_host_mapping){0};

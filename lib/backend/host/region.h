@@ -16,7 +16,6 @@ typedef struct gx_host_region {
     gx_memory_kind kind;
     gx_host_device *device;    /* NULL for a range */
     gx_host_mapping *mappings; /* one for each page of a range, else NULL */
-    size_t mapped_bytes;
 } gx_host_region;
 
 /* Takes address space for `region`, sets its start and registers a copy. Nothing is accessible. */

@@ -67,7 +67,7 @@ gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream)
         return *stream ? GX_SUCCESS : GX_OUT_OF_MEMORY;
     }
     if (gx_host_self.is_worker)
-        return GX_HOST_NOT_PERMITTED;
+        return GX_NOT_PERMITTED;
     *stream = gx_host_object_find(GX_HOST_STREAM, handle);
     return *stream ? (*stream)->object.device->fault : GX_INVALID_HANDLE;
 }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static gx_host_task *first_ready, *last_ready; /* `last_ready` is stale while there is none */
+static gx_link ready = {&ready, &ready}; /* oldest first */
 
 gx_host_task *gx_host_task_create(gx_host_device *device, const gx_host_work *work,
                                   size_t most_waits)
@@ -41,14 +41,9 @@ static void start(gx_host_task *task, gx_host_task **finished)
     if (task->work.kind == GX_HOST_NOTHING) {
         task->next = *finished;
         *finished = task;
-        return;
+    } else {
+        gx_list_append(&ready, &task->in_ready);
     }
-    task->next = NULL;
-    if (first_ready)
-        last_ready->next = task;
-    else
-        first_ready = task;
-    last_ready = task;
 }
 
 static void admit(gx_host_task *chain, gx_host_task **finished)
@@ -94,13 +89,13 @@ void gx_host_tasks_admit(gx_host_task *chain)
 
 bool gx_host_any_task_ready(void)
 {
-    return first_ready != NULL;
+    return !gx_list_empty(&ready);
 }
 
 gx_host_task *gx_host_task_take_ready(void)
 {
-    gx_host_task *task = first_ready;
-    first_ready = task->next;
+    gx_host_task *task = GX_CONTAINER(ready.next, gx_host_task, in_ready);
+    gx_list_remove(&task->in_ready);
     return task;
 }
 

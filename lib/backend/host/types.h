@@ -54,8 +54,8 @@ typedef struct gx_host_waiter {
 } gx_host_waiter;
 
 struct gx_host_task {
-    gx_link in_device;
-    gx_host_task *next; /* in the one queue, stack or chain that it is waiting in */
+    gx_link in_device, in_ready;
+    gx_host_task *next; /* in a chain that is about to be admitted, or to be finished */
     gx_host_device *device;
     gx_host_work work;
     gx_id serial;      /* rises in the order of submission */
@@ -82,7 +82,6 @@ typedef struct gx_host_stream {
 } gx_host_stream;
 
 typedef struct gx_host_capture {
-    gx_link link, streams;
     gx_id id, thread;
     int mode;
     bool broken;

@@ -84,7 +84,7 @@ void gx_host_inject_fault(int device, gx_code code)
 static void run_transfer(const gx_host_work *work, gx_host_device *device)
 {
     if (!gx_host_has_usable_memory(work)) {
-        gx_host_count_dead_use();
+        gx_host_dead_use_count++;
         fail_device(device, GX_ILLEGAL_ADDRESS);
         return;
     }
