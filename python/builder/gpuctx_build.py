@@ -88,7 +88,7 @@ def _compile(folder: Path, toolkit: Toolkit | None) -> None:
         flags += ["-DGX_HAVE_NVTX_MEM=1"] * toolkit.has("nvtx3/nvToolsExtMem.h")
         (folder / "cudart.txt").write_text(toolkit.runtime.name)
     else:
-        sources = [source for source in sources if not source.name.startswith("cuda")]
+        sources = [source for source in sources if source.parent.name != "cuda"]
     _link(folder / SONAME, sources, flags)
     hooks = ["-fexceptions", str(folder / SONAME), "-Wl,--allow-shlib-undefined", "-ldl"]
     _link(folder / "hooks.so", _files("python/native/*.c"), hooks)
