@@ -3,6 +3,9 @@
 
 stage_structure() {
     python3 -B .ci/structure.py
+    configure_default
+    quietly make_in default lib/libgx.la
+    python3 -B .ci/rings.py _build/default/lib
 }
 
 stage_format() {

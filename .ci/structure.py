@@ -2,11 +2,15 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from pathlib import Path
 
-LAYERS = ["base", "backend", "device", "memory", "context", "data", "adapters"]
+FOLDERS = [
+    *("base", "backend", "device", "heap", "pool", "context", "op", "order"),
+    *("copy", "buffer", "table", "adapters", "lifecycle"),
+]
+MOST_SOURCES = 16
 SOURCE_SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp"}
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 
@@ -18,14 +22,20 @@ def sources(folder: str) -> list[Path]:
 def includes_point_down() -> Iterator[str]:
     for path in sources("lib"):
         layer = path.parts[1]
-        if layer not in LAYERS:
-            yield f"{path}: {layer} is not one of the layers {LAYERS}"
+        if layer not in FOLDERS:
+            yield f"{path}: {layer} is not one of the folders {FOLDERS}"
             continue
-        allowed = LAYERS[: LAYERS.index(layer) + 1]
+        allowed = FOLDERS[: FOLDERS.index(layer) + 1]
         for bracket, name in re.findall(r'#\s*include\s*(["<])([^">]+)', path.read_text()):
             folder = name.split("/")[0]
-            if (bracket == '"' or folder in LAYERS) and (folder not in allowed or ".." in name):
+            if (bracket == '"' or folder in FOLDERS) and (folder not in allowed or ".." in name):
                 yield f"{path}: includes {name}, but may include only from {', '.join(allowed)}"
+
+
+def folders_are_small() -> Iterator[str]:
+    for folder, count in Counter(path.parent for path in Path("lib").rglob("*.c")).items():
+        if count > MOST_SOURCES:
+            yield f"{folder}: has {count} sources; split it at {MOST_SOURCES}"
 
 
 def public_calls_are_tested() -> Iterator[str]:
@@ -37,26 +47,37 @@ def public_calls_are_tested() -> Iterator[str]:
                 yield f"{header}: no test names {call}"
 
 
-def spellings(path: Path) -> list[str]:
-    """lib/base/error.c may be written with any of its leading folders left out."""
-    return ["/".join(path.parts[start:]) for start in range(len(path.parts))]
-
-
-def is_named(paths: list[Path], names: set[str]) -> bool:
-    return any(fnmatch(text, name) for path in paths for text in spellings(path) for name in names)
+def modules_in_tables(page: str) -> set[Path]:
+    """A heading `FOLDER/` begins a table whose first column names that folder's modules."""
+    folder, modules = None, set()
+    for line in page.splitlines():
+        if line.startswith("#"):
+            folder = re.fullmatch(r"#+ `([\w/]+)/`", line)
+        elif folder and line.startswith("|"):
+            names = re.findall(r"`([^`]+)`", line.split("|")[1])
+            modules |= {Path("lib", folder[1], name) for name in names}
+    return modules
 
 
 def architecture_matches_the_tree() -> Iterator[str]:
     page = Path("docs/architecture.md")
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    names = set(re.findall(r"`(\w[\w./*]*)`", prose))
-    for module in sorted({path.with_suffix("") for path in sources("lib")}):
-        if not is_named([module, module.with_suffix(".c"), module.with_suffix(".h")], names):
-            yield f"{page}: does not name {module}"
-    everything = [path for top in ("lib", "include", "tests", "tools") for path in sources(top)]
-    for name in sorted(names):
-        if name.endswith((".c", ".h")) and not is_named(everything, {name}):
-            yield f"{page}: names {name}, which does not exist"
+    named = modules_in_tables(page.read_text())
+    present = {path.with_suffix("") for path in sources("lib")}
+    yield from (f"{page}: does not list {module}" for module in sorted(present - named))
+    yield from (f"{page}: lists {module}, which is not there" for module in sorted(named - present))
+
+
+def named_code_exists() -> Iterator[str]:
+    """Paths under lib/ and internal names, wherever the manual has them in backticks."""
+    words = {word for path in sources("lib") for word in re.findall(r"\w+", path.read_text())}
+    for page in sorted(Path("docs").glob("*.md")):
+        for name in re.findall(r"`([\w./]+)`", page.read_text()):
+            path = Path("lib", name.removeprefix("lib/"))
+            is_path = "/" in name and path.parts[1:2] and path.parts[1] in FOLDERS
+            if is_path and not (path.exists() or path.with_suffix(".c").exists()):
+                yield f"{page}: names {name}, which does not exist"
+            if re.fullmatch(r"(gx|GX)_\w+", name) and name not in words:
+                yield f"{page}: names {name}, which lib/ does not have"
 
 
 def links_resolve() -> Iterator[str]:
@@ -70,8 +91,10 @@ def links_resolve() -> Iterator[str]:
 def main() -> int:
     rules = [
         includes_point_down,
+        folders_are_small,
         public_calls_are_tested,
         architecture_matches_the_tree,
+        named_code_exists,
         links_resolve,
     ]
     status = 0
