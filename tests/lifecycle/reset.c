@@ -1,6 +1,7 @@
 /* The user's cudaDeviceReset, as the host backend models it. The runner fails a case that uses or
  * frees a dead handle, or leaves a live one. */
 #include "faults/scene.h"
+#include "heap/map.h"
 
 static void needs_resets(void)
 {
@@ -166,6 +167,25 @@ static void a_reset_ends_a_sticky_fault(void)
     check_works(test_current());
 }
 
+/* A new heap may get the old one's addresses, and would take such a block for its neighbour. */
+static void the_map_leads_to_no_pending_block_afterwards(void)
+{
+    needs_resets();
+    gpuctx *ctx = test_current();
+    gpuctx_stream user = test_stream_create(0);
+    void *block = test_malloc(ctx, SCENE_BYTES);
+    test_hold *hold = test_hold_stream(user);
+    CHECK_OK(gpuctx_record_use(user, block, GPUCTX_USE_QUEUED));
+    CHECK_OK(gpuctx_free(ctx, block));
+    CHECK_THAT(gx_state_of(gx_map_peek((uintptr_t)block)), ==, GX_PENDING);
+    test_release(hold);
+    test_stream_sync(user);
+    test_reset_device(0);
+    CHECK_OK(gpuctx_sync(ctx));
+    CHECK_THAT(gx_state_of(gx_map_peek((uintptr_t)block)), ==, GX_UNUSED);
+    check_works(ctx);
+}
+
 static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(any_call_may_be_the_first_after_it),
@@ -174,4 +194,5 @@ TEST_MAIN_FOR_EACH(settings, TEST_CASE(any_call_may_be_the_first_after_it),
                    TEST_CASE(adopted_resources_that_died_are_not_freed),
                    TEST_CASE(other_threads_exit_or_go_on),
                    TEST_CASE(other_devices_keep_their_memory_and_work),
+                   TEST_CASE(the_map_leads_to_no_pending_block_afterwards),
                    TEST_CASE(a_reset_ends_a_sticky_fault))

@@ -3,6 +3,15 @@
 
 #define BLOCKS 64
 
+/* No clock decides where a block goes or whether memory exists, so here the clock stands still. */
+/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*,readability-identifier-naming): the linker's name */
+uint64_t __wrap_gx_now_ns(void);
+uint64_t __wrap_gx_now_ns(void)
+{
+    return 1000000000;
+}
+/* NOLINTEND(*-reserved-identifier,cert-dcl*,readability-identifier-naming) */
+
 static gx_code (*plain_record)(gpuctx_native_event event, gpuctx_stream stream);
 
 static gx_code record_and_finish(gpuctx_native_event event, gpuctx_stream stream)
@@ -89,6 +98,39 @@ static void memory_stays_level_when_passing_contexts_free_them(void)
     hand_over_blocks(false);
 }
 
-TEST_MAIN(TEST_CASE(small_blocks_stay_together_while_pages_move),
+typedef struct fifo {
+    void *blocks[3000];
+    size_t oldest, count;
+} fifo;
+
+static int evict_oldest(int device, size_t bytes, void *arg)
+{
+    (void)device, (void)bytes;
+    fifo *cache = arg;
+    return cache->oldest < cache->count &&
+           CHECK_OK(gpuctx_free(test_current(), cache->blocks[cache->oldest++]));
+}
+
+/* The gaps between a cache's small blocks are not memory that is on its way. */
+static void a_request_at_the_limit_waits_for_nothing_that_is_not_coming(void)
+{
+    test_needs_host("moving pages is slow on a device");
+    test_option("device_limit", "1G");
+    gpuctx *ctx = test_current();
+    test_exec(ctx);
+    pass_fences_at_once();
+    static fifo cache;
+    CHECK_OK(gpuctx_set_oom_callback(evict_oldest, &cache));
+    test_random random = test_random_start(0);
+    while (cache.count < TEST_COUNT(cache.blocks)) {
+        void *block = test_malloc(ctx, test_random_size(&random, 256, 32 * GX_MIB));
+        cache.blocks[cache.count++] = block;
+    }
+    CHECK_THAT(cache.oldest, >, cache.count / 2);
+    CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
+}
+
+TEST_MAIN(TEST_CASE(a_request_at_the_limit_waits_for_nothing_that_is_not_coming),
+          TEST_CASE(small_blocks_stay_together_while_pages_move),
           TEST_CASE(memory_stays_level_when_blocks_are_freed_elsewhere),
           TEST_CASE(memory_stays_level_when_passing_contexts_free_them))
