@@ -2,6 +2,7 @@
 #include "base/options.h"
 
 #include "base/lifecycle.h"
+#include "base/lock.h"
 #include "base/option_format.h"
 #include "base/option_parse.h"
 #include "base/process.h"
@@ -116,8 +117,9 @@ static void store(gx_option option, const setting *wanted)
     sources[option] = wanted->source;
 }
 
-static gpuctx_status set_locked(gx_option option, const char *text)
+static gpuctx_status set(gx_option option, const char *text)
 {
+    GX_LOCKED(&lock);
     if (!started && gx_option_blank(text)) {
         sources[option] = GPUCTX_FROM_DEFAULT; /* start will read the variable */
         return GPUCTX_OK;
@@ -133,8 +135,9 @@ static gpuctx_status set_locked(gx_option option, const char *text)
     return GPUCTX_OK;
 }
 
-static gpuctx_status get_locked(gx_option option, gpuctx_option_info *info)
+static gpuctx_status get(gx_option option, gpuctx_option_info *info)
 {
+    GX_LOCKED(&lock);
     setting now = {values[option], trace_path, sources[option]};
     if (!started && now.source != GPUCTX_FROM_CALL)
         GX_TRY(evaluate(option, NULL, &now));
@@ -146,9 +149,10 @@ static gpuctx_status get_locked(gx_option option, gpuctx_option_info *info)
     return GPUCTX_OK;
 }
 
-static gpuctx_status start_locked(void)
+gpuctx_status gx_options_start(void)
 {
-    for (gx_option option = 0; option < GX_OPT_COUNT; option++) {
+    GX_LOCKED(&lock);
+    for (gx_option option = 0; !started && option < GX_OPT_COUNT; option++) {
         if (sources[option] == GPUCTX_FROM_CALL)
             continue;
         setting wanted;
@@ -159,19 +163,10 @@ static gpuctx_status start_locked(void)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_options_start(void)
-{
-    lock_options();
-    gpuctx_status status = started ? GPUCTX_OK : start_locked();
-    unlock_options();
-    return status;
-}
-
 void gx_options_stop(void)
 {
-    lock_options();
+    GX_LOCKED(&lock);
     started = false;
-    unlock_options();
 }
 
 uint64_t gx_option_value(gx_option option)
@@ -203,12 +198,10 @@ gpuctx_status gpuctx_set_option(const char *name, const char *value)
     GX_REQUIRE(name);
     gx_option option;
     GX_TRY(find_option(name, &option));
-    lock_options();
-    gpuctx_status status = set_locked(option, value);
-    unlock_options();
-    if (status == GPUCTX_OK && (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT))
+    GX_TRY(set(option, value));
+    if (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT)
         gx_lifecycle.limit_changed();
-    return status;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_get_option(const char *name, gpuctx_option_info *info)
@@ -220,10 +213,7 @@ gpuctx_status gpuctx_get_option(const char *name, gpuctx_option_info *info)
     GX_TRY(find_option(name, &option));
     const gx_option_spec *spec = &gx_option_table[option];
     gpuctx_option_info full = {.name = spec->name, .takes = spec->takes, .help = spec->help};
-    lock_options();
-    gpuctx_status status = get_locked(option, &full);
-    unlock_options();
-    GX_TRY(status);
+    GX_TRY(get(option, &full));
     return gx_struct_out(info, &full, sizeof full,
                          offsetof(gpuctx_option_info, value) + sizeof full.value);
 }

@@ -7,7 +7,6 @@
 #include <gpuctx/memory.h>
 #include <stdlib.h>
 
-enum { ALIGNMENT = 256 };
 #define MOST_BYTES ((size_t)1 << 47)
 
 static gpuctx_status find_device_address(gpuctx *ctx, gx_owned *storage)
@@ -48,7 +47,7 @@ static gpuctx_status alloc_memory(gpuctx *ctx, gx_owned *storage)
     case GX_MANAGED:
         return alloc_managed(storage->device, bytes, &storage->handle);
     default:
-        storage->handle = aligned_alloc(ALIGNMENT, gx_round_up(bytes, ALIGNMENT));
+        storage->handle = aligned_alloc(GX_GRANULE, gx_round_up(bytes, GX_GRANULE));
         return storage->handle ? GPUCTX_OK : gx_fail_host_memory();
     }
 }

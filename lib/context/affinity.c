@@ -79,7 +79,6 @@ void gx_affinity_stop(void)
 
 gpuctx_status gx_affinity_place(gpuctx **own, gx_device **device)
 {
-
     uint64_t policy = gx_option_value(GX_OPT_AFFINITY);
     size_t turn = 0;
     if (policy == GX_AFFINITY_LOCAL_RANK)

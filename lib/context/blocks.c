@@ -37,7 +37,6 @@ static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx
     gpuctx_stream special = ctx->streams.handles[GPUCTX_SPECIAL];
     *site = (gx_site){.device = ctx->device,
                       .streams = {exec, pinned || flags & GX_BLOCK_BOTH_STREAMS ? special : NULL},
-
                       .no_wait = flags & GX_BLOCK_NO_WAIT,
                       .internal = flags & GX_BLOCK_INTERNAL,
                       .context = ctx->serial,
@@ -60,12 +59,11 @@ gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, siz
                                   void **ptr)
 {
     /* A stream is made only if it might do the waiting in the host's place. */
-    if (!(flags & GX_BLOCK_PINNED) && !ctx->streams.handles[GPUCTX_EXEC]) {
+    if (!(flags & GX_BLOCK_PINNED) && !gx_debug && !ctx->streams.handles[GPUCTX_EXEC]) {
         gpuctx_status status = allocate(ctx, flags | GX_BLOCK_NO_WAIT, bytes, alignment, ptr);
         if (status != GPUCTX_NOT_READY)
             return status;
-        GX_KEEP_ERROR();
-        (void)gx_context_stream(ctx, GPUCTX_EXEC, &(gpuctx_stream){NULL});
+        GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &(gpuctx_stream){NULL}));
     }
     return allocate(ctx, flags, bytes, alignment, ptr);
 }
@@ -99,7 +97,7 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr)
     gx_owned *late = NULL;
     if (status != GPUCTX_ERR_STATE &&
         gx_owned_create(gx_owned_block(ctx->device, pinned, ptr, 0), &late) == GPUCTX_OK &&
-        gx_context_defer_unfenced(ctx, late) != GPUCTX_OK)
+        gx_context_defer_unfenced(ctx, late, NULL) != GPUCTX_OK)
         free(late);
 }
 

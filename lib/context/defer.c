@@ -28,7 +28,7 @@ void gx_context_advance_deferrals(gpuctx *ctx)
     }
 }
 
-static gpuctx_status enqueue(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph)
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph)
 {
     gx_deferral *made = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.release = gx_owned_drop, .arg = owned}, &made));
@@ -43,23 +43,18 @@ static gpuctx_status enqueue(gpuctx *ctx, gx_owned *owned, gx_graph_memory *grap
     return status;
 }
 
-gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned)
-{
-    return enqueue(ctx, owned, NULL);
-}
-
 gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned)
 {
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
     if (graph)
-        return enqueue(ctx, owned, graph);
+        return gx_context_defer_unfenced(ctx, owned, graph);
     gx_context_advance_deferrals(ctx);
     if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL]) {
         gx_owned_drop(owned);
         return GPUCTX_OK;
     }
-    GX_TRY(enqueue(ctx, owned, NULL));
+    GX_TRY(gx_context_defer_unfenced(ctx, owned, NULL));
     fence_newest(ctx);
     return GPUCTX_OK;
 }

@@ -9,8 +9,8 @@
  * later call, the context's next sync at the latest. After a failure it is still the caller's. */
 gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned);
 
-/* The same outside a capture, but it needs nothing of the driver: a later call will fence it. */
-gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned);
+/* The same, but it needs nothing of the driver: a later call will fence it. `graph` may be NULL. */
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph);
 
 /* Outside a capture: fences what is not fenced yet, and submits what need wait here no longer. */
 void gx_context_advance_deferrals(gpuctx *ctx);

@@ -49,7 +49,8 @@ static void release_foreign(const gx_owned *owned)
 {
     GX_NO_CANCEL();
     gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
-    if (!is_pageable(owned))
+    /* A buffer's deleter finds the thread's current device as it was. */
+    if (!is_pageable(owned) && !(owned->enlisted && owned->deleter.release))
         gx_guard_insist(&guard, owned->device);
     if (owned->deleter.release)
         owned->deleter.release(owned->handle, owned->deleter.user);

@@ -28,14 +28,12 @@ static gpuctx_status take_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned 
         gx_stream_name(stream, ctx->label);
     made->stream = stream;
     made->handle = stream->handle;
-
     *owned = made;
     return GPUCTX_OK;
 }
 
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
 {
-
     gpuctx_stream handle = share.owned ? share.owned->stream->handle : NULL;
     if (ctx->stores.cache && kind == GPUCTX_EXEC)
         gx_store_set_stream(&ctx->stores.cache->store, kind, handle);

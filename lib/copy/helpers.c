@@ -114,7 +114,6 @@ void gx_helpers_stop(void)
 /* The mask is the process's, since the calling thread may be bound to one core. */
 static void prepare_crew(void)
 {
-
     sem_init(&crew.alarm, 0, 0);
     if (sched_getaffinity(getpid(), sizeof crew.mask, &crew.mask) != 0)
         CPU_ZERO(&crew.mask);

@@ -11,7 +11,6 @@ int gx_device_count;
 
 gpuctx_status gx_devices_start(int count)
 {
-
     uint64_t allowed = gx_option_value(GX_OPT_DEVICES);
     gx_device_count = count < GX_MAX_DEVICES ? count : GX_MAX_DEVICES;
     if (gx_device_count < GX_MAX_DEVICES && allowed != UINT64_MAX && allowed >> gx_device_count)
@@ -38,7 +37,7 @@ void gx_device_close(gx_device *device)
 /* The primary context stays retained: the user's own allocations may live in it. */
 void gx_devices_stop(void)
 {
-    for (int i = 0; i < GX_MAX_DEVICES; i++) {
+    for (int i = 0; i < gx_device_count; i++) {
         gx_device *device = &gx_devices[i];
         gx_device_close(device);
         device->first_generation = device->generation;

@@ -107,11 +107,6 @@ gpuctx_status gx_event_renew_handle(gpuctx_event *event)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_event_need_handle(gpuctx_event *event)
-{
-    return event->native ? GPUCTX_OK : gx_event_renew_handle(event);
-}
-
 void gx_event_pool_close(gx_device *device, bool handles_alive)
 {
     pool *closing = &pools[device->index];

@@ -28,8 +28,6 @@ gpuctx_status gx_event_take(gx_device *device, gpuctx_event_kind kind, gpuctx_ev
 /* Safe for an event of any generation, and while the library is stopped. */
 void gx_event_give(gpuctx_event *event);
 
-gpuctx_status gx_event_need_handle(gpuctx_event *event);
-
 /* Gives the event a handle that has never been recorded. */
 gpuctx_status gx_event_renew_handle(gpuctx_event *event);
 

@@ -20,7 +20,8 @@ static void leave_if_entered(gx_guard *guard)
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
-    GX_TRY(gx_event_need_handle(event));
+    if (!event->native)
+        GX_TRY(gx_event_renew_handle(event));
     ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");

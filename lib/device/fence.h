@@ -1,4 +1,4 @@
-/* A fence is a shared, pooled event that marks a point in a stream. Any thread may hold one. */
+/* A fence is a shared, pooled event that marks a point in a stream. Any thread may share one. */
 #ifndef GX_DEVICE_FENCE_H
 #define GX_DEVICE_FENCE_H
 

@@ -206,7 +206,7 @@ void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier)
         link_block(arena, tail, gx_peek(tail->start), gx_peek(tail->size));
 }
 
-gx_block *gx_arena_drain(gx_arena *arena)
+gx_block *gx_arena_take_all(gx_arena *arena)
 {
     gx_block *list = NULL;
     gx_arena_move_frontier(arena, 0);

@@ -41,7 +41,7 @@ void gx_arena_remove(gx_arena *arena, gx_block *block);
 void gx_arena_put_list(gx_arena *arena, gx_block *list);
 
 /* Empties the arena into a list linked by `next`. */
-gx_block *gx_arena_drain(gx_arena *arena);
+gx_block *gx_arena_take_all(gx_arena *arena);
 
 void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier);
 

@@ -108,7 +108,7 @@ typedef struct gx_spares {
     unsigned count, next_count;
 } gx_spares;
 
-/* A cut makes up to two records, and a growth one. */
+/* A cut makes up to two records, and a growth one. Past the most, half go back. */
 enum { GX_SPARES_LEAST = 3, GX_SPARES_MOST = 512 };
 
 bool gx_spares_add(gx_spares *spares);

@@ -45,13 +45,13 @@ static const char *examine(const gx_heap *heap, const gx_block *before, const gx
     return gx_arena_is_sound(arena) ? NULL : "an arena's lists disagree with its blocks";
 }
 
-static const char *walk(const gx_heap *heap, const gx_run *run, tally *sum)
+static const char *walk(const gx_heap *heap, const gx_extent *extent, tally *sum)
 {
     const gx_block *before = NULL;
-    for (uintptr_t at = run->start; at < run->end; at = gx_block_end(before)) {
+    for (uintptr_t at = extent->start; at < extent->end; at = gx_block_end(before)) {
         const gx_block *block = gx_map_peek(at);
-        if (!block || gx_peek(block->start) != at || block->segment != run->segment ||
-            gx_block_end(block) <= at || gx_block_end(block) > run->end)
+        if (!block || gx_peek(block->start) != at || block->segment != extent->segment ||
+            gx_block_end(block) <= at || gx_block_end(block) > extent->end)
             return "the blocks in the map do not tile the memory";
         const char *fault = examine(heap, before, block, sum);
         if (fault)
@@ -64,8 +64,8 @@ static const char *walk(const gx_heap *heap, const gx_run *run, tally *sum)
 static const char *find_fault(const gx_heap *heap, long live_in_stores, long cached)
 {
     tally sum = {0};
-    for (gx_run run = {0}; heap->backing->next_run(heap, &run);) {
-        const char *fault = walk(heap, &run, &sum);
+    for (gx_extent extent = {0}; heap->backing->next_extent(heap, &extent);) {
+        const char *fault = walk(heap, &extent, &sum);
         if (fault)
             return fault;
     }

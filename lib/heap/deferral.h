@@ -5,7 +5,8 @@
  * 2. with each graph that it depends on, until that has ended;
  * 3. if it has blocks, in their heap, until its fences have passed. The blocks are then pending.
  *
- * A function runs after the second, so its deferral stays in the queue until its fences pass. */
+ * One with a function has no third place: it stays in the queue until its fences have passed, and
+ * the function runs once its graphs have ended too. */
 #ifndef GX_HEAP_DEFERRAL_H
 #define GX_HEAP_DEFERRAL_H
 

@@ -4,14 +4,14 @@
 
 #include <stdlib.h>
 
-/* Pruning polls every fence, so only a long list is worth it. */
+/* A prime number of locks spreads the blocks. Pruning polls every fence, so only a long list is
+ * worth it. */
 enum { LOCKS = 61, PRUNE_FROM = 16 };
 
 static pthread_mutex_t locks[] = {[0 ... LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER};
 
 pthread_mutex_t *gx_block_dependencies_lock(const gx_block *block)
 {
-
     return &locks[(uintptr_t)block / sizeof *block % LOCKS];
 }
 

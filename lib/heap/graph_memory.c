@@ -136,7 +136,7 @@ static void return_blocks(gx_graph_memory *graph)
         return;
     GX_LOCKED(&heap->lock);
     heap->live -= (long)graph->arena.bytes;
-    gx_arena_put_list(&heap->idle, gx_arena_drain(&graph->arena));
+    gx_arena_put_list(&heap->idle, gx_arena_take_all(&graph->arena));
     gx_spares_shrink(&graph->arena.spares, 0);
 }
 

@@ -17,16 +17,17 @@ typedef struct gx_request {
     size_t size, alignment;
     size_t refill;                  /* take up to this much if it lies there anyway */
     bool takes_part;                /* or a half or a quarter of that, rather than only `size` */
+    bool roomy;                     /* a new slab is to have room for all of the refill */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
-    bool no_wait;                   /* GPUCTX_NOT_READY before any step that may block */
+    bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or free pinned slabs */
 } gx_request;
 
 /* Memory from the driver with no hole in it. */
-typedef struct gx_run {
+typedef struct gx_extent {
     const gx_segment *segment;
     uintptr_t start, end;
-} gx_run;
+} gx_extent;
 
 /* A way to get memory from the driver. The budget's lock is held for each call. */
 typedef struct gx_backing_ops {
@@ -37,8 +38,8 @@ typedef struct gx_backing_ops {
     gpuctx_status (*grow)(gx_heap *heap, const gx_request *request, size_t room, size_t *shortfall);
     /* Gives at least `bytes` of idle memory to the driver, or all that can go. */
     gpuctx_status (*release)(gx_heap *heap, size_t bytes);
-    /* Steps to the next run, from one that is all zero. False after the last. */
-    bool (*next_run)(const gx_heap *heap, gx_run *run);
+    /* Steps to the next extent, from one that is all zero. False after the last. */
+    bool (*next_extent)(const gx_heap *heap, gx_extent *extent);
     gpuctx_status (*allow_peer)(gx_heap *heap, gx_device *peer);
     void (*close)(gx_heap *heap, bool handles_alive);
 } gx_backing_ops;
@@ -58,7 +59,9 @@ struct gx_heap {
     /* Under the budget's lock. */
     uint64_t peers;
     struct gx_page_table *pages;
-    _Atomic size_t held, held_peak, reserved;
+    _Atomic size_t held, held_peak;
+
+    _Atomic size_t reserved; /* idle bytes that option `idle_limit` leaves alone */
 
     /* Under the stores' lock. */
     gx_link stores;
@@ -66,7 +69,8 @@ struct gx_heap {
     long sampled_live;
 
     /* Never held across a driver call. A block's state and its count change together, under this
-     * lock or a local store's, so whoever has them all finds that the equation of block.h holds. */
+     * lock, the stores' or one store's, so whoever has them all finds that the equation of block.h
+     * holds. */
     _Alignas(128) pthread_mutex_t lock;
     _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
     _Atomic size_t pending, in_transit;

@@ -76,7 +76,6 @@ static gpuctx_status choose_backing(const gx_device *device, const gx_backing_op
 
 static gpuctx_status make_heap(gx_device *device, bool pinned)
 {
-
     const gx_backing_ops *backing = &gx_slab_backing;
     if (!pinned)
         GX_TRY(choose_backing(device, &backing));
@@ -122,17 +121,14 @@ static bool heap_contains(gx_heap *heap, uintptr_t address)
 
 bool gx_heaps_contain(const void *ptr)
 {
-    for (int i = 0; i < 2 * gx_device_count; i++) {
-        gx_heap *heap = heaps[i / 2][i % 2];
-        if (heap && heap_contains(heap, (uintptr_t)ptr))
+    GX_FOR_EACH_HEAP (heap)
+        if (heap_contains(heap, (uintptr_t)ptr))
             return true;
-    }
     return false;
 }
 
 void gx_heaps_stop(void)
 {
-
     while (dead_heaps) {
         gx_heap *heap = dead_heaps;
         dead_heaps = heap->next_dead;

@@ -15,6 +15,10 @@ gx_heap *gx_heap_next_sharing(const gx_heap *heap, const gx_heap *previous);
     for (gx_heap * (each) = gx_heap_next_sharing((heap), NULL); (each);                            \
          (each) = gx_heap_next_sharing((heap), (each)))
 
+#define GX_FOR_EACH_HEAP(each)                                                                     \
+    for (int gx_index = 0; gx_index < 2 * gx_device_count; gx_index++)                             \
+        for (gx_heap * (each) = gx_heap_if_made(gx_index / 2, gx_index % 2); (each); (each) = NULL)
+
 /* Whether the address lies in a segment of any heap. */
 bool gx_heaps_contain(const void *ptr);
 

@@ -5,6 +5,7 @@
 #include "device/guard.h"
 #include "heap/pending.h"
 
+/* Deferrals that a quick look polls; each costs a driver call. */
 enum { QUICK_POLL = 8 };
 
 /* Without this, peak held rises by up to a tenth on the traces of the benchmarks. */

@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
-/* Moving pages leaves holes, so the range is several times the device's memory. */
-enum { RANGE_PER_CAPACITY = 8, ASK_DRIVER_FROM_PAGES = 32 };
+/* Moving pages leaves holes, so the range is several times the device's memory, and has room for
+ * the largest alignment besides. */
+enum { RANGE_PER_CAPACITY = 8, ALIGNMENT_PAGES = 1024, ASK_DRIVER_FROM_PAGES = 32 };
 
 typedef struct gx_page_table {
     gx_segment *segment;
@@ -49,7 +50,8 @@ static void mark(page_table *table, uintptr_t start, size_t size, bool mapped)
 
 static gpuctx_status reserve_range(gx_heap *heap)
 {
-    size_t count = gx_round_up(RANGE_PER_CAPACITY * heap->capacity / GX_PAGE_BYTES + 1024, 64);
+    size_t count =
+        gx_round_up(RANGE_PER_CAPACITY * heap->capacity / GX_PAGE_BYTES + ALIGNMENT_PAGES, 64);
     page_table *table = calloc(1, sizeof *table + count / 8);
     gx_segment *segment = calloc(1, sizeof *segment);
     void *base = NULL;
@@ -194,7 +196,6 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
         size_t size = gx_peek(pages->size);
         gx_code code = gx_driver.pages_unmap(gx_block_ptr(pages), size);
         if (code != GX_SUCCESS) {
-
             gx_heap_put_idle(heap, pages);
             return gx_check(heap->device, code, "unmapping memory");
         }
@@ -205,24 +206,25 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
     return GPUCTX_OK;
 }
 
-static bool next_run(const gx_heap *heap, gx_run *run)
+static bool next_extent(const gx_heap *heap, gx_extent *extent)
 {
     const page_table *table = heap->pages;
     if (!table)
         return false;
-    size_t first = next_page(table, run->end ? page_at(table, run->end) : 0, true);
-    *run = (gx_run){table->segment, page_address(table, first),
-                    page_address(table, next_page(table, first, false))};
+    size_t first = next_page(table, extent->end ? page_at(table, extent->end) : 0, true);
+    *extent = (gx_extent){table->segment, page_address(table, first),
+                          page_address(table, next_page(table, first, false))};
     return first < table->count;
 }
 
 static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
 {
     GX_ON_DEVICE(heap->device);
-    for (gx_run run = {0}; next_run(heap, &run);)
-        GX_TRY(gx_check(heap->device,
-                        gx_driver.pages_allow((void *)run.start, run.end - run.start, peer->index),
-                        "giving a peer access"));
+    for (gx_extent extent = {0}; next_extent(heap, &extent);)
+        GX_TRY(gx_check(
+            heap->device,
+            gx_driver.pages_allow((void *)extent.start, extent.end - extent.start, peer->index),
+            "giving a peer access"));
     return GPUCTX_OK;
 }
 
@@ -234,12 +236,12 @@ static void close_range(gx_heap *heap, bool handles_alive)
     gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
     (void)gx_guard_enter_context(&guard, heap->device,
                                  handles_alive ? heap->device->context : NULL);
-    for (gx_run run = {0}; next_run(heap, &run);)
-        GX_INSIST(gx_driver.pages_unmap((void *)run.start, run.end - run.start));
+    for (gx_extent extent = {0}; next_extent(heap, &extent);)
+        GX_INSIST(gx_driver.pages_unmap((void *)extent.start, extent.end - extent.start));
     const gx_segment *segment = heap->pages->segment;
     GX_INSIST(gx_driver.range_free((void *)segment->start, segment->size));
     free(heap->pages);
     heap->pages = NULL;
 }
 
-const gx_backing_ops gx_page_backing = {false, grow, release, next_run, allow_peer, close_range};
+const gx_backing_ops gx_page_backing = {false, grow, release, next_extent, allow_peer, close_range};

@@ -18,7 +18,7 @@ gpuctx_status gx_pending_poll(gx_heap *heap, size_t most);
 /* Pending to in transit. The heap's lock is held. A deferral that this empties goes to `spent`. */
 void gx_pending_remove(gx_block *block, gx_link *spent);
 
-/* Cancels a list of deferrals, with no lock held: that may call the driver. */
+/* Cancels a list of deferrals, outside the heap's lock: that may call the driver. */
 void gx_deferrals_cancel(gx_link *list);
 
 /* Joins a run of neighbouring idle and pending blocks that serves the request into one block in

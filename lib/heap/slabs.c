@@ -64,8 +64,8 @@ static gpuctx_status grow(gx_heap *heap, const gx_request *request, size_t room,
     }
     GX_ON_DEVICE(heap->device);
     size_t size = slab_size(heap, needed, room);
-    if (gx_heap_limit(heap) == SIZE_MAX)
-        size = gx_max(size, request->refill);
+    if (request->roomy)
+        size = gx_max(size, gx_min(request->refill, room));
     void *base = NULL;
     gx_code code = allocate(heap, size, &base);
     if (code == GX_OUT_OF_MEMORY && size > needed)
@@ -85,7 +85,6 @@ static gx_block *take_idle_slab(gx_heap *heap, gx_link **cursor)
         *cursor = (*cursor)->prev;
         gx_block *block = gx_arena_starting_at(&heap->idle, slab->start);
         if (block && gx_peek(block->size) == slab->size) {
-
             /* Before the driver can give the address to someone else. */
             gx_list_remove(&slab->link);
             return gx_heap_cut(heap, block, slab->start, slab->size);
@@ -123,13 +122,13 @@ static gpuctx_status release(gx_heap *heap, size_t bytes)
     return GPUCTX_OK;
 }
 
-static bool next_run(const gx_heap *heap, gx_run *run)
+static bool next_extent(const gx_heap *heap, gx_extent *extent)
 {
-    const gx_link *link = run->segment ? run->segment->link.next : heap->segments.next;
+    const gx_link *link = extent->segment ? extent->segment->link.next : heap->segments.next;
     if (link == &heap->segments)
         return false;
     const gx_segment *slab = GX_CONTAINER(link, gx_segment, link);
-    *run = (gx_run){slab, slab->start, slab->start + slab->size};
+    *extent = (gx_extent){slab, slab->start, slab->start + slab->size};
     return true;
 }
 
@@ -154,4 +153,4 @@ static void close_slabs(gx_heap *heap, bool handles_alive)
     }
 }
 
-const gx_backing_ops gx_slab_backing = {true, grow, release, next_run, allow_peer, close_slabs};
+const gx_backing_ops gx_slab_backing = {true, grow, release, next_extent, allow_peer, close_slabs};

@@ -20,6 +20,17 @@ static gpuctx_status check_pair(const gpuctx *target, gpuctx *source)
     return GPUCTX_OK;
 }
 
+/* A deleter that uses the context finds it cold, and revives it. */
+static gpuctx_status release_wholly(gpuctx *ctx)
+{
+    do {
+        ctx->epoch = 0;
+        ctx->revived = false;
+        GX_TRY(gx_context_release(ctx));
+    } while (ctx->revived);
+    return GPUCTX_OK;
+}
+
 static gpuctx_status move(gpuctx *to, gpuctx *from)
 {
     GX_CONTEXT_CALL(from);
@@ -27,7 +38,7 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
     if (from->parent || to->parent || !gx_list_empty(&from->children))
         return gx_fail(GPUCTX_ERR_STATE,
                        "a child of a fork, or a parent with children, cannot move");
-    GX_TRY(gx_context_release(to));
+    GX_TRY(release_wholly(to));
     gx_context_move_parts(to, from);
     to->error_slot = atomic_exchange(&from->error_slot, NULL);
     if (to->stores.cache)
@@ -64,7 +75,7 @@ static gpuctx_status fill_slots_and_release(gpuctx *borrower, gpuctx *lender)
             status = gx_context_slot(lender, slot, 0, &ptr);
     }
     if (status == GPUCTX_OK)
-        status = gx_context_release(borrower);
+        status = release_wholly(borrower);
     for (size_t slot = 0; status != GPUCTX_OK && slot <= GPUCTX_ALLOCATION; slot++)
         if (missing[slot])
             unmake_slot(lender, slot);

@@ -116,7 +116,7 @@ gpuctx_status gpuctx_release(gpuctx *ctx)
     return gx_context_release(ctx);
 }
 
-static gpuctx_status prepare_destroy(gpuctx *ctx)
+gpuctx_status gpuctx_destroy(gpuctx *ctx)
 {
     GX_PASSIVE_CALL();
     GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
@@ -125,13 +125,7 @@ static gpuctx_status prepare_destroy(gpuctx *ctx)
                        ctx->role == GX_CHILD ? "end a child with gpuctx_join"
                                              : "use gpuctx_release on a thread's own");
     GX_TRY(gx_thread_check_not_elsewhere(ctx));
-    return gx_context_release(ctx);
-}
-
-gpuctx_status gpuctx_destroy(gpuctx *ctx)
-{
-    GX_NAME_CALL(__func__);
-    GX_TRY(prepare_destroy(ctx));
+    GX_TRY(gx_context_release(ctx));
     gx_thread_unbind(ctx);
     gx_context_force_end(ctx);
     return GPUCTX_OK;

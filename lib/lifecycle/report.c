@@ -175,11 +175,9 @@ static char *make_report(bool json)
     gx_text text = {.failed = !all || !list_contexts(all)};
     if (!text.failed) {
         gx_blocks_visit_live(count_block, all);
-        for (int i = 0; i < gx_device_count; i++) {
-            gx_heap *heap = gx_heap_if_made(i, false);
-            if (heap)
+        GX_FOR_EACH_HEAP (heap)
+            if (!heap->pinned)
                 gx_stores_visit(heap, count_cache, all);
-        }
         add_report(&text, all, json);
         free(all->rows);
     }

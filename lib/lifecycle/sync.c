@@ -11,6 +11,7 @@
 #include "pool/debug.h"
 #include "pool/replays.h"
 
+/* Each keeps its streams, so one wide fork must not cost that many for good. */
 enum { IDLE_CHILDREN_KEPT = 32 };
 
 static void collect(gpuctx *ctx)
@@ -19,7 +20,7 @@ static void collect(gpuctx *ctx)
     if (ctx->stores.pinned_frees)
         gx_pinned_frees_advance(ctx->stores.pinned_frees, GX_STREAMS_IDLE,
                                 thread ? thread->pinned[ctx->device->index] : NULL);
-    gx_results_recycle(ctx);
+    gx_results_recycle(ctx, true);
     gx_fence_drop(ctx->streams.zeroed);
     ctx->streams.zeroed = NULL;
     gx_deferrals_submit(&ctx->deferrals);

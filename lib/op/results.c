@@ -73,7 +73,7 @@ static gpuctx_status add_page(gpuctx *ctx)
     return GPUCTX_OK;
 }
 
-static void recycle_discarded(gpuctx *ctx, bool all)
+void gx_results_recycle(gpuctx *ctx, bool all)
 {
     for (uint32_t *link = &ctx->results.first_discarded; *link;) {
         uint32_t index = *link - 1;
@@ -121,7 +121,7 @@ gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result)
     if (graph)
         return create_for_graph(ctx, graph, result);
     if (!ctx->results.first_free)
-        recycle_discarded(ctx, ctx->results.first_discarded && streams_are_idle(ctx));
+        gx_results_recycle(ctx, ctx->results.first_discarded && streams_are_idle(ctx));
     if (!ctx->results.first_free)
         GX_TRY(add_page(ctx));
     uint32_t index = ctx->results.first_free - 1;
@@ -280,11 +280,6 @@ void gx_results_discard_all(gpuctx *ctx)
     for (uint32_t i = 0; ctx->results.in_flight; i++)
         if (ctx->results.entries[i].in_flight)
             end_token(ctx, i);
-}
-
-void gx_results_recycle(gpuctx *ctx)
-{
-    recycle_discarded(ctx, true);
 }
 
 void gx_results_release(gx_results *results, bool handles_alive)

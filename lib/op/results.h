@@ -7,8 +7,8 @@
 /* Ends every token in flight; their slots are reused once that is safe. */
 void gx_results_discard_all(gpuctx *ctx);
 
-/* The streams are idle, so nothing will write to a discarded slot. */
-void gx_results_recycle(gpuctx *ctx);
+/* Reuses the discarded slots that have been written; `all` once the streams are idle. */
+void gx_results_recycle(gpuctx *ctx, bool all);
 
 void gx_results_release(gx_results *results, bool handles_alive);
 

@@ -21,7 +21,7 @@ typedef struct gx_access {
     gx_fence *fence;
 } access;
 
-/* Never share across a driver call that queues work. Taking all of an op's objects under one lock
+/* Never held across a driver call that queues work. Taking all of an op's objects under one lock
  * is what rules out deadlock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t closed = PTHREAD_COND_INITIALIZER;
@@ -167,14 +167,12 @@ static gpuctx_status check_intents(size_t count, const gpuctx_intent *intents)
 
 gpuctx_status gpuctx_access_begin(gpuctx *ctx, size_t count, const gpuctx_intent *intents)
 {
-
     GX_CONTEXT_CALL(ctx);
     GX_TRY(check_intents(count, intents));
     if (ctx->accesses.begun)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the context has already begun an access; declare all of an "
                        "op's objects in one call");
-
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     access model = {.thread = pthread_self(),

@@ -16,7 +16,7 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     if (gx_is_default_stream(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
-    /* The cache cannot be fenced during the capture, and the graph will want what it holds. */
+    /* The cache cannot be fenced during the capture, and the graph will want its blocks. */
     if (ctx->stores.cache)
         GX_TRY(gx_store_flush(&ctx->stores.cache->store, false));
     GX_ON_DEVICE(ctx->device);

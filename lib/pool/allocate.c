@@ -63,7 +63,6 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_request request = {.size = size,
                           .alignment = gx_max(alignment, gx_block_alignment(size)),
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
-
                           .no_wait = site->no_wait};
     gx_dependency *dependencies = NULL;
     if (site->graph)
@@ -78,7 +77,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
         gx_dependencies_drop(dependencies);
         return status;
     }
-    /* A pool that grows is usually at a peak, which may be over before anyone looks. */
+    /* The peak that made the pool grow now includes this block. */
     if (!pinned && gx_peek(heap->held) > held)
         (void)gx_stores_sample(heap, NULL);
     GX_ASSERT(gx_state_of(block) == GX_RETAINED && gx_peek(block->size) == size);

@@ -9,16 +9,22 @@
 
 /* A cache that is given this much more than it allocates passes it on, once enough further frees
  * have come to be worth an event, or at the second bound. */
-#define SURPLUS (8 * GX_MIB)
+#define SURPLUS GX_MIB
 #define LARGEST_SURPLUS (128 * GX_MIB)
-enum { FREES_PER_FLUSH = 64, MANY_REFILLS = 64, REFILLS_PER_SHED = 8 };
+enum { FREES_PER_FLUSH = 64 };
+
+/* Shedding costs an event and a refill, so a cache does it seldom, and only with much in use. */
+#define SHED_FROM (8 * GX_MIB)
+enum { REFILLS_PER_SHED = 8 };
 
 /* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
 #define KEPT_APART (256 * GX_KIB)
 #define MOST_GAPS_KEPT (16 * GX_MIB)
 
-/* Refills start small, so that a thread that needs little holds little. */
+/* Refills start small, so that a thread that needs little takes little. A cache that frees
+ * its own blocks soon stops coming back; after MANY_REFILLS, one is taken not to. */
+enum { MANY_REFILLS = 64, BLOCKS_PER_REFILL = 16 };
 #define FIRST_REFILL (16 * GX_KIB)
 #define USUAL_REFILL (2 * GX_MIB)
 #define LARGEST_REFILL (64 * GX_MIB)
@@ -115,14 +121,14 @@ static void merge_all(gx_cache *cache, bool keep_gaps)
     }
     if (!keep_gaps || !cache->refills || cache->store.heap->pinned ||
         gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
-        gx_arena_put_list(&cache->arena, gx_arena_drain(small));
+        gx_arena_put_list(&cache->arena, gx_arena_take_all(small));
 }
 
-static gx_block *drain(gx_store *store, bool keep_gaps)
+static gx_block *give_up(gx_store *store, bool keep_gaps)
 {
     gx_cache *cache = cache_of(store);
     merge_all(cache, keep_gaps);
-    gx_block *list = gx_store_send(store, gx_arena_drain(&cache->arena));
+    gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
     set_threshold(cache);
     return list;
 }
@@ -143,10 +149,10 @@ static size_t listed_bytes(const gx_store *store)
     return bytes;
 }
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *owners,
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *user_lock,
                               uint32_t context, gx_cache **cache)
 {
-    static const gx_store_ops ops = {drain, restore, listed_bytes, false};
+    static const gx_store_ops ops = {give_up, restore, listed_bytes, false};
     gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
     if (!made)
         return gx_fail_host_memory();
@@ -155,7 +161,7 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
     gx_arena_init(&made->small, GX_CACHED);
     made->refill = FIRST_REFILL;
     made->store.heap = heap;
-    made->store.owners = owners;
+    made->store.user_lock = user_lock;
     gx_poke(made->store.context, context);
     gx_poke(made->store.streams[GPUCTX_EXEC], stream);
     set_threshold(made);
@@ -164,17 +170,14 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
     return GPUCTX_OK;
 }
 
-static void return_spares(gx_store *store)
-{
-    gx_spares_shrink(&cache_of(store)->arena.spares, 0);
-    gx_spares_shrink(&cache_of(store)->small.spares, 0);
-}
-
 void gx_cache_destroy(gx_cache *cache)
 {
     if (!cache)
         return;
-    gx_store_detach(&cache->store, return_spares);
+    if (gx_store_detach(&cache->store)) {
+        gx_spares_shrink(&cache->arena.spares, 0);
+        gx_spares_shrink(&cache->small.spares, 0);
+    }
     gx_fence_drop(cache->store.last_fence);
     free(cache);
 }
@@ -246,7 +249,7 @@ static bool due_to_shed(gx_cache *cache)
     size_t handoffs = gx_peek(heap->handoffs);
     bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
                            gx_peek(cache->store.live) > (long)gx_peek(heap->held);
-    if (!freed_elsewhere || in_use <= 2 * cached || in_use < SURPLUS ||
+    if (!freed_elsewhere || in_use <= 2 * cached || in_use < SHED_FROM ||
         cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
         return false;
     cache->shed_at_handoff = handoffs;
@@ -255,12 +258,11 @@ static bool due_to_shed(gx_cache *cache)
 }
 
 /* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
-static size_t refill_for(const gx_cache *cache, size_t size)
+static bool needs_headroom(const gx_cache *cache, size_t size)
 {
     const gx_heap *heap = cache->store.heap;
-    bool rising = heap->pinned && size > gx_largest_class(true) &&
-                  gx_peek(cache->arena.bytes) >= size && gx_heap_limit(heap) == SIZE_MAX;
-    return rising ? gx_round_up(size + size / 2, GX_LARGE_UNIT) : cache->refill;
+    return heap->pinned && size > gx_largest_class(true) && gx_peek(cache->arena.bytes) >= size &&
+           gx_heap_limit(heap) == SIZE_MAX;
 }
 
 gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
@@ -271,7 +273,9 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
     const gx_block *tail = sheds ? NULL : cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
-    request->refill = refill_for(cache, request->size);
+    request->roomy = needs_headroom(cache, request->size);
+    request->refill =
+        request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : cache->refill;
     request->takes_part =
         cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
     gx_store_leave(&cache->store);
@@ -282,12 +286,12 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
     return block;
 }
 
-/* Only a cache whose blocks are freed elsewhere keeps coming back, and gets the largest. */
 static size_t next_refill(gx_cache *cache, size_t size)
 {
     size_t most = USUAL_REFILL;
     if (++cache->refills >= MANY_REFILLS)
-        most = gx_min(gx_max(most, gx_max(cache->refill, 16 * size)), LARGEST_REFILL);
+        most =
+            gx_min(gx_max(most, gx_max(cache->refill, BLOCKS_PER_REFILL * size)), LARGEST_REFILL);
     return gx_min(2 * cache->refill, most);
 }
 

@@ -6,15 +6,16 @@
 
 #include "pool/store.h"
 
-/* The most that a cache keeps in its lists of size classes. */
+/* The most that a cache keeps in its lists of size classes, where nothing merges: 48 blocks of the
+ * largest class. */
 static inline size_t gx_quick_limit(bool pinned)
 {
-    return pinned ? 48 * GX_MIB : 6 * GX_MIB;
+    return 48 * gx_largest_class(pinned);
 }
 
 typedef struct gx_cache {
     _Alignas(128) gx_store store;
-    _Atomic long flush_below; /* of store.live: the cache then holds too much */
+    _Atomic long flush_below; /* of store.live: the cache then has too much */
     _Atomic long hard_floor;  /* where a flush can no longer be put off */
     size_t quick_bytes;
     size_t refill, refills; /* the bytes of the next one, and their number so far */
@@ -27,7 +28,7 @@ typedef struct gx_cache {
     gx_arena small;
 } gx_cache;
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *owners,
+gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *user_lock,
                               uint32_t context, gx_cache **cache);
 
 /* No queued work may use its blocks. NULL does nothing. */
@@ -60,7 +61,7 @@ static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, 
     return true;
 }
 
-/* True if the cache now holds too much: call gx_cache_relieve after leaving the lock. */
+/* True if the cache now has too much: call gx_cache_relieve after leaving the lock. */
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
 
 void gx_cache_relieve(gx_cache *cache);

@@ -25,7 +25,6 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     gx_block *block = NULL;
     GX_TRY(gx_search(heap, NULL, &request, &block));
     heap->reserved = gx_max(heap->reserved, request.size + GX_PAGE_BYTES);
-
     gx_heap_put_idle(heap, block);
     return GPUCTX_OK;
 }
@@ -102,11 +101,9 @@ static gpuctx_status obey_limits(void)
 {
     GX_PASSIVE_CALL();
     GX_NO_CANCEL();
-    for (int i = 0; gx_this_call.counter && i < 2 * gx_device_count; i++) {
-        gx_heap *heap = gx_heap_if_made(i / 2, i % 2);
-        if (heap)
+    if (gx_this_call.counter)
+        GX_FOR_EACH_HEAP (heap)
             (void)obey_limit(heap);
-    }
     return GPUCTX_OK;
 }
 

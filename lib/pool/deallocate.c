@@ -144,7 +144,7 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
     gx_cache *cache = site->cache;
     gx_store_enter(&cache->store);
     gpuctx_status status =
-        cache->store.owners ? gx_store_renew_fence(&cache->store, site->streams[0]) : GPUCTX_OK;
+        cache->store.user_lock ? gx_store_renew_fence(&cache->store, site->streams[0]) : GPUCTX_OK;
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
     bool full = status == GPUCTX_OK && gx_cache_put(cache, cache->store.heap->pinned, block);
@@ -161,7 +161,6 @@ static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *
     GX_TRY(claim(site, block, owner));
     if (owner & GX_HAS_DEPENDENCIES)
         gx_dependencies_drop(block->dependencies);
-
     gx_heap_put_idle(heap, block);
     return GPUCTX_OK;
 }

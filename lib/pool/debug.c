@@ -169,10 +169,7 @@ void gx_debug_report_leaks(void)
 
 gpuctx_status gx_pools_check(void)
 {
-    for (int i = 0; i < 2 * gx_device_count; i++) {
-        gx_heap *heap = gx_heap_if_made(i / 2, i % 2);
-        if (heap)
-            GX_TRY(gx_stores_check(heap));
-    }
+    GX_FOR_EACH_HEAP (heap)
+        GX_TRY(gx_stores_check(heap));
     return GPUCTX_OK;
 }

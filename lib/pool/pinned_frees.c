@@ -16,7 +16,7 @@ static gx_block *take_unfenced(gx_pinned_frees *frees)
     return list;
 }
 
-static gx_block *drain(gx_store *store, bool keep_gaps)
+static gx_block *give_up(gx_store *store, bool keep_gaps)
 {
     (void)keep_gaps;
     gx_pinned_frees *frees = frees_of(store);
@@ -51,7 +51,7 @@ static size_t listed_bytes(const gx_store *store)
 gpuctx_status gx_pinned_frees_create(gx_heap *heap, gpuctx_stream exec, gpuctx_stream special,
                                      gx_pinned_frees **frees)
 {
-    static const gx_store_ops ops = {drain, restore, listed_bytes, .locks_first = true};
+    static const gx_store_ops ops = {give_up, restore, listed_bytes, .locks_first = true};
     gx_pinned_frees *made = aligned_alloc(_Alignof(gx_pinned_frees), sizeof *made);
     if (!made)
         return gx_fail_host_memory();
@@ -68,7 +68,7 @@ void gx_pinned_frees_destroy(gx_pinned_frees *frees)
         return;
     if (frees->store.attached)
         gx_pinned_frees_advance(frees, GX_STREAMS_IDLE, NULL);
-    gx_store_detach(&frees->store, NULL);
+    (void)gx_store_detach(&frees->store);
     gx_deferrals_cancel(&frees->queue);
     free(frees);
 }
@@ -87,7 +87,7 @@ static void fence_unfenced(gx_pinned_frees *frees)
     }
 }
 
-/* True if the cache now holds too much. It counts the blocks as freed there, so they no longer
+/* True if the cache now has too much. It counts the blocks as freed there, so they no longer
  * count as freed here. */
 static bool pass_on(gx_store *store, gx_block *list, gx_cache *cache)
 {
@@ -100,8 +100,10 @@ static bool pass_on(gx_store *store, gx_block *list, gx_cache *cache)
     gx_store_enter(&cache->store);
     for (gx_block *next; list; list = next) {
         next = list->next;
-        gx_store_count(store, (long)gx_peek(list->size));
+        long size = (long)gx_peek(list->size);
         full = gx_cache_put(cache, true, list);
+        /* Only now, so that a thread that is short of memory always sees the block somewhere. */
+        gx_store_count(store, size);
     }
     gx_store_leave(&cache->store);
     return full;

@@ -29,8 +29,9 @@ typedef struct search {
     gx_store *asker;
     gx_request request;
     gx_block *block;
-    size_t shortfall; /* what the driver would need back before it gave enough */
-    size_t coming;    /* freed bytes that were seen on their way to being idle */
+    gx_reclaim reclaim; /* how much step 5 takes */
+    size_t shortfall;   /* what the driver would need back before it gave enough */
+    size_t coming;      /* freed bytes that were seen on their way to being idle */
 } search;
 
 /* A step runs under the budget's lock. It finds a block, or leaves it to the next step, or gives
@@ -44,9 +45,9 @@ static gpuctx_status take_idle(search *s)
     return gx_heap_take_idle(s->heap, &s->request, &s->block);
 }
 
-static gpuctx_status take_spare_caches(search *s)
+static gpuctx_status take_unneeded_caches(search *s)
 {
-    GX_TRY(gx_stores_reclaim(s->heap, s->asker, GX_RECLAIM_SPARE));
+    GX_TRY(gx_stores_reclaim(s->heap, s->asker, GX_RECLAIM_UNNEEDED));
     return take_idle(s);
 }
 
@@ -92,7 +93,7 @@ static gpuctx_status take_all_caches(search *s)
     s->coming = bytes_coming(s->heap, false);
     s->request.refill = s->request.tail_start = s->request.tail_end = 0;
     GX_FOR_EACH_SHARING (each, s->heap)
-        GX_TRY(gx_stores_reclaim(each, s->asker, each->pinned ? GX_RECLAIM_ALL : GX_RECLAIM_MOST));
+        GX_TRY(gx_stores_reclaim(each, s->asker, s->reclaim));
     return take_idle(s);
 }
 
@@ -122,7 +123,7 @@ static gpuctx_status order_after(search *s, const gx_dependency *fences)
 {
     for (; fences; fences = fences->next)
         GX_TRY(gx_fence_order(fences->fence, s->heap->device, s->request.stream));
-    if (!s->asker || !s->asker->owners)
+    if (!s->asker || !s->asker->user_lock)
         return GPUCTX_OK;
     /* What the request does not need of the run stays in the asker's cache. */
     gx_store_enter(s->asker);
@@ -151,7 +152,10 @@ static gpuctx_status give_back_and_grow(search *s)
     /* Counted before the last look, so that what lands in between is not missed. */
     s->coming += bytes_coming(heap, true);
     GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
-    if (!s->block && (s->request.no_wait || (heap->backing->release_waits && s->coming)))
+    /* Freeing a slab waits for the whole device, so waiting for what is coming is never worse. */
+    bool wait = s->coming ? s->request.no_wait || heap->backing->release_waits
+                          : s->request.no_wait && heap->pinned;
+    if (wait && !s->block)
         return GPUCTX_NOT_READY;
     GX_TRY(trade_idle(s));
     /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
@@ -164,19 +168,10 @@ static gpuctx_status await_freed(search *s)
     return s->coming ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
-/* These go last: large blocks would fill them, and small ones then scatter over many pages. */
-static gpuctx_status take_own_gaps(search *s)
-{
-    size_t gaps = s->asker ? gx_store_cached(s->asker) : 0;
-    if (gaps)
-        GX_TRY(gx_stores_reclaim(s->heap, NULL, GX_RECLAIM_ALL));
-    return gaps && !gx_store_cached(s->asker) ? GPUCTX_NOT_READY : GPUCTX_OK;
-}
-
 static const step usual_steps[] = {
-    take_idle,         /* 2 */
-    take_spare_caches, /* 3 */
-    grow,              /* 4 */
+    take_idle,            /* 2 */
+    take_unneeded_caches, /* 3 */
+    grow,                 /* 4 */
     NULL,
 };
 
@@ -186,15 +181,27 @@ static const step shortage_steps[] = {
     take_pending,       /* 7 */
     give_back_and_grow, /* 8 */
     await_freed,        /* 9 */
-    take_own_gaps,      /* 10 */
+
     NULL,
 };
 
-static gpuctx_status run(search *s, const step *steps)
+static gpuctx_status follow(search *s, const step *steps)
 {
     for (; *steps && !s->block; steps++)
         GX_TRY((*steps)(s));
     return GPUCTX_OK;
+}
+
+/* The gaps between the asker's small blocks go last: large blocks would fill them, and small ones
+ * would then scatter over pages that could no longer move. */
+static gpuctx_status follow_shortage_steps(search *s)
+{
+    if (s->asker && !s->heap->pinned) {
+        s->reclaim = GX_RECLAIM_MOST;
+        GX_TRY(follow(s, shortage_steps));
+    }
+    s->reclaim = GX_RECLAIM_ALL;
+    return follow(s, shortage_steps); /* 10 */
 }
 
 /* Whether the request would be too much even if every free byte could be used. */
@@ -205,7 +212,7 @@ static bool hopeless(const search *s)
 }
 
 /* For `turn_ns` it does its waiting here, where no other request can take what comes back. */
-static gpuctx_status run_steps(search *s, uint64_t turn_ns)
+static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
 {
     gx_budget *budget = s->heap->budget;
     GX_LOCKED(&budget->lock);
@@ -214,16 +221,16 @@ static gpuctx_status run_steps(search *s, uint64_t turn_ns)
         if (hopeless(s))
             return GPUCTX_OK;
     }
-    GX_TRY(run(s, usual_steps));
+    GX_TRY(follow(s, usual_steps));
     if (s->block || hopeless(s))
         return GPUCTX_OK;
     GX_PROFILE("recover memory");
     budget->shortage = true;
     uint64_t start = gx_now_ns();
-    gpuctx_status status = run(s, shortage_steps);
+    gpuctx_status status = follow_shortage_steps(s);
     for (uint64_t waited; status == GPUCTX_NOT_READY && (waited = gx_now_ns() - start) < turn_ns;) {
         gx_pause(waited);
-        status = run(s, shortage_steps);
+        status = follow_shortage_steps(s);
     }
     budget->shortage = false;
     return status;
@@ -238,7 +245,7 @@ static gpuctx_status try_once(search *s, uint64_t turn_ns)
     bool graph_ending = gx_graphs_ending(heap->device) &&
                         s->request.size <= gx_min(gx_heap_limit(heap), heap->capacity);
     gx_graphs_reap();
-    GX_TRY(run_steps(s, turn_ns));
+    GX_TRY(follow_all_steps(s, turn_ns));
     return graph_ending && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 

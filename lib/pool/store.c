@@ -9,13 +9,16 @@
 /* Below this, taking a device cache back costs more than it saves. */
 #define WORTH_TAKING GX_MIB
 
+/* A cache with less than this for each byte in use is likely to need it soon. */
+enum { CACHED_PER_IN_USE = 4 };
+
 /* The stores' lock: for every heap's list of them, and so that a store has one visitor at a time.
  */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
 {
-    gx_biased_init(&store->lock, !store->owners && !gx_debug);
+    gx_biased_init(&store->lock, !store->user_lock && !gx_debug);
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
@@ -37,16 +40,16 @@ void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream
 
 void gx_store_enter(gx_store *store)
 {
-    if (store->owners)
-        pthread_mutex_lock(store->owners);
+    if (store->user_lock)
+        pthread_mutex_lock(store->user_lock);
     gx_biased_enter(&store->lock);
 }
 
 void gx_store_leave(gx_store *store)
 {
     gx_biased_leave(&store->lock);
-    if (store->owners)
-        pthread_mutex_unlock(store->owners);
+    if (store->user_lock)
+        pthread_mutex_unlock(store->user_lock);
 }
 
 static size_t set_states(gx_block *list, gx_block_state state)
@@ -108,7 +111,7 @@ static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
     gx_deferral *deferral = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &deferral));
     come_in(store, visitor);
-    deferral->blocks = store->ops->drain(store, keep_gaps);
+    deferral->blocks = store->ops->give_up(store, keep_gaps);
     gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
     go_out(store, visitor);
     gpuctx_status status = last.fence ? gx_dependencies_push(&deferral->after, last) : GPUCTX_OK;
@@ -130,10 +133,12 @@ gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps)
     return flush(store, false, keep_gaps);
 }
 
-static bool can_spare(const gx_store *store)
+/* A store must have twice what was last taken from it, so blocks soon stop bouncing between busy
+ * threads. Without that, allocation on 16 threads costs 2 to 13 times as much. */
+static bool is_unneeded(const gx_store *store, size_t cached)
 {
-    size_t cached = gx_store_cached(store);
-    return cached > 4 * gx_store_in_use(store) && (store->heap->pinned || cached >= WORTH_TAKING);
+    return cached > CACHED_PER_IN_USE * gx_store_in_use(store) && cached > 2 * store->last_taken &&
+           (store->heap->pinned || cached >= WORTH_TAKING);
 }
 
 gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim how)
@@ -141,9 +146,12 @@ gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_store *store = STORE_OF(link);
-        if (how == GX_RECLAIM_SPARE ? store == asker || !can_spare(store) : !gx_store_cached(store))
+        size_t cached = gx_store_cached(store);
+        if (how == GX_RECLAIM_UNNEEDED ? store == asker || !is_unneeded(store, cached) : !cached)
             continue;
         gpuctx_status status = flush(store, true, how == GX_RECLAIM_MOST && store == asker);
+        if (status == GPUCTX_OK && how == GX_RECLAIM_UNNEEDED)
+            store->last_taken = cached;
         if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
             GX_TRY(status);
     }
@@ -194,21 +202,20 @@ static void unlink_store(gx_store *store)
     store->attached = false;
 }
 
-void gx_store_detach(gx_store *store, void (*last_step)(gx_store *store))
+bool gx_store_detach(gx_store *store)
 {
     GX_LOCKED(&lock);
     if (!store->attached)
-        return;
+        return false;
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
-    gx_heap_put_idle(heap, store->ops->drain(store, false));
+    gx_heap_put_idle(heap, store->ops->give_up(store, false));
     GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;
-    if (last_step)
-        last_step(store);
     unlink_store(store);
+    return true;
 }
 
 void gx_stores_abandon(gx_heap *heap)
@@ -231,7 +238,6 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
     long live = 0;
     long cached = 0;
     long listed = 0;
-
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_store *store = STORE_OF(link);
         gx_biased_visit(&store->lock);

@@ -8,11 +8,11 @@
 
 typedef struct gx_store gx_store;
 
-/* Each is called inside the store's lock. */
+/* Each is called inside the store's lock, or by its owner with visitors kept out. */
 typedef struct gx_store_ops {
     /* Gives up its blocks with gx_store_send. With `keep_gaps`, a few between live small blocks may
      * stay. */
-    gx_block *(*drain)(gx_store *store, bool keep_gaps);
+    gx_block *(*give_up)(gx_store *store, bool keep_gaps);
     void (*restore)(gx_store *store, gx_block *list); /* undoes that */
     size_t (*listed_bytes)(const gx_store *store);    /* by walking its lists */
     bool locks_first; /* its owner takes a cache's lock inside this one's */
@@ -35,21 +35,21 @@ struct gx_store {
     _Atomic(gpuctx_stream) streams[2];
     gx_fence *last_fence;
 
-    pthread_mutex_t *owners;  /* where several threads take turns as the owner; else NULL */
-    _Atomic uint32_t context; /* for reports */
+    pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
+    _Atomic uint32_t context;   /* for reports */
 
     /* Under the stores' lock. */
     gx_link link;
     atomic_bool attached;
     long sampled;
+    size_t last_taken; /* the bytes last taken from it as unneeded */
 };
 
-/* For a store that is all zero, but for its streams, owners and context. */
+/* For a store that is all zero, but for its streams, user lock and context. */
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops);
 
-/* Ends a store whose blocks no queued work uses, or whose heap is gone. `last_step` runs only if
- * the heap is still there. */
-void gx_store_detach(gx_store *store, void (*last_step)(gx_store *store));
+/* Ends a store whose blocks no queued work uses. False if its heap was gone. */
+bool gx_store_detach(gx_store *store);
 
 /* Once this returns, no visitor touches the stream that it replaces. */
 void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream stream);
@@ -100,8 +100,8 @@ gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream);
 gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps);
 
 typedef enum gx_reclaim {
-    GX_RECLAIM_SPARE, /* from other stores that seem not to need them */
-    GX_RECLAIM_MOST,  /* all but the gaps between the asker's small blocks */
+    GX_RECLAIM_UNNEEDED, /* from other stores that seem not to need them */
+    GX_RECLAIM_MOST,     /* all but the gaps between the asker's small blocks */
     GX_RECLAIM_ALL
 } gx_reclaim;
 

@@ -7,7 +7,7 @@
 enum { ENTRIES = 128, CHANGING_HANDS = -1 };
 
 /* Stream ids are unique in the process and over resets, so one table serves every device. */
-static gx_stream_cache entries[ENTRIES];
+static gx_stream_cache entries[] = {[0 ... ENTRIES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
 static pthread_mutex_t assign_lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t clock_hand;
 
@@ -48,10 +48,7 @@ static gx_stream_cache *seize(void)
 
 static void vacate(gx_stream_cache *entry)
 {
-    if (entry->cache) {
-        gx_cache_destroy(entry->cache);
-        pthread_mutex_destroy(&entry->lock);
-    }
+    gx_cache_destroy(entry->cache);
     entry->cache = NULL;
     entry->stream_id = 0;
 }
@@ -61,7 +58,6 @@ static gpuctx_status assign(gx_stream_cache *entry, gx_heap *heap, gx_id id)
     if (entry->cache && entry->cache->store.attached)
         GX_TRY(gx_store_flush(&entry->cache->store, false));
     vacate(entry);
-    pthread_mutex_init(&entry->lock, NULL);
     GX_TRY(gx_cache_create(heap, NULL, &entry->lock, 0, &entry->cache));
     entry->stream_id = id;
     entry->recent = true;

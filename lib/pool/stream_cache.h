@@ -5,7 +5,7 @@
 #include "pool/cache.h"
 
 typedef struct gx_stream_cache {
-    _Alignas(128) pthread_mutex_t lock; /* the store's `owners` */
+    _Alignas(128) pthread_mutex_t lock; /* the store's `user_lock` */
     gx_cache *cache;
     _Atomic gx_id stream_id;
     _Atomic int users; /* -1 while it changes hands */

@@ -165,19 +165,16 @@ static gpuctx_status add(gpuctx *ctx, gpuctx_table *table, const char *name, uin
     return GPUCTX_OK;
 }
 
-static gpuctx_status revive(gpuctx *ctx)
-{
-    GX_CONTEXT_CALL(ctx);
-    return GPUCTX_OK;
-}
-
 gpuctx_status gpuctx_table_set(gpuctx *ctx, gpuctx_table *table, const char *name, const void *data,
                                size_t bytes, size_t alignment)
 {
     /* Counting the call takes a locked instruction, which would wait for the last set's memcpy. */
     GX_NAME_CALL(__func__);
-    if (!gx_context_is_alive(ctx))
-        GX_TRY(revive(ctx));
+    gx_call call __attribute__((cleanup(gx_call_leave))) = {0};
+    if (!gx_context_is_alive(ctx)) {
+        GX_TRY(gx_call_enter_if_running(&call));
+        GX_TRY(gx_context_enter(&call, ctx));
+    }
     GX_TRY(gx_table_check(ctx, table));
     if (alignment > GPUCTX_MAX_TABLE_ALIGNMENT || (alignment & (alignment - 1)))
         return gx_fail(GPUCTX_ERR_INVALID, "`alignment` is %zu, not 0 or a power of two up to %d",

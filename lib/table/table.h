@@ -1,4 +1,4 @@
-/* A packed table: its names, a buffer for each buffer, and the descriptors on the device. */
+/* A packed table: its names, its buffers, and the descriptors on the device. */
 #ifndef GX_TABLE_TABLE_H
 #define GX_TABLE_TABLE_H
 
