@@ -119,7 +119,23 @@ static void the_host_device_count_is_read_at_first_use(void)
     CHECK_THAT(count, ==, 3);
 }
 
-TEST_MAIN(TEST_CASE(using_device_1_never_initialises_device_0),
+static void a_device_that_appears_after_a_shutdown_pools_its_events(void)
+{
+    test_needs_host("a process cannot gain a GPU");
+    test_current();
+    CHECK_OK(gpuctx_shutdown());
+    test_needs_devices(GX_MAX_DEVICES);
+    gpuctx *ctx = test_create(GX_MAX_DEVICES - 1);
+    gpuctx_event *event = NULL;
+    CHECK_OK(gpuctx_event_create(ctx, GPUCTX_EVENT_PLAIN, &event));
+    CHECK_OK(gpuctx_event_record(event, test_exec(ctx)));
+    CHECK_OK(gpuctx_event_destroy(NULL, event));
+    CHECK_THAT(test_stats(GX_MAX_DEVICES - 1).events, ==, 1);
+    CHECK_OK(gpuctx_destroy(ctx));
+}
+
+TEST_MAIN(TEST_CASE(a_device_that_appears_after_a_shutdown_pools_its_events),
+          TEST_CASE(using_device_1_never_initialises_device_0),
           TEST_CASE(queries_initialise_no_device),
           TEST_ISOLATED(no_driver_is_a_clear_error_and_host_still_starts),
           TEST_ISOLATED(an_empty_visible_list_is_a_clear_error),

@@ -117,6 +117,36 @@ static void two_threads_in_one_context_are_refused(void)
     CHECK_OK(gpuctx_destroy(ctx));
 }
 
+static void expect_refusal(void *ctx)
+{
+    int capturing = 0;
+    CHECK_STATUS(gpuctx_is_capturing(ctx, &capturing), GPUCTX_ERR_STATE);
+}
+
+static void try_from_another_thread(void *ctx)
+{
+    test_thread_join(test_thread_start(expect_refusal, ctx));
+}
+
+/* This call has an entry of its own. It looks for a reset when its table is from before one. */
+static void a_thread_inside_table_set_is_noticed(void)
+{
+    test_needs_host("a reset would disturb others who use the GPU");
+    debug_context();
+    gpuctx *ctx = test_create(0);
+    gpuctx_table *table = NULL;
+    REQUIRE_OK(gpuctx_table_create(ctx, 1, &table));
+    test_reset_device(0);
+    CHECK_OK(gpuctx_sync(ctx));
+    uint64_t before = test_calls(CALL(context_id));
+    CHECK_STATUS(gpuctx_table_set(ctx, table, "name", NULL, 0, 0), GPUCTX_ERR_DEVICE_LOST);
+    test_before_call(CALL(context_id), test_calls(CALL(context_id)) - before,
+                     try_from_another_thread, ctx);
+    CHECK_STATUS(gpuctx_table_set(ctx, table, "name", NULL, 0, 0), GPUCTX_ERR_DEVICE_LOST);
+    CHECK_OK(gpuctx_table_destroy(ctx, table));
+    CHECK_OK(gpuctx_destroy(ctx));
+}
+
 static void use_after_destroy_is_refused(void)
 {
     debug_context();
@@ -181,4 +211,5 @@ TEST_MAIN(TEST_CASE(an_overrun_is_refused_at_free),
           TEST_CASE(an_overrun_is_refused_by_the_other_frees), TEST_CASE(freed_memory_is_poisoned),
           TEST_CASE(a_capture_stays_valid), TEST_CASE(a_ticket_left_non_zero_fails_the_sync),
           TEST_CASE(two_threads_in_one_context_are_refused),
-          TEST_CASE(use_after_destroy_is_refused), TEST_CASE(shutdown_reports_leaks))
+          TEST_CASE(a_thread_inside_table_set_is_noticed), TEST_CASE(use_after_destroy_is_refused),
+          TEST_CASE(shutdown_reports_leaks))

@@ -1,0 +1,67 @@
+/* What the pool does not take, make or move without need. */
+#include "common.h"
+
+#define PIECE (8 * GX_MIB)
+
+static void use_a_piece(gpuctx *ctx)
+{
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, PIECE)));
+}
+
+/* With no streams, what is taken from a cache is idle at once. */
+static void a_cache_that_is_not_in_use_is_taken_before_the_pool_grows(void)
+{
+    gpuctx *other = test_create(0);
+    use_a_piece(other);
+    size_t held = test_stats(0).held_bytes;
+    use_a_piece(test_current());
+    CHECK_THAT(test_stats(0).held_bytes, ==, held);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static void memory_stops_bouncing_between_two_caches(void)
+{
+    gpuctx *other = test_create(0);
+    for (int round = 0; round < 10; round++) {
+        use_a_piece(other);
+        use_a_piece(test_current());
+    }
+    CHECK_THAT(test_stats(0).held_bytes, ==, 2 * PIECE);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static void a_rising_size_lengthens_the_tail(void)
+{
+    if (!on_pages())
+        test_skip("a slab cannot be lengthened");
+    gpuctx *ctx = test_current();
+    for (size_t bytes = PIECE; bytes <= 4 * PIECE; bytes += PIECE)
+        CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, bytes)));
+    CHECK_THAT(test_stats(0).held_bytes, ==, 4 * PIECE);
+}
+
+static void many_refills_do_not_enlarge_the_slabs(void)
+{
+    enum { BLOCKS = 66 };
+    for (int i = 0; i < BLOCKS; i++)
+        pinned_block(test_current(), 2 * GX_MIB);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 2 * GX_MIB * BLOCKS / 8 * 9);
+}
+
+static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)
+{
+    test_option("device_limit", "%zu", 2 * PIECE);
+    gpuctx *other = test_create(0);
+    void *blocks[] = {test_malloc(other, PIECE), test_malloc(other, PIECE)};
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_free(other, blocks[i]));
+    test_malloc(other, 2 * PIECE);
+    CHECK_THAT(test_stats(0).streams, ==, 0);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+ON_BOTH_BACKINGS(TEST_CASE(a_cache_that_is_not_in_use_is_taken_before_the_pool_grows),
+                 TEST_CASE(memory_stops_bouncing_between_two_caches),
+                 TEST_CASE(a_rising_size_lengthens_the_tail),
+                 TEST_CASE(many_refills_do_not_enlarge_the_slabs),
+                 TEST_CASE(a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for))
