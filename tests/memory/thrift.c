@@ -42,10 +42,10 @@ static void a_rising_size_lengthens_the_tail(void)
 
 static void many_refills_do_not_enlarge_the_slabs(void)
 {
-    enum { BLOCKS = 66 };
+    enum { BLOCKS = 80 };
     for (int i = 0; i < BLOCKS; i++)
         pinned_block(test_current(), 2 * GX_MIB);
-    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 2 * GX_MIB * BLOCKS / 8 * 9);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 2 * GX_MIB * BLOCKS / 20 * 21);
 }
 
 static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)
