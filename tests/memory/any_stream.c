@@ -60,6 +60,29 @@ static void a_stream_may_go_right_after_the_free(void)
     check_pool_empties(0);
 }
 
+/* The library has caches for fewer streams than this, so the first stream's must make way. */
+static void a_free_stays_ordered_after_many_other_streams(void)
+{
+    enum { STREAMS = 300 };
+    test_needs_host("so many streams would share hardware queues with the held one");
+    confine_pool(POOL);
+    void *small[STREAMS];
+    gpuctx_stream first = test_stream_create(0);
+    void *block = block_on(first, POOL / 2);
+    /* Allocated now, because a later request could take the block out of that cache. */
+    for (size_t i = 0; i < STREAMS; i++)
+        small[i] = test_malloc(test_current(), 256);
+    test_hold *hold = write_late(first, block, POOL / 2);
+    CHECK_OK(gpuctx_free_async(first, block));
+    for (size_t i = 0; i < STREAMS; i++) {
+        gpuctx_stream other = test_stream_create(0);
+        CHECK_OK(gpuctx_free_async(other, small[i]));
+        test_stream_destroy(other);
+    }
+    check_next_owner_waits(&hold, 1);
+    test_stream_destroy(first);
+}
+
 static void take_on_own_default_stream(void *hold)
 {
     test_use_device(0);
@@ -98,6 +121,23 @@ static void reuse_waits_for_every_recorded_use(void)
         test_stream_destroy(lasting);
         check_next_owner_waits(holds, 3);
     }
+}
+
+/* A block's list of uses is pruned when it grows long. */
+static void a_use_until_the_free_outlasts_many_finished_ones(void)
+{
+    confine_pool(POOL);
+    gpuctx *ctx = test_current();
+    void *block = test_malloc(ctx, POOL);
+    CHECK_OK(gpuctx_record_use(test_special(ctx), block, GPUCTX_USE_UNTIL_FREE));
+    for (int i = 0; i < 40; i++) {
+        gpuctx_stream brief = test_stream_create(0);
+        CHECK_OK(gpuctx_record_use(brief, block, GPUCTX_USE_QUEUED));
+        test_stream_destroy(brief);
+    }
+    test_hold *hold = write_late(test_special(ctx), block, POOL);
+    CHECK_OK(gpuctx_free(ctx, block));
+    check_next_owner_waits(&hold, 1);
 }
 
 static void a_recorded_use_binds_the_freeing_stream_too(void)
@@ -159,8 +199,10 @@ static void a_lent_stream_may_begin_a_capture_during_the_free(void)
 ON_BOTH_BACKINGS(TEST_CASE(a_free_on_any_stream_is_ordered),
                  TEST_CASE(an_allocation_on_any_stream_is_ordered),
                  TEST_CASE(a_stream_may_go_right_after_the_free),
+                 TEST_CASE(a_free_stays_ordered_after_many_other_streams),
                  TEST_CASE(per_thread_streams_are_not_one_stream),
                  TEST_CASE(reuse_waits_for_every_recorded_use),
+                 TEST_CASE(a_use_until_the_free_outlasts_many_finished_ones),
                  TEST_CASE(a_recorded_use_binds_the_freeing_stream_too),
                  TEST_CASE(a_capturing_stream_names_its_own_device),
                  TEST_CASE(a_lent_stream_may_begin_a_capture_during_the_free))
