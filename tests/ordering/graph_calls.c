@@ -238,6 +238,21 @@ static void a_graph_can_be_destroyed_while_its_launcher_captures_the_next(void)
     live_bytes_return_to(0, 0);
 }
 
+/* The capture keeps the destroyed graph from being fenced, so it has yet to use the stream. */
+static void the_launchers_stream_may_go_before_a_destroyed_graph_has_ended(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_graph *graph = graph_with_memory(ctx);
+    void *stream = NULL;
+    CHECK_OK(gpuctx_graph_launch(ctx, graph));
+    test_capture_begin(test_exec(ctx), GX_MODE_GLOBAL);
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+    REQUIRE_OK(gpuctx_detach(ctx, GPUCTX_RESOURCE_EXEC_STREAM, &stream));
+    test_stream_destroy(stream);
+    live_bytes_return_to(0, 0);
+}
+
 TEST_MAIN(BOTH_CASES(captured_work_runs_once_for_each_replay),
           TEST_CASE(a_capture_of_the_special_stream_counts),
           TEST_CASE(a_replay_is_ordered_on_the_exec_stream_and_outlasts_destroy),
@@ -248,4 +263,5 @@ TEST_MAIN(BOTH_CASES(captured_work_runs_once_for_each_replay),
           TEST_CASE(a_graph_launches_on_its_own_device_only),
           TEST_CASE(after_shutdown_a_graph_can_only_be_destroyed),
           TEST_CASE(a_queued_replay_keeps_the_memory_wherever_its_stream_goes),
-          TEST_CASE(a_graph_can_be_destroyed_while_its_launcher_captures_the_next))
+          TEST_CASE(a_graph_can_be_destroyed_while_its_launcher_captures_the_next),
+          TEST_CASE(the_launchers_stream_may_go_before_a_destroyed_graph_has_ended))

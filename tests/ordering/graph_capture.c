@@ -100,6 +100,25 @@ GRAPH_CASE(freed_memory_is_used_again_within_the_capture)
     check_relays_and_destroy(graph, ctx, io);
 }
 
+GRAPH_CASE(a_block_that_another_branch_uses_is_not_used_again)
+{
+    gpuctx *ctx = test_current();
+    ports *io = foreign_ports();
+    capture_begin(graph, ctx);
+    for (gpuctx_use use = GPUCTX_USE_QUEUED; use <= GPUCTX_USE_UNTIL_FREE; use++) {
+        void *shared = test_malloc(ctx, PORT_BYTES);
+        CHECK_OK(gpuctx_copy(ctx, shared, io->in, PORT_BYTES));
+        CHECK_OK(gpuctx_order_streams(ctx, GPUCTX_SPECIAL));
+        test_copy(test_special(ctx), io->out, shared, PORT_BYTES);
+        CHECK_OK(gpuctx_record_use(test_special(ctx), shared, use));
+        CHECK_OK(gpuctx_free(ctx, shared));
+        CHECK(pool_avoids(ctx, shared, PORT_BYTES));
+        CHECK_OK(gpuctx_order_streams(ctx, GPUCTX_EXEC));
+    }
+    capture_end(graph, ctx);
+    check_relays_and_destroy(graph, ctx, io);
+}
+
 GRAPH_CASE(a_result_is_read_after_each_replay)
 {
     gpuctx *ctx = test_current();
@@ -237,6 +256,7 @@ GRAPH_CASE(each_host_function_keeps_its_copy_of_the_arguments)
 TEST_MAIN(BOTH_CASES(every_kind_of_memory_works),
           BOTH_CASES(the_reduction_buffer_and_tickets_start_at_zero), BOTH_CASES(scratch_grows),
           BOTH_CASES(freed_memory_is_used_again_within_the_capture),
+          BOTH_CASES(a_block_that_another_branch_uses_is_not_used_again),
           BOTH_CASES(a_result_is_read_after_each_replay), BOTH_CASES(fork_and_join_work),
           BOTH_CASES(waiting_for_a_capturing_context_joins_its_capture),
           BOTH_CASES(events_order_the_two_streams), BOTH_CASES(access_intents_order_its_branches),

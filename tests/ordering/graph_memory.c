@@ -205,6 +205,26 @@ GRAPH_CASE(a_graph_is_not_given_memory_that_queued_work_still_uses)
     CHECK_OK(gpuctx_destroy(launcher));
 }
 
+/* A wait on the capturing stream would not do: a replay may be launched on any other. */
+GRAPH_CASE(at_the_limit_the_host_waits_for_a_busy_block_for_a_graph)
+{
+    test_option("device_limit", "%zu", WHOLE_BLOCK);
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    ports *io = ports_create(ctx);
+    void *busy = test_malloc(other, WHOLE_BLOCK);
+    test_hold *hold = test_hold_for(test_exec(other), 50);
+    CHECK_OK(gpuctx_free(other, busy));
+    capture_begin(graph, ctx);
+    void *block = test_malloc(ctx, WHOLE_BLOCK);
+    CHECK(!test_is_held(hold));
+    relay(ctx, io, block);
+    capture_end(graph, ctx);
+    CHECK(replay_relays(graph, ctx, io));
+    capture_destroy(graph);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 GRAPH_CASE(two_graphs_of_one_context_share_nothing)
 {
     gpuctx *ctx = test_current();
@@ -272,6 +292,7 @@ TEST_MAIN(BOTH_CASES(replay_is_right_after_growth_release_and_trim),
           BOTH_CASES(a_queued_replay_keeps_the_memory_of_a_destroyed_graph),
           BOTH_CASES(a_block_from_the_capture_lasts_until_both_the_graph_and_its_owner_let_go),
           BOTH_CASES(a_graph_is_not_given_memory_that_queued_work_still_uses),
+          BOTH_CASES(at_the_limit_the_host_waits_for_a_busy_block_for_a_graph),
           BOTH_CASES(two_graphs_of_one_context_share_nothing),
           TEST_CASE(an_executable_keeps_the_memory_after_its_graph_is_gone),
           BOTH_CASES(memory_stays_level_over_many_graphs),
