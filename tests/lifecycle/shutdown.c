@@ -55,6 +55,24 @@ static void before_first_use_it_does_nothing(void)
     CHECK_THAT(test_calls(ANY_CALL), ==, 0);
 }
 
+/* Unmapping waits for nothing, and no context knows this stream. */
+static void waits_for_work_on_a_foreign_stream(void)
+{
+    gpuctx_stream stream = test_stream_create(0);
+    void *block = NULL;
+    REQUIRE_OK(gpuctx_malloc_async(stream, SCENE_BYTES, &block));
+    /* On CUDA the first fill may wait for a held stream. */
+    test_fill(stream, block, 1, SCENE_BYTES);
+    test_hold *hold = test_hold_for(stream, 50);
+    test_fill(stream, block, 2, SCENE_BYTES);
+    CHECK_OK(gpuctx_free_async(stream, block));
+    CHECK_OK(gpuctx_shutdown());
+    CHECK(!test_is_held(hold));
+    test_start_library();
+    test_stream_sync(stream);
+    test_stream_destroy(stream);
+}
+
 static void what_outlives_it_can_be_destroyed(void)
 {
     static scene s;
@@ -179,6 +197,7 @@ static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(returns_every_byte_and_handle_and_starts_again),
                    TEST_CASE(before_first_use_it_does_nothing),
+                   TEST_CASE(waits_for_work_on_a_foreign_stream),
                    TEST_CASE(what_outlives_it_can_be_destroyed),
                    TEST_CASE(is_refused_while_another_thread_has_a_context),
                    TEST_CASE(is_refused_while_a_created_or_forked_context_exists),

@@ -159,6 +159,23 @@ static void between_access_begin_and_end(void)
     CHECK_OK(gpuctx_access_end(test_current()));
 }
 
+static void hold_own_stream(void *hold)
+{
+    *(test_hold **)hold = test_hold_stream(test_exec(test_current()));
+}
+
+/* The next context must not inherit the work that is left on it. */
+static void with_a_stream_that_cannot_be_waited_for(void)
+{
+    test_hold *hold = NULL;
+    test_fail_call(CALL(stream_sync), 1, GX_UNKNOWN, TEST_FOR_GOOD);
+    test_thread_join(test_thread_start(hold_own_stream, &hold));
+    CHECK(test_stop_failing_calls());
+    REQUIRE(hold);
+    CHECK(test_stream_finishes(test_exec(test_current()), TEST_PATIENCE_MS));
+    test_release(hold);
+}
+
 static test_signal cancellable;
 
 /* Spends its time in each of our blocking calls. Only the last line may act on the request. */
@@ -236,5 +253,6 @@ static void with_a_cancellation_pending(void)
 TEST_MAIN(TEST_CASE(with_a_bound_context), TEST_CASE(with_an_open_capture),
           TEST_CASE(with_an_open_plain_capture), TEST_CASE(with_a_bound_context_that_is_capturing),
           TEST_CASE(with_results_and_an_error_pending), TEST_CASE(with_children_not_joined),
-          TEST_CASE(between_access_begin_and_end), TEST_CASE(when_cancelled_inside_our_calls),
-          TEST_CASE(with_a_cancellation_pending))
+          TEST_CASE(between_access_begin_and_end),
+          TEST_CASE(with_a_stream_that_cannot_be_waited_for),
+          TEST_CASE(when_cancelled_inside_our_calls), TEST_CASE(with_a_cancellation_pending))

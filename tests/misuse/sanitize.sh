@@ -19,6 +19,7 @@ left_out=(
     'tests/lifecycle/devices:an_empty_visible_list_holds_from_the_start'
     # Under the tool, destroying a held stream blocks, and so does a kernel beside a held kernel.
     'tests/backend/streams:a_wait_keeps_the_recording_that_it_saw'
+    'tests/lifecycle/thread_end:with_a_stream_that_cannot_be_waited_for'
     'tests/memory/any_stream:a_stream_may_go_right_after_the_free*'
     'tests/memory/any_stream:reuse_waits_for_every_recorded_use*'
     'tests/kernels/results:a_late_value_for_a_discarded_token_harms_no_other'
