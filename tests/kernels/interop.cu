@@ -209,9 +209,8 @@ static void free_while_busy(cudaStream_t stream)
 }
 
 /* Takes enough blocks to meet the freed one, if it is on offer. The late write must reach none. */
-static void check_blocks_keep_their_values(size_t, void *stream_handle)
+static void check_blocks_keep_their_values(cudaStream_t stream)
 {
-    const cudaStream_t stream = static_cast<cudaStream_t>(stream_handle);
     unsigned *blocks[64];
 
     for (unsigned *&block : blocks)
@@ -229,31 +228,8 @@ static void the_twins_reuse_a_block_on_a_default_stream(void)
     gpu_context();
     for (cudaStream_t stream : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
         free_while_busy(stream);
-        check_blocks_keep_their_values(0, stream);
+        check_blocks_keep_their_values(stream);
     }
-}
-
-static void two_per_thread_streams_are_not_one(void)
-{
-    gpu_context();
-    free_while_busy(cudaStreamPerThread);
-    test_run_threads(1, check_blocks_keep_their_values, cudaStreamPerThread);
-}
-
-static void a_per_thread_stream_may_end_with_a_free_in_flight(void)
-{
-    gpu_context();
-    test_run_threads(
-        1, [](size_t, void *) { free_while_busy(cudaStreamPerThread); }, nullptr);
-    test_run_threads(1, check_blocks_keep_their_values, cudaStreamPerThread);
-}
-
-static void a_context_waits_for_a_block_freed_on_stream_0(void)
-{
-    gpuctx *ctx = gpu_context();
-
-    free_while_busy(nullptr);
-    check_blocks_keep_their_values(0, test_exec(ctx));
 }
 
 TEST_MAIN(TEST_CASE(the_context_follows_cudaSetDevice), TEST_CASE(the_last_error_is_left_as_it_was),
@@ -264,7 +240,4 @@ TEST_MAIN(TEST_CASE(the_context_follows_cudaSetDevice), TEST_CASE(the_last_error
           TEST_CASE(stream_0_can_be_borrowed_but_not_the_per_thread_stream),
           TEST_CASE(blocking_streams_wait_for_stream_0),
           TEST_CASE(a_block_of_a_slab_has_a_legacy_ipc_handle),
-          TEST_CASE(the_twins_reuse_a_block_on_a_default_stream),
-          TEST_CASE(two_per_thread_streams_are_not_one),
-          TEST_CASE(a_per_thread_stream_may_end_with_a_free_in_flight),
-          TEST_CASE(a_context_waits_for_a_block_freed_on_stream_0))
+          TEST_CASE(the_twins_reuse_a_block_on_a_default_stream))

@@ -22,6 +22,7 @@ left_out=(
     'tests/lifecycle/thread_end:with_a_stream_that_cannot_be_waited_for'
     'tests/memory/any_stream:a_stream_may_go_right_after_the_free*'
     'tests/memory/any_stream:reuse_waits_for_every_recorded_use*'
+    'tests/kernels/handover:*'
     'tests/kernels/results:a_late_value_for_a_discarded_token_harms_no_other'
     'tests/kernels/tickets:work_on_an_outgrown_buffer_stays_valid'
 )
