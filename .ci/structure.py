@@ -73,7 +73,7 @@ def named_code_exists() -> Iterator[str]:
     for page in sorted(Path("docs").glob("*.md")):
         for name in re.findall(r"`([\w./]+)`", page.read_text()):
             path = Path("lib", name.removeprefix("lib/"))
-            is_path = "/" in name and not name.endswith(".la") and path.parts[1:2] and path.parts[1] in FOLDERS
+            is_path = "/" in name and path.parts[1:2] in [(folder,) for folder in FOLDERS]
             if is_path and not (path.exists() or path.with_suffix(".c").exists()):
                 yield f"{page}: names {name}, which does not exist"
             if re.fullmatch(r"(gx|GX)_\w+", name) and name not in words:

@@ -107,15 +107,17 @@ void gx_owned_enlist(gx_owned *owned)
     owned->enlisted = true;
 }
 
+/* With a reference, because a deleter may release its own buffer. */
 static gx_owned *first_enlisted(void)
 {
     GX_LOCKED(&lock);
-    return gx_list_empty(&enlisted) ? NULL : GX_CONTAINER(enlisted.next, gx_owned, for_shutdown);
+    if (gx_list_empty(&enlisted))
+        return NULL;
+    return gx_owned_share(GX_CONTAINER(enlisted.next, gx_owned, for_shutdown));
 }
 
 void gx_owned_stop(void)
 {
-    /* It is shared for the while, because a deleter may release buffers. */
     for (gx_owned *owned; (owned = first_enlisted()); gx_owned_drop(owned))
-        release(gx_owned_share(owned));
+        release(owned);
 }

@@ -26,9 +26,8 @@ static gpuctx_status check_may_own(gpuctx *ctx, gpuctx_resource which, void *han
     if (which >= GPUCTX_RESOURCE_EXEC_STREAM && gx_is_default_stream(handle))
         return gx_fail(GPUCTX_ERR_INVALID, "stream 0 cannot be owned; borrow it");
     for (gpuctx_resource other = 0; other <= GPUCTX_RESOURCE_SPECIAL_STREAM; other++) {
-        const gx_owned *resource = share_at(ctx, other)->owned;
-        if (other != which && resource && resource->handle == handle &&
-            resource->ownership == GPUCTX_OWNED)
+        const gx_owned *owned = share_at(ctx, other)->owned;
+        if (other != which && owned && owned->handle == handle && owned->ownership == GPUCTX_OWNED)
             return gx_fail(GPUCTX_ERR_INVALID,
                            "the context already owns %p, which would be released "
                            "twice; borrow it here",
@@ -56,26 +55,26 @@ static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
 }
 
 /* A pool block that the library will free is internal, so that nobody else may. */
-static void set_flag(gx_owned *resource, gpuctx_ownership ownership, const gpuctx_deleter *deleter)
+static void set_flag(gx_owned *owned, gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
-    bool was_internal = gx_owned_returns_to_pool(resource);
-    resource->ownership = ownership;
-    resource->deleter = deleter ? *deleter : (gpuctx_deleter){0};
-    if (gx_owned_returns_to_pool(resource) != was_internal)
-        gx_block_set_internal(resource->handle, !was_internal);
-    resource->made &= ownership == GPUCTX_OWNED && !resource->deleter.release;
-    if (resource->stream && !resource->made)
-        gx_stream_disown(resource->stream);
+    bool was_internal = gx_owned_returns_to_pool(owned);
+    owned->ownership = ownership;
+    owned->deleter = deleter ? *deleter : (gpuctx_deleter){0};
+    if (gx_owned_returns_to_pool(owned) != was_internal)
+        gx_block_set_internal(owned->handle, !was_internal);
+    owned->made &= ownership == GPUCTX_OWNED && !owned->deleter.release;
+    if (owned->stream && !owned->made)
+        gx_stream_disown(owned->stream);
 }
 
 /* The flag is set last, so that a failed adoption releases nothing. */
-static gpuctx_status settle_adoption(gpuctx_status status, gx_owned *resource,
+static gpuctx_status settle_adoption(gpuctx_status status, gx_owned *owned,
                                      gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
     if (status == GPUCTX_OK)
-        set_flag(resource, ownership, deleter);
+        set_flag(owned, ownership, deleter);
     else
-        gx_owned_drop(resource);
+        gx_owned_drop(owned);
     return status;
 }
 
@@ -83,17 +82,17 @@ static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_owne
                                  const gpuctx_deleter *deleter)
 {
     gx_share *share = share_at(ctx, which);
-    gx_owned *resource = share->owned;
+    gx_owned *owned = share->owned;
     if (share->lent && ownership == GPUCTX_OWNED)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the resource is another context's, lent by gpuctx_borrow");
     if (ownership == GPUCTX_OWNED)
-        GX_TRY(check_may_own(ctx, which, resource->handle));
-    if (ownership == GPUCTX_OWNED && !resource->stream && !gx_owned_returns_to_pool(resource))
-        GX_TRY(check_releasable(resource->handle, deleter));
+        GX_TRY(check_may_own(ctx, which, owned->handle));
+    if (ownership == GPUCTX_OWNED && !owned->stream && !gx_owned_returns_to_pool(owned))
+        GX_TRY(check_releasable(owned->handle, deleter));
     if (!share->lent)
-        set_flag(resource, ownership, deleter);
-    if (!resource->stream)
+        set_flag(owned, ownership, deleter);
+    if (!owned->stream)
         gx_context_refresh_slot(ctx, which);
     return GPUCTX_OK;
 }
@@ -138,16 +137,16 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     gpuctx_resource which = (gpuctx_resource)slot;
     GX_TRY(check_may_change(ctx, which));
     gx_share *share = share_at(ctx, which);
-    gx_owned *resource = share->owned;
-    if (resource && resource->handle == ptr && !share->lent) {
+    gx_owned *owned = share->owned;
+    if (owned && owned->handle == ptr && !share->lent) {
         GX_TRY(change_flag(ctx, which, ownership, deleter));
-        resource->zeroed &= bytes <= resource->bytes;
-        resource->bytes = bytes;
+        owned->zeroed &= bytes <= owned->bytes;
+        owned->bytes = bytes;
         gx_context_refresh_slot(ctx, slot);
         return GPUCTX_OK;
     }
-    if (resource && resource->ownership == GPUCTX_OWNED && !share->lent &&
-        (uintptr_t)ptr - (uintptr_t)resource->handle < resource->bytes)
+    if (owned && owned->ownership == GPUCTX_OWNED && !share->lent &&
+        (uintptr_t)ptr - (uintptr_t)owned->handle < owned->bytes)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "%p lies in the buffer that it would replace and release", ptr);
     if (ownership == GPUCTX_OWNED) {
@@ -156,9 +155,9 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     }
     gx_owned model = {.device = ctx->device, .handle = ptr, .bytes = bytes, .kind = where.kind};
     model.pooled = where.pooled;
-    GX_TRY(gx_owned_create(model, &resource));
-    gpuctx_status status = gx_context_replace_slot(ctx, slot, resource);
-    return settle_adoption(status, resource, ownership, deleter);
+    GX_TRY(gx_owned_create(model, &owned));
+    gpuctx_status status = gx_context_replace_slot(ctx, slot, owned);
+    return settle_adoption(status, owned, ownership, deleter);
 }
 
 static gpuctx_status check_stream(gpuctx *ctx, gpuctx_stream stream)
@@ -195,12 +194,12 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
         return change_flag(ctx, which, ownership, deleter);
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, stream));
-    gx_owned *resource = NULL;
-    GX_TRY(gx_owned_create((gx_owned){.device = ctx->device, .handle = stream}, &resource));
-    gpuctx_status status = gx_stream_wrap(ctx->device, stream, &resource->stream);
+    gx_owned *owned = NULL;
+    GX_TRY(gx_owned_create((gx_owned){.device = ctx->device, .handle = stream}, &owned));
+    gpuctx_status status = gx_stream_wrap(ctx->device, stream, &owned->stream);
     if (status == GPUCTX_OK)
-        status = gx_context_replace_stream(ctx, kind, resource);
-    return settle_adoption(status, resource, ownership, deleter);
+        status = gx_context_replace_stream(ctx, kind, owned);
+    return settle_adoption(status, owned, ownership, deleter);
 }
 
 static gpuctx_status check_present(gpuctx *ctx, gpuctx_resource which)

@@ -10,7 +10,7 @@ const char *gx_slot_name(size_t index);
 /* gpuctx_scratch, for an index that may be GX_TICKETS. */
 gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void **ptr);
 
-/* Puts a buffer, or none, in, and lets the old one go after the work queued so far. After a
+/* Puts memory, or none, in the slot, and lets the old one go after the work queued so far. After a
  * failure the new one is still the caller's. */
 gpuctx_status gx_context_replace_slot(gpuctx *ctx, size_t index, gx_owned *owned);
 

@@ -100,8 +100,11 @@ static gpuctx_status take_run(search *s, gx_deferral *taken, gx_link *spent)
             return GPUCTX_OK;
     }
     GX_TRY(share_fences(s, first, last, &taken->after));
+    taken->blocks = first;
     size_t size = gx_block_end(last) - gx_peek(first->start);
-    for (gx_block *next, *each = first; each; each = next) {
+    gx_block *next = first;
+    do {
+        gx_block *each = next;
         next = each == last ? NULL : neighbour(s, each, true);
         if (gx_state_of(each) == GX_PENDING)
             gx_pending_remove(each, spent);
@@ -109,10 +112,9 @@ static gpuctx_status take_run(search *s, gx_deferral *taken, gx_link *spent)
             (void)gx_heap_cut(s->heap, each, gx_peek(each->start), gx_peek(each->size));
         if (each != first)
             gx_spares_push(&s->heap->idle.spares, each);
-    }
+    } while (next);
     gx_poke(first->size, size);
     first->next = NULL;
-    taken->blocks = first;
     return GPUCTX_OK;
 }
 

@@ -181,7 +181,6 @@ static const step shortage_steps[] = {
     take_pending,       /* 7 */
     give_back_and_grow, /* 8 */
     await_freed,        /* 9 */
-
     NULL,
 };
 

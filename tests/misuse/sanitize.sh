@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Runs test programs under compute-sanitizer, side by side. Usage: sanitize.sh PROGRAM...
-# SANITIZER_JOBS programs run at once, each for at most SANITIZER_TIMEOUT seconds.
+# Runs test programs under compute-sanitizer. Usage: sanitize.sh PROGRAM...
+# SANITIZER_JOBS programs run at once, each for at most SANITIZER_TIMEOUT seconds. One is the
+# default, for the reason in build-aux/run-test.
 set -u
 sanitizer=${COMPUTE_SANITIZER:-compute-sanitizer}
 export GPUCTX_BACKEND=cuda TEST_TIME_SCALE=${TEST_TIME_SCALE:-5}
@@ -68,7 +69,7 @@ command -v "$sanitizer" >/dev/null || { echo "$sanitizer is not on PATH" >&2; ex
 exec 3>&1
 summary=$(
     for program; do
-        while [ "$(jobs -rp | wc -l)" -ge "${SANITIZER_JOBS:-$(nproc)}" ]; do wait -n; done
+        while [ "$(jobs -rp | wc -l)" -ge "${SANITIZER_JOBS:-1}" ]; do wait -n; done
         run "$program" &
     done | tee >(cat >&3)
 )
