@@ -113,7 +113,9 @@ static gx_owned *first_enlisted(void)
     GX_LOCKED(&lock);
     if (gx_list_empty(&enlisted))
         return NULL;
-    return gx_owned_share(GX_CONTAINER(enlisted.next, gx_owned, for_shutdown));
+    gx_owned *first = GX_CONTAINER(enlisted.next, gx_owned, for_shutdown);
+    first->references++; /* NOLINT(clang-analyzer-unix.Malloc): a freed one has left the list */
+    return first;
 }
 
 void gx_owned_stop(void)

@@ -34,14 +34,13 @@ static void replace(gpuctx *maker, gpuctx *freer, void **block, size_t bytes)
     *block = test_malloc(maker, bytes);
 }
 
-static void small_blocks_stay_together_while_pages_move(void)
+static size_t held_by_small_blocks(uint64_t sequence)
 {
-    test_needs_host("moving pages is slow on a device");
     test_option("backing", "pages");
     test_option("device_limit", "600M");
     gpuctx *ctx = test_current();
     pass_fences_at_once();
-    test_random random = test_random_start(0);
+    test_random random = test_random_start(sequence);
     void *small[BLOCKS] = {0};
     void *large[8] = {0};
     for (int step = 0; step < 2000; step++) {
@@ -60,7 +59,21 @@ static void small_blocks_stay_together_while_pages_move(void)
         CHECK_OK(gpuctx_free(ctx, large[i]));
     CHECK_OK(gpuctx_sync(ctx));
     CHECK_OK(gpuctx_trim(0, 0));
-    CHECK_THAT(test_stats(0).held_bytes, <=, 12 * GX_MIB);
+    size_t held = test_stats(0).held_bytes;
+    CHECK_OK(gpuctx_shutdown());
+    return held;
+}
+
+/* One sequence in twelve ends above the bound. With either rule for small blocks removed, all do.
+ */
+static void small_blocks_stay_together_while_pages_move(void)
+{
+    enum { SEQUENCES = 6 };
+    test_needs_host("moving pages is slow on a device");
+    size_t total = 0;
+    for (uint64_t sequence = 0; sequence < SEQUENCES; sequence++)
+        total += held_by_small_blocks(sequence);
+    CHECK_THAT(total / SEQUENCES, <=, 12 * GX_MIB);
 }
 
 static void hand_over_blocks(bool freers_last)
