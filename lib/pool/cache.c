@@ -91,15 +91,22 @@ static size_t limit_of(const gx_cache *cache)
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
+static long greater(long a, long b)
+{
+    return a > b ? a : b;
+}
+
 /* Warm calls do not change the store's total, so a threshold on the live bytes enforces a bound on
  * the cached ones. */
 static void set_threshold(gx_cache *cache)
 {
+    long baseline = gx_peek(cache->store.baseline);
     long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
-    long at_surplus = gx_peek(cache->store.baseline) - (long)SURPLUS;
-    long at_most = gx_peek(cache->store.baseline) - (long)LARGEST_SURPLUS;
-    gx_poke(cache->flush_below, at_limit > at_surplus ? at_limit : at_surplus);
-    gx_poke(cache->hard_floor, at_limit > at_most ? at_limit : at_most);
+    long hard_floor = greater(at_limit, baseline - (long)LARGEST_SURPLUS);
+    /* While `live` is above 0 the frees may be of its own blocks, which it will want again. */
+    long at_surplus = (baseline < 0 ? baseline : 0) - (long)SURPLUS;
+    gx_poke(cache->flush_below, greater(hard_floor, at_surplus));
+    gx_poke(cache->hard_floor, hard_floor);
 }
 
 static void merge_quick(gx_cache *cache)
