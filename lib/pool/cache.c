@@ -17,7 +17,7 @@ enum { FREES_PER_FLUSH = 64 };
 #define SHED_FROM (8 * GX_MIB)
 enum { REFILLS_PER_SHED = 8 };
 
-/* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
+/* Blocks up to this size get pages of their own. A cache keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
 #define KEPT_APART (256 * GX_KIB)
 #define MOST_GAPS_KEPT (16 * GX_MIB)
@@ -126,15 +126,27 @@ static void merge_all(gx_cache *cache, bool keep_gaps)
         gx_arena_remove(small, pages);
         gx_arena_put(&cache->arena, pages);
     }
-    if (!keep_gaps || !cache->refills || cache->store.heap->pinned ||
+    if (!keep_gaps || cache->store.heap->pinned ||
         gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
         gx_arena_put_list(&cache->arena, gx_arena_take_all(small));
+}
+
+/* Free space that touches no live block is no gap, and may complete a run for someone else. */
+static bool is_gap(const gx_block *block)
+{
+    uintptr_t owner = 0;
+    return gx_map_find_live((void *)gx_block_end(block), &owner) ||
+           gx_map_find_live((char *)gx_block_ptr(block) - 1, &owner);
 }
 
 static gx_block *give_up(gx_store *store, bool keep_gaps)
 {
     gx_cache *cache = cache_of(store);
     merge_all(cache, keep_gaps);
+    for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
+        next = each->next;
+        gx_arena_put(is_gap(each) ? &cache->small : &cache->arena, each);
+    }
     gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
     set_threshold(cache);
     return list;

@@ -191,11 +191,11 @@ static gpuctx_status follow(search *s, const step *steps)
     return GPUCTX_OK;
 }
 
-/* The gaps between the asker's small blocks go last: large blocks would fill them, and small ones
+/* The gaps between a cache's small blocks go last: large blocks would fill them, and small ones
  * would then scatter over pages that could no longer move. */
 static gpuctx_status follow_shortage_steps(search *s)
 {
-    if (s->asker && !s->heap->pinned) {
+    if (!s->heap->pinned) {
         s->reclaim = GX_RECLAIM_MOST;
         GX_TRY(follow(s, shortage_steps));
     }

@@ -149,7 +149,7 @@ gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim
         size_t cached = gx_store_cached(store);
         if (how == GX_RECLAIM_UNNEEDED ? store == asker || !is_unneeded(store, cached) : !cached)
             continue;
-        gpuctx_status status = flush(store, true, how == GX_RECLAIM_MOST && store == asker);
+        gpuctx_status status = flush(store, true, how != GX_RECLAIM_ALL);
         if (status == GPUCTX_OK && how == GX_RECLAIM_UNNEEDED)
             store->last_taken = cached;
         if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)

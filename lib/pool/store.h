@@ -101,7 +101,7 @@ gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps);
 
 typedef enum gx_reclaim {
     GX_RECLAIM_UNNEEDED, /* from other stores that seem not to need them */
-    GX_RECLAIM_MOST,     /* all but the gaps between the asker's small blocks */
+    GX_RECLAIM_MOST,     /* from every store; like the first, it leaves the gaps */
     GX_RECLAIM_ALL
 } gx_reclaim;
 

@@ -64,7 +64,8 @@ static size_t held_by_small_blocks(uint64_t sequence)
     return held;
 }
 
-/* One sequence in twelve ends above the bound. With either rule for small blocks removed, all do.
+/* Now and then one sequence ends above the bound. With either rule for small blocks removed, all
+ * do.
  */
 static void small_blocks_stay_together_while_pages_move(void)
 {

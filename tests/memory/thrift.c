@@ -1,5 +1,6 @@
 /* What the pool does not take, make or move without need. */
 #include "common.h"
+#include "heap/map.h"
 
 #define PIECE (8 * GX_MIB)
 
@@ -28,6 +29,34 @@ static void memory_stops_bouncing_between_two_caches(void)
     }
     CHECK_THAT(test_stats(0).held_bytes, ==, 2 * PIECE);
     CHECK_OK(gpuctx_destroy(other));
+}
+
+static void a_cache_that_is_taken_keeps_its_gaps(void)
+{
+    gpuctx *other = test_create(0);
+    char *small = test_malloc(other, 4096);
+    use_a_piece(other);
+    size_t held = test_stats(0).held_bytes;
+    use_a_piece(test_current());
+    CHECK_THAT(test_stats(0).held_bytes, ==, held);
+    CHECK_THAT(gx_state_of(gx_map_peek((uintptr_t)small + 4096)), ==, GX_CACHED);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+/* A flush would record an event. */
+static void a_cache_keeps_its_own_blocks_after_a_flush(void)
+{
+    gpuctx *ctx = test_current();
+    test_exec(ctx);
+    void *blocks[200];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        blocks[i] = test_malloc(ctx, 64 * GX_KIB);
+    use_a_piece(ctx);
+    CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    uint64_t records = test_calls(CALL(event_record));
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_free(ctx, blocks[i]));
+    CHECK_THAT(test_calls(CALL(event_record)), ==, records);
 }
 
 static void a_rising_size_lengthens_the_tail(void)
@@ -62,6 +91,8 @@ static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)
 
 ON_BOTH_BACKINGS(TEST_CASE(a_cache_that_is_not_in_use_is_taken_before_the_pool_grows),
                  TEST_CASE(memory_stops_bouncing_between_two_caches),
+                 TEST_CASE(a_cache_that_is_taken_keeps_its_gaps),
+                 TEST_CASE(a_cache_keeps_its_own_blocks_after_a_flush),
                  TEST_CASE(a_rising_size_lengthens_the_tail),
                  TEST_CASE(many_refills_do_not_enlarge_the_slabs),
                  TEST_CASE(a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for))
