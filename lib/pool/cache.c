@@ -17,7 +17,7 @@ enum { FREES_PER_FLUSH = 64 };
 #define SHED_FROM (8 * GX_MIB)
 enum { REFILLS_PER_SHED = 8 };
 
-/* Blocks up to this size get pages of their own. A cache keeps the gaps between
+/* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
 #define KEPT_APART (256 * GX_KIB)
 #define MOST_GAPS_KEPT (16 * GX_MIB)
@@ -126,7 +126,7 @@ static void merge_all(gx_cache *cache, bool keep_gaps)
         gx_arena_remove(small, pages);
         gx_arena_put(&cache->arena, pages);
     }
-    if (!keep_gaps || cache->store.heap->pinned ||
+    if (!keep_gaps || !cache->refills || cache->store.heap->pinned ||
         gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
         gx_arena_put_list(&cache->arena, gx_arena_take_all(small));
 }
