@@ -39,7 +39,9 @@ EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir
 noinst_LTLIBRARIES += lib/libgx.la
 library_sources =
 lib_libgx_la_SOURCES = $(library_sources)
-lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition
+# Unless functions are aligned, the cost of a warm call depends on what is linked before it.
+lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition \
+	-falign-functions=64
 lib_libgx_la_LIBADD = $(CUDA_LIBS) -ldl -lpthread
 check_LTLIBRARIES += lib/libchecked.la
 lib_libchecked_la_SOURCES = $(library_sources)
