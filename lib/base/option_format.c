@@ -13,6 +13,16 @@ static void format_size(uint64_t bytes, char *text)
     (void)snprintf(text, GX_OPTION_TEXT_SIZE, "%" PRIu64 " %s", bytes, units[unit]);
 }
 
+static void format_time(uint64_t nanoseconds, char *text)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+    size_t unit = 0;
+    uint64_t count = nanoseconds;
+    for (; count % 1000 == 0 && units[unit + 1]; count /= 1000)
+        unit++;
+    (void)snprintf(text, GX_OPTION_TEXT_SIZE, "%" PRIu64 " %s", count, units[unit]);
+}
+
 static void format_share(uint64_t millionths, char *text)
 {
     int length = snprintf(text, GX_OPTION_TEXT_SIZE, "%" PRIu64 ".%04" PRIu64, millionths / 10000,
@@ -42,7 +52,7 @@ static const char *word_for(const gx_option_spec *spec, uint64_t value)
         return NULL;
     if (spec->kind == GX_KIND_NUMBER)
         return spec->words[0];
-    return spec->kind == GX_KIND_LIMIT ? "none" : "all";
+    return spec->kind == GX_KIND_DEVICES ? "all" : "none";
 }
 
 void gx_option_format(const gx_option_spec *spec, uint64_t value, char text[GX_OPTION_TEXT_SIZE])
@@ -54,6 +64,8 @@ void gx_option_format(const gx_option_spec *spec, uint64_t value, char text[GX_O
         (void)snprintf(text, GX_OPTION_TEXT_SIZE, "%" PRIu64, value);
     else if (spec->kind == GX_KIND_DEVICES)
         format_devices(value, text);
+    else if (spec->kind == GX_KIND_TIME)
+        format_time(value, text);
     else if (value & GX_LIMIT_SHARE)
         format_share(value & ~GX_LIMIT_SHARE, text);
     else

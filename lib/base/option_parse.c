@@ -129,6 +129,20 @@ static bool parse_limit(const char *text, uint64_t *value)
     return true;
 }
 
+static bool parse_time(const char *text, uint64_t *value)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s", NULL};
+    static const uint64_t nanoseconds[] = {1, 1000, GX_MILLION, 1000 * GX_MILLION};
+    *value = GX_OPT_NEVER;
+    if (gx_option_spells(text, "none"))
+        return true;
+    decimal number;
+    uint64_t unit;
+    text = read_decimal(text, &number);
+    return text && find_word(text, units, &unit) &&
+           scale(number, nanoseconds[unit], GX_OPTION_MAX_TIME, value) && *value > 0;
+}
+
 static bool parse_number(const gx_option_spec *spec, const char *text, uint64_t *value)
 {
     if (find_word(text, spec->words, value)) {
@@ -188,6 +202,8 @@ static bool parse_kind(const gx_option_spec *spec, const char *text, uint64_t *v
         return parse_size(text, value) && *value >= spec->least;
     case GX_KIND_LIMIT:
         return parse_limit(text, value);
+    case GX_KIND_TIME:
+        return parse_time(text, value);
     case GX_KIND_DEVICES:
         return parse_devices(text, value);
     default:

@@ -9,6 +9,7 @@ typedef enum gx_option_kind {
     GX_KIND_NUMBER,  /* `least` to `most`; words[0], if there is one, is GX_OPT_AUTO */
     GX_KIND_SIZE,    /* bytes, from `least` up */
     GX_KIND_LIMIT,   /* bytes, GX_LIMIT_SHARE plus millionths, or GX_LIMIT_NONE */
+    GX_KIND_TIME,    /* nanoseconds, above 0, or GX_OPT_NEVER */
     GX_KIND_DEVICES, /* a bit for each device */
     GX_KIND_PATH     /* text, which is kept as it is */
 } gx_option_kind;
@@ -17,6 +18,7 @@ typedef enum gx_option_kind {
 #define GX_LIMIT_SHARE ((uint64_t)1 << 63)
 #define GX_MILLION ((uint64_t)1000000)
 #define GX_OPTION_MAX_SIZE ((uint64_t)1 << 60) /* sums and rounding cannot overflow */
+#define GX_OPTION_MAX_TIME ((uint64_t)1 << 60) /* 36 years; it can be added to a clock */
 
 enum { GX_OPTION_TEXT_SIZE = 4096, GX_OPTION_MAX_WORDS = 5 };
 

@@ -199,7 +199,8 @@ gpuctx_status gpuctx_set_option(const char *name, const char *value)
     gx_option option;
     GX_TRY(find_option(name, &option));
     GX_TRY(set(option, value));
-    if (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT)
+    if (option == GX_OPT_DEVICE_LIMIT || option == GX_OPT_PINNED_LIMIT ||
+        option == GX_OPT_IDLE_LIMIT || option == GX_OPT_IDLE_AGE)
         gx_lifecycle.limit_changed();
     return GPUCTX_OK;
 }

@@ -19,8 +19,9 @@ typedef enum gx_option {
     GX_OPT_BACKING,            /* [start] gx_backing */
     GX_OPT_DEVICE_LIMIT,       /* a limit; none */
     GX_OPT_PINNED_LIMIT,       /* a limit, of the host's memory; none */
-    GX_OPT_IDLE_LIMIT,         /* a limit on a device's idle pages outside caches; 50% */
-    GX_OPT_CACHE_LIMIT,        /* a limit on one context's cache of device memory; 25% */
+    GX_OPT_IDLE_LIMIT,         /* a limit on a device's idle memory, caches included; none */
+    GX_OPT_CACHE_LIMIT,        /* a limit on one context's cache of device memory; none */
+    GX_OPT_IDLE_AGE,           /* nanoseconds, 1 to 2^60; 10 s; "none" is GX_OPT_NEVER */
     GX_OPT_STREAM_CACHE,       /* idle streams of each kind that a device keeps; 64 */
     GX_OPT_EVENT_CACHE,        /* idle events of each kind that a device keeps; 1024 */
     GX_OPT_COPY_THREADS,       /* helpers for pageable copies, 0 to 64; "auto" is GX_OPT_AUTO */
@@ -32,6 +33,7 @@ typedef enum gx_option {
 } gx_option;
 
 #define GX_OPT_AUTO UINT64_MAX
+#define GX_OPT_NEVER UINT64_MAX
 
 typedef enum gx_affinity {
     GX_AFFINITY_FOLLOW,
@@ -48,7 +50,7 @@ typedef enum gx_report_mode { GX_REPORT_OFF, GX_REPORT_TEXT, GX_REPORT_JSON } gx
 gpuctx_status gx_options_start(void);
 void gx_options_stop(void);
 
-/* A number, size, flag, choice or set of devices. One atomic load. */
+/* A number, size, time, flag, choice or set of devices. One atomic load. */
 uint64_t gx_option_value(gx_option option);
 
 /* A limit in bytes, with a percentage taken of `total`; SIZE_MAX for none. One atomic load. */

@@ -12,7 +12,7 @@
 static void a_call_beats_the_variable_beats_the_default(void)
 {
     test_setenv("GPUCTX_CACHE_LIMIT", NULL);
-    expect_option("cache_limit", "25%", GPUCTX_FROM_DEFAULT);
+    expect_option("cache_limit", "none", GPUCTX_FROM_DEFAULT);
     test_setenv("GPUCTX_CACHE_LIMIT", "1g");
     expect_option("cache_limit", "1 GiB", GPUCTX_FROM_ENVIRONMENT);
     for (int started = 0; started < 2; started++) {

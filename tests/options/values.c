@@ -87,6 +87,21 @@ static void limits_become_bytes(void)
     CHECK(limit_of("none", GX_GIB) == SIZE_MAX);
 }
 
+static void times_become_nanoseconds(void)
+{
+    takes("idle_age", "10 s", "10 s");
+    CHECK_THAT(gx_option_value(GX_OPT_IDLE_AGE), ==, 10000000000);
+    takes("idle_age", "1.5s", "1500 ms");
+    takes("idle_age", " 250 MS ", "250 ms");
+    CHECK_THAT(gx_option_value(GX_OPT_IDLE_AGE), ==, 250000000);
+    takes("idle_age", ".0015ms", "1500 ns");
+    takes("idle_age", "3600000000us", "3600 s");
+    takes("idle_age", "None", "none");
+    CHECK(gx_option_value(GX_OPT_IDLE_AGE) == UINT64_MAX);
+    REFUSES("idle_age", "0", "0 s", "0.1 ns", "10", "s", "-1 s", "1 m", "1 m s", "1,5 s", "50%",
+            "1152921505 s", "18446744073709551615 ns");
+}
+
 static void numbers_keep_to_their_range(void)
 {
     takes("host_devices", " 64 ", "64");
@@ -171,7 +186,7 @@ static void the_locale_changes_nothing(void)
 TEST_MAIN(TEST_CASE(sizes_are_binary_in_any_spelling), TEST_CASE(fractions_round_down_exactly),
           TEST_CASE(bad_sizes_are_refused), TEST_CASE(sizes_do_not_overflow),
           TEST_CASE(limits_take_sizes_shares_and_none), TEST_CASE(limits_become_bytes),
-          TEST_CASE(numbers_keep_to_their_range), TEST_CASE(flags_take_the_usual_words),
-          TEST_CASE(choices_match_their_enumerators), TEST_CASE(devices_are_a_list_of_ranges),
-          TEST_CASE(a_path_is_kept_as_it_is), TEST_CASE(messages_quote_only_printable_text),
-          TEST_ISOLATED(the_locale_changes_nothing))
+          TEST_CASE(times_become_nanoseconds), TEST_CASE(numbers_keep_to_their_range),
+          TEST_CASE(flags_take_the_usual_words), TEST_CASE(choices_match_their_enumerators),
+          TEST_CASE(devices_are_a_list_of_ranges), TEST_CASE(a_path_is_kept_as_it_is),
+          TEST_CASE(messages_quote_only_printable_text), TEST_ISOLATED(the_locale_changes_nothing))
