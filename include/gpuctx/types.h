@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 #define GPUCTX_VERSION_MAJOR 0
-#define GPUCTX_VERSION_MINOR 1
+#define GPUCTX_VERSION_MINOR 2
 #define GPUCTX_VERSION_PATCH 0
 
 #define GPUCTX_API __attribute__((visibility("default")))
