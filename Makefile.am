@@ -40,8 +40,9 @@ noinst_LTLIBRARIES += lib/libgx.la
 library_sources =
 lib_libgx_la_SOURCES = $(library_sources)
 # Unless functions are aligned, the cost of a warm call depends on what is linked before it.
+# With -fexceptions, an exception from a callback runs the clean-up of the calls that it leaves.
 lib_libgx_la_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition \
-	-falign-functions=64
+	-falign-functions=64 -fexceptions
 lib_libgx_la_LIBADD = $(CUDA_LIBS) -ldl -lpthread
 check_LTLIBRARIES += lib/libchecked.la
 lib_libchecked_la_SOURCES = $(library_sources)

@@ -11,10 +11,29 @@ enum { RUNNING, EXITING, FORKED };
 _Alignas(128) _Atomic uint64_t gx_epoch = 1;
 
 static _Atomic int state;
+static _Atomic unsigned suspensions;
 
 void gx_epoch_advance(void)
 {
     atomic_fetch_add(&gx_epoch, 1);
+}
+
+void gx_warm_paths_suspend(void)
+{
+    suspensions++;
+    gx_epoch_advance();
+}
+
+void gx_warm_paths_resume(void)
+{
+    suspensions--;
+}
+
+uint64_t gx_epoch_for_warming(void)
+{
+    /* In this order: whoever misses a suspension has the epoch from before it. */
+    uint64_t epoch = gx_epoch_now();
+    return suspensions ? 0 : epoch;
 }
 
 static void enter_child(void)

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* Changes whenever warm paths must look again: at fork, exit, shutdown, reset and device loss.
- * Never 0. */
+/* Changes whenever warm paths must look again: at fork, exit, shutdown, reset and device loss,
+ * and when they are suspended. Never 0. */
 extern _Atomic uint64_t gx_epoch;
 
 static inline uint64_t gx_epoch_now(void)
@@ -17,6 +17,13 @@ static inline uint64_t gx_epoch_now(void)
 }
 
 void gx_epoch_advance(void);
+
+/* Between these, every thread's calls on device memory take their general paths. They nest. */
+void gx_warm_paths_suspend(void);
+void gx_warm_paths_resume(void);
+
+/* The epoch to store in what becomes warm, read before checking it; 0 while they are suspended. */
+uint64_t gx_epoch_for_warming(void);
 
 /* From here on a forked child is refused. */
 bool gx_process_watch_forks(void);

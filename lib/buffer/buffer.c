@@ -59,6 +59,7 @@ gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffer)
     if (!buffer)
         return GPUCTX_OK;
     if (buffer->references == 1) {
+        GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
         GX_TRY(gx_storage_let_go(ctx, buffer->storage));
     } else {
         GX_TRY(gx_storage_keep_for(ctx, buffer->storage));
@@ -125,6 +126,8 @@ gpuctx_status gpuctx_buffer_resize(gpuctx *ctx, gpuctx_buffer *buffer, size_t by
 {
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(buffer);
+    GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
+    GX_IN_USE(buffer);
     GX_TRY(gx_storage_check(buffer->storage));
     if (bytes > buffer->storage->bytes)
         GX_TRY(grow(ctx, buffer, bytes));
@@ -137,6 +140,7 @@ gpuctx_status gpuctx_buffer_detach(gpuctx_buffer *buffer, void **ptr)
     GX_LIBRARY_CALL();
     GX_REQUIRE(buffer);
     GX_REQUIRE(ptr);
+    GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
     gx_owned *storage = buffer->storage;
     GX_TRY(gx_storage_check(storage));
     if (buffer->references > 1 || storage->references > 1)

@@ -68,6 +68,7 @@ static gpuctx_status transfer(gpuctx *ctx, const gpuctx_buffer *src, gx_memory_k
 {
     GX_REQUIRE(src);
     GX_REQUIRE(buffer);
+    GX_IN_USE(src);
     GX_TRY(gx_storage_check(src->storage));
     if (src->storage->kind == GX_MANAGED)
         return share(ctx, src, kind == GX_PAGEABLE, buffer);
@@ -99,6 +100,8 @@ gpuctx_status gpuctx_buffer_copy(gpuctx *ctx, gpuctx_buffer *dst, const gpuctx_b
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(dst);
     GX_REQUIRE(src);
+    GX_IN_USE(dst);
+    GX_IN_USE(src);
     GX_TRY(gx_storage_check(dst->storage));
     GX_TRY(gx_storage_check(src->storage));
     size_t bytes = gx_min(dst->size, src->size);

@@ -148,6 +148,7 @@ static gpuctx_status use_adopted(gpuctx *ctx, const gx_graph_memory *graph, size
 
 gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void **ptr)
 {
+    GX_IN_USE(&ctx->slots);
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
     if (gx_share_is_adopted(&ctx->slots.shares[index])) {

@@ -35,6 +35,7 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
 {
     GX_CONTEXT_CALL(from);
     GX_TRY(check_pair(to, from));
+    GX_TRY(gx_context_refuse_in_use(from));
     if (from->parent || to->parent || !gx_list_empty(&from->children))
         return gx_fail(GPUCTX_ERR_STATE,
                        "a child of a fork, or a parent with children, cannot move");

@@ -34,6 +34,8 @@ static gpuctx_status check_contexts(void)
 
 static gpuctx_status may_stop(void)
 {
+    if (gx_interrupted)
+        return gx_fail_in_use("the library");
     GX_TRY(check_contexts());
     for (int i = 0; gx_this_thread && i < gx_device_count; i++) {
         gpuctx *ctx = gx_this_thread->own[i];

@@ -4,6 +4,7 @@
 #include "context/streams.h"
 #include "op/errors.h"
 #include "op/results.h"
+#include "pool/oom.h"
 #include "pool/replays.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
 {
     GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_context_refuse_in_use(ctx));
     GX_TRY(gx_context_refuse_capture(ctx, "the start of another capture"));
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
@@ -80,6 +82,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
 gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
 {
     GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_context_refuse_in_use(ctx));
     if (!ctx->capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
     gpuctx_graph *made = graph ? calloc(1, sizeof *made) : NULL;
@@ -99,6 +102,7 @@ gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
     made->device = ctx->device;
     made->generation = ctx->generation;
     gx_graph_register(made);
+    gx_oom_count_graph(made->device, -1);
     *graph = made;
     return GPUCTX_OK;
 }
@@ -129,6 +133,7 @@ gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
     GX_PASSIVE_CALL();
     if (!graph)
         return GPUCTX_OK;
+    gx_oom_count_graph(graph->device, 1);
     gx_graph_retire(graph);
     if (gx_this_call.counter)
         gx_graphs_reap();

@@ -1,9 +1,11 @@
+#include "base/in_use.h"
 #include "base/trace.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "pool/debug.h"
+#include "pool/oom.h"
 #include "pool/search.h"
 
 /* A pinned cache tries its context's own freed blocks before it lets the heap grow. */
@@ -55,6 +57,7 @@ static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *r
 gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
                           void **ptr)
 {
+    GX_IN_USE(site->streams[0]);
     GX_TRY(gx_check_size(bytes));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
@@ -89,6 +92,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
                        gx_live_owner(heap) | (dependencies ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
                        bytes, site->context);
+    gx_oom_count_block(heap, block, -1);
     if (gx_debug)
         gx_debug_hand_out(site, heap, block);
     if (gx_tracing)

@@ -6,6 +6,7 @@
 #include "heap/idle.h"
 #include "heap/pending.h"
 #include "pool/debug.h"
+#include "pool/oom.h"
 
 static gpuctx_status refuse_dead(const void *ptr)
 {
@@ -57,6 +58,7 @@ static gpuctx_status claim(const gx_site *site, gx_block *block, uintptr_t owner
 {
     if (!atomic_compare_exchange_strong(&block->owner, &owner, GX_RETAINED))
         return refuse_dead(gx_block_ptr(block));
+    gx_oom_count_block(gx_owner_heap(owner), block, 1);
     if (gx_tracing)
         gx_trace_free(site->context, gx_block_ptr(block));
     block->next = NULL;

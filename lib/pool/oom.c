@@ -1,5 +1,6 @@
 #include "pool/oom.h"
 
+#include "base/in_use.h"
 #include "base/lock.h"
 #include "base/process.h"
 #include "device/guard.h"
@@ -37,21 +38,71 @@ static size_t device_free_bytes(gx_device *device)
     return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS ? free_bytes : 0;
 }
 
+/* One call of the callback. */
+typedef struct run {
+    gx_heap *heap;
+    int64_t freed_bytes, freed_graphs; /* by this thread, less what it has made */
+    gx_interruption interruption;
+    gx_driver_context current;
+} run;
+
+static GX_THREAD_LOCAL run *running;
+
+void gx_oom_count_block(const gx_heap *heap, const gx_block *block, int sign)
+{
+    if (running && running->heap == heap)
+        running->freed_bytes += sign * (int64_t)gx_peek(block->size);
+}
+
+/* A graph's blocks come back after its last replay, on whichever thread notices. */
+void gx_oom_count_graph(const gx_device *device, int sign)
+{
+    if (running && running->heap->device == device)
+        running->freed_graphs += sign;
+}
+
+static void end_run(run *const *ending)
+{
+    /* The interrupted call may have selected a device for its driver calls. */
+    if ((*ending)->current)
+        GX_INSIST(gx_driver.context_set_current((*ending)->current));
+    gx_warm_paths_resume();
+    gx_call_name = (*ending)->interruption.call_name;
+    gx_interrupted = NULL;
+    running = NULL;
+}
+
+static int call(struct handler handler, size_t size, run *self)
+{
+    run *ending __attribute__((cleanup(end_run), unused)) = self;
+    GX_INSIST(gx_driver.context_get_current(&self->current));
+    self->interruption = (gx_interruption){gx_innermost_in_use, gx_call_name};
+    running = self;
+    gx_interrupted = &self->interruption;
+    gx_call_name = NULL; /* the callback's calls fail under their own names */
+    gx_warm_paths_suspend();
+    return handler.callback(self->heap->device->index, size, handler.user);
+}
+
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
 {
-    /* An allocation inside the callback must not call it again. */
-    static GX_THREAD_LOCAL bool in_callback;
     struct handler handler = current_handler();
-    if (!handler.callback || heap->pinned || in_callback || *exhausted)
+    /* An allocation inside the callback must not call it again. */
+    if (!handler.callback || heap->pinned || running || *exhausted)
         return false;
     size_t live = gx_stores_sample(heap, NULL);
+    size_t held = heap->held;
     size_t free_bytes = device_free_bytes(heap->device);
-    in_callback = true;
-    int again = handler.callback(heap->device->index, size, handler.user);
-    in_callback = false;
-    /* Other processes move the device's free bytes too, so those count only if they were short. */
+    run self = {.heap = heap};
+    int again = call(handler, size, &self);
+    if (self.freed_bytes > 0 || self.freed_graphs > 0)
+        return again;
+    /* What it has other threads or the driver free shows only in the totals. Other processes move
+     * the device's free bytes too, so those count only if they were short; other threads may
+     * already have moved them into the pool. */
+    size_t free_now = device_free_bytes(heap->device);
     bool relieved_device =
-        free_bytes < size + 2 * GX_PAGE_BYTES && device_free_bytes(heap->device) > free_bytes;
+        free_bytes < size + 2 * GX_PAGE_BYTES && free_now + heap->held > free_bytes + held;
     *exhausted = gx_stores_sample(heap, NULL) >= live && !relieved_device;
     return again;
 }

@@ -5,8 +5,14 @@
 #include "heap/heap.h"
 
 /* Whether the callback wants another try. One that is not seen to free anything gets its try, since
- * it may have made room some other way, but is `exhausted` for this request. */
+ * it may have made room some other way, but is `exhausted` for this request. No lock may be held.
+ */
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted);
+
+/* What the callback frees (+1) and makes (-1). Outside it they do nothing. Warm paths need not call
+ * them, being suspended while it runs. */
+void gx_oom_count_block(const gx_heap *heap, const gx_block *block, int sign);
+void gx_oom_count_graph(const gx_device *device, int sign);
 
 /* Of all the heaps that share a budget with this one. */
 size_t gx_live_in_budget(const gx_heap *heap);

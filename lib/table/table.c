@@ -16,6 +16,7 @@ enum { DEFAULT_BUFFERS = 8, DEFAULT_ALIGNMENT = 16 };
 gpuctx_status gx_table_check(const gpuctx *ctx, const gpuctx_table *table)
 {
     GX_REQUIRE(table);
+    GX_TRY(gx_refuse_in_use(table, "the table"));
     if (table->device_generation != table->device->generation)
         GX_TRY(gx_device_check_generation(table->device, table->device_generation, "table"));
     if (table->device != ctx->device)
@@ -90,6 +91,7 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
     GX_TRY(gx_context_enter_if_any(&gx_this_call, &ctx));
     if (!table)
         return GPUCTX_OK;
+    GX_TRY(gx_refuse_in_use(table, "the table"));
     clear(table);
     bool blocks_alive = gx_device_unchanged(table->device, table->device_generation);
     for (size_t i = 0; i < table->count; i++) {
@@ -196,6 +198,7 @@ gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *fo
 {
     GX_PLAIN_CALL();
     GX_REQUIRE(table);
+    GX_TRY(gx_refuse_in_use(table, "the table"));
     gx_array *array = NULL;
     GX_TRY(gx_table_array(table, name, &array));
     if (found)
@@ -216,6 +219,7 @@ gpuctx_status gpuctx_table_clear(gpuctx_table *table)
 {
     GX_PLAIN_CALL();
     GX_REQUIRE(table);
+    GX_TRY(gx_refuse_in_use(table, "the table"));
     clear(table);
     return GPUCTX_OK;
 }

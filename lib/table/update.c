@@ -54,6 +54,7 @@ static gpuctx_status update(gpuctx *ctx, gpuctx_table *table)
     if (!gx_table_changed(table))
         return GPUCTX_OK;
     GX_TRY(gx_context_refuse_capture(ctx, "an update of a table"));
+    GX_IN_USE(table);
     GX_TRY(apply(ctx, table));
     table->changed_arrays = 0;
     table->removed = false;

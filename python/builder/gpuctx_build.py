@@ -65,7 +65,7 @@ def _choice(settings: Settings) -> Toolkit | int | None:
 def _link(output: Path, sources: list[Path], flags: list[str]) -> None:
     compiler = shlex.split(os.environ.get("CC", "cc"))
     command = [*compiler, "-std=c11", "-D_GNU_SOURCE", "-O2", "-pthread", "-shared", "-fPIC"]
-    command += ["-fvisibility=hidden", "-fno-plt", "-fno-semantic-interposition"]
+    command += ["-fvisibility=hidden", "-fno-plt", "-fno-semantic-interposition", "-fexceptions"]
     command += ["-Wl,-z,nodelete", "-Wl,-z,defs", f"-I{ROOT / 'include'}", f"-I{ROOT / 'lib'}"]
     command += shlex.split(os.environ.get("CFLAGS", ""))
     try:
