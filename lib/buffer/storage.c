@@ -26,9 +26,10 @@ static gpuctx_status find_device_address(gpuctx *ctx, gx_owned *storage)
 static gpuctx_status alloc_managed(gx_device *device, size_t bytes, void **ptr)
 {
     if (device->sealed)
-        return gx_fail(GPUCTX_ERR_STATE,
-                       "device %d is sealed, and managed memory always comes from the driver",
-                       device->index);
+        return gx_unless_lost(
+            device, gx_fail(GPUCTX_ERR_STATE,
+                            "device %d is sealed, and managed memory always comes from the driver",
+                            device->index));
     GX_ON_DEVICE(device);
     return gx_check(device, gx_driver.managed_alloc(bytes, ptr), "allocating managed memory");
 }
@@ -37,7 +38,8 @@ static gpuctx_status alloc_memory(gpuctx *ctx, gx_owned *storage)
 {
     size_t bytes = storage->bytes;
     if (bytes > MOST_BYTES)
-        return gx_fail(GPUCTX_ERR_NO_MEMORY, "no memory can hold %zu bytes", bytes);
+        return gx_unless_lost(ctx->device,
+                              gx_fail(GPUCTX_ERR_NO_MEMORY, "no memory can hold %zu bytes", bytes));
     storage->pooled = storage->kind == GX_DEVICE || storage->kind == GX_PINNED;
     switch (storage->kind) {
     case GX_DEVICE:

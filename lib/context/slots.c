@@ -197,7 +197,8 @@ gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **tickets)
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(tickets);
     if (count > SIZE_MAX / sizeof **tickets)
-        return gx_fail(GPUCTX_ERR_INVALID, "a count of %zu tickets overflows", count);
+        return gx_unless_lost(
+            ctx->device, gx_fail(GPUCTX_ERR_INVALID, "a count of %zu tickets overflows", count));
     void *ptr = NULL;
     GX_TRY(gx_context_slot(ctx, GX_TICKETS, count * sizeof **tickets, &ptr));
     *tickets = ptr;

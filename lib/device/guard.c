@@ -37,3 +37,22 @@ void gx_guard_leave(gx_guard *guard)
     if (guard->entered)
         gx_cancel_restore(&guard->cancel_state);
 }
+
+/* Asking for the free memory touches no stream, so it neither waits nor breaks a capture. */
+static void look_for_fault(gx_device *device)
+{
+    size_t free_bytes = 0;
+    size_t total = 0;
+    GX_KEEP_ERROR();
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    (void)gx_check(device, gx_driver.device_memory(&free_bytes, &total), "asking what is free");
+}
+
+gpuctx_status gx_unless_lost(gx_device *device, gpuctx_status status)
+{
+    if (status == GPUCTX_OK)
+        return GPUCTX_OK;
+    look_for_fault(device);
+    GX_TRY(gx_check(device, device->lost, "earlier work"));
+    return status;
+}

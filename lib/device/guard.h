@@ -42,6 +42,10 @@ static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
 /* The same where nobody could be told of a failure. */
 #define GX_INSIST(call) ((void)GX_TWICE(call))
 
+/* For a request that failed without asking the driver, as at a limit: gives `status`, unless the
+ * device has had a fault, which no call need have seen yet. The device must be open. */
+gpuctx_status gx_unless_lost(gx_device *device, gpuctx_status status);
+
 static inline int gx_range_push(const char *name)
 {
     gx_driver.range_push(name);

@@ -40,10 +40,10 @@ static gpuctx_status create(gx_device *device, gpuctx_stream_kind kind, bool blo
                             gx_stream **out)
 {
     if (device->sealed)
-        return gx_fail(GPUCTX_ERR_STATE,
-                       "device %d is sealed, and has no idle stream; "
-                       "use as many streams in the warm-up",
-                       device->index);
+        return gx_unless_lost(device, gx_fail(GPUCTX_ERR_STATE,
+                                              "device %d is sealed, and has no idle stream; "
+                                              "use as many streams in the warm-up",
+                                              device->index));
     GX_PROFILE("create stream");
     GX_ON_DEVICE(device);
     gx_stream *stream = NULL;

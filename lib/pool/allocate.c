@@ -1,5 +1,6 @@
 #include "base/in_use.h"
 #include "base/trace.h"
+#include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
 #include "heap/heaps.h"
@@ -58,7 +59,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
                           void **ptr)
 {
     GX_IN_USE(site->streams[0]);
-    GX_TRY(gx_check_size(bytes));
+    GX_TRY(gx_unless_lost(site->device, gx_check_size(bytes)));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
     size_t padded = gx_debug && !site->graph ? bytes + GX_GUARD_BYTES : bytes;

@@ -18,7 +18,7 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     GX_TRY(gx_device_find_open(device, &found));
     if (bytes == 0)
         return GPUCTX_OK;
-    GX_TRY(gx_check_size(bytes));
+    GX_TRY(gx_unless_lost(found, gx_check_size(bytes)));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(found, false, &heap));
     gx_request request = {.size = gx_round_up(bytes, GX_LARGE_UNIT), .alignment = GX_LARGE_UNIT};

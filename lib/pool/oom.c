@@ -90,6 +90,8 @@ bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
     /* An allocation inside the callback must not call it again. */
     if (!handler.callback || heap->pinned || running || *exhausted)
         return false;
+    if (gx_unless_lost(heap->device, GPUCTX_ERR_NO_MEMORY) == GPUCTX_ERR_DEVICE_LOST)
+        return false;
     size_t live = gx_stores_sample(heap, NULL);
     size_t held = heap->held;
     size_t free_bytes = device_free_bytes(heap->device);
@@ -115,7 +117,7 @@ size_t gx_live_in_budget(const gx_heap *heap)
     return live;
 }
 
-gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
+static gpuctx_status describe_shortage(gx_heap *heap, size_t size)
 {
     size_t live = gx_live_in_budget(heap);
     size_t limit = gx_heap_limit(heap);
@@ -136,10 +138,17 @@ gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
                    limit == SIZE_MAX ? "" : " or raise the limit");
 }
 
+gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
+{
+    return gx_unless_lost(heap->device, describe_shortage(heap, size));
+}
+
 gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size)
 {
-    return gx_fail(GPUCTX_ERR_STATE,
-                   "device %d is sealed, and %s of %s memory would have to come from the driver; "
-                   "warm up or reserve more before sealing",
-                   heap->device->index, gx_size(size).text, gx_heap_kind(heap));
+    gpuctx_status status =
+        gx_fail(GPUCTX_ERR_STATE,
+                "device %d is sealed, and %s of %s memory would have to come from the driver; "
+                "warm up or reserve more before sealing",
+                heap->device->index, gx_size(size).text, gx_heap_kind(heap));
+    return gx_unless_lost(heap->device, status);
 }

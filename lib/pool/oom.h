@@ -17,6 +17,7 @@ void gx_oom_count_graph(const gx_device *device, int sign);
 /* Of all the heaps that share a budget with this one. */
 size_t gx_live_in_budget(const gx_heap *heap);
 
+/* After a fault these give GPUCTX_ERR_DEVICE_LOST. */
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size);
 gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size);
 

@@ -140,7 +140,8 @@ static gpuctx_status change(gpuctx *ctx, gpuctx_table *table, gx_array *array, c
     size_t others = table->loads[array->buffer] - array->bytes;
     bool first_change = array->change == GX_UNCHANGED;
     if (bytes > MOST_BUFFER_BYTES - others)
-        return gx_fail(GPUCTX_ERR_NO_MEMORY, "no device can hold %zu more bytes", bytes);
+        return gx_unless_lost(table->device, gx_fail(GPUCTX_ERR_NO_MEMORY,
+                                                     "no device can hold %zu more bytes", bytes));
     GX_TRY(check_data(ctx, table, data, bytes));
     GX_TRY(gx_table_buffer_set(ctx, &table->buffers[array->buffer], array, data, bytes, alignment));
     table->loads[array->buffer] = others + bytes;

@@ -64,7 +64,47 @@ static void an_allocation_that_finds_the_fault_says_lost(void)
     CHECK_OK(gpuctx_shutdown());
 }
 
+/* Neither call has a stream to ask about, and the limit keeps them from the driver's allocator. */
+static void check_lost_at_the_limit(gpuctx_status (*allocate)(size_t bytes))
+{
+    test_needs_cuda("it runs a kernel");
+    static test_signal callbacks;
+    test_option("device_limit", "64M");
+    CHECK_OK(gpuctx_set_oom_callback(count_call, &callbacks));
+    gpuctx *ctx = test_current();
+    test_malloc(ctx, 40 << 20);
+    gpuctx_stream stream = test_exec(ctx);
+    launch_fault(ctx);
+    CHECK_THAT(cudaStreamSynchronize(stream), ==, cudaErrorIllegalAddress);
+    CHECK_STATUS(allocate(40 << 20), GPUCTX_ERR_DEVICE_LOST);
+    CHECK_THAT(test_raised(&callbacks), ==, 0);
+}
+
+static gpuctx_status reserve(size_t bytes)
+{
+    return gpuctx_reserve(0, bytes);
+}
+
+static gpuctx_status allocate_pinned(size_t bytes)
+{
+    void *ptr;
+    test_option("pinned_limit", "1M");
+    return gpuctx_host_alloc(test_create(0), bytes, &ptr);
+}
+
+static void a_reserve_at_the_limit_says_lost(void)
+{
+    check_lost_at_the_limit(reserve);
+}
+
+static void a_pinned_request_at_the_limit_says_lost(void)
+{
+    check_lost_at_the_limit(allocate_pinned);
+}
+
 static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_ISOLATED(waits_end_calls_say_lost_and_teardown_finishes),
-                   TEST_ISOLATED(an_allocation_that_finds_the_fault_says_lost))
+                   TEST_ISOLATED(an_allocation_that_finds_the_fault_says_lost),
+                   TEST_ISOLATED(a_reserve_at_the_limit_says_lost),
+                   TEST_ISOLATED(a_pinned_request_at_the_limit_says_lost))
