@@ -72,7 +72,9 @@ GPUCTX_API gpuctx_status gpuctx_set_label(gpuctx *ctx, const char *label);
 /* A kind of object that a library hangs on contexts. Its address is the key, so make it static. */
 typedef struct gpuctx_attachment_type {
     size_t struct_size;
-    /* Runs with the context's device current. Returns GPUCTX_OK, or the status to pass on. */
+    /* Runs with the context's device current. Returns GPUCTX_OK, or the status to pass on. Any
+     * failure may mean a full device, so if the pool has idle memory to give back, it runs once
+     * more. */
     gpuctx_status (*create)(gpuctx *ctx, void *user, void **object);
     /* Runs with that device current, once the stream's work is done. May be NULL. */
     void (*destroy)(void *object, void *user);

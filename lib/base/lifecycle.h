@@ -4,6 +4,7 @@
 #define GX_BASE_LIFECYCLE_H
 
 #include <gpuctx/types.h>
+#include <stdbool.h>
 
 struct gx_device;
 
@@ -13,6 +14,10 @@ typedef struct gx_lifecycle_table {
     void (*thread_exits)(void *thread);
     void (*process_exits)(void);
     void (*limit_changed)(void);
+
+    /* Gives the device's idle and cached memory to the driver, as far as it can; true if it gave
+     * any. Any lock above the heap's may be held. */
+    bool (*give_back_idle)(struct gx_device *device);
 } gx_lifecycle_table;
 
 extern const gx_lifecycle_table gx_lifecycle;

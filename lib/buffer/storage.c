@@ -31,7 +31,8 @@ static gpuctx_status alloc_managed(gx_device *device, size_t bytes, void **ptr)
                             "device %d is sealed, and managed memory always comes from the driver",
                             device->index));
     GX_ON_DEVICE(device);
-    return gx_check(device, gx_driver.managed_alloc(bytes, ptr), "allocating managed memory");
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.managed_alloc(bytes, ptr));
+    return gx_check(device, code, "allocating managed memory");
 }
 
 static gpuctx_status alloc_memory(gpuctx *ctx, gx_owned *storage)

@@ -93,8 +93,9 @@ gpuctx_status gx_event_renew_handle(gpuctx_event *event)
     pool *owner = &pools[device->index];
     gpuctx_native_event native = NULL;
     GX_ON_DEVICE(device);
-    GX_TRY(gx_check(device, gx_driver.event_create(event->kind == GPUCTX_EVENT_TIMED, &native),
-                    "creating an event"));
+    bool timed = event->kind == GPUCTX_EVENT_TIMED;
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.event_create(timed, &native));
+    GX_TRY(gx_check(device, code, "creating an event"));
     gpuctx_native_event old = NULL;
     {
         GX_LOCKED(&owner->lock);

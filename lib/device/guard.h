@@ -3,6 +3,7 @@
 #ifndef GX_DEVICE_GUARD_H
 #define GX_DEVICE_GUARD_H
 
+#include "base/lifecycle.h"
 #include "device/device.h"
 
 /* Starts as all zero. */
@@ -41,6 +42,15 @@ static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
 
 /* The same where nobody could be told of a failure. */
 #define GX_INSIST(call) ((void)GX_TWICE(call))
+
+/* For a driver call that needs device memory outside the pool: if there is none, the pool gives
+ * back what is idle and the call is tried once more. Gives the last code. */
+#define GX_MAKING_ROOM(device, call)                                                               \
+    __extension__({                                                                                \
+        gx_code gx_first_code = (call);                                                            \
+        gx_first_code == GX_OUT_OF_MEMORY &&gx_lifecycle.give_back_idle(device) ? (call)           \
+                                                                                : gx_first_code;   \
+    })
 
 /* For a request that failed without asking the driver, as at a limit: gives `status`, unless the
  * device has had a fault, which no call need have seen yet. The device must be open. */

@@ -48,7 +48,8 @@ static gpuctx_status create(gx_device *device, gpuctx_stream_kind kind, bool blo
     GX_ON_DEVICE(device);
     gx_stream *stream = NULL;
     GX_TRY(gx_stream_wrap(device, NULL, &stream));
-    gx_code code = gx_driver.stream_create(blocking, kind == GPUCTX_SPECIAL, &stream->handle);
+    gx_code code = GX_MAKING_ROOM(
+        device, gx_driver.stream_create(blocking, kind == GPUCTX_SPECIAL, &stream->handle));
     if (code != GX_SUCCESS) {
         free(stream);
         return gx_check(device, code, "creating a stream");

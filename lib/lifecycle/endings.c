@@ -85,10 +85,26 @@ static void process_exits(void)
     (void)gx_trace_stop();
 }
 
+/* The caller may have the budget's lock or a cache's, so this waits for neither. */
+static bool give_back_idle(gx_device *device)
+{
+    gx_heap *heap = gx_heap_if_made(device->index, false);
+    if (!heap || device->sealed || pthread_mutex_trylock(&heap->budget->lock) != 0)
+        return false;
+    GX_KEEP_ERROR();
+    size_t held = heap->held;
+    if (!heap->dead && heap->idle.bytes)
+        (void)heap->backing->release(heap, heap->idle.bytes);
+    bool gave = heap->held < held;
+    pthread_mutex_unlock(&heap->budget->lock);
+    return gave;
+}
+
 const gx_lifecycle_table gx_lifecycle = {
     .device_was_reset = device_was_reset,
     .context_is_stale = gx_context_empty,
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,
+    .give_back_idle = give_back_idle,
 };

@@ -26,6 +26,21 @@ static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, 
     return gx_fail(status, "the attachment's constructor returned %s", gpuctx_status_name(status));
 }
 
+/* Libraries report a full device in ways of their own, so any failure may be that. */
+static gpuctx_status construct_making_room(gpuctx *ctx, const gpuctx_attachment_type *type,
+                                           const gx_owned *exec, void **object)
+{
+    gpuctx_status status = construct(ctx, type, object);
+    if (status == GPUCTX_OK)
+        return GPUCTX_OK;
+    status = gx_unless_lost(exec->device, status);
+    if (status == GPUCTX_ERR_DEVICE_LOST || ctx->streams.shares[GPUCTX_EXEC].owned != exec ||
+        !gx_lifecycle.give_back_idle(exec->device))
+        return status;
+    *object = NULL;
+    return construct(ctx, type, object);
+}
+
 gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_CONTEXT_CALL(ctx);
@@ -49,7 +64,7 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
     *attachment = (gx_attachment){.type = type, .destroy = type->destroy, .user = type->user};
     /* The constructor may do anything to the context, even replace this stream. */
     gx_owned_share(owned);
-    gpuctx_status status = construct(ctx, type, &attachment->object);
+    gpuctx_status status = construct_making_room(ctx, type, owned, &attachment->object);
     if (status == GPUCTX_OK) {
         *object = attachment->object;
         attachment->next = owned->stream->attachments;

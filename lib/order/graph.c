@@ -69,7 +69,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
         status = gx_check(ctx->device, code, "ending the capture");
     }
     if (graph && status == GPUCTX_OK) {
-        code = gx_driver.graph_instantiate(native, &graph->exec);
+        code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_instantiate(native, &graph->exec));
         status = gx_check(ctx->device, code, "instantiating the graph");
     }
     if (native)
@@ -123,7 +123,9 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_errors_watch(ctx, graph->errors));
     gx_graph_results_arm(graph->result_slots);
-    GX_TRY(gx_check(ctx->device, gx_driver.graph_launch(graph->exec, stream), "launching a graph"));
+    /* The first launch uploads the graph. */
+    gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
+    GX_TRY(gx_check(ctx->device, code, "launching a graph"));
     gx_graph_note_launch(graph, &ctx->streams.launcher, stream);
     return GPUCTX_OK;
 }
