@@ -57,8 +57,18 @@ enum { GX_CODES(GX_CODE_VALUE) };
 typedef struct CUctx_st *gx_driver_context;
 typedef struct CUgraph_st *gx_native_graph;
 typedef struct CUgraphExec_st *gx_native_exec;
-typedef unsigned long long gx_id;   /* never 0, never reused */
-typedef unsigned long long gx_page; /* GX_PAGE_BYTES of physical device memory */
+typedef unsigned long long gx_id;    /* never 0, never reused */
+typedef unsigned long long gx_piece; /* physical memory: a multiple of GX_PAGE_BYTES */
+
+/* A device, or the host memory nearest to it. */
+typedef struct gx_place {
+    int device;
+    bool on_host;
+} gx_place;
+
+/* What a piece can be made able to do: be reached by a network card, and be exported as a POSIX
+ * descriptor or as a fabric handle. */
+enum { GX_PIECE_RDMA = 1, GX_PIECE_DESCRIPTOR = 2, GX_PIECE_FABRIC = 4 };
 
 enum { GX_CAPTURE_NONE, GX_CAPTURE_ACTIVE, GX_CAPTURE_BROKEN };
 enum { GX_MODE_GLOBAL, GX_MODE_THREAD_LOCAL, GX_MODE_RELAXED };
@@ -77,7 +87,11 @@ typedef struct gx_device_properties {
     size_t total_bytes;
     int multiprocessors;
     int numa_node;
-    bool maps_pages; /* virtual memory calls work, with pages of GX_PAGE_BYTES */
+    bool maps_pages;          /* virtual memory calls work, with pages of GX_PAGE_BYTES */
+    bool maps_host_pages;     /* and with pieces on the host */
+    unsigned piece_abilities; /* what the device says; `piece_create` may still refuse them */
+    bool integrated;   /* it shares the host's memory, and `device_memory` shows too little free */
+    size_t host_bytes; /* the most pinned memory that there could be */
     bool concurrent_managed;
 } gx_device_properties;
 
@@ -129,15 +143,17 @@ typedef struct gx_backend {
     gx_code (*pinned_free)(void *ptr);
     gx_code (*pinned_device_address)(void *ptr, void **address);
 
-    /* Virtual memory: all [unsafe], none waits, and all of it survives a reset. A mapped page lives
-     * until it is both released and unmapped. `pages_unmap` and `pages_allow` take whole pages. */
+    /* Virtual memory: all [unsafe], none waits, and all of it survives a reset. A mapped piece
+     * lives until it is both released and unmapped. It is mapped whole, and `pages_unmap` and
+     * `pages_allow` take any number of whole pieces. Nobody may use a piece until allowed: a `user`
+     * on the host is the CPU, which can use only pieces on the host. */
     gx_code (*range_reserve)(size_t bytes, void **base); /* aligned to a page */
     gx_code (*range_free)(void *base, size_t bytes);
-    gx_code (*page_create)(int device, gx_page *page);
-    gx_code (*page_release)(gx_page page);
-    gx_code (*page_map)(void *address, gx_page page);
+    gx_code (*piece_create)(gx_place place, size_t bytes, unsigned abilities, gx_piece *piece);
+    gx_code (*piece_release)(gx_piece piece);
+    gx_code (*piece_map)(void *address, size_t bytes, gx_piece piece);
     gx_code (*pages_unmap)(void *address, size_t bytes);
-    gx_code (*pages_allow)(void *address, size_t bytes, int device);
+    gx_code (*pages_allow)(void *address, size_t bytes, gx_place user);
 
     gx_code (*pointer_info)(const void *ptr, gx_pointer_info *info); /* succeeds on any address */
 

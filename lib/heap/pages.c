@@ -106,9 +106,11 @@ static bool place(gx_heap *heap, const gx_request *request, uintptr_t *start, si
 
 static gx_code allow(const gx_heap *heap, uintptr_t start, size_t size)
 {
-    gx_code code = gx_driver.pages_allow((void *)start, size, heap->device->index);
+    gx_code code =
+        gx_driver.pages_allow((void *)start, size, (gx_place){.device = heap->device->index});
     for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1)
-        code = gx_driver.pages_allow((void *)start, size, __builtin_ctzll(peers));
+        code = gx_driver.pages_allow((void *)start, size,
+                                     (gx_place){.device = __builtin_ctzll(peers)});
     return code;
 }
 
@@ -117,13 +119,14 @@ static gx_code map_pages(const gx_heap *heap, uintptr_t start, size_t size)
     gx_code code = GX_SUCCESS;
     size_t done = 0;
     while (done < size && code == GX_SUCCESS) {
-        gx_page page = 0;
-        code = gx_driver.page_create(heap->device->index, &page);
+        gx_piece page = 0;
+        code = gx_driver.piece_create((gx_place){.device = heap->device->index}, GX_PAGE_BYTES, 0,
+                                      &page);
         if (code != GX_SUCCESS)
             break;
-        code = gx_driver.page_map((void *)(start + done), page);
+        code = gx_driver.piece_map((void *)(start + done), GX_PAGE_BYTES, page);
         /* The mapping keeps the page alive, so no handle need be remembered. */
-        GX_INSIST(gx_driver.page_release(page));
+        GX_INSIST(gx_driver.piece_release(page));
         if (code == GX_SUCCESS)
             done += GX_PAGE_BYTES;
     }
@@ -221,10 +224,10 @@ static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
 {
     GX_ON_DEVICE(heap->device);
     for (gx_extent extent = {0}; next_extent(heap, &extent);)
-        GX_TRY(gx_check(
-            heap->device,
-            gx_driver.pages_allow((void *)extent.start, extent.end - extent.start, peer->index),
-            "giving a peer access"));
+        GX_TRY(gx_check(heap->device,
+                        gx_driver.pages_allow((void *)extent.start, extent.end - extent.start,
+                                              (gx_place){.device = peer->index}),
+                        "giving a peer access"));
     return GPUCTX_OK;
 }
 

@@ -7,20 +7,20 @@
 #include <gpuctx/table.h>
 
 /* A part of a buffer. `padding` lies before `offset`, and aligns it. */
-typedef struct gx_place {
+typedef struct gx_array_place {
     size_t offset, bytes;
     uint32_t padding, alignment;
-} gx_place;
+} gx_array_place;
 
 typedef enum gx_array_change { GX_UNCHANGED, GX_NEW_DATA, GX_NEW_ZEROS } gx_array_change;
 
 typedef struct gx_array {
     gx_link by_age;
-    gx_link placed;  /* in its buffer by offset, once it is on the device */
-    gx_link changed; /* in its buffer's list for that kind of change */
-    gx_place place;  /* on the device now */
-    gx_place plan;   /* after the update in hand; between updates the same as `place` */
-    size_t bytes;    /* as last set */
+    gx_link placed;       /* in its buffer by offset, once it is on the device */
+    gx_link changed;      /* in its buffer's list for that kind of change */
+    gx_array_place place; /* on the device now */
+    gx_array_place plan;  /* after the update in hand; between updates the same as `place` */
+    size_t bytes;         /* as last set */
     size_t staged_at;
     uint64_t key;
     uint16_t alignment;

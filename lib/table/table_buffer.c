@@ -61,7 +61,7 @@ static gpuctx_status make_stage_room(gpuctx *ctx, gx_table_buffer *buffer, size_
 static void retract(gx_table_buffer *buffer, gx_array *array)
 {
     if (array->change == GX_UNCHANGED)
-        buffer->kept -= gx_place_footprint(&array->place);
+        buffer->kept -= gx_array_footprint(&array->place);
     else if (array->change == GX_NEW_DATA)
         buffer->superseded += array->bytes;
     gx_list_remove(&array->changed);

@@ -46,7 +46,7 @@ gx_array *gx_table_buffer_rewritable(const gx_table_buffer *buffer);
 gpuctx_status gx_table_buffer_rewrite(gpuctx *ctx, gx_table_buffer *buffer, gx_array *array);
 
 /* For table_buffer_update.c. */
-static inline size_t gx_place_footprint(const gx_place *place)
+static inline size_t gx_array_footprint(const gx_array_place *place)
 {
     return place->padding + place->bytes;
 }

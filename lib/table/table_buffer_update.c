@@ -24,13 +24,13 @@ static bool is_moving(const gx_table_buffer *buffer)
 
 static void plan_array(gx_table_buffer_layout *plan, gx_array *array, size_t offset)
 {
-    array->plan = (gx_place){.alignment = array->alignment};
+    array->plan = (gx_array_place){.alignment = array->alignment};
     if (!array->bytes)
         return;
     array->plan.offset = offset;
     array->plan.bytes = array->bytes;
     array->plan.padding = (uint32_t)(offset - plan->end);
-    plan->live += gx_place_footprint(&array->plan);
+    plan->live += gx_array_footprint(&array->plan);
     plan->end = offset + array->bytes;
 }
 
@@ -215,7 +215,7 @@ gpuctx_status gx_table_buffer_rewrite(gpuctx *ctx, gx_table_buffer *buffer, gx_a
         GX_TRY(write_in_place(ctx, buffer, array));
     settle(array);
     array->plan = array->place;
-    buffer->kept += gx_place_footprint(&array->place);
+    buffer->kept += gx_array_footprint(&array->place);
     gx_table_buffer_drop_stage(ctx, buffer);
     return GPUCTX_OK;
 }

@@ -10,6 +10,9 @@
 /* Long enough for work that is wrongly free to run to finish. */
 #define SETTLE_MS 30
 
+#define ON_DEVICE ((gx_place){.device = 0})
+#define ON_HOST ((gx_place){.device = 0, .on_host = true})
+
 static inline gpuctx_stream start_with_stream(void)
 {
     test_use_device(0);

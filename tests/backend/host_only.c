@@ -68,11 +68,11 @@ static void work_on_unmapped_memory_is_a_sticky_fault(void)
     gpuctx_stream stream = start_on_host();
     test_signal ran = {0};
     void *range;
-    gx_page page;
+    gx_piece piece;
     DO(range_reserve(GX_PAGE_BYTES, &range));
-    DO(page_create(0, &page));
-    DO(page_map(range, page));
-    DO(pages_allow(range, GX_PAGE_BYTES, 0));
+    DO(piece_create(ON_DEVICE, GX_PAGE_BYTES, 0, &piece));
+    DO(piece_map(range, GX_PAGE_BYTES, piece));
+    DO(pages_allow(range, GX_PAGE_BYTES, ON_DEVICE));
     test_hold *hold = test_hold_stream(stream);
     touch(stream, range);
     DO(launch_host(stream, test_raise, &ran));
@@ -90,7 +90,7 @@ static void work_on_unmapped_memory_is_a_sticky_fault(void)
     CHECK_CODE(stream_destroy(stream), GX_ILLEGAL_ADDRESS);
     CHECK_THAT(test_raised(&ran), ==, 0);
     CHECK_THAT(test_take_dead_uses(), ==, 1);
-    DO(page_release(page));
+    DO(piece_release(piece));
     DO(range_free(range, GX_PAGE_BYTES));
 }
 
@@ -127,13 +127,13 @@ static void fresh_memory_is_poison_and_costs_nothing(void)
     getrusage(RUSAGE_SELF, &after);
     CHECK_THAT((after.ru_maxrss - before.ru_maxrss) * 1024, <, GX_GIB);
 
-    gx_page page;
+    gx_piece piece;
     void *more;
-    CHECK_CODE(page_create(0, &page), GX_OUT_OF_MEMORY);
+    CHECK_CODE(piece_create(ON_DEVICE, GX_PAGE_BYTES, 0, &piece), GX_OUT_OF_MEMORY);
     CHECK_CODE(device_alloc(1, &more), GX_OUT_OF_MEMORY);
     test_buffer_destroy(buffer);
-    DO(page_create(0, &page));
-    DO(page_release(page));
+    DO(piece_create(ON_DEVICE, GX_PAGE_BYTES, 0, &piece));
+    DO(piece_release(piece));
     test_stream_destroy(stream);
 }
 

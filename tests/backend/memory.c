@@ -118,10 +118,10 @@ static gx_device_properties properties_of_first(void)
 
 static void map_new_page(char *address)
 {
-    gx_page page;
-    DO(page_create(0, &page));
-    DO(page_map(address, page));
-    DO(page_release(page));
+    gx_piece piece;
+    DO(piece_create(ON_DEVICE, GX_PAGE_BYTES, 0, &piece));
+    DO(piece_map(address, GX_PAGE_BYTES, piece));
+    DO(piece_release(piece));
 }
 
 static void pages_map_into_a_range(void)
@@ -137,11 +137,11 @@ static void pages_map_into_a_range(void)
     CHECK_THAT((uintptr_t)base % page, ==, 0);
     map_new_page(base + page);
     map_new_page(base + 2 * page);
-    CHECK(gx_driver.pages_allow(base, 2 * page, 0) != GX_SUCCESS);
-    DO(pages_allow(base + page, 2 * page, 0));
+    CHECK(gx_driver.pages_allow(base, 2 * page, ON_DEVICE) != GX_SUCCESS);
+    DO(pages_allow(base + page, 2 * page, ON_DEVICE));
     DO(fill(base + page, 7, 2 * page, stream));
     CHECK(test_all_bytes(stream, base + page, 7, 2 * page));
-    DO(pages_allow(base + page, 2 * page, 0));
+    DO(pages_allow(base + page, 2 * page, ON_DEVICE));
     CHECK(test_all_bytes(stream, base + page, 7, 2 * page));
 
     gx_pointer_info info = info_of(base + 2 * page + 5);
@@ -154,7 +154,7 @@ static void pages_map_into_a_range(void)
 
     test_hold *hold = test_hold_stream(stream);
     map_new_page(base + 3 * page);
-    DO(pages_allow(base + 3 * page, page, 0));
+    DO(pages_allow(base + 3 * page, page, ON_DEVICE));
     DO(pages_unmap(base + page, 3 * page));
     DO(range_free(base, 8 * page));
     CHECK(test_is_held(hold));

@@ -16,8 +16,8 @@ static const release_call release_calls[] = {
     {CALL(device_free), KIND(TEST_DEVICE_BUFFERS)},
     {CALL(pinned_free), KIND(TEST_PINNED_BUFFERS)},
     {CALL(range_free), KIND(TEST_RANGES)},
-    {CALL(page_release), KIND(TEST_PAGES)},
-    {CALL(pages_unmap), KIND(TEST_MAPPED_PAGES) | KIND(TEST_PAGES) | KIND(TEST_RANGES)},
+    {CALL(piece_release), KIND(TEST_PIECES)},
+    {CALL(pages_unmap), KIND(TEST_MAPPED_PAGES) | KIND(TEST_PIECES) | KIND(TEST_RANGES)},
     {CALL(graph_destroy), KIND(TEST_GRAPHS)},
     {CALL(exec_destroy), KIND(TEST_EXECS)},
 };

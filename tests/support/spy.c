@@ -38,11 +38,11 @@ static bool is_in_group(int call, int group)
 {
     static const int undoing[] = {
         CALL(stream_destroy), CALL(event_destroy),       CALL(device_free),
-        CALL(pinned_free),    CALL(range_free),          CALL(page_release),
+        CALL(pinned_free),    CALL(range_free),          CALL(piece_release),
         CALL(pages_unmap),    CALL(graph_destroy),       CALL(exec_destroy),
         CALL(capture_end),    CALL(context_set_current), CALL(capture_mode_exchange)};
     static const int allocating[] = {CALL(device_alloc), CALL(managed_alloc), CALL(pinned_alloc),
-                                     CALL(page_create)};
+                                     CALL(piece_create)};
     static const int waiting[] = {CALL(context_sync), CALL(stream_sync), CALL(event_sync),
                                   CALL(device_free), CALL(pinned_free)};
     switch (group) {
@@ -178,7 +178,7 @@ void test_spy_check_leaks(void)
 {
     static const char *const names[TEST_ALL_HANDLES] = {
         "streams", "events",       "device buffers", "pinned buffers",   "ranges",
-        "pages",   "mapped pages", "graphs",         "graph executables"};
+        "pieces",  "mapped pages", "graphs",         "graph executables"};
     for (size_t i = 0; i < TEST_ALL_HANDLES; i++)
         if (live[i] != 0)
             FAIL("%" PRId64 " %s are left after shutdown", (int64_t)live[i], names[i]);

@@ -14,7 +14,7 @@ enum {
     /* All but those that a rollback needs: destroy, free, release, unmap, capture_end,
      * context_set_current and capture_mode_exchange. */
     ANY_FORWARD_CALL = -2,
-    ANY_ALLOCATION = -3, /* device_alloc, managed_alloc, pinned_alloc, page_create */
+    ANY_ALLOCATION = -3, /* device_alloc, managed_alloc, pinned_alloc, piece_create */
     ANY_WAIT = -4        /* the three syncs, device_free, pinned_free */
 };
 
@@ -45,8 +45,8 @@ typedef enum test_handle_kind {
     TEST_DEVICE_BUFFERS, /* managed ones too */
     TEST_PINNED_BUFFERS,
     TEST_RANGES,
-    TEST_PAGES, /* created and not released */
-    TEST_MAPPED_PAGES,
+    TEST_PIECES,       /* created and not released */
+    TEST_MAPPED_PAGES, /* in units of GX_PAGE_BYTES, on devices and on the host */
     TEST_GRAPHS,
     TEST_EXECS,
     TEST_ALL_HANDLES

@@ -58,11 +58,11 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(pinned_device_address, (void *a, void **b), (a, b), NONE)                                    \
     X(range_reserve, (size_t a, void **b), (a, b), TEST_RANGES, 1)                                 \
     X(range_free, (void *a, size_t b), (a, b), TEST_RANGES, -1)                                    \
-    X(page_create, (int a, gx_page *b), (a, b), TEST_PAGES, 1)                                     \
-    X(page_release, (gx_page a), (a), TEST_PAGES, -1)                                              \
-    X(page_map, (void *a, gx_page b), (a, b), TEST_MAPPED_PAGES, 1)                                \
+    X(piece_create, (gx_place a, size_t b, unsigned c, gx_piece *d), (a, b, c, d), TEST_PIECES, 1) \
+    X(piece_release, (gx_piece a), (a), TEST_PIECES, -1)                                           \
+    X(piece_map, (void *a, size_t b, gx_piece c), (a, b, c), TEST_MAPPED_PAGES, PAGES(b))          \
     X(pages_unmap, (void *a, size_t b), (a, b), TEST_MAPPED_PAGES, -PAGES(b))                      \
-    X(pages_allow, (void *a, size_t b, int c), (a, b, c), NONE)                                    \
+    X(pages_allow, (void *a, size_t b, gx_place c), (a, b, c), NONE)                               \
     X(pointer_info, (const void *a, gx_pointer_info *b), (a, b), NONE)                             \
     X(fill, (void *a, int b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)                       \
     X(copy, (void *a, const void *b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)               \

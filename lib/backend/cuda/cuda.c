@@ -4,9 +4,7 @@
 #include <cuda_runtime_api.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-
-/* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, which the headers of 12.0 lack. */
-enum { ATTRIBUTE_HOST_NUMA_ID = 134 };
+#include <unistd.h>
 
 static const char *code_name(gx_code code)
 {
@@ -16,22 +14,16 @@ static const char *code_name(gx_code code)
     return cudaGetErrorName((cudaError_t)code);
 }
 
-static int attribute(int device, int which, int otherwise)
-{
-    int value = 0;
-    CUresult code = gx_cu.DeviceGetAttribute(&value, (CUdevice_attribute)which, device);
-    return code == CUDA_SUCCESS ? value : otherwise;
-}
-
 static gx_code device_properties(int device, gx_device_properties *properties)
 {
-    properties->multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1);
-    properties->numa_node = attribute(device, ATTRIBUTE_HOST_NUMA_ID, -1);
+    properties->multiprocessors =
+        gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1);
+    properties->numa_node = gx_cuda_attribute(device, GX_CUDA_HOST_NUMA_ID, -1);
     properties->concurrent_managed =
-        attribute(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 0);
-    properties->maps_pages =
-        attribute(device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0) &&
-        gx_cuda_maps_pages(device);
+        gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 0);
+    properties->integrated = gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED, 0);
+    properties->host_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    gx_cuda_describe_pages(device, properties);
     CUresult code = gx_cu.DeviceGetName(properties->name, sizeof properties->name, device);
     return (gx_code)(code ? code : gx_cu.DeviceTotalMem(&properties->total_bytes, device));
 }
@@ -129,6 +121,7 @@ gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     gx_cuda_fill_memory(table);
+    gx_cuda_fill_pages(table);
     gx_cuda_fill_nvtx(table);
     gx_code code = gx_cuda_find_symbols(table);
     if (code == GX_SUCCESS)

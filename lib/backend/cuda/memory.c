@@ -43,56 +43,6 @@ static gx_code pinned_device_address(void *ptr, void **device_ptr)
     return give_address(gx_cu.MemHostGetDevicePointer(&address, ptr, 0), &address, device_ptr);
 }
 
-static gx_code range_reserve(size_t bytes, void **base)
-{
-    CUdeviceptr address = 0;
-    return give_address(gx_cu.MemAddressReserve(&address, bytes, GX_PAGE_BYTES, 0, 0), &address,
-                        base);
-}
-
-static gx_code range_free(void *base, size_t bytes)
-{
-    return (gx_code)gx_cu.MemAddressFree(address_of(base), bytes);
-}
-
-static CUmemAllocationProp page_properties(int device)
-{
-    return (CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
-}
-
-bool gx_cuda_maps_pages(int device)
-{
-    CUmemAllocationProp properties = page_properties(device);
-    size_t unit = 0;
-    CUresult code =
-        gx_cu.MemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    return code == CUDA_SUCCESS && unit && GX_PAGE_BYTES % unit == 0;
-}
-
-static gx_code page_create(int device, gx_page *page)
-{
-    CUmemAllocationProp properties = page_properties(device);
-    return (gx_code)gx_cu.MemCreate(page, GX_PAGE_BYTES, &properties, 0);
-}
-
-static gx_code page_map(void *address, gx_page page)
-{
-    return (gx_code)gx_cu.MemMap(address_of(address), GX_PAGE_BYTES, 0, page, 0);
-}
-
-static gx_code pages_unmap(void *address, size_t bytes)
-{
-    return (gx_code)gx_cu.MemUnmap(address_of(address), bytes);
-}
-
-static gx_code pages_allow(void *address, size_t bytes, int device)
-{
-    CUmemAccessDesc access = {.location = page_properties(device).location,
-                              .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    return (gx_code)gx_cu.MemSetAccess(address_of(address), bytes, &access, 1);
-}
-
 static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
 {
     CUpointer_attribute names[] = {
@@ -173,12 +123,6 @@ void gx_cuda_fill_memory(gx_backend *table)
     table->device_free = device_free;
     table->pinned_alloc = pinned_alloc;
     table->pinned_device_address = pinned_device_address;
-    table->range_reserve = range_reserve;
-    table->range_free = range_free;
-    table->page_create = page_create;
-    table->page_map = page_map;
-    table->pages_unmap = pages_unmap;
-    table->pages_allow = pages_allow;
     table->pointer_info = pointer_info;
     table->fill = fill;
     table->copy = copy;

@@ -55,7 +55,7 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
         {"cuEventSynchronize", &table->event_sync},
         {"cuEventElapsedTime", &table->event_elapsed},
         {"cuMemFreeHost", &table->pinned_free},
-        {"cuMemRelease", &table->page_release},
+        {"cuMemRelease", &table->piece_release},
         {"cuThreadExchangeStreamCaptureMode", &table->capture_mode_exchange},
         {"cuStreamIsCapturing", &table->capture_status},
         {"cuStreamBeginCapture", &table->capture_begin},
@@ -82,4 +82,11 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
     memcpy(&gx_cu.MemcpyBatchAsync, &batch, sizeof batch);
 #endif
     return code;
+}
+
+int gx_cuda_attribute(int device, int which, int otherwise)
+{
+    int value = 0;
+    CUresult code = gx_cu.DeviceGetAttribute(&value, (CUdevice_attribute)which, device);
+    return code == CUDA_SUCCESS ? value : otherwise;
 }

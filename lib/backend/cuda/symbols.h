@@ -63,8 +63,23 @@ extern gx_cuda_functions gx_cu;
 /* Fills `gx_cu`, and the entries of `table` that are the driver's own functions. */
 gx_code gx_cuda_find_symbols(gx_backend *table);
 
+/* Values that the headers of 12.0 lack. A driver that lacks them too refuses the attributes. */
+enum {
+    GX_CUDA_FABRIC_SUPPORTED = 128,     /* CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED */
+    GX_CUDA_HOST_NUMA_ID = 134,         /* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID */
+    GX_CUDA_HOST_PAGES_SUPPORTED = 141, /* ..._HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED */
+    GX_CUDA_LOCATION_HOST_NUMA = 3,     /* CU_MEM_LOCATION_TYPE_HOST_NUMA */
+    GX_CUDA_HANDLE_FABRIC = 8           /* CU_MEM_HANDLE_TYPE_FABRIC */
+};
+
+/* A CU_DEVICE_ATTRIBUTE_*, or `otherwise` if the driver does not know it. */
+int gx_cuda_attribute(int device, int which, int otherwise);
+
 void gx_cuda_fill_memory(gx_backend *table);
 void gx_cuda_fill_nvtx(gx_backend *table);
-bool gx_cuda_maps_pages(int device);
+void gx_cuda_fill_pages(gx_backend *table);
+
+/* Sets `maps_pages`, `maps_host_pages` and `piece_abilities`. */
+void gx_cuda_describe_pages(int device, gx_device_properties *properties);
 
 #endif

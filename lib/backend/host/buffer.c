@@ -7,23 +7,14 @@
 #include "backend/host/task.h"
 #include "base/units.h"
 
-#include <unistd.h>
-
-static size_t pinned_bytes;
-
-static size_t host_memory_bytes(void)
-{
-    return (size_t)sysconf(_SC_PHYS_PAGES) * gx_host_system_page();
-}
-
 /* Managed memory may exceed its device, so only one absurd request is refused. */
 static size_t room_for(const gx_host_region *buffer)
 {
     if (buffer->kind == GX_DEVICE)
         return gx_host_device_room(buffer->device);
     if (buffer->kind == GX_PINNED)
-        return host_memory_bytes() - gx_min(pinned_bytes, host_memory_bytes());
-    return gx_host_device_bytes + host_memory_bytes();
+        return gx_host_pinned_room();
+    return gx_host_device_bytes + gx_host_machine_bytes();
 }
 
 static void end_buffer(gx_host_region *buffer)
@@ -31,7 +22,7 @@ static void end_buffer(gx_host_region *buffer)
     if (buffer->kind == GX_DEVICE)
         buffer->device->used_bytes -= buffer->bytes;
     else if (buffer->kind == GX_PINNED)
-        pinned_bytes -= buffer->bytes;
+        gx_host_pinned_bytes -= buffer->bytes;
     gx_host_region_remove(buffer);
 }
 
@@ -53,7 +44,7 @@ static gx_code allocate(gx_memory_kind kind, size_t bytes, void **ptr)
     if (kind == GX_DEVICE)
         buffer.device->used_bytes += bytes;
     else if (kind == GX_PINNED)
-        pinned_bytes += bytes;
+        gx_host_pinned_bytes += bytes;
     *ptr = buffer.start;
     return GX_SUCCESS;
 }
@@ -78,7 +69,7 @@ static gx_code find_buffer(const void *ptr, bool pinned, gx_host_region **buffer
     gx_host_region *region = gx_host_region_find(ptr);
     if (!region)
         gx_host_dead_use_count++;
-    if (!region || region->start != ptr || region->mappings ||
+    if (!region || region->start != ptr || gx_host_is_range(region) ||
         (region->kind == GX_PINNED) != pinned)
         return GX_INVALID_VALUE;
     *buffer = region;
@@ -132,8 +123,7 @@ static gx_code pinned_device_address(void *ptr, void **address)
     GX_HOST_LOCKED();
     GX_HOST_TRY(gx_host_need_device());
     GX_HOST_TRY(gx_host_allow_unsafe());
-    const gx_host_region *region = gx_host_region_find(ptr);
-    if (!region || region->kind != GX_PINNED)
+    if (gx_host_kind_at(ptr) != GX_PINNED)
         return GX_INVALID_VALUE;
     *address = ptr;
     return GX_SUCCESS;
@@ -143,12 +133,12 @@ static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
 {
     GX_HOST_LOCKED();
     const gx_host_region *region = gx_host_region_find(ptr);
+    const gx_host_piece *piece = gx_host_region_piece(region, ptr);
     const gx_host_device *device = region ? region->device : NULL;
-    const gx_host_mapping *mapping = region ? gx_host_region_mapping(region, ptr) : NULL;
-    if (mapping && mapping->page)
-        device = mapping->page->device;
+    if (piece)
+        device = piece->object.device;
     if (device)
-        *info = (gx_pointer_info){region->kind, gx_host_device_index(device), region->start,
+        *info = (gx_pointer_info){gx_host_kind_at(ptr), gx_host_device_index(device), region->start,
                                   region->bytes};
     else
         *info = (gx_pointer_info){.kind = GX_PAGEABLE, .device = -1};
@@ -159,7 +149,8 @@ static gx_code check_managed(const void *ptr, size_t bytes, int target)
 {
     GX_HOST_TRY(gx_host_need_device());
     const gx_host_region *region = gx_host_region_find(ptr);
-    if (bytes == 0 || !gx_host_region_covers(region, ptr, bytes) || region->kind != GX_MANAGED)
+    if (bytes == 0 || !gx_host_region_covers(region, ptr, bytes, gx_host_self.current) ||
+        region->kind != GX_MANAGED)
         return GX_INVALID_VALUE;
     if (target == -1 ||
         (gx_host_device_at(target) && gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED)))

@@ -10,7 +10,8 @@ static gx_code enqueue(const gx_host_work *work, gpuctx_stream stream)
     if (work->width == 0 || work->height == 0)
         return gx_host_enqueue(stream, &gx_host_nothing);
     GX_HOST_TRY(gx_host_need_device());
-    return gx_host_has_usable_memory(work) ? gx_host_enqueue(stream, work) : GX_INVALID_VALUE;
+    return gx_host_has_usable_memory(work, gx_host_self.current) ? gx_host_enqueue(stream, work)
+                                                                 : GX_INVALID_VALUE;
 }
 
 static gx_code fill(void *dst, int byte, size_t bytes, gpuctx_stream stream)

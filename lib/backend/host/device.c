@@ -4,18 +4,27 @@
 #include "base/units.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 enum { MULTIPROCESSORS = 4 };
+
+/* An integrated device counts the page cache as used, which is most of a busy machine. */
+enum { INTEGRATED_UNDERSTATEMENT = 16 };
 
 pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
 gx_host_device gx_host_devices[GX_MAX_DEVICES];
 GX_THREAD_LOCAL gx_host_thread gx_host_self;
 size_t gx_host_device_bytes;
+size_t gx_host_pinned_bytes;
+unsigned gx_host_refused_abilities;
+size_t gx_host_address_limit = SIZE_MAX;
 
 static _Atomic int visible_devices;
 static unsigned features_off;  /* a bit for each gx_host_feature */
 static uint64_t has_numa_node; /* a bit for each device */
 static gx_code start_code;
+static bool are_integrated;
+static size_t handle_room;
 
 gx_id gx_host_new_id(void)
 {
@@ -93,6 +102,31 @@ size_t gx_host_device_room(const gx_host_device *device)
     return gx_host_device_bytes - gx_min(device->used_bytes, gx_host_device_bytes);
 }
 
+gx_code gx_host_need_handle_room(void)
+{
+    return gx_host_device_room(gx_host_self.current) < handle_room ? GX_OUT_OF_MEMORY : GX_SUCCESS;
+}
+
+size_t gx_host_machine_bytes(void)
+{
+    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The modelled machine is large enough for its devices, whatever the real one is. */
+static size_t host_bytes(void)
+{
+    size_t devices;
+    if (__builtin_mul_overflow(gx_host_device_bytes, gx_peek(visible_devices), &devices))
+        return SIZE_MAX;
+    return gx_max(devices, gx_host_machine_bytes());
+}
+
+size_t gx_host_pinned_room(void)
+{
+    size_t capacity = host_bytes();
+    return capacity - gx_min(gx_host_pinned_bytes, capacity);
+}
+
 bool gx_host_has_feature(gx_host_feature feature)
 {
     return !(features_off >> feature & 1);
@@ -109,6 +143,11 @@ static gx_code device_properties(int index, gx_device_properties *properties)
         .multiprocessors = MULTIPROCESSORS,
         .numa_node = has_numa_node >> index & 1 ? device->numa_node : -1,
         .maps_pages = gx_host_has_feature(GX_HOST_PAGE_MAPPING),
+        .maps_host_pages = gx_host_has_feature(GX_HOST_PAGE_MAPPING) &&
+                           gx_host_has_feature(GX_HOST_HOST_PAGE_MAPPING),
+        .piece_abilities = GX_PIECE_RDMA | GX_PIECE_DESCRIPTOR | GX_PIECE_FABRIC,
+        .integrated = are_integrated,
+        .host_bytes = host_bytes(),
         .concurrent_managed = gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED)};
     (void)snprintf(properties->name, sizeof properties->name, "host device %d", index);
     return GX_SUCCESS;
@@ -119,6 +158,8 @@ static gx_code device_memory(size_t *free_bytes, size_t *total_bytes)
     GX_HOST_LOCKED();
     GX_HOST_TRY(gx_host_need_device());
     *free_bytes = gx_host_device_room(gx_host_self.current);
+    if (are_integrated)
+        *free_bytes /= INTEGRATED_UNDERSTATEMENT;
     *total_bytes = gx_host_device_bytes;
     return GX_SUCCESS;
 }
@@ -209,6 +250,30 @@ void gx_host_set_feature(gx_host_feature feature, bool on)
     features_off = on ? features_off & ~(1U << feature) : features_off | 1U << feature;
 }
 
+void gx_host_set_integrated(bool integrated)
+{
+    GX_HOST_LOCKED();
+    are_integrated = integrated;
+}
+
+void gx_host_refuse_abilities(unsigned abilities)
+{
+    GX_HOST_LOCKED();
+    gx_host_refused_abilities = abilities;
+}
+
+void gx_host_set_address_limit(size_t bytes)
+{
+    GX_HOST_LOCKED();
+    gx_host_address_limit = bytes;
+}
+
+void gx_host_set_handle_room(size_t bytes)
+{
+    GX_HOST_LOCKED();
+    handle_room = bytes;
+}
+
 void gx_host_set_numa_node(int device, int node)
 {
     GX_HOST_LOCKED();
@@ -229,6 +294,10 @@ void gx_host_devices_restore(void)
     for (int index = 0; index < GX_MAX_DEVICES; index++)
         gx_host_devices[index].was_initialized = false;
     features_off = 0;
+    are_integrated = false;
+    gx_host_refused_abilities = 0;
+    gx_host_address_limit = SIZE_MAX;
+    handle_room = 0;
     has_numa_node = 0;
     start_code = GX_SUCCESS;
 }

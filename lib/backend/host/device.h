@@ -29,7 +29,7 @@ typedef enum gx_host_kind {
     GX_HOST_EVENT,
     GX_HOST_GRAPH,
     GX_HOST_EXEC,
-    GX_HOST_PAGE,
+    GX_HOST_PIECE,
     GX_HOST_KINDS
 } gx_host_kind;
 
@@ -86,7 +86,21 @@ extern size_t gx_host_device_bytes;
 /* The bytes that the device has left. */
 size_t gx_host_device_room(const gx_host_device *device);
 
+/* GX_OUT_OF_MEMORY if the current device is too full to make a stream or an event. */
+gx_code gx_host_need_handle_room(void);
+
+/* The machine's real memory. */
+size_t gx_host_machine_bytes(void);
+
+/* The bytes that are pinned, in buffers and pieces, and how many more may be. */
+extern size_t gx_host_pinned_bytes;
+size_t gx_host_pinned_room(void);
+
 bool gx_host_has_feature(gx_host_feature feature);
+
+/* What the setters of host.h of the same names were given. */
+extern unsigned gx_host_refused_abilities;
+extern size_t gx_host_address_limit;
 
 /* Puts back what the setters of host.h changed, and forgets which devices were initialised. */
 void gx_host_devices_restore(void);

@@ -45,6 +45,7 @@ static gx_code event_create(bool timed, gpuctx_native_event *handle)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(gx_host_need_device());
+    GX_HOST_TRY(gx_host_need_handle_room());
     host_event *event = gx_host_object_create(GX_HOST_EVENT, gx_host_self.current, sizeof *event);
     if (!event)
         return GX_OUT_OF_MEMORY;

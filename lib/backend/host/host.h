@@ -13,7 +13,7 @@ typedef struct gx_host_losses {
 } gx_host_losses;
 
 /* As cudaDeviceReset: waits for the device's work, then ends its streams, events, executables
- * and allocations, and clears a fault. Reserved ranges and pages stay. Gives how many handles
+ * and allocations, and clears a fault. Reserved ranges and pieces stay. Gives how many handles
  * ended. */
 gx_host_losses gx_host_reset_device(int device);
 
@@ -29,10 +29,32 @@ bool gx_host_was_initialized(int device);
 typedef enum gx_host_feature {
     GX_HOST_PEERS,
     GX_HOST_PAGE_MAPPING,
+    GX_HOST_HOST_PAGE_MAPPING, /* pieces on the host */
     GX_HOST_CONCURRENT_MANAGED
 } gx_host_feature;
 
 void gx_host_set_feature(gx_host_feature feature, bool on);
+
+/* Makes the devices integrated ones: `device_memory` then shows a sixteenth of what is free. */
+void gx_host_set_integrated(bool integrated);
+
+/* The devices go on advertising every GX_PIECE_* ability, but `piece_create` refuses these. */
+void gx_host_refuse_abilities(unsigned abilities);
+
+/* The most bytes that all reserved ranges may have together. No limit at first. */
+void gx_host_set_address_limit(size_t bytes);
+
+/* Making a stream or an event needs this much free on the device, and takes none. 0 at first. */
+void gx_host_set_handle_room(size_t bytes);
+
+typedef struct gx_host_piece_info {
+    char *start;
+    size_t bytes; /* 0 where nothing is mapped */
+    unsigned abilities;
+} gx_host_piece_info;
+
+/* The piece that is mapped around this address. */
+gx_host_piece_info gx_host_piece_at(const void *ptr);
 
 /* -1 at first. */
 void gx_host_set_numa_node(int device, int node);

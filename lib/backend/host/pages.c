@@ -1,166 +1,254 @@
-/* The host backend's virtual memory. A page is only a claim on its device's capacity: its contents
- * belong to the mapping, so it is mapped in one place at a time, and is poisoned each time. */
+/* The host backend's virtual memory. A piece's contents belong to its mapping, so it is mapped in
+ * one place at a time, and is poisoned each time. */
 #include "backend/host/capture.h"
 #include "backend/host/entries.h"
 #include "backend/host/poison.h"
 #include "backend/host/region.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* All of a process's address space on x86-64. */
 #define LARGEST_RANGE ((size_t)1 << 47)
 
-typedef struct host_page {
-    gx_host_object object; /* its handle is NULL once it is released */
-    bool mapped;
-} host_page;
+static size_t reserved_bytes;
 
 static gx_code allow_call(void)
 {
     return gx_host_has_feature(GX_HOST_PAGE_MAPPING) ? gx_host_allow_unsafe() : GX_NOT_SUPPORTED;
 }
 
+static bool is_whole_pages(size_t bytes)
+{
+    return bytes > 0 && bytes % GX_PAGE_BYTES == 0;
+}
+
 static gx_code range_reserve(size_t bytes, void **base)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(allow_call());
-    if (bytes == 0 || bytes % GX_PAGE_BYTES != 0)
+    if (!is_whole_pages(bytes))
         return GX_INVALID_VALUE;
-    if (bytes > LARGEST_RANGE)
+    if (bytes > LARGEST_RANGE || reserved_bytes + bytes > gx_host_address_limit)
         return GX_OUT_OF_MEMORY;
-    gx_host_region range = {.bytes = bytes, .kind = GX_DEVICE};
-    range.mappings = calloc(bytes / GX_PAGE_BYTES, sizeof *range.mappings);
-    if (!range.mappings || gx_host_region_add(&range, GX_PAGE_BYTES) != GX_SUCCESS) {
-        free(range.mappings);
-        return GX_OUT_OF_MEMORY;
-    }
+    gx_host_region range = {.bytes = bytes};
+    GX_HOST_TRY(gx_host_region_add(&range, GX_PAGE_BYTES));
+    reserved_bytes += bytes;
     *base = range.start;
     return GX_SUCCESS;
 }
 
-/* The first of these whole pages of one range, if they are all mapped, or all not. */
-static gx_code find_mappings(const char *address, size_t bytes, bool mapped,
-                             gx_host_mapping **first)
+/* The one range that holds all these whole pages. */
+static gx_code find_range(const char *address, size_t bytes, gx_host_region **found)
 {
     GX_HOST_TRY(allow_call());
-    const gx_host_region *range = gx_host_region_find(address);
-    if (!range || !range->mappings || bytes == 0 ||
-        ((uintptr_t)address | bytes) % GX_PAGE_BYTES != 0 ||
+    gx_host_region *range = gx_host_region_find(address);
+    if (!range || !gx_host_is_range(range) || !is_whole_pages(bytes) ||
+        (uintptr_t)address % GX_PAGE_BYTES != 0 ||
         bytes > range->bytes - (size_t)(address - range->start))
         return GX_INVALID_VALUE;
-    *first = gx_host_region_mapping(range, address);
-    for (size_t i = 0; i < bytes / GX_PAGE_BYTES; i++)
-        if (((*first)[i].page != NULL) != mapped)
-            return GX_INVALID_VALUE;
+    *found = range;
     return GX_SUCCESS;
 }
 
 static gx_code range_free(void *base, size_t bytes)
 {
     GX_HOST_LOCKED();
-    gx_host_mapping *first;
-    GX_HOST_TRY(find_mappings(base, bytes, false, &first));
-    gx_host_region *range = gx_host_region_find(base);
-    if (range->bytes != bytes)
+    gx_host_region *range;
+    GX_HOST_TRY(find_range(base, bytes, &range));
+    if (range->bytes != bytes || range->piece_count > 0)
         return GX_INVALID_VALUE;
+    reserved_bytes -= bytes;
     gx_host_region_remove(range);
     return GX_SUCCESS;
 }
 
-static gx_code page_create(int index, gx_page *handle)
+static size_t *account_of(const gx_host_piece *piece)
+{
+    return piece->on_host ? &gx_host_pinned_bytes : &piece->object.device->used_bytes;
+}
+
+static gx_code allow_abilities(unsigned abilities)
+{
+    unsigned refused = abilities & gx_host_refused_abilities;
+    /* Real drivers do not agree on a code, so neither do these. */
+    if (refused & GX_PIECE_FABRIC)
+        return GX_NOT_PERMITTED;
+    return refused ? GX_INVALID_VALUE : GX_SUCCESS;
+}
+
+static gx_code piece_create(gx_place place, size_t bytes, unsigned abilities, gx_piece *handle)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(allow_call());
-    gx_host_device *device = gx_host_device_at(index);
+    gx_host_device *device = gx_host_device_at(place.device);
     if (!device)
         return GX_INVALID_DEVICE;
     GX_HOST_TRY(device->fault);
-    if (gx_host_device_room(device) < GX_PAGE_BYTES)
+    if (place.on_host && !gx_host_has_feature(GX_HOST_HOST_PAGE_MAPPING))
+        return GX_NOT_SUPPORTED;
+    if (!is_whole_pages(bytes))
+        return GX_INVALID_VALUE;
+    GX_HOST_TRY(allow_abilities(abilities));
+    if (bytes > (place.on_host ? gx_host_pinned_room() : gx_host_device_room(device)))
         return GX_OUT_OF_MEMORY;
-    const host_page *page = gx_host_object_create(GX_HOST_PAGE, device, sizeof *page);
-    if (!page)
+    gx_host_piece *piece = gx_host_object_create(GX_HOST_PIECE, device, sizeof *piece);
+    if (!piece)
         return GX_OUT_OF_MEMORY;
-    device->used_bytes += GX_PAGE_BYTES;
-    *handle = (uintptr_t)page->object.handle;
+    piece->bytes = bytes;
+    piece->abilities = abilities;
+    piece->on_host = place.on_host;
+    *account_of(piece) += bytes;
+    *handle = (uintptr_t)piece->object.handle;
     return GX_SUCCESS;
 }
 
-static void end_if_unused(host_page *page)
+static void end_if_unused(gx_host_piece *piece)
 {
-    if (page->mapped || page->object.handle)
+    if (piece->start || piece->object.handle)
         return;
-    page->object.device->used_bytes -= GX_PAGE_BYTES;
-    free(page);
+    *account_of(piece) -= piece->bytes;
+    free(piece);
 }
 
-static gx_code page_release(gx_page handle)
+static gx_code piece_release(gx_piece handle)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(allow_call());
-    host_page *page = gx_host_object_find(GX_HOST_PAGE, (void *)(uintptr_t)handle);
-    if (!page)
+    gx_host_piece *piece = gx_host_object_find(GX_HOST_PIECE, (void *)(uintptr_t)handle);
+    if (!piece)
         return GX_INVALID_VALUE;
-    gx_host_object_close(&page->object);
-    end_if_unused(page);
+    gx_host_object_close(&piece->object);
+    end_if_unused(piece);
     return GX_SUCCESS;
 }
 
-static gx_code page_map(void *address, gx_page handle)
+static gx_code insert_piece(gx_host_region *range, size_t index, gx_host_piece *piece)
+{
+    if (range->piece_count == range->piece_capacity) {
+        size_t capacity = 2 * range->piece_capacity + 1;
+        gx_host_piece **grown = realloc(range->pieces, capacity * sizeof(gx_host_piece *));
+        if (!grown)
+            return GX_OUT_OF_MEMORY;
+        range->pieces = grown;
+        range->piece_capacity = capacity;
+    }
+    gx_host_piece **slot = range->pieces + index;
+    memmove(slot + 1, slot, (range->piece_count++ - index) * sizeof(gx_host_piece *));
+    *slot = piece;
+    return GX_SUCCESS;
+}
+
+static gx_code piece_map(void *address, size_t bytes, gx_piece handle)
 {
     GX_HOST_LOCKED();
-    gx_host_mapping *mapping;
-    GX_HOST_TRY(find_mappings(address, GX_PAGE_BYTES, false, &mapping));
-    host_page *page = gx_host_object_find(GX_HOST_PAGE, (void *)(uintptr_t)handle);
-    if (!page)
+    gx_host_region *range;
+    GX_HOST_TRY(find_range(address, bytes, &range));
+    size_t index = gx_host_pieces_before(range, address);
+    if (index < range->piece_count && range->pieces[index]->start < (char *)address + bytes)
         return GX_INVALID_VALUE;
-    if (page->mapped)
+    gx_host_piece *piece = gx_host_object_find(GX_HOST_PIECE, (void *)(uintptr_t)handle);
+    if (!piece)
+        return GX_INVALID_VALUE;
+    if (piece->start || piece->bytes != bytes)
         return GX_NOT_SUPPORTED;
-    page->mapped = true;
-    mapping->page = &page->object;
+    GX_HOST_TRY(insert_piece(range, index, piece));
+    piece->start = address;
+    return GX_SUCCESS;
+}
+
+/* Pieces that follow each other in a range: from `first` up to `end`. */
+typedef struct piece_run {
+    gx_host_region *range;
+    gx_host_piece **first, **end;
+} piece_run;
+
+/* Fails unless whole pieces cover exactly these bytes. */
+static gx_code find_run(const char *address, size_t bytes, piece_run *run)
+{
+    gx_host_region *range;
+    GX_HOST_TRY(find_range(address, bytes, &range));
+    size_t first = gx_host_pieces_before(range, address);
+    size_t end = first;
+    size_t covered = 0;
+    while (covered < bytes && end < range->piece_count &&
+           range->pieces[end]->start == address + covered)
+        covered += range->pieces[end++]->bytes;
+    if (covered != bytes)
+        return GX_INVALID_VALUE;
+    *run = (piece_run){range, range->pieces + first, range->pieces + end};
     return GX_SUCCESS;
 }
 
 static gx_code pages_unmap(void *address, size_t bytes)
 {
     GX_HOST_LOCKED();
-    gx_host_mapping *first;
-    GX_HOST_TRY(find_mappings(address, bytes, true, &first));
+    piece_run run;
+    GX_HOST_TRY(find_run(address, bytes, &run));
     gx_host_map_nothing(address, bytes);
-    for (gx_host_mapping *each = first; each < first + bytes / GX_PAGE_BYTES; each++) {
-        host_page *page = (host_page *)each->page;
-        *each = (gx_host_mapping){0};
-        page->mapped = false;
-        end_if_unused(page);
+    for (gx_host_piece **each = run.first; each < run.end; each++) {
+        (*each)->start = NULL;
+        (*each)->allowed = 0;
+        (*each)->is_open = false;
+        end_if_unused(*each);
+    }
+    size_t after = run.range->piece_count - (size_t)(run.end - run.range->pieces);
+    memmove(run.first, run.end, after * sizeof(gx_host_piece *));
+    run.range->piece_count -= (size_t)(run.end - run.first);
+    return GX_SUCCESS;
+}
+
+static gx_code allow_user(const gx_host_piece *piece, gx_place user)
+{
+    const gx_host_device *device = gx_host_device_at(user.device);
+    if (!device)
+        return GX_INVALID_DEVICE;
+    if (piece->on_host)
+        return GX_SUCCESS;
+    if (user.on_host)
+        return GX_NOT_SUPPORTED;
+    return piece->object.device == device || gx_host_has_feature(GX_HOST_PEERS) ? GX_SUCCESS
+                                                                                : GX_INVALID_DEVICE;
+}
+
+/* Devices are threads here, and cannot be let in without the CPU. So a piece on the host stays shut
+ * to all until the CPU is allowed. */
+static bool is_opened_by(const gx_host_piece *piece, gx_place user)
+{
+    return !piece->is_open && piece->on_host == user.on_host;
+}
+
+/* Gives contents to the pieces that `user` opens, as many neighbours at a time as there are. */
+static gx_code open_pieces(piece_run run, gx_place user)
+{
+    for (gx_host_piece **next = run.first; next < run.end;) {
+        gx_host_piece **first = next;
+        size_t bytes = 0;
+        while (next < run.end && is_opened_by(*next, user))
+            bytes += (*next++)->bytes;
+        if (bytes == 0) {
+            next++;
+            continue;
+        }
+        if (!gx_host_map_poison((*first)->start, bytes))
+            return GX_OUT_OF_MEMORY;
+        while (first < next)
+            (*first++)->is_open = true;
     }
     return GX_SUCCESS;
 }
 
-/* Gives contents to the pages that nobody could reach so far, a run of them at a time. */
-static bool open_pages(char *address, const gx_host_mapping *first, size_t count)
-{
-    for (size_t start = 0, end = 0; start < count; start = ++end) {
-        while (end < count && !first[end].allowed)
-            end++;
-        if (!gx_host_map_poison(address + start * GX_PAGE_BYTES, (end - start) * GX_PAGE_BYTES))
-            return false;
-    }
-    return true;
-}
-
-static gx_code pages_allow(void *address, size_t bytes, int index)
+static gx_code pages_allow(void *address, size_t bytes, gx_place user)
 {
     GX_HOST_LOCKED();
-    gx_host_mapping *first;
-    GX_HOST_TRY(find_mappings(address, bytes, true, &first));
-    const gx_host_device *device = gx_host_device_at(index);
-    size_t count = bytes / GX_PAGE_BYTES;
-    for (size_t i = 0; i < count; i++)
-        if (!device || (first[i].page->device != device && !gx_host_has_feature(GX_HOST_PEERS)))
-            return GX_INVALID_DEVICE;
-    if (!open_pages(address, first, count))
-        return GX_OUT_OF_MEMORY;
-    for (size_t i = 0; i < count; i++)
-        first[i].allowed |= (uint64_t)1 << index;
+    piece_run run;
+    GX_HOST_TRY(find_run(address, bytes, &run));
+    for (gx_host_piece **each = run.first; each < run.end; each++)
+        GX_HOST_TRY(allow_user(*each, user));
+    GX_HOST_TRY(open_pieces(run, user));
+    if (!user.on_host)
+        for (gx_host_piece **each = run.first; each < run.end; each++)
+            (*each)->allowed |= (uint64_t)1 << user.device;
     return GX_SUCCESS;
 }
 
@@ -168,9 +256,9 @@ void gx_host_add_pages(gx_backend *table)
 {
     table->range_reserve = range_reserve;
     table->range_free = range_free;
-    table->page_create = page_create;
-    table->page_release = page_release;
-    table->page_map = page_map;
+    table->piece_create = piece_create;
+    table->piece_release = piece_release;
+    table->piece_map = piece_map;
     table->pages_unmap = pages_unmap;
     table->pages_allow = pages_allow;
 }

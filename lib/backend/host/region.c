@@ -80,7 +80,7 @@ gx_host_region *gx_host_region_at(size_t index)
 void gx_host_region_remove(gx_host_region *region)
 {
     munmap(region->start, footprint(region->bytes));
-    free(region->mappings);
+    free(region->pieces);
     size_t index = (size_t)(region - regions);
     memmove(region, region + 1, (--count - index) * sizeof *regions);
     if (count == 0) {
@@ -89,24 +89,70 @@ void gx_host_region_remove(gx_host_region *region)
     }
 }
 
-gx_host_mapping *gx_host_region_mapping(const gx_host_region *region, const void *ptr)
+size_t gx_host_pieces_before(const gx_host_region *range, const void *ptr)
 {
-    if (!region->mappings)
-        return NULL;
-    return &region->mappings[(size_t)((const char *)ptr - region->start) / GX_PAGE_BYTES];
+    size_t low = 0;
+    size_t high = range->piece_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (range->pieces[middle]->start + range->pieces[middle]->bytes <= (const char *)ptr)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-bool gx_host_region_covers(const gx_host_region *region, const void *ptr, size_t bytes)
+gx_host_piece *gx_host_region_piece(const gx_host_region *region, const void *ptr)
+{
+    if (!region)
+        return NULL;
+    size_t index = gx_host_pieces_before(region, ptr);
+    if (index == region->piece_count || region->pieces[index]->start > (const char *)ptr)
+        return NULL;
+    return region->pieces[index];
+}
+
+gx_memory_kind gx_host_kind_at(const void *ptr)
+{
+    const gx_host_region *region = gx_host_region_find(ptr);
+    if (region && !gx_host_is_range(region))
+        return region->kind;
+    const gx_host_piece *piece = gx_host_region_piece(region, ptr);
+    if (!piece)
+        return GX_PAGEABLE;
+    return piece->on_host ? GX_PINNED : GX_DEVICE;
+}
+
+static bool allows(const gx_host_piece *piece, const gx_host_device *user)
+{
+    return piece && piece->allowed >> gx_host_device_index(user) & 1;
+}
+
+bool gx_host_region_covers(const gx_host_region *region, const void *ptr, size_t bytes,
+                           const gx_host_device *user)
 {
     if (!region || bytes > region->bytes - (size_t)((const char *)ptr - region->start))
         return false;
-    if (!region->mappings)
+    if (!gx_host_is_range(region))
         return true;
-    const gx_host_mapping *last = gx_host_region_mapping(region, (const char *)ptr + bytes - 1);
-    for (const gx_host_mapping *each = gx_host_region_mapping(region, ptr); each <= last; each++)
-        if (!each->allowed)
+    for (const char *next = ptr; next < (const char *)ptr + bytes;) {
+        const gx_host_piece *piece = gx_host_region_piece(region, next);
+        /* A copy between devices needs no access to the peer. */
+        if (!piece || !piece->is_open || (piece->on_host && !allows(piece, user)))
             return false;
+        next = piece->start + piece->bytes;
+    }
     return true;
+}
+
+gx_host_piece_info gx_host_piece_at(const void *ptr)
+{
+    GX_HOST_LOCKED();
+    const gx_host_piece *piece = gx_host_region_piece(gx_host_region_find(ptr), ptr);
+    if (!piece)
+        return (gx_host_piece_info){0};
+    return (gx_host_piece_info){piece->start, piece->bytes, piece->abilities};
 }
 
 bool gx_host_can_reach(int device, const void *ptr)
@@ -116,8 +162,8 @@ bool gx_host_can_reach(int device, const void *ptr)
     const gx_host_region *region = gx_host_region_find(ptr);
     if (!self || !region)
         return false;
-    if (region->mappings)
-        return gx_host_region_mapping(region, ptr)->allowed >> device & 1;
+    if (gx_host_is_range(region))
+        return allows(gx_host_region_piece(region, ptr), self);
     return region->kind != GX_DEVICE || region->device == self ||
            self->peers >> gx_host_device_index(region->device) & 1;
 }

@@ -144,6 +144,7 @@ static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *h
     (void)high_priority;
     GX_HOST_LOCKED();
     GX_HOST_TRY(gx_host_need_device());
+    GX_HOST_TRY(gx_host_need_handle_room());
     gx_host_stream *stream =
         gx_host_object_create(GX_HOST_STREAM, gx_host_self.current, sizeof *stream);
     if (!stream)

@@ -24,18 +24,18 @@ static size_t extent(const gx_host_work *work, size_t pitch)
     return bytes;
 }
 
-static bool is_usable(const void *ptr, size_t bytes, bool pageable)
+static bool is_usable(const void *ptr, size_t bytes, bool pageable, const gx_host_device *device)
 {
     if (pageable)
         return ptr && bytes < SIZE_MAX / 2;
-    return gx_host_region_covers(gx_host_region_find(ptr), ptr, bytes);
+    return gx_host_region_covers(gx_host_region_find(ptr), ptr, bytes, device);
 }
 
-bool gx_host_has_usable_memory(const gx_host_work *work)
+bool gx_host_has_usable_memory(const gx_host_work *work, const gx_host_device *device)
 {
-    return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable) &&
+    return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable, device) &&
            (work->kind == GX_HOST_FILL ||
-            is_usable(work->src, extent(work, work->src_pitch), work->src_pageable));
+            is_usable(work->src, extent(work, work->src_pitch), work->src_pageable, device));
 }
 
 /* Sets all but a middle part that it could map afresh. */
@@ -44,7 +44,7 @@ static void run_fill(const gx_host_work *work)
     size_t head = work->width;
     size_t middle = 0;
     if (work->byte == 0 && work->width >= LAZY_ZERO_BYTES &&
-        gx_host_region_find(work->dst)->kind == GX_DEVICE) {
+        gx_host_kind_at(work->dst) == GX_DEVICE) {
         size_t page = gx_host_system_page();
         head = gx_round_up((uintptr_t)work->dst, page) - (uintptr_t)work->dst;
         middle = gx_round_down(work->width - head, page);
@@ -83,7 +83,7 @@ void gx_host_inject_fault(int device, gx_code code)
 
 static void run_transfer(const gx_host_work *work, gx_host_device *device)
 {
-    if (!gx_host_has_usable_memory(work)) {
+    if (!gx_host_has_usable_memory(work, device)) {
         gx_host_dead_use_count++;
         fail_device(device, GX_ILLEGAL_ADDRESS);
         return;

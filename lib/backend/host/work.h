@@ -7,7 +7,7 @@
 extern const gx_host_work gx_host_nothing;
 
 /* Whether a fill or a copy may touch all its bytes at this moment. */
-bool gx_host_has_usable_memory(const gx_host_work *work);
+bool gx_host_has_usable_memory(const gx_host_work *work, const gx_host_device *device);
 
 /* Takes any work but GX_HOST_NOTHING, and lets go of the lock meanwhile. */
 void gx_host_work_run(const gx_host_work *work, gx_host_device *device);
