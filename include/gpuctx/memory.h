@@ -25,6 +25,17 @@ GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
 GPUCTX_API gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr);
 GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);
 
+/* Promises that `stream` stays alive until the matching gpuctx_stream_retract. The two calls above
+ * then cost about what gpuctx_malloc and gpuctx_free do, and record no event. Stream 0 and the
+ * streams of contexts are that fast without it. Any thread may record an event on a declared stream
+ * at any time. Declarations of one stream add up, and a shutdown or a reset ends them. For stream 0
+ * and cudaStreamPerThread both calls do nothing. */
+GPUCTX_API gpuctx_status gpuctx_stream_declare(gpuctx_stream stream);
+
+/* Ends one declaration; the stream may then be destroyed. It does not wait for the stream's work.
+ * GPUCTX_ERR_NOT_FOUND if there is none, and GPUCTX_ERR_STATE while the stream is capturing. */
+GPUCTX_API gpuctx_status gpuctx_stream_retract(gpuctx_stream stream);
+
 typedef enum gpuctx_use {
     GPUCTX_USE_QUEUED,    /* the work queued on the stream so far; the stream may then go */
     GPUCTX_USE_UNTIL_FREE /* all work queued there before the free; the stream lives that long */

@@ -4,6 +4,7 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/locate.h"
+#include "op/any_stream.h"
 #include "pool/site.h"
 
 #include <gpuctx/memory.h>
@@ -44,6 +45,13 @@ static gpuctx_status open_and_connect(int index, gx_device **found)
 gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size_t bytes,
                                           void **ptr)
 {
+    bool connected = (unsigned)device < GX_MAX_DEVICES &&
+                     gx_peek(marks[device].connected) == gx_peek(gx_devices[device].generation) + 1;
+    void *block = connected && ptr ? gx_try_malloc_async(&gx_devices[device], stream, bytes) : NULL;
+    if (block) {
+        *ptr = block;
+        return GPUCTX_OK;
+    }
     GX_LIBRARY_CALL();
     gx_device *named, *actual;
     GX_TRY(open_and_connect(device, &named));

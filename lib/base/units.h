@@ -30,6 +30,22 @@ static inline size_t gx_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+static inline long gx_lesser(long a, long b)
+{
+    return a < b ? a : b;
+}
+
+static inline long gx_greater(long a, long b)
+{
+    return a > b ? a : b;
+}
+
+/* How far `bytes` is above `bound`; 0 if it is not. */
+static inline size_t gx_excess(size_t bytes, size_t bound)
+{
+    return bytes - gx_min(bytes, bound);
+}
+
 typedef struct gx_size_text {
     char text[32];
 } gx_size_text;

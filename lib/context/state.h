@@ -42,6 +42,7 @@ typedef struct gx_context_stores {
 typedef struct gx_streams {
     _Atomic(gpuctx_stream) handles[2]; /* other threads read these */
     gx_share shares[2];
+    struct gx_known_stream *known[2];
     gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
     gpuctx_event *order_event;
     gx_id launcher; /* what the graphs that were launched here know the exec stream by */

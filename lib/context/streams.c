@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "context/defer.h"
+#include "pool/known_streams.h"
 #include "pool/replays.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
@@ -41,6 +42,8 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
         gx_store_set_stream(&ctx->stores.pinned_frees->store, kind, handle);
     if (kind == GPUCTX_EXEC)
         gx_graphs_follow_stream(ctx->streams.launcher, handle);
+    gx_known_stream_end(ctx->streams.known[kind]);
+    ctx->streams.known[kind] = gx_known_stream_begin(ctx->device, handle);
     ctx->streams.shares[kind] = share;
     ctx->streams.handles[kind] = handle;
 }
@@ -117,10 +120,17 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
         to->handles[kind] = atomic_exchange(&from->handles[kind], NULL);
         GX_MOVE(to->shares[kind], from->shares[kind]);
+        GX_MOVE(to->known[kind], from->known[kind]);
     }
     GX_MOVE(to->zeroed, from->zeroed);
     GX_MOVE(to->order_event, from->order_event);
     GX_MOVE(to->launcher, from->launcher);
+}
+
+void gx_streams_end_promises(gx_streams *streams)
+{
+    gx_known_stream_end(streams->known[GPUCTX_EXEC]);
+    gx_known_stream_end(streams->known[GPUCTX_SPECIAL]);
 }
 
 void gx_streams_release(gx_streams *streams)

@@ -36,4 +36,7 @@ void gx_streams_move(gx_streams *to, gx_streams *from);
 /* They are idle or dead. This may run deleters and the destructors of attachments. */
 void gx_streams_release(gx_streams *streams);
 
+/* Closes the caches that gpuctx_malloc_async has on them. It comes before gx_streams_release. */
+void gx_streams_end_promises(gx_streams *streams);
+
 #endif

@@ -16,6 +16,7 @@ void gx_thread_end(gx_thread *thread)
 {
     for (int i = 0; i < GX_MAX_DEVICES; i++)
         gx_cache_destroy(thread->pinned[i]);
+    gx_thread_caches_leave(&thread->on_streams);
     gx_this_thread = NULL;
     (void)pthread_setspecific(exit_key, NULL);
     free(thread);

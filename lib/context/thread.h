@@ -1,8 +1,9 @@
-/* What a thread has: its contexts, its binding and its caches of pinned memory. */
+/* What a thread has: its contexts, its binding and its caches. */
 #ifndef GX_CONTEXT_THREAD_H
 #define GX_CONTEXT_THREAD_H
 
 #include "context/context.h"
+#include "pool/known_streams.h"
 
 struct gx_thread {
     gpuctx *bound;
@@ -13,6 +14,7 @@ struct gx_thread {
     gpuctx *own[GX_MAX_DEVICES];
     /* Idle host memory is in no stream's order, so these belong to the thread, not to a context. */
     gx_cache *pinned[GX_MAX_DEVICES];
+    gx_thread_caches on_streams;
 };
 
 extern GX_THREAD_LOCAL gx_thread *gx_this_thread;

@@ -1,35 +1,20 @@
 #include "device/fence.h"
 
 #include "device/guard.h"
-
-/* Only the default streams depend on the current device, so only they pay for a guard. */
-static gpuctx_status guard_default_stream(gx_guard *guard, gx_device *device, gpuctx_stream stream)
-{
-    return gx_is_default_stream(stream) ? gx_guard_enter(guard, device) : GPUCTX_OK;
-}
-
-static void leave_if_entered(gx_guard *guard)
-{
-    if (guard->entered)
-        gx_guard_leave(guard);
-}
-
-#define ON_STREAM(device, stream)                                                                  \
-    gx_guard guard __attribute__((cleanup(leave_if_entered))) = {0};                               \
-    GX_TRY(guard_default_stream(&guard, (device), (stream)))
+#include "device/stream_zero.h"
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
     if (!event->native)
         GX_TRY(gx_event_renew_handle(event));
-    ON_STREAM(event->device, stream);
+    GX_ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");
 }
 
 gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event)
 {
-    ON_STREAM(device, stream);
+    GX_ON_STREAM(device, stream);
     return gx_check(device, gx_driver.stream_wait(stream, event->native, 0), "ordering a stream");
 }
 
@@ -38,7 +23,7 @@ gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *
     *capture = 0;
     if (!stream || stream == GX_STREAM_LEGACY)
         return GPUCTX_OK;
-    ON_STREAM(device, stream);
+    GX_ON_STREAM(device, stream);
     int state = GX_CAPTURE_NONE;
     GX_TRY(gx_check(device, gx_driver.capture_status(stream, &state), "checking for a capture"));
     if (state == GX_CAPTURE_NONE)
@@ -53,6 +38,12 @@ gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *
     return GPUCTX_OK;
 }
 
+gpuctx_stream gx_stream_key(gpuctx_stream stream)
+{
+    static GX_THREAD_LOCAL char this_thread;
+    return stream == GX_STREAM_PER_THREAD ? (gpuctx_stream)(void *)&this_thread : stream;
+}
+
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence)
 {
     gx_fence *made = NULL;
@@ -62,7 +53,7 @@ gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence 
         gx_event_give(made);
         return status;
     }
-    made->stream = stream;
+    made->stream = gx_stream_key(stream);
     made->capture = 0;
     atomic_init(&made->references, 1);
     atomic_init(&made->passed, false);
@@ -81,7 +72,8 @@ gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream
 {
     gx_fence *made = NULL;
     GX_TRY(check_uncaptured(device, stream));
-    GX_TRY(gx_fence_record(device, stream, &made));
+    GX_TRY(gx_fence_record(device, gx_stream_to_watch(device, stream), &made));
+    made->stream = gx_stream_key(stream);
     gpuctx_status status = check_uncaptured(device, stream);
     /* A whole capture may have come and gone between the checks; its event cannot be queried. */
     if (status == GPUCTX_OK) {
@@ -95,19 +87,29 @@ gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream
     return status;
 }
 
+bool gx_stream_is_idle(gx_device *device, gpuctx_stream stream)
+{
+    GX_KEEP_ERROR();
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    return check_uncaptured(device, stream) == GPUCTX_OK && stream != GX_STREAM_LEGACY &&
+           gx_driver.stream_query(stream) == GX_SUCCESS;
+}
+
 static bool is_moot(gx_fence *fence)
 {
     return fence->passed || fence->device->lost ||
            !gx_device_unchanged(fence->device, fence->generation);
 }
 
+static gpuctx_status query(const gx_fence *fence)
+{
+    GX_ON_DEVICE(fence->device);
+    return gx_check(fence->device, gx_driver.event_query(fence->native), "polling an event");
+}
+
 gpuctx_status gx_fence_poll(gx_fence *fence)
 {
-    if (is_moot(fence))
-        return GPUCTX_OK;
-    GX_ON_DEVICE(fence->device);
-    gpuctx_status status =
-        gx_check(fence->device, gx_driver.event_query(fence->native), "polling an event");
+    gpuctx_status status = is_moot(fence) ? GPUCTX_OK : query(fence);
     if (status != GPUCTX_OK && status != GPUCTX_ERR_DEVICE_LOST)
         return status;
     fence->passed = true;

@@ -15,12 +15,18 @@ gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuc
 /* The id of the stream's capture, or 0. One that has been invalidated is GPUCTX_ERR_STATE. */
 gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *capture);
 
+/* What a fence's `stream` is: the handle, but different for each thread's cudaStreamPerThread. */
+gpuctx_stream gx_stream_key(gpuctx_stream stream);
+
 /* A fence behind the work queued so far, with one reference. */
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
 /* The same for a stream on which another thread may begin a capture at any moment.
  * GPUCTX_NOT_READY while it is capturing. */
 gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream, gx_fence **fence);
+
+/* False also if the driver cannot say, or the stream is capturing. */
+bool gx_stream_is_idle(gx_device *device, gpuctx_stream stream);
 
 /* GPUCTX_OK once the work is done, or can never run because its device was lost or reset. */
 gpuctx_status gx_fence_poll(gx_fence *fence);

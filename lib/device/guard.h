@@ -27,6 +27,17 @@ static inline gpuctx_status gx_guard_enter(gx_guard *guard, gx_device *device)
     gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave))) = {0};                       \
     GX_TRY(gx_guard_enter(&gx_device_guard, (device)))
 
+static inline void gx_guard_leave_if_entered(gx_guard *guard)
+{
+    if (guard->entered)
+        gx_guard_leave(guard);
+}
+
+/* The same for a call on a stream. Only the default streams depend on the current device. */
+#define GX_ON_STREAM(device, stream)                                                               \
+    gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave_if_entered))) = {0};            \
+    GX_TRY(gx_is_default_stream(stream) ? gx_guard_enter(&gx_device_guard, (device)) : GPUCTX_OK)
+
 /* The same for clean-up, which goes on even if the guard fails. */
 #define GX_ON_DEVICE_IF_POSSIBLE(device)                                                           \
     gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave))) = {0};                       \

@@ -2,6 +2,7 @@
 #ifndef GX_DEVICE_RUNTIME_H
 #define GX_DEVICE_RUNTIME_H
 
+#include "base/housekeeper.h"
 #include "base/process.h"
 
 #include <pthread.h>
@@ -22,8 +23,10 @@ static inline void gx_call_leave(const gx_call *call)
 {
     if (call->claimed)
         *call->claimed = 0;
-    if (call->counter)
-        atomic_fetch_sub_explicit(call->counter, 1, memory_order_release);
+    if (!call->counter)
+        return;
+    gx_housekeeper_wake();
+    atomic_fetch_sub_explicit(call->counter, 1, memory_order_release);
 }
 
 /* Begins a public call that starts the library if it is not running. */

@@ -197,6 +197,14 @@ gx_block *gx_arena_first(const gx_arena *arena)
     return bin < GX_BINS ? arena->bins[bin] : arena->tail;
 }
 
+gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block, size_t size)
+{
+    if (block && block->next)
+        return block->next;
+    unsigned bin = filled_from(arena, block ? block->bin + 1U : bin_of(size));
+    return bin < GX_BINS ? arena->bins[bin] : NULL;
+}
+
 void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier)
 {
     gx_block *tail = arena->tail;

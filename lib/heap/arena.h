@@ -48,6 +48,9 @@ void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier);
 /* The smallest block in a bin, else the tail, else NULL. */
 gx_block *gx_arena_first(const gx_arena *arena);
 
+/* Steps through the blocks in bins, from about `size` up. NULL starts and ends it. */
+gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block, size_t size);
+
 /* Whether its lists, its bitmaps and its count of bytes agree. */
 bool gx_arena_is_sound(const gx_arena *arena);
 
@@ -61,10 +64,10 @@ static inline bool gx_arena_owns(const gx_arena *arena, const gx_block *block)
     return block && gx_peek(block->owner) == arena->owner;
 }
 
-/* This arena's free block that starts, or ends, at a covered address; or NULL. */
+/* This arena's free block that starts at any address, or ends at a covered one; or NULL. */
 static inline gx_block *gx_arena_starting_at(const gx_arena *arena, uintptr_t address)
 {
-    gx_block *block = gx_map_load(&gx_map_at(address)->starts);
+    gx_block *block = gx_map_peek(address);
     return gx_arena_owns(arena, block) && gx_peek(block->start) == address ? block : NULL;
 }
 

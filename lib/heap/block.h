@@ -18,13 +18,17 @@
 typedef struct gx_heap gx_heap;
 typedef struct gx_dependency gx_dependency;
 
-/* One piece of address space from the driver. Blocks merge only within it. */
+/* Address space from the driver: a range that pieces are mapped into, or a slab. Blocks merge only
+ * within it. */
 typedef struct gx_segment {
     gx_link link;
     uintptr_t start;
     size_t size;
+    bool is_range;
     void *annotation;
 } gx_segment;
+
+#define GX_SEGMENT_OF(each) GX_CONTAINER(each, gx_segment, link)
 
 typedef enum gx_block_state {
     GX_UNUSED,     /* the record stands for no memory */
@@ -139,6 +143,9 @@ static inline void gx_spares_push(gx_spares *spares, gx_block *block)
 
 /* Shows `visit` every live block. Other threads may be changing them meanwhile. */
 void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg);
+
+/* Gives the system the memory of unused records. A stale pointer to one then reads as unused. */
+void gx_blocks_trim(void);
 
 void gx_blocks_stop(void);
 

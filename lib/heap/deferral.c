@@ -10,7 +10,11 @@ gpuctx_status gx_deferral_fence(gx_deferral *deferral, gx_device *device,
         gx_dependency work = {0};
         if (!stream)
             continue;
-        GX_TRY(gx_fence_record_uncaptured(device, stream, &work.fence));
+        gpuctx_status status = gx_fence_record_uncaptured(device, stream, &work.fence);
+        /* A full device may have no room for an event, and this may be what would make some. */
+        if (status == GPUCTX_ERR_NO_MEMORY && gx_stream_is_idle(device, stream))
+            continue;
+        GX_TRY(status);
         GX_TRY(gx_dependencies_push(&deferral->after, work));
     }
     deferral->fenced = true;

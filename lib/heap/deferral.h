@@ -24,7 +24,7 @@ typedef struct gx_deferral {
 
     gx_heap *heap;
     gx_block *blocks;
-    unsigned pollers; /* under the heap's lock: threads that read `after` without it */
+    unsigned awaited; /* while pending: its fences that are still in a queue */
 } gx_deferral;
 
 #define GX_DEFERRAL_OF(each) GX_CONTAINER(each, gx_deferral, link)

@@ -19,6 +19,10 @@ struct gx_dependency {
     gpuctx_stream stream;
     gx_device *device;
     uint64_t generation;
+
+    /* While its deferral is pending and its fence has not passed. See heap/pending.c. */
+    struct gx_deferral *deferral;
+    gx_link in_queue, as_front;
 };
 
 /* Adds a copy to a list, taking over its references even after a failure. It calls no driver. */

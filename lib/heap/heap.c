@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/options.h"
+#include "heap/range.h"
 
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ gx_block *gx_heap_cut(gx_heap *heap, gx_block *from, uintptr_t start, size_t siz
     heap->in_transit += size;
     gx_block *block = gx_arena_cut(&heap->idle, from, start, size);
     block->next = NULL;
+    heap->least_free = gx_min(heap->least_free, gx_heap_free(heap));
     return block;
 }
 
@@ -59,36 +61,34 @@ void gx_heap_retain(gx_heap *heap, gx_block *block)
     gx_poke(block->owner, GX_RETAINED);
 }
 
-gpuctx_status gx_heap_prepare(gx_heap *heap, uintptr_t start, size_t size, gx_block **record)
-{
-    if (!gx_map_cover(start, size))
-        return gx_fail_host_memory();
-    GX_LOCKED(&heap->lock);
-    if (!gx_spares_ready(&heap->idle.spares))
-        return gx_fail_host_memory();
-    *record = gx_spares_pop(&heap->idle.spares);
-    return GPUCTX_OK;
-}
-
-void gx_heap_add(gx_heap *heap, gx_block *record, gx_segment *segment, uintptr_t start, size_t size)
-{
-    gx_poke(record->start, start);
-    gx_poke(record->size, size);
-    record->segment = segment;
-    heap->budget->held += size;
-    heap->held += size;
-    heap->held_peak = gx_max(heap->held_peak, heap->held);
-    heap->device->driver_allocations++;
-    GX_LOCKED(&heap->lock);
-    gx_arena_put(&heap->idle, record);
-}
-
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size)
 {
-    GX_ASSERT(size <= heap->in_transit);
+    block->next = NULL;
+    size_t rest = gx_heap_uncount(heap, block) - size;
     heap->budget->held -= size;
     heap->held -= size;
-    GX_LOCKED(&heap->lock);
-    heap->in_transit -= size;
-    gx_spares_push(&heap->idle.spares, block);
+    gx_poke(block->size, rest);
+    if (rest)
+        gx_arena_put(&heap->idle, block);
+    else
+        gx_spares_push(&heap->idle.spares, block);
+}
+
+bool gx_heap_next_extent(const gx_heap *heap, gx_extent *extent)
+{
+    const gx_link *link = extent->segment ? &extent->segment->link : heap->segments.next;
+    for (; link != &heap->segments; link = link->next) {
+        const gx_segment *segment = GX_SEGMENT_OF(link);
+        const gx_range *range = gx_range_of(segment);
+        uintptr_t top = segment->start + segment->size;
+        uintptr_t start = segment == extent->segment ? extent->end : segment->start;
+        if (range)
+            start = gx_range_next(range, GX_MAPPED, start, true);
+        if (start < top) {
+            *extent = (gx_extent){segment, start,
+                                  range ? gx_range_next(range, GX_MAPPED, start, false) : top};
+            return true;
+        }
+    }
+    return false;
 }

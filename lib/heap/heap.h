@@ -8,10 +8,17 @@
 
 /* What one limit covers: a device's heap, or the pinned heaps of all devices. */
 typedef struct gx_budget {
-    pthread_mutex_t lock; /* taken to grow or shrink, and so across the driver's slow calls */
-    _Atomic size_t held;
-    atomic_bool shortage; /* only the thread that has `lock` may take idle memory */
+    pthread_mutex_t lock; /* taken by a request that finds nothing idle */
+    _Atomic size_t held;  /* with what is arriving */
+    atomic_bool shortage; /* one request is recovering memory, and only it may take what is idle */
+    pthread_cond_t shortage_over;
 } gx_budget;
+
+/* How much of some free memory has gone unused, and since when. See pool/ageing.c. */
+typedef struct gx_disuse {
+    uint64_t since;
+    size_t least, most;
+} gx_disuse;
 
 typedef struct gx_request {
     size_t size, alignment;
@@ -20,7 +27,7 @@ typedef struct gx_request {
     bool roomy;                     /* a new slab is to have room for all of the refill */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
-    bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or free pinned slabs */
+    bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
 } gx_request;
 
 /* Memory from the driver with no hole in it. */
@@ -29,39 +36,29 @@ typedef struct gx_extent {
     uintptr_t start, end;
 } gx_extent;
 
-/* A way to get memory from the driver. The budget's lock is held for each call. */
-typedef struct gx_backing_ops {
-    bool release_waits; /* for the whole device */
-    /* Adds idle memory that serves the request, at most `room` bytes of it. With
-     * GPUCTX_ERR_NO_MEMORY, `shortfall` is what would have to be released first, or 0 if that would
-     * not help. */
-    gpuctx_status (*grow)(gx_heap *heap, const gx_request *request, size_t room, size_t *shortfall);
-    /* Gives at least `bytes` of idle memory to the driver, or all that can go. */
-    gpuctx_status (*release)(gx_heap *heap, size_t bytes);
-    /* Steps to the next extent, from one that is all zero. False after the last. */
-    bool (*next_extent)(const gx_heap *heap, gx_extent *extent);
-    gpuctx_status (*allow_peer)(gx_heap *heap, gx_device *peer);
-    void (*close)(gx_heap *heap, bool handles_alive);
-} gx_backing_ops;
-
-extern const gx_backing_ops gx_page_backing, gx_slab_backing;
-
 struct gx_heap {
     gx_device *device;
     uint64_t generation;
     bool pinned;
-    size_t capacity; /* the device's memory, or the host's */
+    bool maps_pieces, may_use_slabs; /* with both, slabs are the fallback */
+    size_t capacity;                 /* the device's memory, or the host's */
     gx_budget *budget;
-    const gx_backing_ops *backing;
     atomic_bool dead;
     gx_heap *next_dead;
 
-    /* Under the budget's lock. */
-    uint64_t peers;
-    struct gx_page_table *pages;
-    _Atomic size_t held, held_peak;
+    uint64_t peers; /* other users of its memory; changed only while nothing is arriving */
+    _Atomic unsigned abilities, short_jobs; /* heap/pieces.c */
+    atomic_bool abilities_known;
 
-    _Atomic size_t reserved; /* idle bytes that option `idle_limit` leaves alone */
+    bool streams_lag; /* under the budget's lock; see pool/search.c */
+
+    _Atomic size_t reserved; /* idle bytes that only a trim gives back */
+
+    /* For giving memory back without the budget's lock, which would hold requests up. Closing the
+     * heap takes both. */
+    pthread_mutex_t upkeep;
+    gx_disuse disuse;
+    size_t overdue; /* free bytes that are old enough to go */
 
     /* Under the stores' lock. */
     gx_link stores;
@@ -75,10 +72,21 @@ struct gx_heap {
     _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
     _Atomic size_t pending, in_transit;
     _Atomic size_t handoffs; /* flushes by caches that free more than they allocate */
+    size_t least_free;       /* of idle plus pending, since the housekeeper last looked */
+    _Atomic size_t held, held_peak;
+    _Atomic size_t arriving; /* asked of the driver, and not held yet */
     gx_link segments;
     gx_link deferrals; /* of the pending blocks, oldest first */
+    gx_link queues;    /* heap/pending.c */
+    size_t queue_count;
     gx_arena idle;
 };
+
+/* What is idle, or will be without anyone's help. */
+static inline size_t gx_heap_free(const gx_heap *heap)
+{
+    return gx_peek(heap->idle.bytes) + gx_peek(heap->pending);
+}
 
 static inline const char *gx_heap_kind(const gx_heap *heap)
 {
@@ -108,12 +116,11 @@ void gx_heap_put_idle(gx_heap *heap, gx_block *list);
 /* In transit to retained, on the way to being live. */
 void gx_heap_retain(gx_heap *heap, gx_block *block);
 
-/* For a backing. Makes sure that gx_heap_add cannot fail, and gives it a record. */
-gpuctx_status gx_heap_prepare(gx_heap *heap, uintptr_t start, size_t size, gx_block **record);
-void gx_heap_add(gx_heap *heap, gx_block *record, gx_segment *segment, uintptr_t start,
-                 size_t size);
-
-/* For a backing: this block in transit has gone to the driver, or, with a size of 0, never came. */
+/* The top `size` bytes of a block in transit have gone to the driver, and the rest becomes idle.
+ * The heap's lock is held. */
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size);
+
+/* Steps to the next extent, from one that is all zero. False after the last. */
+bool gx_heap_next_extent(const gx_heap *heap, gx_extent *extent);
 
 #endif

@@ -2,15 +2,19 @@
 
 #include "base/lock.h"
 #include "base/options.h"
+#include "heap/backings.h"
 #include "heap/pending.h"
 
 #include <stdlib.h>
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(gx_heap *) heaps[GX_MAX_DEVICES][2];
-static gx_budget device_budgets[] = {
-    [0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
-static gx_budget pinned_budget = {.lock = PTHREAD_MUTEX_INITIALIZER};
+#define BUDGET                                                                                     \
+    {                                                                                              \
+        .lock = PTHREAD_MUTEX_INITIALIZER, .shortage_over = PTHREAD_COND_INITIALIZER               \
+    }
+static gx_budget device_budgets[] = {[0 ... GX_MAX_DEVICES - 1] = BUDGET};
+static gx_budget pinned_budget = BUDGET;
 
 /* Heaps of a device that was reset. Stale caches still point to them, so they stay until shutdown.
  */
@@ -49,36 +53,46 @@ void gx_heap_close(gx_heap *heap, bool handles_alive)
     heap->dead = true;
     gx_pending_abandon(heap);
     gx_blocks_visit_live(disown_block, heap);
-    heap->backing->close(heap, handles_alive);
+    gx_pages_close(heap, handles_alive);
+    gx_slabs_close(heap, handles_alive);
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);)
+        gx_map_uncover(extent.start, extent.end - extent.start);
     heap->budget->held -= heap->held;
     GX_LOCKED(&table_lock);
     heap->next_dead = dead_heaps;
     dead_heaps = heap;
 }
 
-static gpuctx_status choose_backing(const gx_device *device, const gx_backing_ops **backing)
+/* Pinned memory is portable, so every device must be able to reach its pieces. */
+static bool can_map(const gx_device *device, bool pinned)
+{
+    for (int i = 0; pinned && i < gx_device_count; i++)
+        if (!gx_devices[i].properties.maps_host_pages)
+            return false;
+    return device->properties.maps_pages;
+}
+
+static gpuctx_status choose_backing(gx_heap *heap)
 {
     uint64_t choice = gx_option_value(GX_OPT_BACKING);
-    bool possible = device->properties.maps_pages;
-    if (choice == GX_BACKING_PAGES && !possible)
+    bool possible = can_map(heap->device, heap->pinned);
+    bool insists = choice == GX_BACKING_PAGES && !heap->pinned;
+    if (insists && !possible)
         return gx_fail(GPUCTX_ERR_INVALID,
-                       "device %d cannot map pages; set option `backing` to "
-                       "slabs or auto",
-                       device->index);
-    size_t limit = gx_option_limit(GX_OPT_DEVICE_LIMIT, device->properties.total_bytes);
+                       "device %d cannot map pages; set option `backing` to slabs or auto",
+                       heap->device->index);
+    size_t limit = gx_heap_limit(heap);
     possible &= limit == 0 || limit >= GX_PAGE_BYTES;
     /* compute-sanitizer accepts heap annotations on slabs only. */
-    if (choice == GX_BACKING_PAGES ||
-        (choice == GX_BACKING_AUTO && possible && !gx_option_value(GX_OPT_DEBUG)))
-        *backing = &gx_page_backing;
+    heap->maps_pieces =
+        insists || (choice != GX_BACKING_SLABS && possible && !gx_option_value(GX_OPT_DEBUG));
+    heap->may_use_slabs = !insists;
+    heap->peers = heap->pinned ? UINT64_MAX >> (GX_MAX_DEVICES - gx_device_count) : 0;
     return GPUCTX_OK;
 }
 
 static gpuctx_status make_heap(gx_device *device, bool pinned)
 {
-    const gx_backing_ops *backing = &gx_slab_backing;
-    if (!pinned)
-        GX_TRY(choose_backing(device, &backing));
     GX_LOCKED(&table_lock);
     if (heaps[device->index][pinned])
         return GPUCTX_OK;
@@ -88,14 +102,21 @@ static gpuctx_status make_heap(gx_device *device, bool pinned)
     *heap = (gx_heap){.device = device,
                       .generation = device->generation,
                       .pinned = pinned,
-                      .capacity = pinned ? gx_host_memory() : device->properties.total_bytes,
+                      .capacity =
+                          pinned ? device->properties.host_bytes : device->properties.total_bytes,
                       .budget = pinned ? &pinned_budget : &device_budgets[device->index],
-                      .backing = backing};
+                      .upkeep = PTHREAD_MUTEX_INITIALIZER};
+    gpuctx_status status = choose_backing(heap);
+    if (status != GPUCTX_OK) {
+        free(heap);
+        return status;
+    }
     /* It is held for less time than going to sleep takes. */
     heap->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     gx_list_init(&heap->stores);
     gx_list_init(&heap->segments);
     gx_list_init(&heap->deferrals);
+    gx_list_init(&heap->queues);
     gx_arena_init(&heap->idle, GX_IDLE);
     heaps[device->index][pinned] = heap;
     return GPUCTX_OK;
@@ -112,7 +133,7 @@ static bool heap_contains(gx_heap *heap, uintptr_t address)
 {
     GX_LOCKED(&heap->lock);
     GX_LIST_FOR_EACH (link, &heap->segments) {
-        const gx_segment *segment = GX_CONTAINER(link, gx_segment, link);
+        const gx_segment *segment = GX_SEGMENT_OF(link);
         if (address - segment->start < segment->size)
             return true;
     }
@@ -133,8 +154,9 @@ void gx_heaps_stop(void)
         gx_heap *heap = dead_heaps;
         dead_heaps = heap->next_dead;
         GX_LIST_FOR_EACH (link, &heap->segments)
-            free(GX_CONTAINER(link, gx_segment, link));
+            free(GX_SEGMENT_OF(link));
         pthread_mutex_destroy(&heap->lock);
+        pthread_mutex_destroy(&heap->upkeep);
         free(heap);
     }
     gx_map_stop();

@@ -23,7 +23,7 @@ gx_heap *gx_heap_next_sharing(const gx_heap *heap, const gx_heap *previous);
 bool gx_heaps_contain(const void *ptr);
 
 /* Takes the heap out of the table, forgets its blocks and gives its memory back. The budget's lock
- * is held, and it has no local stores. */
+ * and its `upkeep` are held, and it has no local stores. */
 void gx_heap_close(gx_heap *heap, bool handles_alive);
 
 /* Frees the closed heaps, the map and the records. */

@@ -3,9 +3,10 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "device/guard.h"
+#include "heap/backings.h"
 #include "heap/pending.h"
 
-/* Deferrals that a quick look polls; each costs a driver call. */
+/* Fences that a quick look polls; each costs a driver call. */
 enum { QUICK_POLL = 8 };
 
 /* Without this, peak held rises by up to a tenth on the traces of the benchmarks. */
@@ -22,27 +23,23 @@ static gx_block *lengthen_tail(gx_heap *heap, const gx_request *request)
     return gx_heap_cut(heap, next, request->tail_end, end - request->tail_end);
 }
 
-static gpuctx_status cut(gx_heap *heap, const gx_request *request, bool has_budget_lock,
-                         gx_block **block)
+gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool thorough,
+                               gx_block **block)
 {
     gx_arena *idle = &heap->idle;
-    GX_LOCKED(&heap->lock);
-    /* Read under the lock: whoever is short of memory then finds all that we took in transit. */
-    if (!has_budget_lock && heap->budget->shortage)
-        return GPUCTX_OK;
     if (!gx_spares_ready(&idle->spares))
         return gx_fail_host_memory();
     if ((*block = lengthen_tail(heap, request)))
         return GPUCTX_OK;
     size_t wanted = gx_max(request->size, request->refill);
-    gx_block *from = gx_arena_find(idle, wanted, request->alignment, has_budget_lock);
+    gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
     /* A large refill is asked for to save trips, and a half or a quarter still saves some. */
     while (!from && request->takes_part && wanted / 2 > gx_max(request->size, GX_PAGE_BYTES)) {
         wanted = gx_round_up(wanted / 2, GX_LARGE_UNIT);
         from = gx_arena_find(idle, wanted, request->alignment, false);
     }
     if (!from && wanted > request->size)
-        from = gx_arena_find(idle, request->size, request->alignment, has_budget_lock);
+        from = gx_arena_find(idle, request->size, request->alignment, thorough);
     if (from) {
         uintptr_t start = gx_round_up(gx_peek(from->start), request->alignment);
         *block = gx_heap_cut(heap, from, start, gx_min(wanted, gx_block_end(from) - start));
@@ -52,32 +49,49 @@ static gpuctx_status cut(gx_heap *heap, const gx_request *request, bool has_budg
 
 gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_block **block)
 {
-    return cut(heap, request, true, block);
+    GX_LOCKED(&heap->lock);
+    return gx_heap_cut_idle(heap, request, true, block);
+}
+
+static gpuctx_status cut_unless_short(gx_heap *heap, const gx_request *request, gx_block **block)
+{
+    GX_LOCKED(&heap->lock);
+    /* Read under the lock: whoever is short of memory then finds all that we took in transit. */
+    return heap->budget->shortage ? GPUCTX_OK : gx_heap_cut_idle(heap, request, false, block);
 }
 
 gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_block **block)
 {
     if (gx_heap_over_limit(heap))
         return GPUCTX_OK;
-    GX_TRY(cut(heap, request, false, block));
+    GX_TRY(cut_unless_short(heap, request, block));
     if (*block || !gx_peek(heap->pending))
         return GPUCTX_OK;
-    GX_TRY(gx_pending_poll(heap, QUICK_POLL));
-    return cut(heap, request, false, block);
+    GX_TRY(gx_pending_poll(heap, QUICK_POLL, QUICK_POLL));
+    return cut_unless_short(heap, request, block);
+}
+
+size_t gx_heap_idle_limit(const gx_heap *heap)
+{
+    if (heap->pinned || !heap->maps_pieces || heap->device->sealed)
+        return SIZE_MAX;
+    return gx_max(gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity), heap->reserved);
+}
+
+gpuctx_status gx_heap_release_spare(gx_heap *heap, size_t least, size_t most)
+{
+    return gx_pages_release(heap, least, gx_min(most, gx_excess(heap->idle.bytes, heap->reserved)));
 }
 
 void gx_heap_settle(gx_heap *heap)
 {
-    if (!heap || heap->backing->release_waits)
-        return;
-    size_t limit = gx_max(gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity), heap->reserved);
-    if (gx_peek(heap->idle.bytes) + gx_peek(heap->pending) <= limit || heap->device->sealed ||
-        pthread_mutex_trylock(&heap->budget->lock) != 0)
+    size_t limit = gx_heap_idle_limit(heap);
+    if (gx_heap_free(heap) <= limit || pthread_mutex_trylock(&heap->upkeep) != 0)
         return;
     GX_PROFILE("release idle pages");
-    (void)gx_pending_poll(heap, SIZE_MAX);
+    (void)gx_pending_poll(heap, SIZE_MAX, QUICK_POLL);
     size_t idle = heap->idle.bytes;
     if (idle > limit)
-        (void)heap->backing->release(heap, idle - limit);
-    pthread_mutex_unlock(&heap->budget->lock);
+        (void)gx_heap_release_spare(heap, idle - limit, SIZE_MAX);
+    pthread_mutex_unlock(&heap->upkeep);
 }

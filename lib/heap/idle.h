@@ -8,7 +8,11 @@
  * does. The budget's lock is held. */
 gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_block **block);
 
-/* The same without that lock: a quick look, which stands back while memory is short. */
+/* The same with the heap's lock held. Unless `thorough`, it may miss a block that just fits. */
+gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool thorough,
+                               gx_block **block);
+
+/* The same with neither lock: a quick look, which stands back while memory is short. */
 gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_block **block);
 
 static inline bool gx_heap_over_limit(const gx_heap *heap)
@@ -16,8 +20,13 @@ static inline bool gx_heap_over_limit(const gx_heap *heap)
     return gx_peek(heap->budget->held) > gx_heap_limit(heap);
 }
 
-/* Gives idle pages above option `idle_limit` to the driver. It waits for nothing. NULL does
- * nothing. */
+/* Option `idle_limit`, or what is reserved if that is more; SIZE_MAX where it does not apply. */
+size_t gx_heap_idle_limit(const gx_heap *heap);
+
+/* gx_pages_release, which leaves what is reserved. */
+gpuctx_status gx_heap_release_spare(gx_heap *heap, size_t least, size_t most);
+
+/* Gives idle pieces above that limit to the driver. It waits for nothing, and leaves the caches. */
 void gx_heap_settle(gx_heap *heap);
 
 #endif

@@ -1,7 +1,8 @@
 /* From an address to the blocks that start and end there, with no lock and no search.
  *
- * Entries are never cleared, so a reader checks the block that it finds. A block is also filed
- * under its best-aligned inner address, which is how a pointer into its middle finds it. */
+ * Entries go stale, so a reader checks the block that it finds. A block is also filed under its
+ * best-aligned inner address, which is how a pointer into its middle finds it. A leaf that covers
+ * nothing any more is emptied and used again, but stays readable. */
 #ifndef GX_HEAP_MAP_H
 #define GX_HEAP_MAP_H
 
@@ -74,8 +75,12 @@ static inline void gx_map_file_inside(gx_block *block, uintptr_t start, size_t s
     gx_map_store(&gx_map_at(last >> bit << bit)->starts, block);
 }
 
-/* Makes entries for a range, its end included. */
+/* Makes entries for a stretch, its end included. Any part of it may be uncovered again, once. */
 bool gx_map_cover(uintptr_t start, size_t size);
+void gx_map_uncover(uintptr_t start, size_t size);
+
+/* Gives the system the entries inside a stretch in which no block starts or ends. */
+void gx_map_wipe(uintptr_t start, size_t size);
 
 /* The live block that contains `ptr`, with its owner, or NULL. */
 gx_block *gx_map_find_live(const void *ptr, uintptr_t *owner);

@@ -1,250 +1,297 @@
-/* The backing that maps pages into one large address range, so that free neighbours always merge.
- * Under pressure, free pages move: they are released where they are and made anew where needed. */
+/* The backing that maps pieces into large address ranges, so that free neighbours always merge.
+ * Under pressure, free pieces move: they are released where they are and made anew where needed. */
 #include "base/lock.h"
 #include "device/guard.h"
-#include "heap/heap.h"
+#include "heap/backings.h"
+#include "heap/pieces.h"
 
-#include <stdlib.h>
+#include <sys/resource.h>
 
-/* Moving pages leaves holes, so the range is several times the device's memory, and has room for
- * the largest alignment besides. */
-enum { RANGE_PER_CAPACITY = 8, ALIGNMENT_PAGES = 1024, ASK_DRIVER_FROM_PAGES = 32 };
+/* Moving pieces leaves holes, so a range has room to spare. Under `ulimit -v` it takes a share that
+ * leaves the program its own. */
+enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
-typedef struct gx_page_table {
-    gx_segment *segment;
-    size_t count;
-    uint64_t mapped[];
-} page_table;
+/* A large pool grows by at least this share, or it would come in too many small pieces. */
+enum { LEAST_GROWTH_SHARE = 256 };
 
-static uintptr_t page_address(const page_table *table, size_t page)
+/* How many stretches one walk over the idle blocks collects. */
+enum { RUNS_PER_WALK = 64 };
+
+static gpuctx_status reserve_range(gx_heap *heap, const gx_request *request, gx_range **range)
 {
-    return table->segment->start + page * GX_PAGE_BYTES;
-}
-
-static size_t page_at(const page_table *table, uintptr_t address)
-{
-    return (address - table->segment->start) / GX_PAGE_BYTES;
-}
-
-/* The first page from `page` on that is mapped, or that is not; else the count. */
-static size_t next_page(const page_table *table, size_t page, bool mapped)
-{
-    while (page < table->count) {
-        uint64_t word = table->mapped[page / 64];
-        uint64_t bits = (mapped ? word : ~word) >> page % 64;
-        if (bits)
-            return page + (size_t)__builtin_ctzll(bits);
-        page = gx_round_up(page + 1, 64);
-    }
-    return table->count;
-}
-
-static void mark(page_table *table, uintptr_t start, size_t size, bool mapped)
-{
-    size_t first = page_at(table, start);
-    for (size_t page = first; page < first + size / GX_PAGE_BYTES; page++) {
-        table->mapped[page / 64] &= ~((uint64_t)1 << page % 64);
-        table->mapped[page / 64] |= (uint64_t)mapped << page % 64;
-    }
-}
-
-static gpuctx_status reserve_range(gx_heap *heap)
-{
-    size_t count =
-        gx_round_up(RANGE_PER_CAPACITY * heap->capacity / GX_PAGE_BYTES + ALIGNMENT_PAGES, 64);
-    page_table *table = calloc(1, sizeof *table + count / 8);
-    gx_segment *segment = calloc(1, sizeof *segment);
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    (void)getrlimit(RLIMIT_AS, &limit);
+    size_t padding = gx_round_down(request->alignment - 1, GX_PAGE_BYTES);
+    size_t needed = gx_round_up(request->size + padding, GX_PAGE_BYTES);
+    size_t wanted =
+        gx_min(RANGE_PER_CAPACITY * heap->capacity, limit.rlim_cur / RANGES_PER_ADDRESS_LIMIT);
+    size_t size = 0;
     void *base = NULL;
-    gpuctx_status status =
-        table && segment
-            ? gx_check(heap->device, gx_driver.range_reserve(count * GX_PAGE_BYTES, &base),
-                       "reserving address space (option `backing`: slabs needs none)")
-            : gx_fail_host_memory();
-    if (status != GPUCTX_OK) {
-        free(segment);
-        free(table);
-        return status;
+    gx_code code = GX_OUT_OF_MEMORY;
+    for (; code == GX_OUT_OF_MEMORY && size != needed; wanted /= 4) {
+        size = gx_max(gx_round_up(wanted, GX_PAGE_BYTES), needed);
+        code = gx_driver.range_reserve(size, &base);
     }
-    *segment = (gx_segment){.start = (uintptr_t)base, .size = count * GX_PAGE_BYTES};
-    table->segment = segment;
-    table->count = count;
-    heap->pages = table;
-    GX_LOCKED(&heap->lock);
-    gx_list_append(&heap->segments, &segment->link);
-    return GPUCTX_OK;
+    GX_TRY(
+        gx_check(heap->device, code,
+                 "reserving address space (see `ulimit -v`; option `backing`: slabs needs less)"));
+    if ((*range = gx_range_create((uintptr_t)base, size)))
+        return GPUCTX_OK;
+    GX_INSIST(gx_driver.range_free(base, size));
+    return gx_fail_host_memory();
 }
 
-/* Where the free memory begins that would join new pages at `hole`. */
-static uintptr_t free_before(gx_heap *heap, const gx_request *request, uintptr_t hole)
+static void free_range(gx_range *range)
 {
-    if (hole == heap->pages->segment->start)
-        return hole;
-    GX_LOCKED(&heap->lock);
-    const gx_block *idle = gx_arena_ending_at(&heap->idle, hole);
-    uintptr_t start = idle ? gx_peek(idle->start) : hole;
-    return start == request->tail_end ? request->tail_start : start;
+    GX_INSIST(gx_driver.range_free((void *)range->segment.start, range->segment.size));
+    free(range);
 }
 
-/* The lowest hole that serves the request, and how much of it must be mapped. */
-static bool place(gx_heap *heap, const gx_request *request, uintptr_t *start, size_t *size)
+/* The heap's lock is held. Gives the range, to be freed, if this was the last of it. */
+static gx_range *vacate(gx_range *range, uintptr_t start, size_t size)
 {
-    const page_table *table = heap->pages;
-    for (size_t end, first = next_page(table, 0, false); first < table->count;
-         first = next_page(table, end, false)) {
-        end = next_page(table, first, true);
-        *start = page_address(table, first);
-        uintptr_t from = gx_round_up(free_before(heap, request, *start), request->alignment);
-        uintptr_t until = from + request->size;
-        /* The pages that a large alignment skips stay unmapped. */
-        *start = gx_max(*start, gx_round_down(from, GX_PAGE_BYTES));
-        *size = until > *start ? gx_round_up(until - *start, GX_PAGE_BYTES) : 0;
-        if (until <= page_address(table, end))
+    gx_range_set(range, GX_TAKEN, start, size, false);
+    gx_range_set(range, GX_MAPPED, start, size, false);
+    if ((range->taken_bytes -= size))
+        return NULL;
+    gx_list_remove(&range->segment.link);
+    return range;
+}
+
+/* Whether the hole serves the request, joined to the free memory before it. */
+static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t end,
+                     gx_growth *growth)
+{
+    const gx_request *request = growth->request;
+    bool first = hole == range->segment.start;
+    gx_block *idle = first ? NULL : gx_arena_ending_at(&heap->idle, hole);
+    uintptr_t from = idle ? gx_peek(idle->start) : hole;
+    if (from == request->tail_end && from != range->segment.start)
+        from = request->tail_start;
+    from = gx_round_up(from, request->alignment);
+    uintptr_t until = from + request->size;
+    if (until > end)
+        return false;
+    growth->segment = &range->segment;
+    /* The pages that a large alignment skips stay unmapped. */
+    growth->start = gx_max(hole, gx_round_down(from, GX_PAGE_BYTES));
+    growth->size = until > growth->start ? gx_round_up(until - growth->start, GX_PAGE_BYTES) : 0;
+    growth->neighbour = from < hole ? idle : NULL;
+    size_t least = gx_min(gx_min(heap->held / LEAST_GROWTH_SHARE, request->refill),
+                          gx_min(end - growth->start, growth->room));
+    if (growth->size)
+        growth->size = gx_max(growth->size, gx_round_down(least, GX_PAGE_BYTES));
+    return true;
+}
+
+static bool find_hole(gx_heap *heap, gx_range *range, gx_growth *growth)
+{
+    uintptr_t top = range->segment.start + range->segment.size;
+    for (uintptr_t hole, end = range->segment.start;
+         (hole = gx_range_next(range, GX_TAKEN, end, false)) < top;) {
+        end = gx_range_next(range, GX_TAKEN, hole, true);
+        if (try_hole(heap, range, hole, end, growth))
             return true;
     }
     return false;
 }
 
-static gx_code allow(const gx_heap *heap, uintptr_t start, size_t size)
+/* The heap's lock is held. */
+static void take_hole(gx_heap *heap, gx_growth *growth)
 {
-    gx_code code =
-        gx_driver.pages_allow((void *)start, size, (gx_place){.device = heap->device->index});
-    for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1)
-        code = gx_driver.pages_allow((void *)start, size,
-                                     (gx_place){.device = __builtin_ctzll(peers)});
-    return code;
+    if (growth->size > growth->room) {
+        growth->shortfall = growth->size - growth->room;
+        growth->size = 0;
+    }
+    gx_block *idle = growth->size ? growth->neighbour : NULL;
+    /* Otherwise a small request could take a bite, and leave the growth too short. */
+    growth->neighbour =
+        idle ? gx_heap_cut(heap, idle, gx_peek(idle->start), gx_peek(idle->size)) : NULL;
+    gx_range *range = gx_range_of(growth->segment);
+    gx_range_set(range, GX_TAKEN, growth->start, growth->size, true);
+    range->taken_bytes += growth->size;
 }
 
-static gx_code map_pages(const gx_heap *heap, uintptr_t start, size_t size)
-{
-    gx_code code = GX_SUCCESS;
-    size_t done = 0;
-    while (done < size && code == GX_SUCCESS) {
-        gx_piece page = 0;
-        code = gx_driver.piece_create((gx_place){.device = heap->device->index}, GX_PAGE_BYTES, 0,
-                                      &page);
-        if (code != GX_SUCCESS)
-            break;
-        code = gx_driver.piece_map((void *)(start + done), GX_PAGE_BYTES, page);
-        /* The mapping keeps the page alive, so no handle need be remembered. */
-        GX_INSIST(gx_driver.piece_release(page));
-        if (code == GX_SUCCESS)
-            done += GX_PAGE_BYTES;
-    }
-    if (code == GX_SUCCESS)
-        code = allow(heap, start, size);
-    if (code != GX_SUCCESS && done)
-        GX_INSIST(gx_driver.pages_unmap((void *)start, done));
-    return code;
-}
-
-static gpuctx_status grow(gx_heap *heap, const gx_request *request, size_t room, size_t *shortfall)
-{
-    GX_ON_DEVICE(heap->device);
-    if (!heap->pages)
-        GX_TRY(reserve_range(heap));
-    uintptr_t start = 0;
-    size_t size = 0;
-    if (!place(heap, request, &start, &size)) {
-        *shortfall = SIZE_MAX;
-        return GPUCTX_ERR_NO_MEMORY;
-    }
-    if (size == 0)
-        return GPUCTX_OK;
-    /* Finding out page by page that a large request cannot be met would take seconds. */
-    if (size <= room && size >= ASK_DRIVER_FROM_PAGES * GX_PAGE_BYTES) {
-        size_t total = 0;
-        GX_TRY(
-            gx_check(heap->device, gx_driver.device_memory(&room, &total), "asking what is free"));
-    }
-    if (size > room) {
-        *shortfall = size - room;
-        return GPUCTX_ERR_NO_MEMORY;
-    }
-    gx_block *record = NULL;
-    GX_TRY(gx_heap_prepare(heap, start, size, &record));
-    gx_code code = map_pages(heap, start, size);
-    if (code != GX_SUCCESS) {
-        gx_heap_subtract(heap, record, 0);
-        *shortfall = size;
-        return gx_check(heap->device, code, "mapping memory");
-    }
-    mark(heap->pages, start, size, true);
-    gx_heap_add(heap, record, heap->pages->segment, start, size);
-    return GPUCTX_OK;
-}
-
-/* Small holes go first: they are the least use where they are. */
-static gpuctx_status cut_whole_pages(gx_heap *heap, size_t most, gx_block **pages)
+static bool take_lowest_hole(gx_heap *heap, gx_growth *growth)
 {
     GX_LOCKED(&heap->lock);
-    if (!gx_spares_ready(&heap->idle.spares))
-        return gx_fail_host_memory();
-    gx_block *from = gx_arena_find(&heap->idle, GX_PAGE_BYTES, GX_PAGE_BYTES, true);
-    if (from) {
-        uintptr_t end = gx_round_down(gx_block_end(from), GX_PAGE_BYTES);
-        size_t size = gx_min(end - gx_round_up(gx_peek(from->start), GX_PAGE_BYTES), most);
-        *pages = gx_heap_cut(heap, from, end - size, size);
-    }
-    return GPUCTX_OK;
-}
-
-static gpuctx_status release(gx_heap *heap, size_t bytes)
-{
-    GX_ON_DEVICE(heap->device);
-    for (bytes = gx_round_up(gx_min(bytes, heap->held), GX_PAGE_BYTES); bytes;) {
-        gx_block *pages = NULL;
-        GX_TRY(cut_whole_pages(heap, bytes, &pages));
-        if (!pages)
-            break;
-        size_t size = gx_peek(pages->size);
-        gx_code code = gx_driver.pages_unmap(gx_block_ptr(pages), size);
-        if (code != GX_SUCCESS) {
-            gx_heap_put_idle(heap, pages);
-            return gx_check(heap->device, code, "unmapping memory");
+    GX_LIST_FOR_EACH (link, &heap->segments) {
+        gx_range *range = gx_range_of(GX_SEGMENT_OF(link));
+        if (range && find_hole(heap, range, growth)) {
+            take_hole(heap, growth);
+            return true;
         }
-        mark(heap->pages, gx_peek(pages->start), size, false);
-        gx_heap_subtract(heap, pages, size);
-        bytes -= size;
+    }
+    return false;
+}
+
+static gpuctx_status take_new_range(gx_heap *heap, gx_growth *growth)
+{
+    gx_range *range = NULL;
+    GX_TRY(reserve_range(heap, growth->request, &range));
+    {
+        GX_LOCKED(&heap->lock);
+        if (find_hole(heap, range, growth))
+            take_hole(heap, growth);
+        if (range->taken_bytes) {
+            gx_list_append(&heap->segments, &range->segment.link);
+            return GPUCTX_OK;
+        }
+    }
+    free_range(range);
+    return GPUCTX_OK;
+}
+
+void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
+{
+    gx_heap_put_idle(heap, growth->neighbour);
+    growth->neighbour = NULL;
+    pthread_mutex_lock(&heap->lock);
+    gx_range *empty = vacate(gx_range_of(growth->segment), growth->start, growth->size);
+    pthread_mutex_unlock(&heap->lock);
+    if (empty)
+        free_range(empty);
+}
+
+gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
+{
+    if (!take_lowest_hole(heap, growth))
+        GX_TRY(take_new_range(heap, growth));
+    growth->piece = GX_PAGE_BYTES;
+    if (growth->size <= GX_PAGE_BYTES)
+        return GPUCTX_OK;
+    /* Finding out piece by piece that a large request cannot be met would take long. */
+    size_t room = 0;
+    gpuctx_status status = gx_pieces_room(heap, &room);
+    if (status == GPUCTX_OK && growth->size <= room) {
+        size_t may_hold = heap->held + gx_min(gx_min(room, growth->room), heap->capacity);
+        growth->piece = gx_piece_size(heap, gx_min(may_hold, heap->capacity));
+        return GPUCTX_OK;
+    }
+    gx_pages_cancel(heap, growth);
+    growth->shortfall = status == GPUCTX_OK ? growth->size - room : 0;
+    growth->size = 0;
+    return status;
+}
+
+gpuctx_status gx_pages_fetch(gx_heap *heap, gx_growth *growth)
+{
+    if (!gx_map_cover(growth->start, growth->size)) {
+        gx_pages_cancel(heap, growth);
+        return gx_fail_host_memory();
+    }
+    gx_code code = gx_pieces_map(heap, growth->start, growth->size, growth->piece);
+    if (code == GX_SUCCESS)
+        return GPUCTX_OK;
+    gx_map_uncover(growth->start, growth->size);
+    gx_pages_cancel(heap, growth);
+    growth->shortfall = code == GX_OUT_OF_MEMORY ? growth->size : 0;
+    return gx_check(heap->device, code, "mapping memory");
+}
+
+void gx_pages_land(gx_growth *growth)
+{
+    gx_range *range = gx_range_of(growth->segment);
+    gx_range_set(range, GX_MAPPED, growth->start, growth->size, true);
+    /* The first edge is a neighbour's too, who may be reading it. */
+    gx_range_set(range, GX_EDGE, growth->start + GX_PAGE_BYTES, growth->size - GX_PAGE_BYTES,
+                 false);
+    for (size_t offset = 0; offset < growth->size; offset += growth->piece)
+        gx_range_set(range, GX_EDGE, growth->start + offset, GX_PAGE_BYTES, true);
+    gx_range_set(range, GX_EDGE, growth->start + growth->size, GX_PAGE_BYTES, true);
+}
+
+typedef struct run {
+    gx_block *block;
+    uintptr_t start, end;
+} run;
+
+/* The whole pieces at the top of an idle block, within the bounds of gx_pages_release. */
+static run pieces_in(gx_block *block, size_t least, size_t most)
+{
+    const gx_range *range = gx_range_of(block->segment);
+    if (!range)
+        return (run){block, 0, 0};
+    uintptr_t end = gx_range_edge_before(range, gx_block_end(block));
+    uintptr_t start = end;
+    while (start > gx_peek(block->start) && end - start < least) {
+        uintptr_t lower = gx_range_edge_before(range, start - 1);
+        if (lower < gx_peek(block->start) || end - lower > most)
+            break;
+        start = lower;
+    }
+    return (run){block, start, end};
+}
+
+/* Small blocks go first: they are the least use where they are. */
+static gx_block *cut_runs(gx_heap *heap, size_t *least, size_t *most)
+{
+    GX_LOCKED(&heap->lock);
+    run runs[RUNS_PER_WALK];
+    size_t count = 0;
+    for (gx_block *each = NULL; *least && count < RUNS_PER_WALK &&
+                                (each = gx_arena_next(&heap->idle, each, GX_PAGE_BYTES));) {
+        runs[count] = pieces_in(each, *least, *most);
+        size_t size = runs[count].end - runs[count].start;
+        *least -= gx_min(*least, size);
+        *most -= size;
+        count += size > 0;
+    }
+    gx_block *list = NULL;
+    while (count-- && gx_spares_ready(&heap->idle.spares)) {
+        const run *each = &runs[count];
+        gx_block *cut = gx_heap_cut(heap, each->block, each->start, each->end - each->start);
+        cut->next = list;
+        list = cut;
+    }
+    return list;
+}
+
+static gx_code unmap_run(gx_heap *heap, gx_block *block)
+{
+    gx_range *range = gx_range_of(block->segment);
+    uintptr_t top = gx_block_end(block);
+    uintptr_t end = top;
+    gx_code code = gx_pieces_unmap(heap, range, gx_peek(block->start), &end);
+    gx_map_wipe(end, top - end);
+    pthread_mutex_lock(&heap->lock);
+    gx_heap_subtract(heap, block, top - end);
+    gx_range *empty = vacate(range, end, top - end);
+    pthread_mutex_unlock(&heap->lock);
+    gx_map_uncover(end, top - end);
+    if (empty)
+        free_range(empty);
+    return code;
+}
+
+gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most)
+{
+    for (gx_block *list; (list = cut_runs(heap, &least, &most));) {
+        GX_ON_DEVICE_IF_POSSIBLE(heap->device);
+        gx_code code = GX_SUCCESS;
+        while (list && code == GX_SUCCESS) {
+            gx_block *each = list;
+            list = each->next;
+            code = unmap_run(heap, each);
+        }
+        gx_heap_put_idle(heap, list);
+        GX_TRY(gx_check(heap->device, code, "unmapping memory"));
     }
     return GPUCTX_OK;
 }
 
-static bool next_extent(const gx_heap *heap, gx_extent *extent)
+/* Pieces belong to no CUDA context, so they outlive a reset and must be given back. */
+void gx_pages_close(gx_heap *heap, bool handles_alive)
 {
-    const page_table *table = heap->pages;
-    if (!table)
-        return false;
-    size_t first = next_page(table, extent->end ? page_at(table, extent->end) : 0, true);
-    *extent = (gx_extent){table->segment, page_address(table, first),
-                          page_address(table, next_page(table, first, false))};
-    return first < table->count;
-}
-
-static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
-{
-    GX_ON_DEVICE(heap->device);
-    for (gx_extent extent = {0}; next_extent(heap, &extent);)
-        GX_TRY(gx_check(heap->device,
-                        gx_driver.pages_allow((void *)extent.start, extent.end - extent.start,
-                                              (gx_place){.device = peer->index}),
-                        "giving a peer access"));
-    return GPUCTX_OK;
-}
-
-/* Mapped pages belong to no CUDA context, so they outlive a reset and must be given back. */
-static void close_range(gx_heap *heap, bool handles_alive)
-{
-    if (!heap->pages)
-        return;
     gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
     (void)gx_guard_enter_context(&guard, heap->device,
                                  handles_alive ? heap->device->context : NULL);
-    for (gx_extent extent = {0}; next_extent(heap, &extent);)
-        GX_INSIST(gx_driver.pages_unmap((void *)extent.start, extent.end - extent.start));
-    const gx_segment *segment = heap->pages->segment;
-    GX_INSIST(gx_driver.range_free((void *)segment->start, segment->size));
-    free(heap->pages);
-    heap->pages = NULL;
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);)
+        if (extent.segment->is_range)
+            GX_INSIST(gx_driver.pages_unmap((void *)extent.start, extent.end - extent.start));
+    GX_LIST_FOR_EACH (link, &heap->segments) {
+        const gx_segment *segment = GX_SEGMENT_OF(link);
+        if (segment->is_range)
+            GX_INSIST(gx_driver.range_free((void *)segment->start, segment->size));
+    }
 }
-
-const gx_backing_ops gx_page_backing = {false, grow, release, next_extent, allow_peer, close_range};

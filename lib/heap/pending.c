@@ -1,9 +1,11 @@
+/* A stream passes its fences in order. So the awaited fences are in one queue for each stream, and
+ * a poll asks only about the front of each, however much has piled up behind. A queue is a ring of
+ * `in_queue` links, and its front stands for it in the heap's list. */
 #include "heap/pending.h"
 
 #include "base/lock.h"
 
-/* A quick poll must not walk all that has queued up behind a slow stream. */
-enum { BUSY_STREAMS = 16, MOST_SKIPPED = 64 };
+#define FRONT_OF(each) GX_CONTAINER(each, gx_dependency, as_front)
 
 void gx_deferrals_cancel(gx_link *list)
 {
@@ -11,26 +13,65 @@ void gx_deferrals_cancel(gx_link *list)
         (void)gx_deferral_cancel(GX_DEFERRAL_OF(link));
 }
 
-static bool may_be_busy(const gx_deferral *deferral)
+gx_dependency *gx_pending_front(gx_heap *heap, const gx_device *device, gpuctx_stream key)
 {
-    for (const gx_dependency *each = deferral->after; each; each = each->next)
-        if (each->fence && !each->fence->passed)
-            return true;
-    return false;
+    for (gx_link *link = heap->queues.prev; link != &heap->queues; link = link->prev) {
+        gx_dependency *front = FRONT_OF(link);
+        if (front->fence->stream == key && front->fence->device == device)
+            return front;
+    }
+    return NULL;
 }
 
-void gx_pending_add(gx_deferral *deferral)
+static void enqueue(gx_deferral *deferral, gx_dependency *awaited)
 {
     gx_heap *heap = deferral->heap;
-    if (heap->dead) {
-        (void)gx_deferral_cancel(deferral);
-        return;
+    gx_dependency *front = gx_pending_front(heap, awaited->fence->device, awaited->fence->stream);
+    awaited->deferral = deferral;
+    deferral->awaited++;
+    gx_list_init(&awaited->in_queue);
+    gx_list_init(&awaited->as_front);
+    if (front) {
+        gx_list_append(&front->in_queue, &awaited->in_queue);
+    } else {
+        gx_list_append(&heap->queues, &awaited->as_front);
+        heap->queue_count++;
     }
-    if (!deferral->blocks || !may_be_busy(deferral)) {
-        gx_heap_put_idle(heap, gx_deferral_cancel(deferral));
-        return;
-    }
+}
+
+static void dequeue(gx_dependency *awaited)
+{
+    if (gx_list_empty(&awaited->in_queue))
+        awaited->deferral->heap->queue_count--;
+    else if (!gx_list_empty(&awaited->as_front))
+        gx_list_append(&awaited->as_front, &GX_QUEUED(awaited->in_queue.next)->as_front);
+    gx_list_remove(&awaited->as_front);
+    gx_list_remove(&awaited->in_queue);
+    awaited->deferral->awaited--;
+    awaited->deferral = NULL;
+}
+
+static void retire(gx_deferral *deferral, gx_link *spent)
+{
+    for (gx_dependency *each = deferral->after; each; each = each->next)
+        if (each->deferral)
+            dequeue(each);
+    gx_list_remove(&deferral->link);
+    gx_list_append(spent, &deferral->link);
+}
+
+static bool make_pending(gx_deferral *deferral)
+{
+    gx_heap *heap = deferral->heap;
     GX_LOCKED(&heap->lock);
+    for (gx_dependency *each = deferral->after; each; each = each->next)
+        if (each->fence && !each->fence->passed)
+            enqueue(deferral, each);
+    if (!deferral->awaited) {
+        (void)gx_heap_uncount(heap, deferral->blocks);
+        gx_arena_put_list(&heap->idle, deferral->blocks);
+        return false;
+    }
     heap->pending += gx_heap_uncount(heap, deferral->blocks);
     for (gx_block *prev = NULL, *each = deferral->blocks; each; prev = each, each = each->next) {
         each->prev = prev;
@@ -38,14 +79,13 @@ void gx_pending_add(gx_deferral *deferral)
         gx_map_file_edges(each);
     }
     gx_list_append(&heap->deferrals, &deferral->link);
+    return true;
 }
 
-static void retire_if_spent(gx_deferral *deferral, gx_link *spent)
+void gx_pending_add(gx_deferral *deferral)
 {
-    if (deferral->blocks || deferral->pollers)
-        return;
-    gx_list_remove(&deferral->link);
-    gx_list_append(spent, &deferral->link);
+    if (deferral->heap->dead || !deferral->blocks || !make_pending(deferral))
+        (void)gx_deferral_cancel(deferral);
 }
 
 void gx_pending_remove(gx_block *block, gx_link *spent)
@@ -60,73 +100,59 @@ void gx_pending_remove(gx_block *block, gx_link *spent)
     gx_poke(block->owner, GX_IN_TRANSIT);
     deferral->heap->pending -= gx_peek(block->size);
     deferral->heap->in_transit += gx_peek(block->size);
-    retire_if_spent(deferral, spent);
+    if (!deferral->blocks)
+        retire(deferral, spent);
 }
 
-static void make_idle(gx_heap *heap, gx_deferral *deferral)
+static void pass(gx_heap *heap, gx_dependency *awaited, gx_link *spent)
 {
+    gx_deferral *deferral = awaited->deferral;
+    dequeue(awaited);
+    if (deferral->awaited)
+        return;
     heap->pending -= gx_blocks_bytes(deferral->blocks);
     gx_arena_put_list(&heap->idle, deferral->blocks);
-    deferral->blocks = NULL;
+    retire(deferral, spent);
 }
 
-/* A stream that is not done with one deferral is not done with its later ones. */
-typedef struct busy_streams {
-    gpuctx_stream streams[BUSY_STREAMS];
-    size_t count;
-} busy_streams;
-
-static bool known_busy(const busy_streams *busy, const gx_deferral *deferral)
+/* Polls the first queue's front, without the heap's lock. The queue goes last meanwhile, so that
+ * other threads poll other streams, and comes first again if there may be more to be had. */
+static gpuctx_status poll_first(gx_heap *heap)
 {
-    for (const gx_dependency *each = deferral->after; each; each = each->next)
-        for (size_t i = 0; each->fence && i < busy->count; i++)
-            if (busy->streams[i] == each->fence->stream && !each->fence->passed)
-                return true;
-    return false;
-}
-
-static gpuctx_status poll_fences(const gx_deferral *deferral, busy_streams *busy)
-{
-    for (const gx_dependency *each = deferral->after; each; each = each->next) {
-        gpuctx_status status = each->fence ? gx_fence_poll(each->fence) : GPUCTX_OK;
-        if (status == GPUCTX_NOT_READY && busy->count < BUSY_STREAMS &&
-            !gx_is_default_stream(each->fence->stream))
-            busy->streams[busy->count++] = each->fence->stream;
-        GX_TRY(status);
+    gx_dependency *front = FRONT_OF(heap->queues.next);
+    gx_fence *fence = gx_fence_share(front->fence);
+    const gx_device *device = fence->device;
+    gpuctx_stream key = fence->stream;
+    gx_list_remove(&front->as_front);
+    gx_list_append(&heap->queues, &front->as_front);
+    pthread_mutex_unlock(&heap->lock);
+    gpuctx_status status = gx_fence_poll(fence);
+    gx_fence_drop(fence);
+    pthread_mutex_lock(&heap->lock);
+    if (status == GPUCTX_OK && (front = gx_pending_front(heap, device, key))) {
+        gx_list_remove(&front->as_front);
+        gx_list_append(heap->queues.next, &front->as_front);
     }
-    return GPUCTX_OK;
+    return status;
 }
 
-gpuctx_status gx_pending_poll(gx_heap *heap, size_t most)
+gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy)
 {
     if (!gx_peek(heap->pending))
         return GPUCTX_OK;
-    bool quick = most != SIZE_MAX;
-    size_t skips_left = quick ? MOST_SKIPPED : SIZE_MAX;
-    busy_streams busy = {.count = 0};
     gx_link spent = {&spent, &spent};
     gpuctx_status status = GPUCTX_OK;
     pthread_mutex_lock(&heap->lock);
-    for (gx_link *link = heap->deferrals.next;
-         link != &heap->deferrals && most && skips_left && status == GPUCTX_OK;) {
-        gx_deferral *deferral = GX_DEFERRAL_OF(link);
-        if ((quick && deferral->pollers) || known_busy(&busy, deferral)) {
-            link = link->next;
-            skips_left--;
-            continue;
-        }
-        most--;
-        deferral->pollers++;
-        pthread_mutex_unlock(&heap->lock);
-        status = poll_fences(deferral, &busy);
-        pthread_mutex_lock(&heap->lock);
-        deferral->pollers--;
-        if (status == GPUCTX_OK)
-            make_idle(heap, deferral);
-        else if (status == GPUCTX_NOT_READY)
+    for (size_t busy = 0; status == GPUCTX_OK && busy < gx_min(most_busy, heap->queue_count);) {
+        gx_dependency *front = FRONT_OF(heap->queues.next);
+        if (front->fence->passed) {
+            pass(heap, front, &spent);
+        } else if (!most--) {
+            break;
+        } else if ((status = poll_first(heap)) == GPUCTX_NOT_READY) {
             status = GPUCTX_OK;
-        link = link->next;
-        retire_if_spent(deferral, &spent);
+            busy++;
+        }
     }
     pthread_mutex_unlock(&heap->lock);
     gx_deferrals_cancel(&spent);
@@ -139,5 +165,6 @@ void gx_pending_abandon(gx_heap *heap)
     GX_LIST_FOR_EACH (link, &heap->deferrals)
         for (gx_block *each = gx_deferral_cancel(GX_DEFERRAL_OF(link)); each; each = each->next)
             each->owner = GX_UNUSED;
-    heap->pending = 0;
+    gx_list_init(&heap->queues);
+    heap->pending = heap->queue_count = 0;
 }

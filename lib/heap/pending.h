@@ -12,8 +12,12 @@ enum { GX_FENCE_GRACE_NS = 2000000 };
 /* Hands the deferral to its heap, where the blocks become idle once the fences have passed. */
 void gx_pending_add(gx_deferral *deferral);
 
-/* Polls up to `most` deferrals; SIZE_MAX is every one. */
-gpuctx_status gx_pending_poll(gx_heap *heap, size_t most);
+/* Makes idle what is ready. It asks the driver at most `most` times, and stops after `most_busy`
+ * streams that are not done. */
+gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy);
+
+/* The oldest fence that is awaited on a stream, or NULL. The heap's lock is held. */
+gx_dependency *gx_pending_front(gx_heap *heap, const gx_device *device, gpuctx_stream key);
 
 /* Pending to in transit. The heap's lock is held. A deferral that this empties goes to `spent`. */
 void gx_pending_remove(gx_block *block, gx_link *spent);
@@ -22,8 +26,12 @@ void gx_pending_remove(gx_block *block, gx_link *spent);
 void gx_deferrals_cancel(gx_link *list);
 
 /* Joins a run of neighbouring idle and pending blocks that serves the request into one block in
- * transit, and gives `taken` that block and its fences. With no such run it adds no block. */
-gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, gx_deferral *taken);
+ * transit, and gives `taken` that block and its fences. With no such run it adds no block. With
+ * `own_only` it takes none that another stream still uses, and its search is bounded. */
+gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, bool own_only,
+                                  gx_deferral *taken);
+
+#define GX_QUEUED(each) GX_CONTAINER(each, gx_dependency, in_queue)
 
 /* For a heap that closes. */
 void gx_pending_abandon(gx_heap *heap);

@@ -5,13 +5,19 @@
 typedef struct search {
     gx_heap *heap;
     const gx_request *request;
-    bool own_only; /* accept no block that another stream still uses */
+    bool own_only;      /* accept no block that another stream still uses */
+    size_t visits_left; /* of blocks */
 } search;
+
+/* The alternative to a stream's own memory is growth, so the search is worth what that would cost.
+ */
+enum { LEAST_VISITS = 256, BYTES_PER_VISIT = 4096 };
 
 static bool acceptable(const search *s, const gx_deferral *deferral)
 {
     for (const gx_dependency *each = deferral->after; s->own_only && each; each = each->next)
-        if (each->fence && each->fence->stream != s->request->stream && !each->fence->passed)
+        if (each->fence && each->fence->stream != gx_stream_key(s->request->stream) &&
+            !each->fence->passed)
             return false;
     return true;
 }
@@ -42,10 +48,10 @@ static bool serves(const search *s, const gx_block *first, const gx_block *last)
 }
 
 /* The shortest run that ends where one from `first` would first be long enough. */
-static bool run_from(const search *s, gx_block **first, gx_block **last)
+static bool run_from(search *s, gx_block **first, gx_block **last)
 {
-    for (*last = *first; *last && !serves(s, *first, *last);)
-        *last = neighbour(s, *last, true);
+    for (*last = *first; *last && !serves(s, *first, *last); s->visits_left -= s->visits_left > 0)
+        *last = s->visits_left ? neighbour(s, *last, true) : NULL;
     if (!*last)
         return false;
     while (*first != *last) {
@@ -57,20 +63,36 @@ static bool run_from(const search *s, gx_block **first, gx_block **last)
     return true;
 }
 
-static bool find_run(const search *s, gx_block **first, gx_block **last)
+static bool find_run_in(search *s, const gx_deferral *deferral, gx_block **first, gx_block **last)
 {
-    GX_LIST_FOR_EACH (link, &s->heap->deferrals) {
-        const gx_deferral *deferral = GX_DEFERRAL_OF(link);
-        for (gx_block *each = acceptable(s, deferral) ? deferral->blocks : NULL; each;
-             each = each->next) {
-            /* Start only from the leftmost pending block of a run, so each is walked once. */
-            gx_block *before = neighbour(s, each, false);
-            if (before && (gx_state_of(before) == GX_PENDING || neighbour(s, before, false)))
-                continue;
-            *first = before ? before : each;
-            if (run_from(s, first, last))
+    for (gx_block *each = acceptable(s, deferral) ? deferral->blocks : NULL; each && s->visits_left;
+         each = each->next, s->visits_left -= s->visits_left > 0) {
+        /* Start only from the leftmost pending block of a run, so each is walked once. */
+        gx_block *before = neighbour(s, each, false);
+        if (before && (gx_state_of(before) == GX_PENDING || neighbour(s, before, false)))
+            continue;
+        *first = before ? before : each;
+        if (run_from(s, first, last))
+            return true;
+    }
+    return false;
+}
+
+static bool find_run(search *s, gx_block **first, gx_block **last)
+{
+    gx_heap *heap = s->heap;
+    if (!s->own_only) {
+        GX_LIST_FOR_EACH (link, &heap->deferrals)
+            if (find_run_in(s, GX_DEFERRAL_OF(link), first, last))
                 return true;
-        }
+        return false;
+    }
+    gx_dependency *front = gx_pending_front(heap, heap->device, gx_stream_key(s->request->stream));
+    for (gx_dependency *each = front; each && s->visits_left;
+         s->visits_left -= s->visits_left > 0) {
+        if (find_run_in(s, each->deferral, first, last))
+            return true;
+        each = each->in_queue.next == &front->in_queue ? NULL : GX_QUEUED(each->in_queue.next);
     }
     return false;
 }
@@ -89,39 +111,68 @@ static gpuctx_status share_fences(const search *s, gx_block *first, const gx_blo
     return GPUCTX_OK;
 }
 
+/* Leaves what lies beyond `end` as it is, for others or for the driver. Gives the part before. */
+static gx_block *split_pending(gx_heap *heap, gx_block *block, uintptr_t end)
+{
+    gx_block *rest = gx_spares_pop(&heap->idle.spares);
+    gx_poke(rest->start, end);
+    gx_poke(rest->size, gx_block_end(block) - end);
+    rest->segment = block->segment;
+    rest->prev = block;
+    if ((rest->next = block->next))
+        rest->next->prev = rest;
+    block->next = rest;
+    gx_poke(block->size, end - gx_peek(block->start));
+    gx_poke(rest->owner, gx_peek(block->owner));
+    gx_map_file_edges(rest);
+    return block;
+}
+
+static gx_block *take_up_to(gx_heap *heap, gx_block *block, uintptr_t end, gx_link *spent)
+{
+    uintptr_t start = gx_peek(block->start);
+    end = gx_min(end, gx_block_end(block));
+    if (gx_state_of(block) != GX_PENDING)
+        return gx_heap_cut(heap, block, start, end - start);
+    gx_pending_remove(end < gx_block_end(block) ? split_pending(heap, block, end) : block, spent);
+    return block;
+}
+
 static gpuctx_status take_run(search *s, gx_deferral *taken, gx_link *spent)
 {
-    GX_LOCKED(&s->heap->lock);
+    gx_heap *heap = s->heap;
+    const gx_request *request = s->request;
+    GX_LOCKED(&heap->lock);
     gx_block *first = NULL;
     gx_block *last = NULL;
-    if (!find_run(s, &first, &last)) {
-        s->own_only = false;
-        if (!find_run(s, &first, &last))
-            return GPUCTX_OK;
-    }
+    if (!find_run(s, &first, &last))
+        return GPUCTX_OK;
+    if (!gx_spares_ready(&heap->idle.spares))
+        return gx_fail_host_memory();
     GX_TRY(share_fences(s, first, last, &taken->after));
-    taken->blocks = first;
-    size_t size = gx_block_end(last) - gx_peek(first->start);
-    gx_block *next = first;
-    do {
-        gx_block *each = next;
+    uintptr_t start = gx_peek(first->start);
+    uintptr_t end = gx_min(gx_block_end(last), gx_round_up(start, request->alignment) +
+                                                   gx_max(request->size, request->refill));
+    for (gx_block *next, *each = first; each; each = next) {
         next = each == last ? NULL : neighbour(s, each, true);
-        if (gx_state_of(each) == GX_PENDING)
-            gx_pending_remove(each, spent);
+        each = take_up_to(heap, each, end, spent);
+        if (taken->blocks)
+            gx_spares_push(&heap->idle.spares, each);
         else
-            (void)gx_heap_cut(s->heap, each, gx_peek(each->start), gx_peek(each->size));
-        if (each != first)
-            gx_spares_push(&s->heap->idle.spares, each);
-    } while (next);
-    gx_poke(first->size, size);
-    first->next = NULL;
+            taken->blocks = each;
+    }
+    gx_poke(taken->blocks->size, end - start);
+    taken->blocks->next = NULL;
+    heap->least_free = gx_min(heap->least_free, gx_heap_free(heap));
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, gx_deferral *taken)
+gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, bool own_only,
+                                  gx_deferral *taken)
 {
     gx_link spent = {&spent, &spent};
-    gpuctx_status status = take_run(&(search){heap, request, true}, taken, &spent);
+    size_t visits = own_only ? LEAST_VISITS + request->size / BYTES_PER_VISIT : SIZE_MAX;
+    gpuctx_status status = take_run(&(search){heap, request, own_only, visits}, taken, &spent);
     gx_deferrals_cancel(&spent);
     return status;
 }

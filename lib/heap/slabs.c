@@ -1,8 +1,8 @@
-/* The backing that takes whole allocations from the driver: device slabs, and all pinned memory. */
+/* The backing that takes whole allocations from the driver. */
 #include "base/lock.h"
 #include "device/guard.h"
 #include "device/runtime.h"
-#include "heap/heap.h"
+#include "heap/backings.h"
 
 #include <stdlib.h>
 
@@ -32,107 +32,24 @@ static gx_code deallocate(const gx_heap *heap, const gx_segment *slab)
     return (heap->pinned ? gx_driver.pinned_free : gx_driver.device_free)((void *)slab->start);
 }
 
-static gpuctx_status add_slab(gx_heap *heap, void *base, size_t size)
+static size_t needed_for(const gx_request *request)
 {
-    gx_segment *slab = malloc(sizeof *slab);
-    gx_block *record = NULL;
-    gpuctx_status status =
-        slab ? gx_heap_prepare(heap, (uintptr_t)base, size, &record) : gx_fail_host_memory();
-    if (status != GPUCTX_OK) {
-        GX_INSIST(deallocate(heap, &(gx_segment){.start = (uintptr_t)base}));
-        free(slab);
-        return status;
-    }
-    *slab = (gx_segment){.start = (uintptr_t)base, .size = size};
-    if (gx_debug && !heap->pinned)
-        slab->annotation = gx_driver.annotate_heap(base, size);
-    {
-        GX_LOCKED(&heap->lock);
-        gx_list_append(&heap->segments, &slab->link);
-    }
-    gx_heap_add(heap, record, slab, slab->start, size);
-    return GPUCTX_OK;
+    return request->size +
+           (request->alignment > GX_LARGE_UNIT ? request->alignment - SLAB_ALIGNMENT : 0);
 }
 
-static gpuctx_status grow(gx_heap *heap, const gx_request *request, size_t room, size_t *shortfall)
+void gx_slabs_plan(const gx_heap *heap, gx_growth *growth)
 {
-    size_t padding = request->alignment > GX_LARGE_UNIT ? request->alignment - SLAB_ALIGNMENT : 0;
-    size_t needed = request->size + padding;
-    if (needed > room) {
-        *shortfall = needed - room;
-        return GPUCTX_ERR_NO_MEMORY;
-    }
-    GX_ON_DEVICE(heap->device);
-    size_t size = slab_size(heap, needed, room);
-    if (request->roomy)
-        size = gx_max(size, gx_min(request->refill, room));
-    void *base = NULL;
-    gx_code code = allocate(heap, size, &base);
-    if (code == GX_OUT_OF_MEMORY && size > needed)
-        code = allocate(heap, size = needed, &base);
-    if (code == GX_OUT_OF_MEMORY)
-        *shortfall = needed;
-    GX_TRY(gx_check(heap->device, code, "allocating a slab"));
-    return add_slab(heap, base, size);
+    const gx_request *request = growth->request;
+    size_t needed = needed_for(request);
+    if (needed > growth->room)
+        growth->shortfall = needed - growth->room;
+    else
+        growth->size = gx_max(slab_size(heap, needed, growth->room),
+                              request->roomy ? gx_min(request->refill, growth->room) : 0);
 }
 
-/* Walks from `cursor` to the next slab that is wholly idle, and takes its block. */
-static gx_block *take_idle_slab(gx_heap *heap, gx_link **cursor)
-{
-    GX_LOCKED(&heap->lock);
-    while (*cursor != &heap->segments) {
-        gx_segment *slab = GX_CONTAINER(*cursor, gx_segment, link);
-        *cursor = (*cursor)->prev;
-        gx_block *block = gx_arena_starting_at(&heap->idle, slab->start);
-        if (block && gx_peek(block->size) == slab->size) {
-            /* Before the driver can give the address to someone else. */
-            gx_list_remove(&slab->link);
-            return gx_heap_cut(heap, block, slab->start, slab->size);
-        }
-    }
-    return NULL;
-}
-
-static gpuctx_status release_slab(gx_heap *heap, gx_block *block)
-{
-    gx_segment *slab = block->segment;
-    if (slab->annotation)
-        gx_driver.forget_heap(slab->annotation);
-    slab->annotation = NULL;
-    gx_code code = deallocate(heap, slab);
-    if (code == GX_SUCCESS) {
-        gx_heap_subtract(heap, block, slab->size);
-        free(slab);
-    } else {
-        GX_LOCKED(&heap->lock);
-        gx_list_append(&heap->segments, &slab->link);
-        (void)gx_heap_uncount(heap, block);
-        gx_arena_put(&heap->idle, block);
-    }
-    return gx_check(heap->device, code, "freeing a slab");
-}
-
-static gpuctx_status release(gx_heap *heap, size_t bytes)
-{
-    GX_ON_DEVICE(heap->device);
-    size_t before = heap->held;
-    gx_link *cursor = heap->segments.prev;
-    for (gx_block *block; before - heap->held < bytes && (block = take_idle_slab(heap, &cursor));)
-        GX_TRY(release_slab(heap, block));
-    return GPUCTX_OK;
-}
-
-static bool next_extent(const gx_heap *heap, gx_extent *extent)
-{
-    const gx_link *link = extent->segment ? extent->segment->link.next : heap->segments.next;
-    if (link == &heap->segments)
-        return false;
-    const gx_segment *slab = GX_CONTAINER(link, gx_segment, link);
-    *extent = (gx_extent){slab, slab->start, slab->start + slab->size};
-    return true;
-}
-
-static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
+gpuctx_status gx_slabs_allow_peer(gx_heap *heap, gx_device *peer)
 {
     GX_ON_DEVICE(peer);
     gx_code code = gx_driver.peer_enable(heap->device->context);
@@ -140,17 +57,109 @@ static gpuctx_status allow_peer(gx_heap *heap, gx_device *peer)
                     "enabling peer access");
 }
 
-static void close_slabs(gx_heap *heap, bool handles_alive)
+gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
+{
+    /* So far the peers may have needed access only to pieces. */
+    uint64_t peers = heap->maps_pieces && !heap->pinned ? heap->peers : 0;
+    for (; peers; peers &= peers - 1)
+        GX_TRY(gx_slabs_allow_peer(heap, &gx_devices[__builtin_ctzll(peers)]));
+    size_t needed = needed_for(growth->request);
+    void *base = NULL;
+    gx_code code = allocate(heap, growth->size, &base);
+    if (code == GX_OUT_OF_MEMORY && growth->size > needed)
+        code = allocate(heap, growth->size = needed, &base);
+    if (code == GX_OUT_OF_MEMORY)
+        growth->shortfall = needed;
+    GX_TRY(gx_check(heap->device, code, "allocating a slab"));
+    gx_segment made = {.start = (uintptr_t)base, .size = growth->size};
+    gx_segment *slab = malloc(sizeof *slab);
+    if (!slab || !gx_map_cover(made.start, made.size)) {
+        GX_INSIST(deallocate(heap, &made));
+        free(slab);
+        return gx_fail_host_memory();
+    }
+    *slab = made;
+    if (gx_debug && !heap->pinned)
+        slab->annotation = gx_driver.annotate_heap(base, made.size);
+    growth->segment = slab;
+    growth->start = made.start;
+    return GPUCTX_OK;
+}
+
+static gx_block *take_idle_slabs(gx_heap *heap, size_t least)
+{
+    GX_LOCKED(&heap->lock);
+    gx_block *list = NULL;
+    for (gx_link *link = heap->segments.prev; least && link != &heap->segments; link = link->prev) {
+        const gx_segment *slab = GX_SEGMENT_OF(link);
+        gx_block *block = slab->is_range ? NULL : gx_arena_starting_at(&heap->idle, slab->start);
+        if (!block || gx_peek(block->size) != slab->size)
+            continue;
+        block = gx_heap_cut(heap, block, slab->start, slab->size);
+        block->next = list;
+        list = block;
+        least -= gx_min(least, slab->size);
+    }
+    return list;
+}
+
+static void set_listed(gx_heap *heap, gx_segment *slab, bool listed)
+{
+    GX_LOCKED(&heap->lock);
+    if (listed)
+        gx_list_append(&heap->segments, &slab->link);
+    else
+        gx_list_remove(&slab->link);
+}
+
+static gx_code release_slab(gx_heap *heap, gx_block *block)
+{
+    gx_segment *slab = block->segment;
+    if (slab->annotation)
+        gx_driver.forget_heap(slab->annotation);
+    slab->annotation = NULL;
+    /* Before the driver can give the addresses to someone else. */
+    gx_map_wipe(slab->start, slab->size);
+    set_listed(heap, slab, false);
+    gx_code code = deallocate(heap, slab);
+    if (code != GX_SUCCESS) {
+        set_listed(heap, slab, true);
+        block->next = NULL;
+        gx_heap_put_idle(heap, block);
+        return code;
+    }
+    pthread_mutex_lock(&heap->lock);
+    gx_heap_subtract(heap, block, slab->size);
+    pthread_mutex_unlock(&heap->lock);
+    gx_map_uncover(slab->start, slab->size);
+    free(slab);
+    return GX_SUCCESS;
+}
+
+gpuctx_status gx_slabs_release(gx_heap *heap, size_t least)
+{
+    GX_ON_DEVICE(heap->device);
+    gx_block *list = take_idle_slabs(heap, least);
+    gx_code code = GX_SUCCESS;
+    while (list && code == GX_SUCCESS) {
+        gx_block *each = list;
+        list = each->next;
+        code = release_slab(heap, each);
+    }
+    gx_heap_put_idle(heap, list);
+    return gx_check(heap->device, code, "freeing a slab");
+}
+
+void gx_slabs_close(gx_heap *heap, bool handles_alive)
 {
     if (!handles_alive)
         return;
     GX_ON_DEVICE_IF_POSSIBLE(heap->device);
     GX_LIST_FOR_EACH (link, &heap->segments) {
-        const gx_segment *slab = GX_CONTAINER(link, gx_segment, link);
+        const gx_segment *slab = GX_SEGMENT_OF(link);
         if (slab->annotation)
             gx_driver.forget_heap(slab->annotation);
-        GX_INSIST(deallocate(heap, slab));
+        if (!slab->is_range)
+            GX_INSIST(deallocate(heap, slab));
     }
 }
-
-const gx_backing_ops gx_slab_backing = {true, grow, release, next_extent, allow_peer, close_slabs};

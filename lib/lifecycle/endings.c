@@ -7,11 +7,14 @@
 #include "base/wait.h"
 #include "context/capture.h"
 #include "context/thread.h"
+#include "device/stream_zero.h"
 #include "heap/heaps.h"
 #include "lifecycle/release.h"
 #include "lifecycle/report.h"
 #include "order/access.h"
+#include "pool/ageing.h"
 #include "pool/controls.h"
+#include "pool/give_back.h"
 
 void gx_thread_finish(void)
 {
@@ -60,9 +63,12 @@ void gx_device_empty(gx_device *device, bool handles_alive)
         if (!heap)
             continue;
         GX_LOCKED(&heap->budget->lock);
+        pthread_mutex_lock(&heap->upkeep);
         gx_stores_abandon(heap);
         gx_heap_close(heap, handles_alive);
+        pthread_mutex_unlock(&heap->upkeep);
     }
+    gx_stream_zero_close(device);
     gx_stream_pool_close(device, handles_alive);
     gx_event_pool_close(device, handles_alive);
 }
@@ -79,25 +85,11 @@ static void device_was_reset(gx_device *device)
 static void process_exits(void)
 {
     gx_calls_wait_briefly();
+    gx_housekeeper_stop();
     if (!gx_running_backend())
         return;
     gx_report_at_exit();
     (void)gx_trace_stop();
-}
-
-/* The caller may have the budget's lock or a cache's, so this waits for neither. */
-static bool give_back_idle(gx_device *device)
-{
-    gx_heap *heap = gx_heap_if_made(device->index, false);
-    if (!heap || device->sealed || pthread_mutex_trylock(&heap->budget->lock) != 0)
-        return false;
-    GX_KEEP_ERROR();
-    size_t held = heap->held;
-    if (!heap->dead && heap->idle.bytes)
-        (void)heap->backing->release(heap, heap->idle.bytes);
-    bool gave = heap->held < held;
-    pthread_mutex_unlock(&heap->budget->lock);
-    return gave;
 }
 
 const gx_lifecycle_table gx_lifecycle = {
@@ -106,5 +98,6 @@ const gx_lifecycle_table gx_lifecycle = {
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,
-    .give_back_idle = give_back_idle,
+    .memory_ages = gx_pools_age,
+    .give_back_idle = gx_pool_make_room,
 };

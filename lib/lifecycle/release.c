@@ -7,12 +7,12 @@
 #include "context/streams.h"
 #include "context/thread.h"
 #include "heap/heaps.h"
-#include "heap/idle.h"
 #include "op/errors.h"
 #include "op/results.h"
 #include "op/temporaries.h"
 #include "order/access.h"
 #include "order/event.h"
+#include "pool/give_back.h"
 
 void gx_context_move_parts(gpuctx *to, gpuctx *from)
 {
@@ -46,6 +46,7 @@ void gx_context_empty(gpuctx *ctx)
     /* The stores go before the streams, on which a visitor may record. The user's code runs last.
      */
     gx_context_stores_release(&gone.stores);
+    gx_streams_end_promises(&gone.streams);
     gx_capture_release(&gone.capture);
     gx_temporaries_release(&gone.temporaries, handles_alive);
     gx_results_release(&gone.results, handles_alive);
@@ -59,7 +60,7 @@ void gx_context_empty(gpuctx *ctx)
     if (handles_alive || gx_list_empty(&ctx->children))
         gx_owned_drop(atomic_exchange(&ctx->error_slot, NULL));
     if (handles_alive)
-        gx_heap_settle(gx_heap_if_made(ctx->device->index, false));
+        gx_pool_settle(gx_heap_if_made(ctx->device->index, false));
 }
 
 gpuctx_status gx_context_drain_family(gpuctx *ctx)

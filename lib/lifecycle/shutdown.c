@@ -61,6 +61,7 @@ static void drain_device(gx_device *device)
 static gpuctx_status stop(void)
 {
     GX_PROFILE("shutdown");
+    gx_housekeeper_stop();
     gx_thread_finish();
     for (int i = 0; i < gx_device_count; i++)
         drain_device(&gx_devices[i]);
@@ -72,9 +73,11 @@ static gpuctx_status stop(void)
         gx_stream_pool_close(&gx_devices[i], true);
     gx_thread_finish();
 
+    gx_housekeeper_stop();
     gx_helpers_stop();
     gx_accesses_stop();
     gx_affinity_stop();
+    gx_known_streams_stop();
     gx_stream_caches_stop();
     gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)

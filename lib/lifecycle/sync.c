@@ -4,11 +4,11 @@
 #include "context/streams.h"
 #include "context/thread.h"
 #include "heap/heaps.h"
-#include "heap/idle.h"
 #include "lifecycle/release.h"
 #include "op/errors.h"
 #include "op/results.h"
 #include "pool/debug.h"
+#include "pool/give_back.h"
 #include "pool/replays.h"
 
 /* Each keeps its streams, so one wide fork must not cost that many for good. */
@@ -52,7 +52,7 @@ gpuctx_status gpuctx_sync(gpuctx *ctx)
     collect(ctx);
     collect_idle_children(ctx);
     gx_graphs_reap();
-    gx_heap_settle(gx_heap_if_made(ctx->device->index, false));
+    gx_pool_settle(gx_heap_if_made(ctx->device->index, false));
     GX_TRY(gx_context_take_op_error(ctx));
     gx_watched_errors_release(&ctx->watched, false);
     if (!gx_debug)

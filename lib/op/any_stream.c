@@ -1,24 +1,59 @@
 /* Blocks on streams that no context need own. */
+#include "op/any_stream.h"
+
 #include "base/lock.h"
 #include "context/thread.h"
-
 #include "pool/stream_cache.h"
 
 #include <gpuctx/memory.h>
 
-static gpuctx_status describe_site(gx_device *device, gpuctx_stream stream, gx_site *site,
-                                   gx_stream_cache **entry)
+/* Where a call on a stream comes from, and the cache that it has taken: one of the two, or none. */
+typedef struct stream_site {
+    gx_site site;
+    gx_thread_cache *own;
+    gx_stream_cache *shared;
+} stream_site;
+
+static void leave_site(const stream_site *at)
 {
-    *site = (gx_site){.device = device, .streams = {stream ? stream : GX_STREAM_LEGACY}};
-    GX_TRY(gx_graph_memory_of(device, site->streams[0], &site->graph));
-    if (!site->graph)
-        GX_TRY(gx_stream_cache_acquire(device, site->streams[0], entry));
-    site->cache = *entry ? (*entry)->cache : NULL;
+    gx_thread_cache_release(&at->own);
+    gx_stream_cache_release(&at->shared);
+}
+
+static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, stream_site *at)
+{
+    stream = stream ? stream : GX_STREAM_LEGACY;
+    at->site = (gx_site){.device = device, .streams = {stream}};
+    GX_TRY(gx_graph_memory_of(device, stream, &at->site.graph));
+    if (at->site.graph)
+        return GPUCTX_OK;
+    gx_thread *thread = NULL;
+    GX_TRY(gx_thread_need(&thread));
+    GX_TRY(gx_thread_cache_acquire(&thread->on_streams, device, stream, &at->own));
+    if (!at->own)
+        GX_TRY(gx_stream_cache_acquire(device, stream, &at->shared));
+    at->site.cache = at->own ? at->own->cache : at->shared->cache;
     return GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
+/* This thread's cache for the stream, after the same tests as a warm context passes. */
+GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
 {
+    const gx_thread *thread = gx_this_thread;
+    gx_thread_cache *entry =
+        gx_likely(thread) ? gx_thread_cache_find(&thread->on_streams, stream) : NULL;
+    gx_id id;
+    if (gx_likely(entry && entry->epoch == gx_epoch_now() &&
+                  gx_driver.context_id(entry->context, &id) == GX_SUCCESS &&
+                  id == entry->context_id &&
+                  (stream == GX_STREAM_LEGACY || gx_stream_is_plain(stream))))
+        return entry;
+    return NULL;
+}
+
+GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t bytes, void **ptr)
+{
+    GX_NAME_CALL("gpuctx_malloc_async");
     GX_LIBRARY_CALL();
     GX_REQUIRE(ptr);
     if (bytes == 0) {
@@ -29,10 +64,25 @@ gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr
     if (gx_is_default_stream(stream))
         GX_TRY(gx_thread_device(&device));
     GX_TRY(gx_device_of_stream(stream, device, &device));
-    gx_site site;
-    gx_stream_cache *entry __attribute__((cleanup(gx_stream_cache_release))) = NULL;
-    GX_TRY(describe_site(device, stream, &site, &entry));
-    return gx_allocate(&site, false, bytes, 0, ptr);
+    stream_site at __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, &at));
+    return gx_allocate(&at.site, false, bytes, 0, ptr);
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
+{
+    const gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    void *block = gx_likely(entry && ptr) ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
+    if (gx_unlikely(!block))
+        return malloc_slowly(stream, bytes, ptr);
+    *ptr = block;
+    return GPUCTX_OK;
+}
+
+void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes)
+{
+    const gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    return entry && entry->device == device ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
 }
 
 static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block, gx_device **device)
@@ -43,8 +93,9 @@ static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block,
     return gx_device_of_stream(stream, heap->device, device);
 }
 
-gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
+GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
 {
+    GX_NAME_CALL("gpuctx_free_async");
     GX_LIBRARY_CALL();
     if (!ptr)
         return GPUCTX_OK;
@@ -52,10 +103,54 @@ gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
     gx_device *device = NULL;
     GX_TRY(gx_block_to_free(ptr, false, false, &block));
     GX_TRY(device_of_user(stream, block, &device));
-    gx_site site;
-    gx_stream_cache *entry __attribute__((cleanup(gx_stream_cache_release))) = NULL;
-    GX_TRY(describe_site(device, stream, &site, &entry));
-    return gx_deallocate(&site, block);
+    stream_site at __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, &at));
+    return gx_deallocate(&at.site, block);
+}
+
+GX_SLOW_PATH static gpuctx_status relieve(gx_thread_cache *entry)
+{
+    GX_PASSIVE_CALL();
+    gx_thread_cache_relieve(entry);
+    return GPUCTX_OK;
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
+{
+    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    if (gx_unlikely(!entry))
+        return free_slowly(stream, ptr);
+    gx_cache *cache = entry->cache;
+    /* Another thread may be closing the cache, and a block put there afterwards would be lost. */
+    gx_biased_enter(&cache->store.lock);
+    gx_block *block =
+        gx_likely(gx_peek(entry->stream)) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
+    if (gx_unlikely(!block)) {
+        gx_biased_leave(&cache->store.lock);
+        return free_slowly(stream, ptr);
+    }
+    if (gx_unlikely(gx_cache_free_and_leave(cache, block)))
+        (void)relieve(entry);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
+{
+    GX_LIBRARY_CALL();
+    if (gx_is_default_stream(stream))
+        return GPUCTX_OK;
+    gx_device *device = NULL;
+    GX_TRY(gx_device_of_stream(stream, NULL, &device));
+    return gx_stream_declare(device, stream);
+}
+
+gpuctx_status gpuctx_stream_retract(gpuctx_stream stream)
+{
+    GX_PASSIVE_CALL();
+    if (gx_is_default_stream(stream) || !gx_this_call.counter)
+        return GPUCTX_OK;
+    GX_TRY(gx_refuse_in_use(stream, "the stream"));
+    return gx_stream_retract(stream);
 }
 
 gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use)

@@ -66,8 +66,11 @@ static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
     size_t size = gx_peek(block->size);
     if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
         gx_arena_put(arena_for(cache, size), block);
-    gx_store_count(&cache->store, -(long)size);
-    return gx_peek(cache->store.live) < gx_peek(cache->flush_below);
+    long live = gx_peek(cache->store.live) - (long)size;
+    gx_poke(cache->store.live, live);
+    if (gx_unlikely(live < gx_peek(cache->store.low)))
+        gx_poke(cache->store.low, live);
+    return live < gx_peek(cache->flush_below);
 }
 
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
@@ -91,21 +94,16 @@ static size_t limit_of(const gx_cache *cache)
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
-static long greater(long a, long b)
-{
-    return a > b ? a : b;
-}
-
 /* Warm calls do not change the store's total, so a threshold on the live bytes enforces a bound on
  * the cached ones. */
 static void set_threshold(gx_cache *cache)
 {
     long baseline = gx_peek(cache->store.baseline);
     long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
-    long hard_floor = greater(at_limit, baseline - (long)LARGEST_SURPLUS);
+    long hard_floor = gx_greater(at_limit, baseline - (long)LARGEST_SURPLUS);
     /* While `live` is above 0 the frees may be of its own blocks, which it will want again. */
     long at_surplus = (baseline < 0 ? baseline : 0) - (long)SURPLUS;
-    gx_poke(cache->flush_below, greater(hard_floor, at_surplus));
+    gx_poke(cache->flush_below, gx_greater(hard_floor, at_surplus));
     gx_poke(cache->hard_floor, hard_floor);
 }
 
@@ -149,6 +147,10 @@ static gx_block *give_up(gx_store *store, bool keep_gaps)
     }
     gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
     set_threshold(cache);
+    if (!keep_gaps) {
+        gx_spares_shrink(&cache->arena.spares, 0);
+        gx_spares_shrink(&cache->small.spares, 0);
+    }
     return list;
 }
 
@@ -193,10 +195,7 @@ void gx_cache_destroy(gx_cache *cache)
 {
     if (!cache)
         return;
-    if (gx_store_detach(&cache->store)) {
-        gx_spares_shrink(&cache->arena.spares, 0);
-        gx_spares_shrink(&cache->small.spares, 0);
-    }
+    (void)gx_store_detach(&cache->store);
     gx_fence_drop(cache->store.last_fence);
     free(cache);
 }
@@ -280,8 +279,8 @@ static bool due_to_shed(gx_cache *cache)
 static bool needs_headroom(const gx_cache *cache, size_t size)
 {
     const gx_heap *heap = cache->store.heap;
-    return heap->pinned && size > gx_largest_class(true) && gx_peek(cache->arena.bytes) >= size &&
-           gx_heap_limit(heap) == SIZE_MAX;
+    return heap->pinned && !heap->maps_pieces && size > gx_largest_class(true) &&
+           gx_peek(cache->arena.bytes) >= size;
 }
 
 gx_block *gx_cache_take(gx_cache *cache, gx_request *request)

@@ -5,9 +5,11 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
+#include "heap/growth.h"
 #include "heap/heaps.h"
 #include "heap/pending.h"
 #include "pool/debug.h"
+#include "pool/give_back.h"
 #include "pool/replays.h"
 #include "pool/search.h"
 
@@ -29,17 +31,6 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     return GPUCTX_OK;
 }
 
-static gpuctx_status gather(gx_heap *heap)
-{
-    GX_TRY(gx_stores_reclaim(heap, NULL, GX_RECLAIM_ALL));
-    for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
-        GX_TRY(gx_pending_poll(heap, SIZE_MAX));
-        if (!heap->pending || waited > GX_FENCE_GRACE_NS)
-            return GPUCTX_OK;
-        gx_pause(waited);
-    }
-}
-
 static void reap_graphs(const gx_device *device)
 {
     gx_graphs_reap();
@@ -48,17 +39,6 @@ static void reap_graphs(const gx_device *device)
         gx_pause(waited);
         gx_graphs_reap();
     }
-}
-
-static gpuctx_status trim_heap(gx_heap *heap, size_t keep_bytes)
-{
-    if (!heap)
-        return GPUCTX_OK;
-    GX_LOCKED(&heap->budget->lock);
-    GX_TRY(gather(heap));
-    heap->reserved = gx_min(heap->reserved, keep_bytes);
-    size_t idle = heap->idle.bytes;
-    return idle > keep_bytes ? heap->backing->release(heap, idle - keep_bytes) : GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
@@ -71,39 +51,29 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
     GX_NO_CANCEL();
     GX_PROFILE("trim");
     reap_graphs(found);
-    GX_TRY(trim_heap(gx_heap_if_made(device, false), keep_bytes));
+    GX_TRY(gx_pool_trim(gx_heap_if_made(device, false), keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {
         GX_TRY(gx_device_notice_reset(&gx_devices[i]));
         gx_heap *heap = gx_devices[i].lost ? NULL : gx_heap_if_made(i, true);
-        GX_TRY(trim_heap(heap, keep_bytes));
+        GX_TRY(gx_pool_trim(heap, keep_bytes));
         keep_bytes -= heap ? gx_min(keep_bytes, heap->idle.bytes) : 0;
     }
+    gx_blocks_trim();
     return gx_debug ? gx_pools_check() : GPUCTX_OK;
-}
-
-static gpuctx_status obey_limit(gx_heap *heap)
-{
-    size_t limit = gx_heap_limit(heap);
-    if (heap->budget->held <= limit)
-        return GPUCTX_OK;
-    GX_TRY(gx_device_notice_reset(heap->device));
-    GX_LOCKED(&heap->budget->lock);
-    if (heap->dead || heap->device->lost)
-        return GPUCTX_OK;
-    GX_TRY(gather(heap));
-    size_t held = heap->budget->held;
-    bool keep = held <= limit || heap->backing->release_waits || heap->device->sealed;
-    return keep ? GPUCTX_OK : heap->backing->release(heap, held - limit);
 }
 
 static gpuctx_status obey_limits(void)
 {
     GX_PASSIVE_CALL();
     GX_NO_CANCEL();
-    if (gx_this_call.counter)
-        GX_FOR_EACH_HEAP (heap)
-            (void)obey_limit(heap);
+    if (!gx_this_call.counter)
+        return GPUCTX_OK;
+    GX_FOR_EACH_HEAP (heap) {
+        gx_pool_obey_limit(heap);
+        gx_pool_settle(heap);
+    }
+    gx_housekeeper_hurry();
     return GPUCTX_OK;
 }
 
@@ -133,9 +103,7 @@ gpuctx_status gpuctx_enable_peer_access(int device, int peer)
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(owner, false, &heap));
     GX_LOCKED(&heap->budget->lock);
-    GX_TRY(heap->backing->allow_peer(heap, visitor));
-    heap->peers |= (uint64_t)1 << peer;
-    return GPUCTX_OK;
+    return gx_heap_allow_peer(heap, visitor);
 }
 
 gpuctx_status gpuctx_set_sealed(int device, int sealed)

@@ -9,7 +9,7 @@
 /* Makes no driver call, so it may run while the process exits. */
 void gx_read_stats(const gx_device *device, gpuctx_stats *stats);
 
-/* Empties the caches of each pool that is over its limit, since a warm call never looks at that. */
+/* Brings every pool within the options, which have changed. */
 void gx_pools_obey_limits(void);
 
 #endif

@@ -135,7 +135,7 @@ static gpuctx_status free_deferred(const gx_site *site, gx_heap *heap, gx_block 
     if (deferral) {
         gx_deferral_submit(deferral);
         /* A thread that only frees must not leave a growing list of events behind. */
-        (void)gx_pending_poll(heap, 2);
+        (void)gx_pending_poll(heap, 2, 2);
         gx_heap_settle(heap);
     }
     return GPUCTX_OK;

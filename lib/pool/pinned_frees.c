@@ -79,7 +79,10 @@ static void fence_unfenced(gx_pinned_frees *frees)
     gx_deferral *deferral = NULL;
     if (!frees->blocks || gx_deferral_create((gx_deferral){.heap = heap}, &deferral) != GPUCTX_OK)
         return;
-    if (gx_deferral_fence(deferral, heap->device, frees->store.streams) == GPUCTX_OK) {
+    gx_stores_fencing++;
+    gpuctx_status status = gx_deferral_fence(deferral, heap->device, frees->store.streams);
+    gx_stores_fencing--;
+    if (status == GPUCTX_OK) {
         deferral->blocks = take_unfenced(frees);
         gx_list_append(&frees->queue, &deferral->link);
     } else {

@@ -5,14 +5,20 @@
 #include "base/process.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "heap/backings.h"
+#include "heap/growth.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "heap/pending.h"
 #include "pool/oom.h"
+#include "pool/reclaim.h"
 #include "pool/replays.h"
 
 /* How long a request waits before it first keeps the others out. */
 enum { FIRST_TURN_AFTER_NS = 20000000 };
+
+/* Growing takes about as long as polling this many busy streams, or waiting this long. */
+enum { BUSY_STREAMS_POLLED = 32, WORTH_WAITING_NS = 100000 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -29,95 +35,14 @@ typedef struct search {
     gx_store *asker;
     gx_request request;
     gx_block *block;
-    gx_reclaim reclaim; /* how much step 5 takes */
-    size_t shortfall;   /* what the driver would need back before it gave enough */
-    size_t coming;      /* freed bytes that were seen on their way to being idle */
+    bool keep_gaps;   /* in step 6 */
+    size_t shortfall; /* what the driver would need back before it gave enough */
+    size_t coming;    /* freed bytes that were seen on their way to being idle */
 } search;
 
 /* A step runs under the budget's lock. It finds a block, or leaves it to the next step, or gives
  * GPUCTX_NOT_READY if the host must wait. */
 typedef gpuctx_status (*step)(search *s);
-
-static gpuctx_status take_idle(search *s)
-{
-    GX_FOR_EACH_SHARING (each, s->heap)
-        GX_TRY(gx_pending_poll(each, SIZE_MAX));
-    return gx_heap_take_idle(s->heap, &s->request, &s->block);
-}
-
-static gpuctx_status take_unneeded_caches(search *s)
-{
-    GX_TRY(gx_stores_reclaim(s->heap, s->asker, GX_RECLAIM_UNNEEDED));
-    return take_idle(s);
-}
-
-static gpuctx_status grow_up_to(search *s, size_t limit)
-{
-    gx_heap *heap = s->heap;
-    /* Another thread may take what was added, and a slab may be less aligned than hoped. */
-    for (gx_request asked = s->request; !s->block && !heap->device->sealed;) {
-        GX_PROFILE("grow");
-        size_t held = heap->budget->held;
-        s->shortfall = 0;
-        gpuctx_status status =
-            heap->backing->grow(heap, &asked, limit > held ? limit - held : 0, &s->shortfall);
-        if (status != GPUCTX_OK)
-            return status == GPUCTX_ERR_NO_MEMORY && s->shortfall ? GPUCTX_OK : status;
-        GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
-        asked.size = s->request.size + s->request.alignment - GX_GRANULE;
-    }
-    return GPUCTX_OK;
-}
-
-static gpuctx_status grow(search *s)
-{
-    /* A pool that must grow is usually at a peak, which may be over before anyone looks. */
-    if (!s->heap->pinned)
-        (void)gx_stores_sample(s->heap, NULL);
-    return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap)) : GPUCTX_OK;
-}
-
-static size_t bytes_coming(gx_heap *heap, bool with_pending)
-{
-    size_t bytes = 0;
-    GX_FOR_EACH_SHARING (each, heap) {
-        GX_LOCKED(&each->lock);
-        bytes += each->in_transit + (with_pending ? each->pending : 0);
-    }
-    return bytes;
-}
-
-static gpuctx_status take_all_caches(search *s)
-{
-    /* A refill from before the shortage may land in a cache after that has been emptied. */
-    s->coming = bytes_coming(s->heap, false);
-    s->request.refill = s->request.tail_start = s->request.tail_end = 0;
-    GX_FOR_EACH_SHARING (each, s->heap)
-        GX_TRY(gx_stores_reclaim(each, s->asker, s->reclaim));
-    return take_idle(s);
-}
-
-static gpuctx_status trade_idle(search *s)
-{
-    for (size_t before = SIZE_MAX;
-         !s->block && !s->heap->device->sealed && s->heap->budget->held < before;) {
-        before = s->heap->budget->held;
-        GX_FOR_EACH_SHARING (each, s->heap) {
-            size_t released = before - s->heap->budget->held;
-            if (released < s->shortfall && gx_device_unchanged(each->device, each->generation))
-                GX_TRY(each->backing->release(each, s->shortfall - released));
-        }
-        GX_TRY(grow_up_to(s, gx_heap_limit(s->heap)));
-    }
-    return GPUCTX_OK;
-}
-
-/* A move that cannot succeed would only break up the runs of idle and pending memory. */
-static gpuctx_status move_pages(search *s)
-{
-    bool may_succeed = s->heap->idle.bytes >= s->request.size;
-    return may_succeed && !s->heap->backing->release_waits ? trade_idle(s) : GPUCTX_OK;
-}
 
 static gpuctx_status order_after(search *s, const gx_dependency *fences)
 {
@@ -132,18 +57,140 @@ static gpuctx_status order_after(search *s, const gx_dependency *fences)
     return status;
 }
 
-static gpuctx_status take_pending(search *s)
+static gpuctx_status take_run(search *s, bool own_only)
 {
-    if (!s->request.stream)
+    if (!s->request.stream || !gx_peek(s->heap->pending))
         return GPUCTX_OK;
     gx_deferral *run = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.heap = s->heap}, &run));
-    gpuctx_status status = gx_pending_take_run(s->heap, &s->request, run);
+    gpuctx_status status = gx_pending_take_run(s->heap, &s->request, own_only, run);
     if (run->blocks && (status = order_after(s, run->after)) != GPUCTX_OK)
         gx_deferral_submit(run);
     else
         s->block = gx_deferral_cancel(run);
     return status;
+}
+
+static gpuctx_status take_idle(search *s)
+{
+    size_t most_busy = s->heap->budget->shortage ? SIZE_MAX : BUSY_STREAMS_POLLED;
+    GX_FOR_EACH_SHARING (each, s->heap)
+        GX_TRY(gx_pending_poll(each, SIZE_MAX, most_busy));
+    return gx_heap_take_idle(s->heap, &s->request, &s->block);
+}
+
+static gpuctx_status take_own_pending(search *s)
+{
+    return take_run(s, true);
+}
+
+static gpuctx_status take_unneeded_caches(search *s)
+{
+    gx_heap *heap = s->heap;
+    for (uint64_t waited = 0, start = gx_now_ns();; gx_pause(waited)) {
+        bool soon = false;
+        GX_TRY(gx_reclaim_unneeded(heap, s->asker, s->request.size, &soon));
+        GX_TRY(take_idle(s));
+        if (!s->block)
+            GX_TRY(take_own_pending(s));
+        /* A fence takes a moment even on an idle stream. Once waiting for one has been in vain, the
+         * streams are taken to be busy until this step serves a request again. */
+        waited = gx_now_ns() - start;
+        heap->streams_lag = !s->block && (heap->streams_lag || (soon && waited > WORTH_WAITING_NS));
+        if (s->block || !soon || heap->streams_lag)
+            return GPUCTX_OK;
+    }
+}
+
+static gpuctx_status grow_up_to(search *s, size_t limit, bool let_others_in)
+{
+    if (s->block || s->heap->device->sealed)
+        return GPUCTX_OK;
+    gx_grown grown;
+    gpuctx_status status = gx_heap_grow(s->heap, &s->request, limit, let_others_in, &grown);
+    s->block = grown.block;
+    s->shortfall = grown.shortfall;
+    return status;
+}
+
+static gpuctx_status grow(search *s)
+{
+    /* A pool that must grow is usually at a peak, which may be over before anyone looks. */
+    if (!s->heap->pinned)
+        (void)gx_stores_sample(s->heap, NULL);
+    return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap), true)
+                                                : GPUCTX_OK;
+}
+
+static size_t bytes_coming(gx_heap *heap, bool with_pending)
+{
+    size_t bytes = 0;
+    GX_FOR_EACH_SHARING (each, heap) {
+        GX_LOCKED(&each->lock);
+        bytes += each->arriving + each->in_transit + (with_pending ? each->pending : 0);
+    }
+    return bytes;
+}
+
+static gpuctx_status take_all_caches(search *s)
+{
+    /* A refill from before the shortage may land in a cache after that has been emptied. */
+    s->coming = bytes_coming(s->heap, false);
+    s->request.refill = s->request.tail_start = s->request.tail_end = 0;
+    GX_FOR_EACH_SHARING (each, s->heap)
+        GX_TRY(gx_reclaim_all(each, s->keep_gaps));
+    return take_idle(s);
+}
+
+static gpuctx_status release_shortfall(search *s, size_t held_before, bool slabs_too)
+{
+    GX_FOR_EACH_SHARING (each, s->heap) {
+        if (!gx_device_unchanged(each->device, each->generation))
+            continue;
+        size_t released = gx_excess(held_before, s->heap->budget->held);
+        GX_TRY(gx_pages_release(each, gx_excess(s->shortfall, released), SIZE_MAX));
+        released = gx_excess(held_before, s->heap->budget->held);
+        if (slabs_too && released < s->shortfall)
+            GX_TRY(gx_slabs_release(each, s->shortfall - released));
+    }
+    return GPUCTX_OK;
+}
+
+static gpuctx_status trade_idle(search *s, bool slabs_too)
+{
+    /* The shortfall may be out of date, so a first release of nothing is no reason to stop. */
+    GX_TRY(grow_up_to(s, gx_heap_limit(s->heap), false));
+    for (size_t before = SIZE_MAX;
+         !s->block && !s->heap->device->sealed && s->heap->budget->held < before;) {
+        before = s->heap->budget->held;
+        GX_TRY(release_shortfall(s, before, slabs_too));
+        GX_TRY(grow_up_to(s, gx_heap_limit(s->heap), false));
+    }
+    return GPUCTX_OK;
+}
+
+/* A move that cannot succeed would only break up the runs of idle and pending memory. */
+static gpuctx_status move_pieces(search *s)
+{
+    bool may_succeed = s->heap->idle.bytes >= s->request.size;
+    return may_succeed && s->heap->maps_pieces ? trade_idle(s, false) : GPUCTX_OK;
+}
+
+static gpuctx_status take_pending(search *s)
+{
+    GX_TRY(take_own_pending(s));
+    return s->block ? GPUCTX_OK : take_run(s, false);
+}
+
+/* Memory that live blocks keep from going back must not make a pinned request fail. A slab gets
+ * room to spare, so that a rising size does not leave one behind at each step. */
+static gpuctx_status pass_pinned_limit(search *s)
+{
+    if (s->request.no_wait)
+        return GPUCTX_NOT_READY;
+    s->request.roomy = !s->heap->maps_pieces && s->heap->idle.bytes >= s->request.size;
+    s->request.refill = s->request.roomy ? gx_round_up(s->request.size / 2 * 3, GX_LARGE_UNIT) : 0;
+    return grow_up_to(s, s->heap->budget->held + 2 * s->request.size + GX_PAGE_BYTES, false);
 }
 
 static gpuctx_status give_back_and_grow(search *s)
@@ -152,15 +199,12 @@ static gpuctx_status give_back_and_grow(search *s)
     /* Counted before the last look, so that what lands in between is not missed. */
     s->coming += bytes_coming(heap, true);
     GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
-    /* Freeing a slab waits for the whole device, so waiting for what is coming is never worse. */
-    bool wait = s->coming ? s->request.no_wait || heap->backing->release_waits
-                          : s->request.no_wait && heap->pinned;
-    if (wait && !s->block)
+    if (s->coming && s->request.no_wait && !s->block)
         return GPUCTX_NOT_READY;
-    GX_TRY(trade_idle(s));
-    /* Slabs that small live blocks keep from being freed must not make a pinned request fail. */
-    return heap->pinned ? grow_up_to(s, heap->budget->held + s->request.size + GX_LARGE_UNIT)
-                        : GPUCTX_OK;
+    /* Freeing a slab waits for the whole device, so waiting for what is coming is never worse. A
+     * pinned one never goes: the device may be in a collective that waits for this thread. */
+    GX_TRY(trade_idle(s, !s->coming && !heap->pinned));
+    return heap->pinned && !s->block && !s->coming ? pass_pinned_limit(s) : GPUCTX_OK;
 }
 
 static gpuctx_status await_freed(search *s)
@@ -170,17 +214,18 @@ static gpuctx_status await_freed(search *s)
 
 static const step usual_steps[] = {
     take_idle,            /* 2 */
-    take_unneeded_caches, /* 3 */
-    grow,                 /* 4 */
+    take_own_pending,     /* 3 */
+    take_unneeded_caches, /* 4 */
+    grow,                 /* 5 */
     NULL,
 };
 
 static const step shortage_steps[] = {
-    take_all_caches,    /* 5 */
-    move_pages,         /* 6 */
-    take_pending,       /* 7 */
-    give_back_and_grow, /* 8 */
-    await_freed,        /* 9 */
+    take_all_caches,    /* 6 */
+    move_pieces,        /* 7 */
+    take_pending,       /* 8 */
+    give_back_and_grow, /* 9 */
+    await_freed,        /* 10 */
     NULL,
 };
 
@@ -196,11 +241,11 @@ static gpuctx_status follow(search *s, const step *steps)
 static gpuctx_status follow_shortage_steps(search *s)
 {
     if (!s->heap->pinned) {
-        s->reclaim = GX_RECLAIM_MOST;
+        s->keep_gaps = true;
         GX_TRY(follow(s, shortage_steps));
     }
-    s->reclaim = GX_RECLAIM_ALL;
-    return follow(s, shortage_steps); /* 10 */
+    s->keep_gaps = false;
+    return follow(s, shortage_steps); /* 11 */
 }
 
 /* Whether the request would be too much even if every free byte could be used. */
@@ -210,29 +255,48 @@ static bool hopeless(const search *s)
            gx_min(gx_heap_limit(s->heap), s->heap->capacity);
 }
 
-/* For `turn_ns` it does its waiting here, where no other request can take what comes back. */
-static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
+static gpuctx_status await_other_shortage(const search *s)
 {
     gx_budget *budget = s->heap->budget;
-    GX_LOCKED(&budget->lock);
+    while (budget->shortage && !s->request.no_wait)
+        gx_cond_wait(&budget->shortage_over, &budget->lock);
+    return budget->shortage ? GPUCTX_NOT_READY : GPUCTX_OK;
+}
+
+/* For `turn_ns` it does its waiting here, where no other request can take what comes back. */
+static gpuctx_status recover(search *s, uint64_t turn_ns)
+{
+    GX_PROFILE("recover memory");
+    gx_budget *budget = s->heap->budget;
+    budget->shortage = true;
+    uint64_t start = gx_now_ns();
+    gpuctx_status status = follow_shortage_steps(s);
+    for (uint64_t waited; status == GPUCTX_NOT_READY && (waited = gx_now_ns() - start) < turn_ns;) {
+        /* So that a request that will not wait is told so at once. */
+        pthread_mutex_unlock(&budget->lock);
+        gx_pause(waited);
+        pthread_mutex_lock(&budget->lock);
+        status = follow_shortage_steps(s);
+    }
+    budget->shortage = false;
+    pthread_cond_broadcast(&budget->shortage_over);
+    return status;
+}
+
+static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
+{
+    GX_LOCKED(&s->heap->budget->lock);
+    GX_TRY(await_other_shortage(s));
     if (gx_heap_over_limit(s->heap)) {
         s->request.refill = 0;
         if (hopeless(s))
             return GPUCTX_OK;
     }
     GX_TRY(follow(s, usual_steps));
-    if (s->block || hopeless(s))
+    if (s->block)
         return GPUCTX_OK;
-    GX_PROFILE("recover memory");
-    budget->shortage = true;
-    uint64_t start = gx_now_ns();
-    gpuctx_status status = follow_shortage_steps(s);
-    for (uint64_t waited; status == GPUCTX_NOT_READY && (waited = gx_now_ns() - start) < turn_ns;) {
-        gx_pause(waited);
-        status = follow_shortage_steps(s);
-    }
-    budget->shortage = false;
-    return status;
+    GX_TRY(await_other_shortage(s));
+    return hopeless(s) ? GPUCTX_OK : recover(s, turn_ns);
 }
 
 /* GPUCTX_OK with no block if only the user could make room. */
@@ -274,7 +338,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
             return gx_fail_sealed(heap, request->size);
         if (must_wait)
             gx_pause(waited);
-        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 11 */
+        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
             return gx_fail_out_of_memory(heap, request->size);
     }
 }

@@ -1,20 +1,13 @@
 #include "pool/store.h"
 
 #include "base/lock.h"
+#include "device/guard.h"
 #include "device/runtime.h"
-#include "heap/check.h"
+#include "device/stream_zero.h"
+#include "pool/check.h"
 
-#define STORE_OF(each) GX_CONTAINER(each, gx_store, link)
-
-/* Below this, taking a device cache back costs more than it saves. */
-#define WORTH_TAKING GX_MIB
-
-/* A cache with less than this for each byte in use is likely to need it soon. */
-enum { CACHED_PER_IN_USE = 4 };
-
-/* The stores' lock: for every heap's list of them, and so that a store has one visitor at a time.
- */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t gx_stores_lock = PTHREAD_MUTEX_INITIALIZER;
+GX_THREAD_LOCAL unsigned gx_stores_fencing;
 
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
 {
@@ -22,7 +15,7 @@ void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     /* The list is in the order of the stores' own locks. */
     gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
     store->attached = true;
@@ -34,7 +27,7 @@ void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream
         store->streams[kind] = stream;
         return;
     }
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     store->streams[kind] = stream;
 }
 
@@ -80,13 +73,17 @@ void gx_store_receive(gx_store *store, gx_block *list)
 gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream)
 {
     gx_fence *fence = store->last_fence;
+    gx_poke(store->fenced_by, pthread_self());
     if (fence && fence->references == 1) {
         fence->passed = false;
         return gx_event_record(fence, stream);
     }
-    GX_TRY(gx_fence_record(store->heap->device, stream, &store->last_fence));
-    gx_fence_drop(fence);
-    return GPUCTX_OK;
+    gx_stores_fencing++;
+    gpuctx_status status = gx_fence_record(store->heap->device, stream, &store->last_fence);
+    gx_stores_fencing--;
+    if (status == GPUCTX_OK)
+        gx_fence_drop(fence);
+    return status;
 }
 
 static void come_in(gx_store *store, bool visitor)
@@ -115,8 +112,10 @@ static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
     gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
     go_out(store, visitor);
     gpuctx_status status = last.fence ? gx_dependencies_push(&deferral->after, last) : GPUCTX_OK;
+    gx_stores_fencing++;
     if (status == GPUCTX_OK && deferral->blocks)
         status = gx_deferral_fence(deferral, store->heap->device, store->streams);
+    gx_stores_fencing--;
     if (status == GPUCTX_OK) {
         gx_deferral_submit(deferral);
         return GPUCTX_OK;
@@ -133,34 +132,23 @@ gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps)
     return flush(store, false, keep_gaps);
 }
 
-/* A store must have twice what was last taken from it, so blocks soon stop bouncing between busy
- * threads. Without that, allocation on 16 threads costs 2 to 13 times as much. */
-static bool is_unneeded(const gx_store *store, size_t cached)
+gpuctx_status gx_store_flush_as_visitor(gx_store *store, bool keep_gaps)
 {
-    return cached > CACHED_PER_IN_USE * gx_store_in_use(store) && cached > 2 * store->last_taken &&
-           (store->heap->pinned || cached >= WORTH_TAKING);
+    return flush(store, true, keep_gaps);
 }
 
-gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim how)
+bool gx_store_is_done(gx_store *store, bool visitor)
 {
-    GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &heap->stores) {
-        gx_store *store = STORE_OF(link);
-        size_t cached = gx_store_cached(store);
-        if (how == GX_RECLAIM_UNNEEDED ? store == asker || !is_unneeded(store, cached) : !cached)
-            continue;
-        gpuctx_status status = flush(store, true, how != GX_RECLAIM_ALL);
-        if (status == GPUCTX_OK && how == GX_RECLAIM_UNNEEDED)
-            store->last_taken = cached;
-        if (status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
-            GX_TRY(status);
-    }
-    return GPUCTX_OK;
-}
-
-static long lesser(long a, long b)
-{
-    return a < b ? a : b;
+    if (!store->attached)
+        return true;
+    come_in(store, visitor);
+    gx_fence *fence = gx_store_cached(store) ? store->last_fence : NULL;
+    if (fence)
+        gx_fence_share(fence);
+    go_out(store, visitor);
+    bool done = !fence || gx_fence_poll(fence) == GPUCTX_OK;
+    gx_fence_drop(fence);
+    return done;
 }
 
 /* Between two samples, one store is taken to have been at its top while the others were at the
@@ -168,15 +156,16 @@ static long lesser(long a, long b)
 static size_t sample(gx_heap *heap)
 {
     long live = heap->live;
-    long floor = lesser(live, heap->sampled_live);
+    long floor = gx_lesser(live, heap->sampled_live);
     long rise = 0;
     heap->sampled_live = live;
     GX_LIST_FOR_EACH (link, &heap->stores) {
-        gx_store *store = STORE_OF(link);
+        gx_store *store = GX_STORE_OF(link);
         long now = gx_peek(store->live);
-        long low = lesser(now, store->sampled);
+        long low = gx_lesser(now, store->sampled);
         long high = atomic_exchange_explicit(&store->high, now, memory_order_relaxed);
         store->sampled = now;
+        store->aged_high = gx_greater(store->aged_high, high);
         live += now;
         floor += low;
         rise = high - low > rise ? high - low : rise;
@@ -189,7 +178,7 @@ static size_t sample(gx_heap *heap)
 
 size_t gx_stores_sample(gx_heap *heap, size_t *peak)
 {
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     size_t live = sample(heap);
     if (peak)
         *peak = heap->live_peak;
@@ -202,11 +191,8 @@ static void unlink_store(gx_store *store)
     store->attached = false;
 }
 
-bool gx_store_detach(gx_store *store)
+static void detach(gx_store *store)
 {
-    GX_LOCKED(&lock);
-    if (!store->attached)
-        return false;
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
@@ -215,31 +201,58 @@ bool gx_store_detach(gx_store *store)
     heap->live += store->live;
     heap->sampled_live += store->sampled;
     unlink_store(store);
+}
+
+bool gx_store_detach(gx_store *store)
+{
+    GX_LOCKED(&gx_stores_lock);
+    if (!store->attached)
+        return false;
+    detach(store);
     return true;
+}
+
+void gx_store_close(gx_store *store)
+{
+    GX_KEEP_ERROR();
+    GX_LOCKED(&gx_stores_lock);
+    if (!store->attached)
+        return;
+    gx_device *device = store->heap->device;
+    if (!device->lost && gx_device_unchanged(device, store->heap->generation)) {
+        GX_ON_DEVICE_IF_POSSIBLE(device);
+        gpuctx_status status = flush(store, true, false);
+        /* Waiting is all that is left, and even that is not allowed in a capture. */
+        if (status != GPUCTX_OK && status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
+            GX_INSIST(gx_driver.stream_sync(gx_stream_to_watch(device, store->streams[0])));
+    }
+    gx_biased_visit(&store->lock);
+    detach(store);
+    gx_biased_end_visit(&store->lock);
 }
 
 void gx_stores_abandon(gx_heap *heap)
 {
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     GX_LIST_FOR_EACH (link, &heap->stores)
-        unlink_store(STORE_OF(link));
+        unlink_store(GX_STORE_OF(link));
 }
 
 void gx_stores_visit(gx_heap *heap, void (*visit)(const gx_store *store, void *arg), void *arg)
 {
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     GX_LIST_FOR_EACH (link, &heap->stores)
-        visit(STORE_OF(link), arg);
+        visit(GX_STORE_OF(link), arg);
 }
 
 static gpuctx_status check_with_stores_stopped(gx_heap *heap)
 {
-    GX_LOCKED(&lock);
+    GX_LOCKED(&gx_stores_lock);
     long live = 0;
     long cached = 0;
     long listed = 0;
     GX_LIST_FOR_EACH (link, &heap->stores) {
-        gx_store *store = STORE_OF(link);
+        gx_store *store = GX_STORE_OF(link);
         gx_biased_visit(&store->lock);
         live += store->live;
         cached += store->total - store->live;
@@ -247,12 +260,15 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
     }
     gpuctx_status status = gx_heap_check(heap, live, cached, listed);
     GX_LIST_FOR_EACH (link, &heap->stores)
-        gx_biased_end_visit(&STORE_OF(link)->lock);
+        gx_biased_end_visit(&GX_STORE_OF(link)->lock);
     return status;
 }
 
 gpuctx_status gx_stores_check(gx_heap *heap)
 {
     GX_LOCKED(&heap->budget->lock);
-    return heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
+    pthread_mutex_lock(&heap->upkeep);
+    gpuctx_status status = heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
+    pthread_mutex_unlock(&heap->upkeep);
+    return status;
 }

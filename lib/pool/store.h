@@ -28,12 +28,14 @@ struct gx_store {
      * moves bytes between the two, and so leaves this alone. */
     _Atomic long total;
     _Atomic long baseline; /* `live` when it last sent blocks back */
+    _Atomic long low;      /* about the bottom of `live` since the housekeeper last looked */
     gx_heap *heap;
     const gx_store_ops *ops;
 
     /* The blocks are in the order of these streams, or of `last_fence`, or of nothing. */
     _Atomic(gpuctx_stream) streams[2];
     gx_fence *last_fence;
+    _Atomic(pthread_t) fenced_by;
 
     pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
     _Atomic uint32_t context;   /* for reports */
@@ -42,14 +44,28 @@ struct gx_store {
     gx_link link;
     atomic_bool attached;
     long sampled;
-    size_t last_taken; /* the bytes last taken from it as unneeded */
+    size_t last_taken;          /* the bytes last taken from it as unneeded */
+    long aged_total, aged_high; /* at the housekeeper's last look, and since */
+    gx_disuse disuse;
 };
+
+#define GX_STORE_OF(each) GX_CONTAINER(each, gx_store, link)
+
+/* The stores' lock: for every heap's list of them, and so that a store has one visitor at a time.
+ */
+extern pthread_mutex_t gx_stores_lock;
+
+/* Above 0, this thread is making a fence for a store, and may have its lock or the stores'. */
+extern GX_THREAD_LOCAL unsigned gx_stores_fencing;
 
 /* For a store that is all zero, but for its streams, user lock and context. */
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops);
 
 /* Ends a store whose blocks no queued work uses. False if its heap was gone. */
 bool gx_store_detach(gx_store *store);
+
+/* Ends a store from any thread, behind the work on its stream. Its owner finds it empty. */
+void gx_store_close(gx_store *store);
 
 /* Once this returns, no visitor touches the stream that it replaces. */
 void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream stream);
@@ -99,14 +115,11 @@ gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream);
 /* The owner sends its blocks to the heap behind one fence. They stay if that fails. */
 gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps);
 
-typedef enum gx_reclaim {
-    GX_RECLAIM_UNNEEDED, /* from other stores that seem not to need them */
-    GX_RECLAIM_MOST,     /* from every store; like the first, it leaves the gaps */
-    GX_RECLAIM_ALL
-} gx_reclaim;
+/* The same with the stores' lock held. GPUCTX_NOT_READY if its stream is capturing. */
+gpuctx_status gx_store_flush_as_visitor(gx_store *store, bool keep_gaps);
 
-/* Flushes stores as their visitor. One whose stream is capturing keeps its blocks. */
-gpuctx_status gx_stores_reclaim(gx_heap *heap, const gx_store *asker, gx_reclaim how);
+/* Whether no queued work uses the blocks of a stream cache. */
+bool gx_store_is_done(gx_store *store, bool visitor);
 
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_stores_sample(gx_heap *heap, size_t *peak);

@@ -1,4 +1,5 @@
-/* A cache for each foreign stream that allocates or frees, found by the stream's id. */
+/* A cache for each stream that may be gone after any call, found by the stream's id. Threads share
+ * it, and each free records a fence. */
 #ifndef GX_POOL_STREAM_CACHE_H
 #define GX_POOL_STREAM_CACHE_H
 
@@ -7,12 +8,14 @@
 typedef struct gx_stream_cache {
     _Alignas(128) pthread_mutex_t lock; /* the store's `user_lock` */
     gx_cache *cache;
-    _Atomic gx_id stream_id;
-    _Atomic int users; /* -1 while it changes hands */
-    atomic_bool recent;
+    gx_id stream_id;
+    _Atomic unsigned users;       /* grows only under its bucket's lock */
+    atomic_bool recent;           /* used since it was last considered for retirement */
+    struct gx_stream_cache *next; /* in its bucket */
+    gx_link link;                 /* in the order of that consideration */
 } gx_stream_cache;
 
-/* That of a stream that is not capturing. NULL if all are in use: the heap then serves. */
+/* That of a stream that is not capturing. */
 gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream,
                                       gx_stream_cache **entry);
 

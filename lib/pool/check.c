@@ -1,4 +1,4 @@
-#include "heap/check.h"
+#include "pool/check.h"
 
 #include "base/lock.h"
 #include "heap/pending.h"
@@ -64,7 +64,7 @@ static const char *walk(const gx_heap *heap, const gx_extent *extent, tally *sum
 static const char *find_fault(const gx_heap *heap, long live_in_stores, long cached)
 {
     tally sum = {0};
-    for (gx_extent extent = {0}; heap->backing->next_extent(heap, &extent);) {
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
         const char *fault = walk(heap, &extent, &sum);
         if (fault)
             return fault;

@@ -1,0 +1,135 @@
+#include "heap/growth.h"
+
+#include "base/housekeeper.h"
+#include "base/lock.h"
+#include "base/wait.h"
+#include "device/guard.h"
+#include "heap/backings.h"
+#include "heap/idle.h"
+
+static gpuctx_status take_record(gx_heap *heap, gx_block **record)
+{
+    GX_LOCKED(&heap->lock);
+    if (!gx_spares_ready(&heap->idle.spares))
+        return gx_fail_host_memory();
+    *record = gx_spares_pop(&heap->idle.spares);
+    return GPUCTX_OK;
+}
+
+/* The heap's lock is held. */
+static void land(gx_heap *heap, gx_growth *growth, gx_block *record)
+{
+    if (growth->segment->is_range)
+        gx_pages_land(growth);
+    else
+        gx_list_append(&heap->segments, &growth->segment->link);
+    if (growth->neighbour) {
+        (void)gx_heap_uncount(heap, growth->neighbour);
+        gx_arena_put(&heap->idle, growth->neighbour);
+    }
+    gx_poke(record->start, growth->start);
+    gx_poke(record->size, growth->size);
+    record->segment = growth->segment;
+    gx_arena_put(&heap->idle, record);
+    heap->held += growth->size;
+    heap->held_peak = gx_max(heap->held_peak, heap->held);
+    heap->device->driver_allocations++;
+}
+
+/* The budget counts the memory from before it is asked for, so that two growths keep to one limit.
+ * It lands and is cut under one lock, so that no other request takes a part. */
+static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *request,
+                           bool let_others_in, gx_block **block)
+{
+    gx_block *record = NULL;
+    gpuctx_status status = take_record(heap, &record);
+    if (status != GPUCTX_OK) {
+        if (growth->segment)
+            gx_pages_cancel(heap, growth);
+        return status;
+    }
+    size_t planned = growth->size;
+    heap->budget->held += planned;
+    heap->arriving += planned;
+    if (let_others_in)
+        pthread_mutex_unlock(&heap->budget->lock);
+    status = (growth->segment ? gx_pages_fetch : gx_slabs_fetch)(heap, growth);
+    pthread_mutex_lock(&heap->lock);
+    heap->budget->held -= planned - (status == GPUCTX_OK ? growth->size : 0);
+    if (status == GPUCTX_OK) {
+        land(heap, growth, record);
+        status = gx_heap_cut_idle(heap, request, true, block);
+    } else {
+        gx_spares_push(&heap->idle.spares, record);
+    }
+    heap->arriving -= planned;
+    pthread_mutex_unlock(&heap->lock);
+    if (let_others_in)
+        pthread_mutex_lock(&heap->budget->lock);
+    return status;
+}
+
+/* Slabs need no range of addresses, and pinned ones may lie on any NUMA node. */
+static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_status status)
+{
+    return heap->may_use_slabs && status == GPUCTX_ERR_NO_MEMORY &&
+           (heap->pinned ? failed->shortfall || !failed->segment : !failed->segment);
+}
+
+gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
+                           bool let_others_in, gx_grown *grown)
+{
+    GX_PROFILE("grow");
+    GX_ON_DEVICE(heap->device);
+    *grown = (gx_grown){0};
+    gx_request asked = *request;
+    for (bool as_slab = !heap->maps_pieces; !grown->block && !grown->shortfall;) {
+        gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
+        gpuctx_status status = GPUCTX_OK;
+        if (as_slab)
+            gx_slabs_plan(heap, &growth);
+        else
+            status = gx_pages_plan(heap, &growth);
+        if (status == GPUCTX_OK && growth.size)
+            status = fetch(heap, &growth, request, let_others_in, &grown->block);
+        else if (status == GPUCTX_OK && !growth.shortfall)
+            status = gx_heap_take_idle(heap, request, &grown->block);
+        if (!as_slab && slab_may_help(heap, &growth, status)) {
+            as_slab = true;
+            continue;
+        }
+        /* With no addresses to be had, only ranges that fall empty can help. */
+        if (status == GPUCTX_ERR_NO_MEMORY && !as_slab && !growth.segment && heap->idle.bytes)
+            growth.shortfall = SIZE_MAX;
+        grown->shortfall = growth.shortfall;
+        if (status != GPUCTX_OK && !growth.shortfall)
+            return status;
+        /* A slab may be less aligned than hoped. */
+        asked.size = request->size + request->alignment - GX_GRANULE;
+    }
+    if (heap->maps_pieces)
+        gx_housekeeper_request();
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
+{
+    /* Nothing may be mapped or unmapped meanwhile. */
+    for (uint64_t start = gx_now_ns(); heap->arriving;)
+        gx_pause(gx_now_ns() - start);
+    GX_LOCKED(&heap->upkeep);
+    GX_ON_DEVICE(heap->device);
+    bool has_slabs = !heap->maps_pieces;
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
+        has_slabs |= !extent.segment->is_range;
+        if (extent.segment->is_range)
+            GX_TRY(gx_check(heap->device,
+                            gx_driver.pages_allow((void *)extent.start, extent.end - extent.start,
+                                                  (gx_place){peer->index, false}),
+                            "giving a peer access"));
+    }
+    if (has_slabs)
+        GX_TRY(gx_slabs_allow_peer(heap, peer));
+    heap->peers |= (uint64_t)1 << peer->index;
+    return GPUCTX_OK;
+}

@@ -1,0 +1,141 @@
+#include "heap/pieces.h"
+
+#include "base/process.h"
+#include "base/wait.h"
+#include "device/guard.h"
+
+/* Each driver call costs the same whatever the piece's size, but a piece that a live block touches
+ * cannot move. At this share of the pool, real programs fit in 1.05 times their live bytes. */
+enum { PIECES_PER_POOL = 1024 };
+
+/* Pinning costs by the byte, so larger host pieces would gain nothing. */
+#define LARGEST_HOST_PIECE (32 * GX_MIB)
+
+size_t gx_piece_size(const gx_heap *heap, size_t may_hold)
+{
+    size_t share = gx_max(may_hold / PIECES_PER_POOL, GX_PAGE_BYTES);
+    size_t size = (size_t)1 << (63 - __builtin_clzll(share));
+    return heap->pinned ? gx_min(size, LARGEST_HOST_PIECE) : size;
+}
+
+/* A run of driver calls. The driver's own lock is unfair, and keeps a small request out for the
+ * whole of a large one. So a job that has proved long makes way for the short ones at each piece.
+ */
+typedef struct job {
+    gx_heap *heap;
+    unsigned pieces;
+} job;
+
+enum { SHORT_JOB_PIECES = 16, LONGEST_WAY_NS = 1000000 };
+
+static job begin_job(gx_heap *heap)
+{
+    heap->short_jobs++;
+    return (job){heap, 0};
+}
+
+static void end_job(const job *self)
+{
+    if (self->pieces <= SHORT_JOB_PIECES)
+        self->heap->short_jobs--;
+}
+
+static void next_piece(job *self)
+{
+    if (self->pieces++ == SHORT_JOB_PIECES)
+        self->heap->short_jobs--;
+    if (self->pieces <= SHORT_JOB_PIECES)
+        return;
+    for (uint64_t waited = 0, start = gx_now_ns();
+         self->heap->short_jobs && waited < LONGEST_WAY_NS; waited = gx_now_ns() - start)
+        gx_pause(waited);
+}
+
+#define JOB(name, heap) job name __attribute__((cleanup(end_job))) = begin_job(heap)
+
+gpuctx_status gx_pieces_room(gx_heap *heap, size_t *room)
+{
+    size_t total = 0;
+    *room = SIZE_MAX;
+    /* An integrated device counts the system's page cache as used. */
+    if (heap->pinned || heap->device->properties.integrated)
+        return GPUCTX_OK;
+    JOB(asking, heap);
+    return gx_check(heap->device, gx_driver.device_memory(room, &total), "asking what is free");
+}
+
+static gx_place place_of(const gx_heap *heap)
+{
+    return (gx_place){heap->device->index, heap->pinned};
+}
+
+/* Devices refuse abilities that they claim to have, so a heap's first piece finds out. Fabric
+ * handles need a daemon that few machines run, and WSL2 refuses RDMA. */
+static gx_code create(gx_heap *heap, size_t bytes, gx_piece *piece)
+{
+    static const unsigned without[] = {0, GX_PIECE_FABRIC, GX_PIECE_FABRIC | GX_PIECE_RDMA,
+                                       GX_PIECE_FABRIC | GX_PIECE_DESCRIPTOR, ~0U};
+    if (heap->abilities_known)
+        return gx_driver.piece_create(place_of(heap), bytes, heap->abilities, piece);
+    unsigned claimed = heap->pinned ? 0 : heap->device->properties.piece_abilities;
+    gx_code code = GX_SUCCESS;
+    for (size_t i = 0; i < sizeof without / sizeof *without; i++) {
+        unsigned abilities = claimed & ~without[i];
+        code = gx_driver.piece_create(place_of(heap), bytes, abilities, piece);
+        if (code == GX_SUCCESS) {
+            heap->abilities = abilities;
+            heap->abilities_known = true;
+        }
+        if (!abilities || code == GX_OUT_OF_MEMORY || !gx_is_worth_retrying(code))
+            break;
+    }
+    return code;
+}
+
+static gx_code allow(const gx_heap *heap, uintptr_t start, size_t size)
+{
+    gx_code code = gx_driver.pages_allow((void *)start, size, place_of(heap));
+    for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1)
+        code =
+            gx_driver.pages_allow((void *)start, size, (gx_place){__builtin_ctzll(peers), false});
+    return code;
+}
+
+gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece)
+{
+    JOB(mapping, heap);
+    gx_code code = GX_SUCCESS;
+    size_t done = 0;
+    while (done < size && code == GX_SUCCESS) {
+        next_piece(&mapping);
+        size_t bytes = gx_min(piece, size - done);
+        gx_piece handle = 0;
+        if ((code = create(heap, bytes, &handle)) != GX_SUCCESS)
+            break;
+        code = gx_driver.piece_map((void *)(start + done), bytes, handle);
+        /* The mapping keeps the piece alive, so no handle need be remembered. */
+        GX_INSIST(gx_driver.piece_release(handle));
+        if (code != GX_SUCCESS)
+            break;
+        code = allow(heap, start + done, bytes);
+        done += bytes;
+    }
+    if (code != GX_SUCCESS && done)
+        GX_INSIST(gx_driver.pages_unmap((void *)start, done));
+    return code;
+}
+
+gx_code gx_pieces_unmap(gx_heap *heap, const gx_range *range, uintptr_t start, uintptr_t *end)
+{
+    JOB(unmapping, heap);
+    while (*end > start) {
+        next_piece(&unmapping);
+        uintptr_t last = gx_range_edge_before(range, *end - 1);
+        gx_code code = gx_process_usable() ? gx_driver.pages_unmap((void *)last, *end - last)
+                                           : GX_DEINITIALIZED;
+        if (code != GX_SUCCESS)
+            return code;
+        *end = last;
+    }
+    return GX_SUCCESS;
+}

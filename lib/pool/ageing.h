@@ -1,0 +1,10 @@
+/* Giving back memory that has gone unused for option `idle_age`. */
+#ifndef GX_POOL_AGEING_H
+#define GX_POOL_AGEING_H
+
+#include <stdbool.h>
+
+/* One look at every pool, for the housekeeper. False if nothing is left that could come of age. */
+bool gx_pools_age(void);
+
+#endif

@@ -1,0 +1,75 @@
+/* Streams that are known to stay alive: stream 0, the contexts' and the declared ones.
+ *
+ * Such a stream can be fenced when blocks leave a cache, and need not be at every free. So each
+ * thread that uses one has a private cache for it, as a context has. */
+#ifndef GX_POOL_KNOWN_STREAMS_H
+#define GX_POOL_KNOWN_STREAMS_H
+
+#include "pool/cache.h"
+
+/* One promise that a stream stays alive. A stream may have several. */
+typedef struct gx_known_stream gx_known_stream;
+
+typedef struct gx_thread_cache {
+    /* NULL once it is closed. A warm free reads this inside the cache's lock. */
+    _Alignas(128) _Atomic(gpuctx_stream) stream;
+    uint64_t epoch;            /* as a context's */
+    gx_driver_context context; /* NULL for stream 0, which is that of the current context */
+    gx_id context_id;
+    gx_cache *cache;
+    gx_device *device;
+    struct gx_thread_cache *next; /* in its thread's table */
+
+    /* Under the lock of `handle`. */
+    gpuctx_stream handle;
+    gx_link link;    /* in the promise's list; in none once that has ended */
+    unsigned users;  /* calls off the warm path; the last closes it if the promise has ended */
+    bool has_thread; /* a thread that exits leaves it to the next */
+} gx_thread_cache;
+
+enum { GX_THREAD_CACHE_BITS = 6 };
+
+typedef struct gx_thread_caches {
+    gx_thread_cache *chains[1 << GX_THREAD_CACHE_BITS];
+} gx_thread_caches;
+
+static inline size_t gx_stream_hash(gpuctx_stream stream)
+{
+    return ((uintptr_t)stream * 0x9e3779b97f4a7c15U) >> (64 - GX_THREAD_CACHE_BITS);
+}
+
+static inline gx_thread_cache *gx_thread_cache_find(const gx_thread_caches *table,
+                                                    gpuctx_stream stream)
+{
+    gx_thread_cache *each = table->chains[gx_stream_hash(stream)];
+    while (each && gx_unlikely(gx_peek(each->stream) != stream))
+        each = each->next;
+    return each;
+}
+
+/* For a context. This only makes calls faster, so after a failure it just gives NULL. */
+gx_known_stream *gx_known_stream_begin(gx_device *device, gpuctx_stream stream);
+
+/* Once this returns, the stream is touched only in calls that name it. NULL does nothing. */
+void gx_known_stream_end(gx_known_stream *known);
+
+/* The same pair for the user, who has only the handle. */
+gpuctx_status gx_stream_declare(gx_device *device, gpuctx_stream stream);
+gpuctx_status gx_stream_retract(gpuctx_stream stream);
+
+/* This thread's cache for a stream that is not capturing; NULL if the stream is not known. */
+gpuctx_status gx_thread_cache_acquire(gx_thread_caches *table, gx_device *device,
+                                      gpuctx_stream stream, gx_thread_cache **entry);
+
+/* NULL does nothing. */
+void gx_thread_cache_release(gx_thread_cache *const *entry);
+
+/* gx_cache_relieve, after a warm free. */
+void gx_thread_cache_relieve(gx_thread_cache *entry);
+
+/* For a thread that ends. It calls no driver. */
+void gx_thread_caches_leave(gx_thread_caches *table);
+
+void gx_known_streams_stop(void);
+
+#endif
