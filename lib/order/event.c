@@ -1,5 +1,7 @@
 #include "order/event.h"
 
+#include "context/capture.h"
+
 #include <gpuctx/event.h>
 
 enum { CACHED_EVENTS = 32 };
@@ -151,6 +153,8 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
     GX_TRY(gx_stream_capture(device, stream, &capture));
     if (event->capture && (!stream || stream == GX_STREAM_LEGACY))
         return gx_fail(GPUCTX_ERR_STATE, "the event is of a capture, which stream 0 cannot join");
+    if (!capture && event->capture)
+        GX_TRY(gx_refuse_joining_capture(stream));
     if (!capture || capture == event->capture)
         return gx_stream_wait(device, stream, event);
     gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event, gx_driver.event_query);

@@ -374,6 +374,34 @@ static void a_capture_that_was_joined_goes_on(void)
     CHECK_OK(gpuctx_destroy(origin));
 }
 
+static int join_capture(int device, size_t bytes, void *origin)
+{
+    (void)device, (void)bytes;
+    gpuctx *ctx = test_current();
+    gpuctx_event *event = NULL;
+    CHECK_STATUS(gpuctx_wait(ctx, origin), GPUCTX_ERR_STATE);
+    CHECK_MESSAGE("would join a capture");
+    CHECK_OK(gpuctx_event_create(origin, GPUCTX_EVENT_PLAIN, &event));
+    CHECK_OK(gpuctx_event_record(event, test_exec(origin)));
+    CHECK_STATUS(gpuctx_event_wait(event, test_exec(ctx)), GPUCTX_ERR_STATE);
+    CHECK_OK(gpuctx_event_destroy(origin, event));
+    CHECK_OK(gpuctx_graph_end(origin, NULL));
+    CHECK_OK(gpuctx_wait(ctx, origin));
+    return 0;
+}
+
+static void the_stream_joins_no_capture(void)
+{
+    gpuctx *origin = test_create(0);
+    test_exec(test_current());
+    test_option("device_limit", "4M");
+    REQUIRE_OK(gpuctx_graph_begin(origin));
+    CHECK_OK(gpuctx_set_oom_callback(join_capture, origin));
+    CHECK_STATUS(gpuctx_malloc(test_current(), LARGE, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
+    CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
+    CHECK_OK(gpuctx_destroy(origin));
+}
+
 static int select_device_1(int device, size_t bytes, void *user)
 {
     (void)device, (void)bytes, (void)user;
@@ -418,5 +446,6 @@ static void unwinding_leaves_no_call_in_progress(void)
 
 TEST_MAIN(TEST_CASE(each_call_works_or_is_refused),
           TEST_CASE(a_refusal_names_both_calls_and_ends_with_the_callback),
-          TEST_CASE(a_capture_that_was_joined_goes_on), TEST_CASE(the_current_device_is_put_back),
+          TEST_CASE(a_capture_that_was_joined_goes_on), TEST_CASE(the_stream_joins_no_capture),
+          TEST_CASE(the_current_device_is_put_back),
           TEST_CASE(unwinding_leaves_no_call_in_progress))
