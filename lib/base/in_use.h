@@ -25,6 +25,15 @@ extern GX_THREAD_LOCAL const gx_in_use *gx_innermost_in_use;
 /* NULL unless this thread is in the callback. */
 extern GX_THREAD_LOCAL const gx_interruption *gx_interrupted;
 
+static inline void gx_in_use_begin(const gx_in_use *mark)
+{
+#ifdef __clang_analyzer__ /* which ignores clean-up functions, and would see the mark escape */
+    (void)mark;
+#else
+    gx_innermost_in_use = mark;
+#endif
+}
+
 static inline void gx_in_use_end(const gx_in_use *mark)
 {
     gx_innermost_in_use = mark->outer;
@@ -33,7 +42,7 @@ static inline void gx_in_use_end(const gx_in_use *mark)
 #define GX_IN_USE_AS(mark, object, is_context)                                                     \
     const gx_in_use mark                                                                           \
         __attribute__((cleanup(gx_in_use_end))) = {(object), (is_context), gx_innermost_in_use};   \
-    gx_innermost_in_use = &(mark)
+    gx_in_use_begin(&(mark))
 
 /* The rest of the enclosing block may allocate device memory, and relies on `object` afterwards. */
 #define GX_IN_USE(object) GX_IN_USE_AS(GX_UNIQUE(gx_mark, __COUNTER__), object, false)
