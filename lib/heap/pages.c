@@ -63,10 +63,10 @@ static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t e
                      gx_growth *growth)
 {
     const gx_request *request = growth->request;
-    bool first = hole == range->segment.start;
-    gx_block *idle = first ? NULL : gx_arena_ending_at(&heap->idle, hole);
+    bool joins = hole > range->segment.start && gx_range_has(range, GX_MAPPED, hole - 1);
+    gx_block *idle = joins ? gx_arena_ending_at(&heap->idle, hole) : NULL;
     uintptr_t from = idle ? gx_peek(idle->start) : hole;
-    if (from == request->tail_end && from != range->segment.start)
+    if (joins && from == request->tail_end && from > range->segment.start)
         from = request->tail_start;
     from = gx_round_up(from, request->alignment);
     uintptr_t until = from + request->size;

@@ -9,6 +9,17 @@ static gpuctx_status seal(scene *s)
     return status;
 }
 
+static gpuctx_status use_declared_stream(scene *s)
+{
+    gpuctx_status status = gpuctx_stream_declare(s->foreign_stream);
+    if (status != GPUCTX_OK)
+        return status;
+    status = scene_ended(gpuctx_free_async(s->foreign_stream, s->block), &s->block);
+    if (gpuctx_stream_retract(s->foreign_stream) != GPUCTX_OK)
+        (void)gpuctx_stream_retract(s->foreign_stream);
+    return status;
+}
+
 /* clang-format off */
 #define OPERATIONS(X)                                                                              \
     X(malloc_small, CONTEXT, gpuctx_malloc(s->ctx, 100, &s->new_block))                            \
@@ -28,6 +39,7 @@ static gpuctx_status seal(scene *s)
     X(free_async, BLOCK | FOREIGN_STREAM,                                                          \
       scene_ended(gpuctx_free_async(s->foreign_stream, s->block), &s->block))                      \
     X(free_async_default, BLOCK, scene_ended(gpuctx_free_async(NULL, s->block), &s->block))        \
+    X(free_async_declared, BLOCK | FOREIGN_STREAM, use_declared_stream(s))                         \
     X(record_use, BLOCK | FOREIGN_STREAM,                                                          \
       gpuctx_record_use(s->foreign_stream, s->block, GPUCTX_USE_QUEUED))                           \
     X(record_use_until_free, BLOCK | FOREIGN_STREAM,                                               \

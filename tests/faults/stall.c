@@ -92,7 +92,7 @@ static void beside_a_device_allocation(void)
 
 static void beside_a_pinned_allocation(void)
 {
-    stall_beside_warm_calls(CALL(pinned_alloc), allocate_pinned_memory);
+    stall_beside_warm_calls(ANY_ALLOCATION, allocate_pinned_memory);
 }
 
 static void beside_a_new_stream(void)

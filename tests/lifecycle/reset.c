@@ -177,12 +177,13 @@ static void the_map_leads_to_no_pending_block_afterwards(void)
     test_hold *hold = test_hold_stream(user);
     CHECK_OK(gpuctx_record_use(user, block, GPUCTX_USE_QUEUED));
     CHECK_OK(gpuctx_free(ctx, block));
-    CHECK_THAT(gx_state_of(gx_map_peek((uintptr_t)block)), ==, GX_PENDING);
+    const gx_block *record = gx_map_peek((uintptr_t)block);
+    CHECK_THAT(gx_state_of(record), ==, GX_PENDING);
     test_release(hold);
     test_stream_sync(user);
     test_reset_device(0);
     CHECK_OK(gpuctx_sync(ctx));
-    CHECK_THAT(gx_state_of(gx_map_peek((uintptr_t)block)), ==, GX_UNUSED);
+    CHECK_THAT(gx_state_of(record), ==, GX_UNUSED);
     check_works(ctx);
 }
 

@@ -175,7 +175,7 @@ static void a_thread_with_no_context_frees_a_block(void)
     for (int i = 0; i < 2; i++)
         test_thread_join(test_thread_start(free_without_a_context, pinned_block(ctx, LIMIT)));
     CHECK_THAT(test_stats(0).pinned_live_bytes, ==, 0);
-    CHECK_THAT(test_calls(CALL(pinned_alloc)), ==, 1);
+    CHECK_THAT(test_stats(0).driver_allocations, ==, 1);
 }
 
 static void one_cache_serves_every_device(void)

@@ -194,7 +194,8 @@ static void check_counters(void)
     CHECK_THAT(stats.held_bytes, >=, stats.live_bytes);
     CHECK_THAT(stats.pinned_held_bytes, >=, stats.pinned_live_bytes);
     if (on_pages())
-        CHECK_THAT(stats.held_bytes, ==, (size_t)test_live(TEST_MAPPED_PAGES) * GX_PAGE_BYTES);
+        CHECK_THAT(stats.held_bytes + stats.pinned_held_bytes, ==,
+                   (size_t)test_live(TEST_MAPPED_PAGES) * GX_PAGE_BYTES);
 }
 
 static void check_readings(const actor *self)
