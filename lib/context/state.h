@@ -45,7 +45,7 @@ typedef struct gx_streams {
     struct gx_known_stream *known[2];
     gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
     gpuctx_event *order_event;
-    gx_id launcher; /* what the graphs that were launched here know the exec stream by */
+    struct gx_launcher *launcher; /* what the graphs launched here know the exec stream by */
 } gx_streams;
 
 /* context/slots.c */

@@ -41,7 +41,7 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
     if (ctx->stores.pinned_frees)
         gx_store_set_stream(&ctx->stores.pinned_frees->store, kind, handle);
     if (kind == GPUCTX_EXEC)
-        gx_graphs_follow_stream(ctx->streams.launcher, handle);
+        gx_graphs_follow_stream(&ctx->streams.launcher, handle);
     gx_known_stream_end(ctx->streams.known[kind]);
     ctx->streams.known[kind] = gx_known_stream_begin(ctx->device, handle);
     ctx->streams.shares[kind] = share;
@@ -135,7 +135,7 @@ void gx_streams_end_promises(gx_streams *streams)
 
 void gx_streams_release(gx_streams *streams)
 {
-    gx_graphs_follow_stream(streams->launcher, NULL);
+    gx_graphs_follow_stream(&streams->launcher, NULL);
     gx_fence_drop(streams->zeroed);
     if (streams->order_event)
         gx_event_give(streams->order_event);

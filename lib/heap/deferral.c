@@ -51,3 +51,15 @@ void gx_deferrals_pass_graphs(bool all)
     gx_graph_memory_close(all, &due);
     gx_deferrals_submit(&due);
 }
+
+static bool has_blocks(gx_link *deferral)
+{
+    return GX_DEFERRAL_OF(deferral)->heap;
+}
+
+void gx_deferrals_pass_graph_blocks(void)
+{
+    gx_link due = {&due, &due};
+    gx_graph_memory_close_partly(has_blocks, &due);
+    gx_deferrals_submit(&due);
+}

@@ -63,4 +63,7 @@ void gx_deferrals_submit(gx_link *list);
 /* Closes the graphs that have ended, or all, and submits what waited. No lock may be held. */
 void gx_deferrals_pass_graphs(bool all);
 
+/* The same for those that have ended, but every function waits for gx_deferrals_pass_graphs. */
+void gx_deferrals_pass_graph_blocks(void);
+
 #endif

@@ -7,11 +7,21 @@
 #include <stdlib.h>
 
 #define GRAPH_OF(each) GX_CONTAINER(each, gx_graph_memory, link)
+#define GRAPH_WITH(each) GX_CONTAINER(each, gx_graph_memory, by_capture)
 
 /* Captures are not a warm path, so one lock serves them all. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_link graphs = {&graphs, &graphs};
-static atomic_bool any_ended;
+static gx_id_table by_capture;
+static gx_link overdue = {&overdue, &overdue}; /* deferrals of closed graphs */
+
+/* Set before `last_ended` is emptied, and until `overdue` is empty. So a thread that finds first
+ * that empty and then this clear has missed nothing. */
+static atomic_bool closing;
+
+/* A stack of those that wait to be closed, each with a reference. It takes no lock, because the
+ * lock's owner may be waiting for the thread on which CUDA ends a graph. */
+static _Atomic(gx_graph_memory *) last_ended;
 
 void gx_graph_memory_drop(gx_graph_memory *graph)
 {
@@ -19,22 +29,31 @@ void gx_graph_memory_drop(gx_graph_memory *graph)
         free(graph);
 }
 
+static void mark_ended(gx_graph_memory *graph)
+{
+    if (atomic_exchange(&graph->ended, true))
+        return;
+    gx_graph_memory_share(graph);
+    gx_graph_memory *last = last_ended;
+    do
+        graph->next_ended = last;
+    while (!atomic_compare_exchange_weak(&last_ended, &last, graph));
+}
+
 /* CUDA calls this on a thread of its own, where no CUDA call is allowed. */
 static void graph_gone(void *arg)
 {
     gx_graph_memory *graph = arg;
-    graph->ended = true;
-    any_ended = true;
+    mark_ended(graph);
     gx_graph_memory_drop(graph);
 }
 
 static gx_graph_memory *find(gx_id capture, gpuctx_stream stream, bool *by_hand)
 {
     GX_LOCKED(&lock);
-    for (gx_link *link = graphs.prev; link != &graphs; link = link->prev) {
-        gx_graph_memory *graph = GRAPH_OF(link);
-        if (graph->capture != capture)
-            continue;
+    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
+         each = gx_id_table_next(each)) {
+        gx_graph_memory *graph = GRAPH_WITH(each);
         *by_hand = graph->by_hand;
         if (graph->stream == stream)
             return graph;
@@ -58,6 +77,7 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     graph->stream = stream;
     graph->by_hand = by_hand;
     graph->references = by_hand ? 1 : 2;
+    gx_list_init(&graph->link);
     gx_list_init(&graph->deferrals);
     gx_arena_init(&graph->arena, GX_RETAINED);
     gx_code code = by_hand ? GX_SUCCESS : gx_driver.graph_on_destroy(native, graph_gone, graph);
@@ -67,6 +87,7 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     }
     GX_LOCKED(&lock);
     gx_list_append(&graphs, &graph->link);
+    gx_id_table_add(&by_capture, &graph->by_capture, capture);
     *out = graph;
     return GPUCTX_OK;
 }
@@ -91,11 +112,9 @@ gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stre
 void gx_graph_memory_end(gx_id capture)
 {
     GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &graphs)
-        if (GRAPH_OF(link)->capture == capture) {
-            GRAPH_OF(link)->ended = true;
-            any_ended = true;
-        }
+    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
+         each = gx_id_table_next(each))
+        mark_ended(GRAPH_WITH(each));
 }
 
 bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
@@ -140,19 +159,62 @@ static void return_blocks(gx_graph_memory *graph)
     gx_spares_shrink(&graph->arena.spares, 0);
 }
 
-void gx_graph_memory_close(bool all, gx_link *due)
+/* The list's reference is then the caller's to drop. */
+static void close_graph(gx_graph_memory *graph, gx_link *due)
 {
-    if (!all && !(gx_peek(any_ended) && atomic_exchange(&any_ended, false)))
-        return;
-    GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &graphs) {
-        gx_graph_memory *graph = GRAPH_OF(link);
-        if (!all && !graph->ended)
-            continue;
-        graph->ended = true;
-        gx_list_remove(link);
-        gx_list_splice(due, &graph->deferrals);
-        return_blocks(graph);
+    graph->ended = true;
+    gx_list_remove(&graph->link);
+    gx_id_table_remove(&by_capture, &graph->by_capture);
+    gx_list_splice(due, &graph->deferrals);
+    return_blocks(graph);
+}
+
+static void close_ended(gx_link *due)
+{
+    closing = true;
+    /* Turned round, so that deleters run in the order in which their graphs ended. */
+    gx_graph_memory *first = NULL;
+    for (gx_graph_memory *next, *graph = atomic_exchange(&last_ended, NULL); graph; graph = next) {
+        next = graph->next_ended;
+        graph->next_ended = first;
+        first = graph;
+    }
+    for (gx_graph_memory *next, *graph = first; graph; graph = next) {
+        next = graph->next_ended;
+        /* A shutdown may have closed it just as it ended. */
+        if (!gx_list_empty(&graph->link)) {
+            close_graph(graph, due);
+            graph->references--; /* the stack still has one */
+        }
         gx_graph_memory_drop(graph);
     }
+}
+
+void gx_graph_memory_close(bool all, gx_link *due)
+{
+    if (!all && !last_ended && !closing)
+        return;
+    GX_LOCKED(&lock);
+    gx_list_splice(due, &overdue);
+    close_ended(due);
+    if (all)
+        GX_LIST_FOR_EACH (link, &graphs) {
+            close_graph(GRAPH_OF(link), due);
+            gx_graph_memory_drop(GRAPH_OF(link));
+        }
+    closing = false;
+}
+
+void gx_graph_memory_close_partly(bool (*wanted)(gx_link *deferral), gx_link *due)
+{
+    if (!last_ended)
+        return;
+    GX_LOCKED(&lock);
+    gx_link fresh = {&fresh, &fresh};
+    close_ended(&fresh);
+    GX_LIST_FOR_EACH (link, &fresh) {
+        gx_list_remove(link);
+        gx_list_append(wanted(link) ? due : &overdue, link);
+    }
+    closing = !gx_list_empty(&overdue);
 }

@@ -3,15 +3,18 @@
 #ifndef GX_HEAP_GRAPH_MEMORY_H
 #define GX_HEAP_GRAPH_MEMORY_H
 
+#include "base/id_table.h"
 #include "heap/heap.h"
 
 typedef struct gx_graph_memory {
     gx_id capture;
     _Atomic unsigned references; /* the graph's, the list's, and those shared out */
     atomic_bool ended;
+    struct gx_graph_memory *next_ended; /* while it waits to be closed */
 
     /* Under the lock of the list that `link` is in. */
-    gx_link link;
+    gx_link link; /* in no list once it is closed */
+    gx_id_link by_capture;
     gpuctx_stream stream;
     bool by_hand;
     gx_link deferrals; /* that wait for its end */
@@ -49,5 +52,9 @@ void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
 /* Closes those that have ended, or all. Their blocks become idle, and their deferrals go to `due`.
  */
 void gx_graph_memory_close(bool all, gx_link *due);
+
+/* The same for those that have ended, but deferrals that are not `wanted` stay for the next
+ * gx_graph_memory_close. `wanted` runs under a lock. */
+void gx_graph_memory_close_partly(bool (*wanted)(gx_link *deferral), gx_link *due);
 
 #endif

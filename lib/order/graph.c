@@ -121,12 +121,13 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_ON_DEVICE(ctx->device);
+    GX_TRY(gx_launcher_prepare(&ctx->streams.launcher, stream));
     GX_TRY(gx_errors_watch(ctx, graph->errors));
     gx_graph_results_arm(graph->result_slots);
     /* The first launch uploads the graph. */
     gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
     GX_TRY(gx_check(ctx->device, code, "launching a graph"));
-    gx_graph_note_launch(graph, &ctx->streams.launcher, stream);
+    gx_graph_note_launch(graph, ctx->streams.launcher);
     return GPUCTX_OK;
 }
 

@@ -8,11 +8,36 @@
 
 #define GRAPH_OF(each) GX_CONTAINER(each, gpuctx_graph, link)
 
+struct gx_launcher {
+    size_t references;    /* its context's, and its graphs' */
+    gpuctx_stream stream; /* NULL once no replay can be queued */
+    /* Destroyed graphs, oldest first. Those with a fence come before those without, and their
+     * fences pass in this order, so only the first is ever polled. */
+    gx_link retired;
+    gx_link link; /* in `waiting` while any are retired */
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_link alive = {&alive, &alive};
-static gx_link retired = {&retired, &retired};
+static gx_link waiting = {&waiting, &waiting};
 static atomic_bool any_retired;
 static _Atomic unsigned ending[GX_MAX_DEVICES];
+
+/* Stands in for the launcher of a destroyed graph that never ran. */
+static gx_launcher nobody = {.references = 1, .retired = {&nobody.retired, &nobody.retired}};
+
+static void drop_launcher(gx_launcher *launcher)
+{
+    if (launcher && --launcher->references == 0)
+        free(launcher);
+}
+
+static void set_launcher(gpuctx_graph *graph, gx_launcher *launcher)
+{
+    if (launcher)
+        launcher->references++;
+    drop_launcher(atomic_exchange(&graph->launcher, launcher));
+}
 
 static void end_exec(gpuctx_graph *graph)
 {
@@ -27,37 +52,57 @@ static void end_exec(gpuctx_graph *graph)
         ending[graph->device->index]--;
     gx_fence_drop(graph->fence);
     graph->fence = NULL;
+    set_launcher(graph, NULL);
 }
 
-static gpuctx_status end_graph(gpuctx_graph *graph)
+/* One fence serves all that have none. */
+static gpuctx_status fence_retired(gx_launcher *launcher, gx_device *device)
 {
-    end_exec(graph);
-    free(graph);
+    gx_link *link = launcher->retired.prev;
+    if (GRAPH_OF(link)->fence)
+        return GPUCTX_OK;
+    GX_ON_DEVICE(device);
+    gx_fence *fence = NULL;
+    GX_TRY(gx_fence_record_uncaptured(device, launcher->stream, &fence));
+    for (; link != &launcher->retired && !GRAPH_OF(link)->fence; link = link->prev) {
+        GRAPH_OF(link)->fence = gx_fence_share(fence);
+        ending[device->index]++;
+    }
+    gx_fence_drop(fence);
     return GPUCTX_OK;
 }
 
-static gpuctx_status end_if_done(gpuctx_graph *graph)
+static bool is_done(gx_launcher *launcher, const gpuctx_graph *graph)
 {
     gx_device *device = graph->device;
-    if (device->lost || !gx_device_unchanged(device, graph->generation))
-        return end_graph(graph);
-    GX_ON_DEVICE(device);
-    if (graph->stream && !graph->fence) {
-        GX_TRY(gx_fence_record_uncaptured(device, graph->stream, &graph->fence));
-        ending[device->index]++;
+    if (!launcher->stream || device->lost || !gx_device_unchanged(device, graph->generation))
+        return true;
+    (void)fence_retired(launcher, device);
+    return graph->fence && gx_fence_poll(graph->fence) == GPUCTX_OK;
+}
+
+static void end_retired_of(gx_launcher *launcher, bool all)
+{
+    launcher->references++; /* the last graph may have had the last one */
+    GX_LIST_FOR_EACH (link, &launcher->retired) {
+        gpuctx_graph *graph = GRAPH_OF(link);
+        if (!all && !is_done(launcher, graph))
+            break;
+        end_exec(graph);
+        free(graph);
     }
-    if (graph->stream)
-        GX_TRY(gx_fence_poll(graph->fence));
-    return end_graph(graph);
+    if (gx_list_empty(&launcher->retired))
+        gx_list_remove(&launcher->link);
+    drop_launcher(launcher);
 }
 
 static void end_retired(bool all)
 {
     GX_KEEP_ERROR();
     GX_LOCKED(&lock);
-    GX_LIST_FOR_EACH (link, &retired)
-        (void)(all ? end_graph : end_if_done)(GRAPH_OF(link));
-    any_retired = !gx_list_empty(&retired);
+    GX_LIST_FOR_EACH (link, &waiting)
+        end_retired_of(GX_CONTAINER(link, gx_launcher, link), all);
+    any_retired = !gx_list_empty(&waiting);
 }
 
 bool gx_graphs_ending(const gx_device *device)
@@ -70,6 +115,14 @@ void gx_graphs_reap(void)
     if (gx_peek(any_retired))
         end_retired(false);
     gx_deferrals_pass_graphs(false);
+}
+
+bool gx_graphs_reap_memory(void)
+{
+    if (gx_peek(any_retired))
+        end_retired(false);
+    gx_deferrals_pass_graph_blocks();
+    return any_retired;
 }
 
 void gx_graphs_stop(void)
@@ -89,16 +142,25 @@ void gx_graph_register(gpuctx_graph *graph)
     gx_list_append(&alive, &graph->link);
 }
 
-void gx_graph_note_launch(gpuctx_graph *graph, gx_id *launcher, gpuctx_stream stream)
+gpuctx_status gx_launcher_prepare(gx_launcher **launcher, gpuctx_stream stream)
 {
-    static _Atomic gx_id launchers;
-    if (!*launcher)
-        *launcher = ++launchers;
-    if (graph->launcher == *launcher)
+    if (*launcher)
+        return GPUCTX_OK;
+    gx_launcher *made = malloc(sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    *made = (gx_launcher){.references = 1, .stream = stream};
+    gx_list_init(&made->retired);
+    *launcher = made;
+    return GPUCTX_OK;
+}
+
+void gx_graph_note_launch(gpuctx_graph *graph, gx_launcher *launcher)
+{
+    if (graph->launcher == launcher)
         return;
     GX_LOCKED(&lock);
-    graph->launcher = *launcher;
-    graph->stream = stream;
+    set_launcher(graph, launcher);
 }
 
 void gx_graph_retire(gpuctx_graph *graph)
@@ -108,27 +170,22 @@ void gx_graph_retire(gpuctx_graph *graph)
         free(graph);
         return;
     }
+    gx_launcher *launcher = graph->launcher ? graph->launcher : &nobody;
+    if (gx_list_empty(&launcher->retired))
+        gx_list_append(&waiting, &launcher->link);
     gx_list_remove(&graph->link);
-    gx_list_append(&retired, &graph->link);
+    gx_list_append(&launcher->retired, &graph->link);
     any_retired = true;
 }
 
-static void follow(gx_link *graphs, gx_id launcher, gpuctx_stream stream)
+void gx_graphs_follow_stream(gx_launcher **launcher, gpuctx_stream stream)
 {
-    GX_LIST_FOR_EACH (link, graphs) {
-        gpuctx_graph *graph = GRAPH_OF(link);
-        if (graph->launcher == launcher) {
-            graph->stream = stream;
-            graph->launcher = stream ? launcher : 0;
-        }
-    }
-}
-
-void gx_graphs_follow_stream(gx_id launcher, gpuctx_stream stream)
-{
-    if (!launcher)
+    if (!*launcher)
         return;
     GX_LOCKED(&lock);
-    follow(&alive, launcher, stream);
-    follow(&retired, launcher, stream);
+    (*launcher)->stream = stream;
+    if (!stream) {
+        drop_launcher(*launcher);
+        *launcher = NULL;
+    }
 }

@@ -10,6 +10,9 @@
 
 #include <gpuctx/graph.h>
 
+/* A context's exec stream, whichever that is, as the graphs that were launched on it know it. */
+typedef struct gx_launcher gx_launcher;
+
 struct gpuctx_graph {
     gx_device *device;
     uint64_t generation;
@@ -20,18 +23,20 @@ struct gpuctx_graph {
 
     /* Changed under the lock of the list that `link` is in. */
     gx_link link;
-    _Atomic gx_id launcher;
-    gpuctx_stream stream; /* NULL once no replay can be queued */
+    _Atomic(gx_launcher *) launcher; /* of the last launch, or NULL */
     gx_fence *fence;
 };
 
 void gx_graph_register(gpuctx_graph *graph);
 
-/* `launcher` stands for a context's exec stream, whichever that is. It starts as 0. */
-void gx_graph_note_launch(gpuctx_graph *graph, gx_id *launcher, gpuctx_stream stream);
+/* Before a launch on `stream`: makes the context's launcher if it is NULL. */
+gpuctx_status gx_launcher_prepare(gx_launcher **launcher, gpuctx_stream stream);
 
-/* The launcher's stream now is `stream`, which comes after the old one; NULL if that is idle. */
-void gx_graphs_follow_stream(gx_id launcher, gpuctx_stream stream);
+void gx_graph_note_launch(gpuctx_graph *graph, gx_launcher *launcher);
+
+/* The launcher's stream now is `stream`, which comes after the old one. NULL says that the old one
+ * is idle, and the context then has no launcher. */
+void gx_graphs_follow_stream(gx_launcher **launcher, gpuctx_stream stream);
 
 /* Frees the graph, and ends its memory, once its replays are done. */
 void gx_graph_retire(gpuctx_graph *graph);
@@ -42,7 +47,11 @@ bool gx_graphs_ending(const gx_device *device);
 /* Gives back what belongs to graphs of any origin that are gone. No lock may be held. */
 void gx_graphs_reap(void);
 
-/* The same for every graph. The devices are idle. */
+/* Like gx_graphs_reap, but runs none of the user's code: deleters wait for the next
+ * gx_graphs_reap. True if a destroyed graph still waits for its last replay. */
+bool gx_graphs_reap_memory(void);
+
+/* As gx_graphs_reap, for every graph. The devices are idle. */
 void gx_graphs_stop(void);
 
 #endif
