@@ -97,6 +97,21 @@ typedef struct gx_accesses {
     bool begun;
 } gx_accesses;
 
+/* copy/backlog.c */
+enum { GX_BACKLOG_LAPS = 4 };
+
+typedef struct gx_lap {
+    size_t bytes;
+    gx_fence *fences[2]; /* NULL for a stream that the context did not have */
+} gx_lap;
+
+typedef struct gx_backlog {
+    size_t bytes; /* = unfenced_bytes + those of the laps */
+    size_t unfenced_bytes;
+    size_t lap_count;
+    gx_lap laps[GX_BACKLOG_LAPS]; /* oldest first */
+} gx_backlog;
+
 struct gpuctx {
     /* Equal to gx_epoch while the warm paths may trust this context. A warm allocation reads only
      * as far as the stream handles, which is one cache line. */
@@ -116,6 +131,7 @@ struct gpuctx {
     gx_watched_errors watched;
     gx_event_cache events;
     gx_accesses accesses;
+    gx_backlog backlog;
     _Atomic(gx_owned *) error_slot; /* op/errors.c; children use their root's */
 
     _Atomic gx_role role;

@@ -141,16 +141,17 @@ static gpuctx_status run_group(const gx_queue *queue, const entry *group, size_t
     if (group->path == GX_DIRECT)
         return upload(queue, group, count, NULL);
     char *packed = NULL;
+    bool up = group->path == GX_PACKED_UP;
     if (group->path != GX_ALONE)
-        GX_TRY(gx_staging_take(queue, bytes, &packed));
+        GX_TRY(gx_staging_take(queue, bytes, up, &packed));
     if (!packed) {
         for (size_t i = 0; i < count; i++)
             GX_TRY(gx_copy_run(queue, &group[i].copy));
         return GPUCTX_OK;
     }
-    gpuctx_status status = group->path == GX_PACKED_UP ? upload(queue, group, count, packed)
-                                                       : download(queue, group, count, packed);
-    gx_staging_give(queue, packed, false);
+    gpuctx_status status =
+        up ? upload(queue, group, count, packed) : download(queue, group, count, packed);
+    gx_staging_give(queue, packed, bytes, !up && status == GPUCTX_OK);
     return status;
 }
 

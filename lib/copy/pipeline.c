@@ -154,8 +154,8 @@ static gpuctx_status run_ring(pipeline *p)
     if (!gx_ring_choose(p->bytes, p->upload, gx_worklist_is_helped(p->list), &p->shape))
         return GPUCTX_NOT_READY;
     p->pieces_per_chunk = p->shape.chunk_bytes / p->shape.piece_bytes;
-    GX_TRY(gx_staging_take(p->queue, gx_min(p->bytes, p->shape.slots * p->shape.chunk_bytes),
-                           &p->ring));
+    size_t ring_bytes = gx_min(p->bytes, p->shape.slots * p->shape.chunk_bytes);
+    GX_TRY(gx_staging_take(p->queue, ring_bytes, p->upload, &p->ring));
     if (!p->ring)
         return GPUCTX_NOT_READY;
     gpuctx_status status = drive(p);
@@ -167,7 +167,7 @@ static gpuctx_status run_ring(pipeline *p)
     for (size_t slot = 0; slot < p->shape.slots; slot++)
         if (p->events[slot] && gpuctx_event_destroy(p->queue->ctx, p->events[slot]) != GPUCTX_OK)
             (void)gpuctx_event_destroy(NULL, p->events[slot]);
-    gx_staging_give(p->queue, p->ring, !p->upload && status == GPUCTX_OK);
+    gx_staging_give(p->queue, p->ring, ring_bytes, !p->upload && status == GPUCTX_OK);
     return status;
 }
 
@@ -176,7 +176,7 @@ static gpuctx_status run_whole(const gx_queue *queue, const gx_rows *host, const
 {
     size_t bytes = gx_rows_bytes(host);
     char *block = NULL;
-    GX_TRY(gx_staging_take(queue, bytes, &block));
+    GX_TRY(gx_staging_take(queue, bytes, upload, &block));
     if (!block)
         return GPUCTX_NOT_READY;
     if (upload)
@@ -185,7 +185,7 @@ static gpuctx_status run_whole(const gx_queue *queue, const gx_rows *host, const
     bool filled = !upload && status == GPUCTX_OK && (status = gx_queue_wait(queue)) == GPUCTX_OK;
     if (filled)
         gx_rows_unpack(host, block, 0, bytes, false);
-    gx_staging_give(queue, block, filled);
+    gx_staging_give(queue, block, bytes, filled);
     return status;
 }
 

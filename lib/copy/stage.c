@@ -2,6 +2,7 @@
 
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "copy/backlog.h"
 #include "op/pinned.h"
 
 #include <gpuctx/memory.h>
@@ -14,8 +15,10 @@ size_t gx_staging_limit(void)
     return gx_pinned_limit() / COPIES_UNDER_LIMIT;
 }
 
-gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
+gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, bool upload, char **block)
 {
+    if (upload && !queue->capturing)
+        GX_TRY(gx_backlog_make_room(queue->ctx, queue->stream, bytes));
     void *taken = NULL;
     if (queue->capturing) {
         gx_graph_memory *graph = NULL;
@@ -33,17 +36,19 @@ gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, char **block)
 
 /* The warm path of gpuctx_host_free puts the block in this thread's cache, where the next copy
  * finds it. */
-static void free_pinned(gpuctx *ctx, char *block)
+static void free_pinned(gpuctx *ctx, char *block, size_t bytes)
 {
     GX_KEEP_ERROR();
     if (gpuctx_host_free(ctx, block) != GPUCTX_OK)
         gx_context_free_surely(ctx, block);
+    if (ctx)
+        gx_backlog_add(ctx, bytes);
 }
 
-void gx_staging_give(const gx_queue *queue, char *block, bool idle)
+void gx_staging_give(const gx_queue *queue, char *block, size_t bytes, bool idle)
 {
     if (!queue->capturing)
-        free_pinned(idle ? NULL : queue->ctx, block);
+        free_pinned(idle ? NULL : queue->ctx, block, bytes);
 }
 
 /* A block from during a capture would be the graph's. */
@@ -53,6 +58,9 @@ gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
     gx_id capture = 0;
     GX_TRY(gx_context_capture(ctx, &capture));
     bool may_pin = !capture && bytes <= gx_staging_limit() / STAGES_IN_LIMIT;
+    gpuctx_stream exec = gx_context_handle(ctx, GPUCTX_EXEC);
+    if (may_pin && exec)
+        GX_TRY(gx_backlog_make_room(ctx, exec, bytes));
     void *pinned = may_pin ? gx_pinned_try_alloc(ctx, bytes) : NULL;
     char *data = pinned ? pinned : malloc(bytes);
     if (!data)
@@ -64,7 +72,7 @@ gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
 void gx_stage_free(gpuctx *ctx, gx_stage *stage)
 {
     if (stage->pinned)
-        free_pinned(ctx, stage->data);
+        free_pinned(ctx, stage->data, stage->bytes);
     else
         free(stage->data);
     *stage = (gx_stage){0};

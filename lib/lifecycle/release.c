@@ -6,6 +6,7 @@
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
+#include "copy/backlog.h"
 #include "heap/heaps.h"
 #include "op/errors.h"
 #include "op/results.h"
@@ -26,6 +27,7 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
     GX_MOVE(to->results, from->results);
     GX_MOVE(to->watched, from->watched);
     GX_MOVE(to->events, from->events);
+    GX_MOVE(to->backlog, from->backlog);
 }
 
 void gx_context_empty(gpuctx *ctx)
@@ -52,6 +54,7 @@ void gx_context_empty(gpuctx *ctx)
     gx_results_release(&gone.results, handles_alive);
     gx_watched_errors_release(&gone.watched, handles_alive);
     gx_event_cache_release(&gone.events);
+    gx_backlog_release(&gone.backlog);
     gx_deferrals_submit(&gone.deferrals);
     gx_slots_release(&gone.slots);
     gx_streams_release(&gone.streams);
