@@ -108,6 +108,20 @@ class Replay(InFolder):
             ],
         )
 
+    def test_eight_full_cards(self):
+        blocks = [f"a {n} {1 << 30} {n % 8 + 1} {n % 8} 256\n" for n in range(8 * 79)]
+        trace = "".join(["gpuctx-trace 1\n", *blocks, "end\n"]).encode()
+        found = self.findings(trace, "--host-device-size", "80G")
+        self.assertEqual([each["live_peak"] for each in found["devices"]], [79 << 30] * 8)
+
+    def test_more_pinned_memory_than_the_machine_has(self):
+        machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+        count = (machine >> 30) + 2
+        blocks = [f"p {n} {1 << 30} 1 0 256\n" for n in range(count)]
+        trace = "".join(["gpuctx-trace 1\n", *blocks, "end\n"]).encode()
+        found = self.findings(trace, "--host-device-size", str(machine))
+        self.assertEqual(found["pinned"]["live_peak"], count << 30)
+
     def test_would_it_fit(self):
         self.assertTrue(self.findings(PLAIN, "--device-limit", "80M")["fits"])
         for arguments in (["--device-limit=56M"], ["--host_device_size", "56 MiB"]):

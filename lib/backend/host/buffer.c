@@ -37,7 +37,7 @@ static gx_code allocate(gx_memory_kind kind, size_t bytes, void **ptr)
     if (bytes > room_for(&buffer))
         return GX_OUT_OF_MEMORY;
     GX_HOST_TRY(gx_host_region_add(&buffer, gx_host_system_page()));
-    if (!gx_host_map_poison(buffer.start, gx_round_up(bytes, gx_host_system_page()))) {
+    if (!gx_host_map_fresh(buffer.start, gx_round_up(bytes, gx_host_system_page()))) {
         gx_host_region_remove(gx_host_region_find(buffer.start));
         return GX_OUT_OF_MEMORY;
     }

@@ -230,7 +230,7 @@ static gx_code open_pieces(piece_run run, gx_place user)
             next++;
             continue;
         }
-        if (!gx_host_map_poison((*first)->start, bytes))
+        if (!gx_host_map_fresh((*first)->start, bytes))
             return GX_OUT_OF_MEMORY;
         while (first < next)
             (*first++)->is_open = true;

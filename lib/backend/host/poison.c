@@ -13,6 +13,9 @@
 /* Larger costs more at start-up; smaller uses up the process's 65,530 mappings sooner. */
 #define FILE_BYTES (8 * GX_MIB)
 
+/* A quarter of those mappings. Anonymous memory needs one however large it is. */
+#define MOST_POISONED (128 * GX_GIB)
+
 size_t gx_host_system_page(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
@@ -51,7 +54,7 @@ static bool map_over(char *start, size_t bytes, int flags, int file, size_t offs
                 MAP_FIXED | MAP_PRIVATE | MAP_NORESERVE | flags, file, (off_t)offset) != MAP_FAILED;
 }
 
-bool gx_host_map_poison(char *start, size_t bytes)
+static bool map_poison(char *start, size_t bytes)
 {
     int file = poison_file();
     if (file < 0)
@@ -60,7 +63,7 @@ bool gx_host_map_poison(char *start, size_t bytes)
         size_t offset = (uintptr_t)(start + done) % FILE_BYTES;
         size_t piece = gx_min(bytes - done, FILE_BYTES - offset);
         if (!map_over(start + done, piece, 0, file, offset)) {
-            gx_host_map_nothing(start, done);
+            gx_host_map_nothing(start, bytes);
             return false;
         }
         done += piece;
@@ -76,8 +79,27 @@ bool gx_host_map_zeros(char *start, size_t bytes)
     return true;
 }
 
+static size_t bytes_in_use(void)
+{
+    size_t bytes = gx_host_pinned_bytes;
+    for (int index = 0; index < GX_MAX_DEVICES; index++)
+        bytes += gx_host_devices[index].used_bytes;
+    return bytes;
+}
+
+bool gx_host_map_fresh(char *start, size_t bytes)
+{
+    if (gx_max(bytes, bytes_in_use()) > MOST_POISONED)
+        return gx_host_map_zeros(start, bytes);
+    return map_poison(start, bytes);
+}
+
 void gx_host_map_nothing(char *start, size_t bytes)
 {
+    /* This gives the views back too, but can fail in a process that has run out of mappings. */
+    if (mmap(start, bytes, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+             0) != MAP_FAILED)
+        return;
     mprotect(start, bytes, PROT_NONE);
     madvise(start, bytes, MADV_DONTNEED);
 }

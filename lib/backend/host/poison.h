@@ -6,8 +6,9 @@
 
 size_t gx_host_system_page(void);
 
-/* These take whole system pages of a region, and cost no memory until something is written. */
-bool gx_host_map_poison(char *start, size_t bytes);
+/* These take whole system pages of a region, and cost no memory until something is written.
+ * Fresh memory is poison, or zeros while very much is in use. */
+bool gx_host_map_fresh(char *start, size_t bytes);
 bool gx_host_map_zeros(char *start, size_t bytes);
 void gx_host_map_nothing(char *start, size_t bytes);
 
