@@ -19,6 +19,14 @@ static inline gpuctx_stream start_with_stream(void)
     return test_stream_create(0);
 }
 
+static inline gx_device_properties properties_of_first(void)
+{
+    gx_device_properties properties;
+    test_use_device(0);
+    DO(device_properties(0, &properties));
+    return properties;
+}
+
 static inline gpuctx_native_event new_event(bool timed)
 {
     gpuctx_native_event event = NULL;

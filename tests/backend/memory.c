@@ -108,14 +108,6 @@ static void fills_and_copies_keep_to_their_bounds(void)
     test_buffer_destroy(buffer);
 }
 
-static gx_device_properties properties_of_first(void)
-{
-    gx_device_properties properties;
-    test_use_device(0);
-    DO(device_properties(0, &properties));
-    return properties;
-}
-
 static void map_new_page(char *address)
 {
     gx_piece piece;
