@@ -37,9 +37,11 @@ def is_paired(row: Record) -> bool:
     return measured(row) and "baseline" in row["ours"]
 
 
-def needs_own_process(rows: list[Record]) -> bool:
-    """A group that must have its process to itself measures our library alone."""
-    return any(map(measured, rows)) and not any(map(is_paired, rows))
+def needs_own_process(printed: Record) -> bool:
+    """Whether a group loaded the baseline, as some never do, and yet measured our library alone."""
+    rows = printed["rows"]
+    loaded = "beside" in printed["facts"]
+    return loaded and any(map(measured, rows)) and not any(map(is_paired, rows))
 
 
 def pair(rows: list[Record], baseline_rows: list[Record]) -> None:

@@ -9,8 +9,8 @@ void fill_random(void *data, size_t bytes, uint64_t seed)
 
 int main(int argc, char **argv)
 {
-    static const bench_group groups[] = {{"copies", copies_by_one_caller, true},
-                                         {"copies-8", copies_by_eight_callers, true},
-                                         {"tables", tables, true}};
+    static const bench_group groups[] = {{"copies", copies_by_one_caller, BENCH_NEEDS_GPU},
+                                         {"copies-8", copies_by_eight_callers, BENCH_NEEDS_GPU},
+                                         {"tables", tables, BENCH_NEEDS_GPU}};
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

@@ -30,7 +30,9 @@ LEADING = [
 TOPICS = {
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
     "Allocation": ["malloc", "handoff", "pinned", "population", "replay"],
-    "Memory held": ["held", "limit"],
+    "Allocation on any stream": ["known-streams", "unknown-streams", "many-streams"],
+    "Large blocks": ["cold", "bystander", "steps", "bandwidth", "tiles"],
+    "Memory held": ["held", "pinned-held", "limit", "contended", "full-card", "full-card-scaled"],
     "Copies and tables": ["copies", "copies-8", "tables"],
 }
 COPY = re.compile(r"pageable (?P<size>.+) (?P<column>to the \w+, \d+ callers?)")

@@ -61,7 +61,9 @@ def measure(results: Record, program: str, group: str, args: argparse.Namespace)
         program, group, args.timeout, BENCH_LIBRARY=args.library, BENCH_BASELINE=args.baseline
     )
     rows = gather(results, group, output)
-    if args.baseline and not failure and baseline.needs_own_process(rows):
+    printed = empty()
+    gather(printed, group, output)
+    if args.baseline and not failure and baseline.needs_own_process(printed):
         alone = {"BENCH_LIBRARY": args.baseline, "BENCH_BASELINE": "", "BENCH_PEERS": os.devnull}
         output, failure = run_group(program, group, args.timeout, **alone)
         failure = failure and f"on the baseline: {failure}"

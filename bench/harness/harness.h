@@ -15,10 +15,15 @@ GPUCTX_BEGIN_DECLS
 #define BENCH_MAX_SIDES 8
 #define BENCH_MAX_THREADS 16
 
+enum {
+    BENCH_NEEDS_GPU = 1,  /* reported as skipped on the host backend */
+    BENCH_NO_BASELINE = 2 /* never run on the baseline library, which may take minutes over it */
+};
+
 typedef struct bench_group {
     const char *name;
     void (*run)(void);
-    bool needs_gpu; /* reported as skipped on the host backend */
+    unsigned flags;
 } bench_group;
 
 /* With `--list`, prints the groups' names; with a name, runs that group. */
@@ -44,6 +49,7 @@ __attribute__((noreturn, format(printf, 1, 2))) void bench_fail(const char *form
 #define BENCH_OURS "libgpuctx"
 
 bool bench_on_gpu(void);
+size_t bench_card_bytes(void);
 gpuctx *bench_context(void); /* this thread's, with its exec stream fetched */
 gpuctx_stream bench_stream(gpuctx *ctx);
 const char *bench_threads(int threads); /* "1 thread", "16 threads"; valid until the next call */

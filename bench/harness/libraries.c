@@ -22,6 +22,7 @@ static struct slot {
 } slots[MOST_SLOTS];
 
 static size_t slot_count;
+static void *handles[BENCH_MAX_LIBRARIES] = {RTLD_NEXT};
 static int library_count = 1;
 static int in_use;
 static char baseline_name[64] = "baseline";
@@ -80,6 +81,7 @@ static void load(int library, const char *path)
     void *handle = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : RTLD_NEXT;
     if (!handle)
         bench_fail("%s", dlerror());
+    handles[library] = handle;
     for (size_t i = 0; i < slot_count; i++) {
         slots[i].addresses[library] = dlsym(handle, slots[i].symbol);
         if (!slots[i].addresses[library])
@@ -97,10 +99,10 @@ static void load_baseline(const char *path)
     (void)snprintf(baseline_name, sizeof(baseline_name), "baseline %s", gpuctx_version());
 }
 
-void bench_load_libraries(void)
+void bench_load_libraries(bool with_baseline)
 {
     const char *ours = path_in("BENCH_LIBRARY");
-    const char *baseline = path_in("BENCH_BASELINE");
+    const char *baseline = with_baseline ? path_in("BENCH_BASELINE") : NULL;
     if (!ours && !baseline)
         return;
     dl_iterate_phdr(find_program_slots, NULL);
@@ -125,6 +127,11 @@ int bench_library(void)
 const char *bench_baseline_name(void)
 {
     return baseline_name;
+}
+
+void *bench_optional_call(const char *name)
+{
+    return dlsym(handles[in_use], name);
 }
 
 void bench_use_library(int library)

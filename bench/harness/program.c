@@ -30,6 +30,13 @@ bool bench_on_gpu(void)
     return strcmp(backend, "cuda") == 0;
 }
 
+size_t bench_card_bytes(void)
+{
+    gpuctx_device_info device = {.struct_size = sizeof(device)};
+    BENCH_OK(gpuctx_get_device_info(0, &device));
+    return device.total_bytes;
+}
+
 gpuctx_stream bench_stream(gpuctx *ctx)
 {
     gpuctx_stream stream = NULL;
@@ -83,8 +90,8 @@ double bench_uniform(uint64_t *state)
 
 static void run_group(const bench_group *group)
 {
-    bench_load_libraries();
-    if (group->needs_gpu && !bench_on_gpu()) {
+    bench_load_libraries(!(group->flags & BENCH_NO_BASELINE));
+    if ((group->flags & BENCH_NEEDS_GPU) && !bench_on_gpu()) {
         bench_skip(group->name, "needs a GPU");
         return;
     }

@@ -18,6 +18,7 @@ typedef struct step {
 } step;
 
 typedef struct churner {
+    const entrant *owner;
     const bench_allocator *allocator;
     bench_lane lane;
     bench_block *blocks;
@@ -46,6 +47,7 @@ static void *enter(void *arg, int thread)
     const churn *work = one->work;
     uint64_t random = (uint64_t)thread;
     churner *self = bench_calloc(1, sizeof(*self));
+    self->owner = one;
     self->allocator = one->allocator;
     self->lane = entrant_lane(one);
     self->block_count = work->live_blocks;
@@ -101,7 +103,7 @@ static void require_disjoint(const bench_block *blocks, size_t count)
 static void settle(void *state)
 {
     churner *self = state;
-    BENCH_OK(gpuctx_sync(self->lane.ctx));
+    entrant_sync(self->owner, &self->lane);
     require_disjoint(self->blocks, self->block_count < MOST_BLOCKS_CHECKED ? self->block_count
                                                                            : MOST_BLOCKS_CHECKED);
 }
@@ -111,6 +113,7 @@ static void leave(void *state)
     churner *self = state;
     for (size_t i = 0; i < self->block_count; i++)
         self->allocator->release(&self->lane, &self->blocks[i]);
+    entrant_leave(self->owner, &self->lane);
     free(self->steps);
     free(self->blocks);
     free(self);

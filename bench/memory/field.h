@@ -7,11 +7,21 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+/* Where a thread gets a stream other than its context's. */
+typedef struct stream_source {
+    gpuctx_stream (*take)(void);
+    void (*sync)(gpuctx_stream stream);
+    void (*give_back)(gpuctx_stream stream); /* may be NULL */
+} stream_source;
 
 typedef struct entrant {
     const bench_allocator *allocator;
     void *pool;
-    void *work; /* what this entrant's threads share */
+    void *work;                   /* what this entrant's threads share */
+    const stream_source *streams; /* NULL for the stream of the thread's context */
+    size_t held_peak;             /* of its last pool, once that is closed; 0 if it cannot tell */
 } entrant;
 
 typedef struct field {
@@ -19,18 +29,27 @@ typedef struct field {
     size_t count;
 } field;
 
-const bench_allocator *our_allocator(bench_memory memory);
+const bench_allocator *our_allocator(bench_memory memory); /* on the lane's context */
+extern const bench_allocator our_async_allocator;          /* on the lane's stream */
 
 /* Peers come from the folder that BENCH_PEERS names. The host backend has none. */
 field field_of(bench_memory memory);
+field field_for_traces(void); /* with the exclusive peers too: open one peer at a time */
+field field_with_cuda_pool(const bench_allocator *ours);
 
 /* bench_compare, on fresh pools that are closed afterwards. `side.arg` is set to the entrant, and
  * `side.ours` holds for ours alone, if it is set. */
 void field_compare(field *all, size_t live_bytes, const bench_plan *plan, bench_side side,
                    bench_figure *figures);
 
-/* For the calling thread. Every allocator gets the stream of the thread's context. */
+/* Closing ours shuts the library down, which ends the lanes of every entrant. */
+void entrant_open(entrant *one, size_t live_bytes);
+void entrant_close(entrant *one);
+
+/* For the calling thread. Only a lane with a stream from `streams` has to be left. */
 bench_lane entrant_lane(const entrant *one);
+void entrant_sync(const entrant *one, const bench_lane *lane);
+void entrant_leave(const entrant *one, const bench_lane *lane);
 
 gpuctx_stats our_stats(void);
 

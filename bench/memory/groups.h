@@ -8,5 +8,8 @@ void population_rows(void);
 void replay_rows(void);
 void held_rows(void);
 void limit_rows(void);
+void contended_rows(void);
+void pinned_held_rows(void);
+void tiles_rows(void);
 
 #endif

@@ -13,35 +13,58 @@ static size_t refusals;
 /* Gives the peak held. */
 static size_t replay_cold(const bench_allocator *allocator, const trace *script)
 {
-    entrant one = {allocator, allocator->open(0), (void *)script};
+    entrant one = {.allocator = allocator, .work = (void *)script};
+    entrant_open(&one, 0);
     void *player = replay_side.enter(&one, 0);
     replay_side.run(player, 1);
     replay_side.leave(player);
-    size_t peak = allocator->held_peak(one.pool);
-    allocator->close(one.pool);
-    return peak;
+    entrant_close(&one);
+    return one.held_peak;
+}
+
+static bench_figure our_peak(const trace *script)
+{
+    bench_figure ours = {0};
+    do {
+        double held = (double)replay_cold(our_allocator(BENCH_DEVICE), script);
+        if (bench_library() == BENCH_OUR_LIBRARY)
+            ours = bench_exact(BENCH_OURS, held);
+        else
+            ours.baseline = (bench_spread){held, held, held, 1};
+    } while (bench_next_library());
+    return ours;
 }
 
 static void measure_peak(const trace *script)
 {
-    field all = field_of(BENCH_DEVICE);
+    field all = field_for_traces();
     double live = (double)script->live_peak;
-    char peers[256] = "";
+    bench_figure peers[BENCH_MAX_SIDES] = {0};
+    char note[256] = "";
     for (size_t i = 1; i < all.count; i++) {
         const bench_allocator *peer = all.entrants[i].allocator;
-        size_t used = strlen(peers);
-        if (peer->held_peak)
-            (void)snprintf(peers + used, sizeof(peers) - used, "%s%s %.3f", used ? ", " : "",
-                           peer->name, (double)replay_cold(peer, script) / live);
+        if (!peer->held_peak)
+            continue;
+        peers[i] = bench_exact(peer->name, (double)replay_cold(peer, script));
+        size_t used = strlen(note);
+        (void)snprintf(note + used, sizeof(note) - used, "%s%s %.3f", used ? ", " : "", peer->name,
+                       peers[i].median / live);
     }
-    double held = (double)replay_cold(our_allocator(BENCH_DEVICE), script);
-    bench_row row = {.ours = bench_exact(BENCH_OURS, held),
+    bench_row row = {.ours = our_peak(script),
                      .peer = bench_exact("peak live", live),
                      .goal = BENCH_WITHIN,
                      .target = script->from_model ? 1.10 : 1.35,
                      .unit = "bytes",
-                     .note = peers};
+                     .note = note};
     bench_report(&row, "Peak held, %s", script->name);
+    row.note = NULL;
+    row.peer = bench_baseline_of(row.ours);
+    row.target = 1;
+    bench_report(&row, "Peak held, %s", script->name);
+    row.peer = bench_fastest(peers, all.count);
+    row.goal = BENCH_REPORT;
+    if (row.peer.samples)
+        bench_report(&row, "Peak held, %s", script->name);
 }
 
 void held_rows(void)
@@ -53,11 +76,7 @@ void held_rows(void)
 static void allocate_or_count(const bench_lane *lane, bench_block *block)
 {
     block->ptr = NULL;
-    gpuctx_status status = gpuctx_malloc(lane->ctx, block->bytes, &block->ptr);
-    if (status == GPUCTX_ERR_NO_MEMORY)
-        refusals++;
-    else
-        BENCH_OK(status);
+    refusals += !our_allocator(BENCH_DEVICE)->try_allocate(lane, block);
 }
 
 static void replay_under_limit(const trace *script)

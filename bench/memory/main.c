@@ -5,10 +5,16 @@
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {
-        {"malloc", device_rows, false}, {"handoff", handoff_rows, false},
-        {"pinned", pinned_rows, false}, {"population", population_rows, false},
-        {"replay", replay_rows, false}, {"held", held_rows, false},
-        {"limit", limit_rows, false},
+        {"malloc", device_rows, 0},
+        {"handoff", handoff_rows, 0},
+        {"pinned", pinned_rows, 0},
+        {"population", population_rows, 0},
+        {"replay", replay_rows, 0},
+        {"held", held_rows, 0},
+        {"limit", limit_rows, 0},
+        {"contended", contended_rows, BENCH_NO_BASELINE},
+        {"pinned-held", pinned_held_rows, 0},
+        {"tiles", tiles_rows, BENCH_NO_BASELINE},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

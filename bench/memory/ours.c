@@ -26,6 +26,24 @@ static size_t held_peak(void *pool)
     return our_stats().held_peak;
 }
 
+static void trim(void *pool)
+{
+    (void)pool;
+    BENCH_OK(gpuctx_trim(0, 0));
+}
+
+static bool was_served(gpuctx_status status)
+{
+    if (status != GPUCTX_ERR_NO_MEMORY)
+        BENCH_OK(status);
+    return status == GPUCTX_OK;
+}
+
+static bool device_try_allocate(const bench_lane *lane, bench_block *block)
+{
+    return was_served(gpuctx_malloc(lane->ctx, block->bytes, &block->ptr));
+}
+
 static void device_allocate(const bench_lane *lane, bench_block *block)
 {
     BENCH_OK(gpuctx_malloc(lane->ctx, block->bytes, &block->ptr));
@@ -34,6 +52,21 @@ static void device_allocate(const bench_lane *lane, bench_block *block)
 static void device_release(const bench_lane *lane, const bench_block *block)
 {
     BENCH_OK(gpuctx_free(lane->ctx, block->ptr));
+}
+
+static bool async_try_allocate(const bench_lane *lane, bench_block *block)
+{
+    return was_served(gpuctx_malloc_async(lane->stream, block->bytes, &block->ptr));
+}
+
+static void async_allocate(const bench_lane *lane, bench_block *block)
+{
+    BENCH_OK(gpuctx_malloc_async(lane->stream, block->bytes, &block->ptr));
+}
+
+static void async_release(const bench_lane *lane, const bench_block *block)
+{
+    BENCH_OK(gpuctx_free_async(lane->stream, block->ptr));
 }
 
 static void pinned_allocate(const bench_lane *lane, bench_block *block)
@@ -52,14 +85,19 @@ static void ordered_release(const bench_lane *lane, const bench_block *block)
     BENCH_OK(gpuctx_host_free(lane->ctx, block->ptr));
 }
 
+#define OURS(kind) .name = BENCH_OURS, .memory = (kind), .open = open_pool, .close = close_pool
+
 const bench_allocator *our_allocator(bench_memory memory)
 {
     static const bench_allocator ours[] = {
-        {BENCH_OURS, BENCH_DEVICE, open_pool, close_pool, device_allocate, device_release,
-         held_peak},
-        {BENCH_OURS, BENCH_PINNED, open_pool, close_pool, pinned_allocate, pinned_release, NULL},
-        {BENCH_OURS, BENCH_PINNED_ORDERED, open_pool, close_pool, pinned_allocate, ordered_release,
-         NULL},
+        {OURS(BENCH_DEVICE), .allocate = device_allocate, .release = device_release,
+         .held_peak = held_peak, .try_allocate = device_try_allocate, .trim = trim},
+        {OURS(BENCH_PINNED), .allocate = pinned_allocate, .release = pinned_release},
+        {OURS(BENCH_PINNED_ORDERED), .allocate = pinned_allocate, .release = ordered_release},
     };
     return &ours[memory];
 }
+
+const bench_allocator our_async_allocator = {
+    OURS(BENCH_DEVICE),     .allocate = async_allocate,         .release = async_release,
+    .held_peak = held_peak, .try_allocate = async_try_allocate, .trim = trim};

@@ -62,7 +62,7 @@ static void add_baseline(bench_figure *ours, const trace *script, bench_plan pla
 /* Ours meets one peer at a time, because all the pools together would not fit on the device. */
 static void time_trace(const trace *script)
 {
-    field all = field_of(BENCH_DEVICE);
+    field all = field_for_traces();
     char name[320];
     (void)snprintf(name, sizeof(name), "Warm replay of %s, a line", script->name);
     bench_plan plan = {

@@ -18,23 +18,15 @@ static void *sum_and_stay(void *way)
     return NULL;
 }
 
-static double free_bytes(void)
-{
-    size_t available = 0;
-    size_t total = 0;
-    BENCH_CUDA(cudaMemGetInfo(&available, &total));
-    return (double)available;
-}
-
 static bench_figure footprint(const sum_way *way)
 {
     pthread_t threads[LIVE_THREADS];
-    double before = free_bytes();
+    double before = (double)plain_free_bytes();
     BENCH_REQUIRE(pthread_barrier_init(&all_there, NULL, LIVE_THREADS + 1) == 0);
     for (size_t i = 0; i < LIVE_THREADS; i++)
         BENCH_REQUIRE(pthread_create(&threads[i], NULL, sum_and_stay, (void *)way) == 0);
     pthread_barrier_wait(&all_there);
-    double taken = before - free_bytes();
+    double taken = before - (double)plain_free_bytes();
     pthread_barrier_wait(&all_there);
     for (size_t i = 0; i < LIVE_THREADS; i++)
         pthread_join(threads[i], NULL);

@@ -5,10 +5,10 @@
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {
-        {"lookup", lookup_rows, true},  {"sum", sum_rows, true},
-        {"threads", thread_rows, true}, {"footprint", footprint_rows, true},
-        {"events", event_rows, true},   {"chain", chain_rows, true},
-        {"solver", solver_rows, true},
+        {"lookup", lookup_rows, BENCH_NEEDS_GPU},  {"sum", sum_rows, BENCH_NEEDS_GPU},
+        {"threads", thread_rows, BENCH_NEEDS_GPU}, {"footprint", footprint_rows, BENCH_NEEDS_GPU},
+        {"events", event_rows, BENCH_NEEDS_GPU},   {"chain", chain_rows, BENCH_NEEDS_GPU},
+        {"solver", solver_rows, BENCH_NEEDS_GPU},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

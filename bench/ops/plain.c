@@ -14,6 +14,14 @@ int plain_multiprocessors(void)
     return count;
 }
 
+size_t plain_free_bytes(void)
+{
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    BENCH_CUDA(cudaMemGetInfo(&free_bytes, &total_bytes));
+    return free_bytes;
+}
+
 cudaStream_t plain_stream(void)
 {
     cudaStream_t stream = NULL;

@@ -9,6 +9,7 @@
 GPUCTX_BEGIN_DECLS
 
 int plain_multiprocessors(void);
+size_t plain_free_bytes(void);
 cudaStream_t plain_stream(void); /* non-blocking */
 cudaEvent_t plain_event(void);   /* without timing */
 void *plain_device(size_t bytes);
@@ -28,6 +29,9 @@ void cub_sum(cudaStream_t stream, const float *x, size_t count, void *room, size
 
 /* A kernel of one thread that sets `*started` and then spins, in spin.cu. */
 void launch_spin(cudaStream_t stream, double milliseconds, volatile int *started);
+
+/* The same, but it spins until the host sets `*opened`, or for this long at most. */
+void launch_gate(cudaStream_t stream, double most_milliseconds, const volatile int *opened);
 
 GPUCTX_END_DECLS
 

@@ -149,19 +149,19 @@ static void fork_and_join(void)
 int main(int argc, char **argv)
 {
     static const bench_group paths[] = {
-        {"lookup", lookup, false},
-        {"result", result, false},
-        {"thread", threads, false},
-        {"malloc-4k", malloc_4k, false},
-        {"malloc-mix", malloc_mix, false},
-        {"trace-line", trace_lines, false},
-        {"pinned-4k", pinned_4k, false},
-        {"pinned-mix", pinned_mix, false},
-        {"ordered-4k", ordered_4k, false},
-        {"ordered-mix", ordered_mix, false},
-        {"event", event, false},
-        {"wait", wait_for_other, false},
-        {"fork-join", fork_and_join, false},
+        {"lookup", lookup, 0},
+        {"result", result, 0},
+        {"thread", threads, 0},
+        {"malloc-4k", malloc_4k, 0},
+        {"malloc-mix", malloc_mix, 0},
+        {"trace-line", trace_lines, 0},
+        {"pinned-4k", pinned_4k, 0},
+        {"pinned-mix", pinned_mix, 0},
+        {"ordered-4k", ordered_4k, 0},
+        {"ordered-mix", ordered_mix, 0},
+        {"event", event, 0},
+        {"wait", wait_for_other, 0},
+        {"fork-join", fork_and_join, 0},
     };
     return bench_main(argc, argv, paths, BENCH_COUNT(paths));
 }

@@ -4,6 +4,7 @@
 #define BENCH_ALLOCATOR_H
 
 #include <gpuctx/types.h>
+#include <stdbool.h>
 
 GPUCTX_BEGIN_DECLS
 
@@ -35,6 +36,10 @@ typedef struct bench_allocator {
     void (*allocate)(const bench_lane *lane, bench_block *block);
     void (*release)(const bench_lane *lane, const bench_block *block);
     size_t (*held_peak)(void *pool); /* since it was opened; NULL if it cannot grow or tell */
+    /* For rows that fill the card; NULL in a peer that is in none. A refusal gives false. */
+    bool (*try_allocate)(const bench_lane *lane, bench_block *block);
+    void (*trim)(void *pool); /* gives back what is idle, and stays open */
+    bool exclusive;           /* it cannot be open while another peer is */
 } bench_allocator;
 
 /* What a module exports. */

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+OLDEST_RMM = (26, 10)
 
 
 class AbsentError(Exception):
@@ -45,11 +46,14 @@ def torch(*libraries: str) -> tuple[str, list[str]]:
 def rmm() -> tuple[str, list[str]]:
     root, logger = package_dir("librmm"), package_dir("rapids_logger")
     config = (root / "include/rmm/version_config.hpp").read_text()
-    flags = ["-DLIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE"]
-    for folder in (root / "include/rapids", root / "include", logger / "include"):
-        flags.append(f"-I{folder}")
+    version = re.findall(r"define RMM_VERSION_\w+ (\d+)", config)
+    if tuple(map(int, version)) < OLDEST_RMM:
+        raise AbsentError(f"version {'.'.join(version)} has another interface")
+    # RMM's own CCCL comes first, because the toolkit's may be too old for it.
+    folders = (root / "include/rapids", root / "include", logger / "include")
+    flags = [f"-I{folder}" for folder in folders]
     flags += link(root / "lib64", "rmm") + link(logger / "lib64", "rapids_logger")
-    return ".".join(re.findall(r"define RMM_VERSION_\w+ (\d+)", config)), flags
+    return ".".join(version), flags
 
 
 # Each gives the package's version and the compiler's flags.

@@ -13,15 +13,30 @@ static void *open_pool(size_t)
     return pool;
 }
 
+static void trim(void *pool)
+{
+    require(cudaMemPoolTrimTo(static_cast<cudaMemPool_t>(pool), 0));
+}
+
 static void close_pool(void *pool)
 {
     require(cudaDeviceSynchronize());
-    require(cudaMemPoolTrimTo(static_cast<cudaMemPool_t>(pool), 0));
+    trim(pool);
 }
 
 static void allocate(const bench_lane *lane, bench_block *block)
 {
     require(cudaMallocAsync(&block->ptr, block->bytes, lane->stream));
+}
+
+static bool try_allocate(const bench_lane *lane, bench_block *block)
+{
+    cudaError_t error = cudaMallocAsync(&block->ptr, block->bytes, lane->stream);
+    if (error == cudaErrorMemoryAllocation)
+        (void)cudaGetLastError(); /* or the next launch would report it */
+    else
+        require(error);
+    return error == cudaSuccess;
 }
 
 static void release(const bench_lane *lane, const bench_block *block)
@@ -37,5 +52,6 @@ static size_t held_peak(void *pool)
     return bytes;
 }
 
-const bench_allocator bench_allocators[] = {
-    {"cudaMallocAsync", BENCH_DEVICE, open_pool, close_pool, allocate, release, held_peak}, {}};
+const bench_allocator bench_allocators[] = {{"cudaMallocAsync", BENCH_DEVICE, open_pool, close_pool,
+                                             allocate, release, held_peak, try_allocate, trim},
+                                            {}};

@@ -2,17 +2,17 @@
 #include "allocator.h"
 #include "require.h"
 
-#include <rmm/mr/device/arena_memory_resource.hpp>
-#include <rmm/mr/device/binning_memory_resource.hpp>
-#include <rmm/mr/device/cuda_memory_resource.hpp>
-#include <rmm/mr/device/pool_memory_resource.hpp>
+#include <rmm/cuda_device.hpp>
+#include <rmm/mr/arena_memory_resource.hpp>
+#include <rmm/mr/binning_memory_resource.hpp>
+#include <rmm/mr/cuda_memory_resource.hpp>
 #include <rmm/mr/pinned_host_memory_resource.hpp>
+#include <rmm/mr/pool_memory_resource.hpp>
 
 namespace
 {
 
 namespace mr = rmm::mr;
-using device_pool = mr::pool_memory_resource<mr::cuda_memory_resource>;
 
 constexpr size_t MIB = size_t{1} << 20;
 
@@ -24,36 +24,38 @@ size_t room_for(size_t live_bytes, size_t extra_bytes)
     return rmm::align_down(std::min(wanted, free_bytes / 4 * 3), MIB);
 }
 
+mr::pool_memory_resource device_pool(size_t bytes)
+{
+    return mr::pool_memory_resource(mr::cuda_memory_resource{}, bytes);
+}
+
 struct pool {
-    mr::cuda_memory_resource driver;
-    device_pool resource;
-    explicit pool(size_t live_bytes) : resource(&driver, room_for(live_bytes, 256 * MIB))
+    mr::pool_memory_resource resource;
+    explicit pool(size_t live_bytes) : resource(device_pool(room_for(live_bytes, 256 * MIB)))
     {
     }
 };
 
 struct binning {
-    mr::cuda_memory_resource driver;
-    device_pool upstream;
-    mr::binning_memory_resource<device_pool> resource; /* a bin for each of 2^8 to 2^22 bytes */
+    mr::binning_memory_resource resource; /* a bin for each of 2^8 to 2^22 bytes */
     explicit binning(size_t live_bytes)
-        : upstream(&driver, room_for(live_bytes, 2048 * MIB)), resource(&upstream, 8, 22)
+        : resource(device_pool(room_for(live_bytes, 2048 * MIB)), 8, 22)
     {
     }
 };
 
 struct arena {
-    mr::cuda_memory_resource driver;
-    mr::arena_memory_resource<mr::cuda_memory_resource> resource;
-    explicit arena(size_t live_bytes) : resource(&driver, room_for(live_bytes, 2048 * MIB))
+    mr::arena_memory_resource resource;
+    explicit arena(size_t live_bytes)
+        : resource(mr::cuda_memory_resource{}, room_for(live_bytes, 2048 * MIB))
     {
     }
 };
 
 struct pinned_pool {
-    mr::pinned_host_memory_resource driver;
-    mr::pool_memory_resource<mr::pinned_host_memory_resource> resource;
-    explicit pinned_pool(size_t live_bytes) : resource(&driver, room_for(live_bytes, 16 * MIB))
+    mr::pool_memory_resource resource;
+    explicit pinned_pool(size_t live_bytes)
+        : resource(mr::pinned_host_memory_resource{}, room_for(live_bytes, 16 * MIB))
     {
     }
 };
@@ -70,14 +72,14 @@ constexpr bench_allocator describe(const char *name, bench_memory memory,
                 delete static_cast<Stack *>(stack);
             },
             [](const bench_lane *lane, bench_block *block) {
-                block->ptr =
-                    static_cast<Stack *>(lane->pool)
-                        ->resource.allocate(block->bytes, rmm::cuda_stream_view{lane->stream});
+                block->ptr = static_cast<Stack *>(lane->pool)
+                                 ->resource.allocate(cuda::stream_ref{lane->stream}, block->bytes,
+                                                     rmm::CUDA_ALLOCATION_ALIGNMENT);
             },
             [](const bench_lane *lane, const bench_block *block) {
                 static_cast<Stack *>(lane->pool)
-                    ->resource.deallocate(block->ptr, block->bytes,
-                                          rmm::cuda_stream_view{lane->stream});
+                    ->resource.deallocate(cuda::stream_ref{lane->stream}, block->ptr, block->bytes,
+                                          rmm::CUDA_ALLOCATION_ALIGNMENT);
             },
             held_peak};
 }

@@ -1,19 +1,25 @@
 /* PyTorch's caching allocator, through its cheapest entry: raw pointers on a given stream. */
 #include "allocator.h"
 
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
 namespace caching = c10::cuda::CUDACachingAllocator;
 
-static void *open_pool(size_t)
+/* The setting is the process's, but it is read whenever the allocator grows. */
+template <bool Expandable> static void *open_pool(size_t)
 {
     caching::init(c10::cuda::device_count());
+    c10::CachingAllocator::setAllocatorSettings(Expandable ? "expandable_segments:True"
+                                                           : "expandable_segments:False");
     caching::resetPeakStats(0);
     return nullptr;
 }
 
-static void close_pool(void *)
+template <bool Expandable> static void close_pool(void *)
 {
+    for (const auto &segment : caching::snapshot().segments)
+        TORCH_CHECK(segment.is_expandable == Expandable, "expandable_segments had no effect");
     caching::emptyCache();
 }
 
@@ -33,4 +39,7 @@ static size_t held_peak(void *)
 }
 
 const bench_allocator bench_allocators[] = {
-    {"PyTorch", BENCH_DEVICE, open_pool, close_pool, allocate, release, held_peak}, {}};
+    {"PyTorch", BENCH_DEVICE, open_pool<false>, close_pool<false>, allocate, release, held_peak},
+    {"PyTorch expandable", BENCH_DEVICE, open_pool<true>, close_pool<true>, allocate, release,
+     held_peak, nullptr, nullptr, true},
+    {}};

@@ -123,12 +123,21 @@ class Reporting(unittest.TestCase):
         theirs = echo(reading("none", 0), reading("refused", 0), reading("held", 100))
         groups = {
             "exact": f'if [ -n "$BENCH_LIBRARY" ]; then {theirs} else {ours} fi',
-            "broken": f'[ -z "$BENCH_LIBRARY" ] || exit 3; {echo(reading("lost", 1))} :',
+            "broken": f'[ -z "$BENCH_LIBRARY" ] || exit 3; {echo(BESIDE, reading("lost", 1))} :',
         }
         done = self.run_groups(groups, "--baseline", __file__)
         self.assertEqual(self.verdicts(), ["reported"] * 4 + ["failed"])
         self.assertIn("on the baseline: exit status 3", done.stdout)
         self.assertRegex(done.stdout, r"worse.\n.* inf .*: refused\n.* 1.200 .*: held\n$")
+
+    def test_a_group_that_loads_no_baseline_never_runs_on_it(self):
+        groups = {
+            "beside": echo(BESIDE, paired("warm", 1)) + ":",
+            "alone": f'[ -z "$BENCH_LIBRARY" ] || exit 3; {echo(reading("large", 1))} :',
+        }
+        done = self.run_groups(groups, "--baseline", __file__)
+        self.assertEqual(self.verdicts(), ["reported", "reported"])
+        self.assertIn("With no figure on the baseline: large", done.stdout)
 
     def test_a_baseline_that_is_no_file_stops_the_run(self):
         done = self.run_groups({"all": "exit 1"}, "--baseline", self.folder / "absent.so")

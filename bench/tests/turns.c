@@ -67,7 +67,7 @@ static void leave(void *state)
 static void sides_take_turns(void)
 {
     static const bench_side sides[] = {{"ours", run, NULL, enter, settle, leave, true},
-                                       {"peer", run, order, enter, settle, leave, false}};
+                                       {"peer", run, order, enter, settle, leave, 0}};
     bench_figure figures[2];
     bench_use_library(BENCH_BASELINE);
     BENCH_OK(gpuctx_set_option("stream_cache", "7"));
@@ -91,7 +91,7 @@ static void order_and_drift_cancel(void)
 
 int main(int argc, char **argv)
 {
-    static const bench_group groups[] = {{"turns", sides_take_turns, false},
-                                         {"ratio", order_and_drift_cancel, false}};
+    static const bench_group groups[] = {{"turns", sides_take_turns, 0},
+                                         {"ratio", order_and_drift_cancel, 0}};
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

@@ -1,0 +1,124 @@
+/* gpuctx_malloc_async and gpuctx_free_async on each kind of stream, on 1 and 16 threads. */
+#include "groups.h"
+#include "memory/churn.h"
+#include "ops/plain.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define DECLARE "gpuctx_stream_declare"
+#define RETRACT "gpuctx_stream_retract"
+#define NO_TARGET 0
+
+static const churn *const works[] = {&churn_4k, &churn_mix};
+static const int thread_counts[] = {1, BENCH_MAX_THREADS};
+
+static gpuctx_stream create_stream(void)
+{
+    cudaStream_t stream = NULL;
+    BENCH_CUDA(cudaStreamCreate(&stream));
+    return stream;
+}
+
+static void destroy_stream(gpuctx_stream stream)
+{
+    BENCH_CUDA(cudaStreamDestroy(stream));
+}
+
+static void sync_stream(gpuctx_stream stream)
+{
+    if (bench_on_gpu())
+        BENCH_CUDA(cudaStreamSynchronize(stream));
+}
+
+/* A baseline from before declarations gets the same stream, undeclared. */
+static void call_if_present(const char *name, gpuctx_stream stream)
+{
+    gpuctx_status (*call)(gpuctx_stream) = NULL;
+    void *address = bench_optional_call(name);
+    memcpy(&call, &address, sizeof(call));
+    if (call)
+        BENCH_OK(call(stream));
+}
+
+static gpuctx_stream create_declared(void)
+{
+    gpuctx_stream stream = create_stream();
+    call_if_present(DECLARE, stream);
+    return stream;
+}
+
+static void destroy_declared(gpuctx_stream stream)
+{
+    call_if_present(RETRACT, stream);
+    destroy_stream(stream);
+}
+
+static gpuctx_stream stream_zero(void)
+{
+    return NULL;
+}
+
+static gpuctx_stream per_thread_stream(void)
+{
+    return cudaStreamPerThread;
+}
+
+static void beside_gpuctx_malloc(const char *kind, const stream_source *streams, double target)
+{
+    bench_allocator on_context = *our_allocator(BENCH_DEVICE);
+    on_context.name = "gpuctx_malloc";
+    field pair = {.entrants = {{.allocator = &our_async_allocator, .streams = streams},
+                               {.allocator = &on_context}},
+                  .count = 2};
+    for (size_t w = 0; w < BENCH_COUNT(works); w++) {
+        char name[96];
+        (void)snprintf(name, sizeof(name), "gpuctx_malloc_async on %s, %s", kind, works[w]->name);
+        for (size_t t = 0; t < BENCH_COUNT(thread_counts); t++) {
+            bench_figure figures[2];
+            churn_compare(&pair, works[w], name, thread_counts[t], figures);
+            bench_judge(figures[0], target == NO_TARGET ? BENCH_REPORT : BENCH_WITHIN, target,
+                        figures[1], "%s, %s", name, bench_threads(thread_counts[t]));
+        }
+    }
+}
+
+void known_stream_rows(void)
+{
+    static const stream_source zero = {stream_zero, sync_stream, NULL};
+    static const stream_source declared = {create_declared, sync_stream, destroy_declared};
+    static const stream_source per_thread = {per_thread_stream, sync_stream, NULL};
+    beside_gpuctx_malloc("an exec stream", NULL, 1.5);
+    beside_gpuctx_malloc("stream 0", &zero, 1.5);
+    if (bench_on_gpu() && bench_optional_call(DECLARE))
+        beside_gpuctx_malloc("a declared stream", &declared, 1.5);
+    else
+        bench_skip("gpuctx_malloc_async on a declared stream", "needs a GPU and " DECLARE);
+    beside_gpuctx_malloc("cudaStreamPerThread", &per_thread, NO_TARGET);
+}
+
+static void beside_cuda_pool(const churn *work, int threads)
+{
+    static const stream_source unknown = {create_stream, sync_stream, destroy_stream};
+    field all = field_with_cuda_pool(&our_async_allocator);
+    all.entrants[0].streams = all.entrants[1].streams = &unknown;
+    char name[96];
+    (void)snprintf(name, sizeof(name), "gpuctx_malloc_async on an unknown stream, %s", work->name);
+    bench_figure times[2] = {0};
+    churn_compare(&all, work, name, threads, times);
+    bench_judge(times[0], BENCH_FASTER, 2, times[1], "%s, %s", name, bench_threads(threads));
+    bench_row held = {.ours = bench_exact(BENCH_OURS, (double)all.entrants[0].held_peak),
+                      .goal = BENCH_WITHIN,
+                      .target = 1.25,
+                      .unit = "bytes"};
+    if (all.count > 1)
+        held.peer = bench_exact(times[1].name, (double)all.entrants[1].held_peak);
+    bench_report(&held, "%s, %s: peak held", name, bench_threads(threads));
+}
+
+void unknown_stream_rows(void)
+{
+    for (size_t w = 0; w < BENCH_COUNT(works); w++)
+        for (size_t t = 0; t < BENCH_COUNT(thread_counts); t++)
+            beside_cuda_pool(works[w], thread_counts[t]);
+}
