@@ -81,8 +81,8 @@ static void report_memory(const field *all, const loop *work, const outcome *our
 static void measure(size_t percent, loop work)
 {
     char title[96];
-    (void)snprintf(title, sizeof(title), "Warm step at %zu%% of the card, %d to a sync", percent,
-                   work.steps_to_a_sync);
+    (void)snprintf(title, sizeof(title), "Warm step at %zu%% of the card, %s a sync", percent,
+                   work.steps_to_a_sync == 1 ? "with" : "without");
     work.block_count = bench_card_bytes() / 100 * percent / BLOCK;
     if (work.block_count * BLOCK > plain_free_bytes()) {
         bench_skip(title, "the card has less free");
