@@ -129,6 +129,20 @@ static bool change_table(worker *w)
     return done;
 }
 
+/* Its cache is taken away while it sleeps, or just as it wakes; its live block must not be. */
+static bool sleep_past_idle_age(worker *w)
+{
+    block kept, freed;
+    if (!block_create(w, w->ctx, &kept))
+        return false;
+    if (block_create(w, w->ctx, &freed))
+        block_destroy(w, w->ctx, &freed);
+    test_sleep_ms((double)(IDLE_AGE_MS + pick(w, 3 * IDLE_AGE_MS)));
+    bool done = replace_block(w) && block_verify(w, w->ctx, &kept);
+    block_destroy(w, w->ctx, &kept);
+    return done;
+}
+
 static bool trim(worker *w)
 {
     return CHECK_OK(gpuctx_trim((int)pick(w, (size_t)w->devices), pick(w, 2) * GX_PAGE_BYTES));
@@ -145,13 +159,15 @@ static bool report(worker *w)
 
 const action memory_actions[] = {{"replace a block", 60, replace_block},
                                  {"exchange a block", 12, exchange_block},
-                                 {"exhaust memory", 1, exhaust_memory},
                                  {"upload from pinned", 8, upload_from_pinned},
                                  {"use scratch", 8, use_scratch},
                                  {"find tickets at zero", 4, find_tickets_at_zero},
                                  {"push temporaries", 6, push_temporaries},
                                  {"resize a buffer", 4, resize_buffer},
                                  {"change a table", 2, change_table},
+                                 {"sleep", 2, sleep_past_idle_age},
                                  {"trim", 1, trim},
                                  {"report", 1, report},
                                  {NULL, 0, NULL}};
+
+const action tight_actions[] = {{"exhaust memory", 1, exhaust_memory}, {NULL, 0, NULL}};

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { SPOILED = 0xEE, MAILBOXES = 8 };
+enum { MAILBOXES = 8 };
 
 size_t pick(worker *w, size_t bound)
 {
@@ -16,9 +16,9 @@ bool all_bytes(const void *host, int byte, size_t bytes)
     return *first == byte && memcmp(first, first + 1, bytes - 1) == 0;
 }
 
-static void sleep_briefly(void *arg)
+void sleep_briefly(void *unused)
 {
-    (void)arg;
+    (void)unused;
     test_sleep_ms(0.2);
 }
 

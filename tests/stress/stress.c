@@ -82,22 +82,25 @@ static void run_one_thread_after_another(size_t index, void *all)
         test_thread_join(test_thread_start(work, (worker *)all + index));
 }
 
-static int set_up_devices(size_t *limit)
+static int count_devices(void)
 {
-    int devices;
+    int devices = HOST_DEVICES;
     if (test_on_host())
         test_needs_devices(HOST_DEVICES);
-    REQUIRE_OK(gpuctx_device_count(&devices));
-    /* A little more than the workers keep live, so that caches are taken back all the time. */
-    size_t pages = 3 + threads / (size_t)devices / 4;
-    *limit = pages * GX_PAGE_BYTES;
-    test_option("device_limit", "%zu", *limit);
+    else
+        REQUIRE_OK(gpuctx_device_count(&devices));
+    return devices;
+}
+
+static void set_up_devices(size_t limit)
+{
+    test_option("device_limit", "%zu", limit);
+    test_option("idle_age", "%d ms", IDLE_AGE_MS);
     test_option("pinned_limit", "%zu", (4 + threads / 4) * GX_PAGE_BYTES);
     test_option("reduction_size", "128K");
     /* Copies between devices then run both with peer access and without. */
     if (test_on_host())
         CHECK_OK(gpuctx_enable_peer_access(0, 1));
-    return devices;
 }
 
 static void check_all_is_returned(int devices, size_t limit)
@@ -115,16 +118,17 @@ static void check_all_is_returned(int devices, size_t limit)
     }
 }
 
-static void data_stays_right_under_load(void)
+static void run_load(int devices, size_t limit, const action *own_actions)
 {
     test_watchdog((unsigned)seconds + 120);
-    size_t limit;
-    int devices = set_up_devices(&limit);
+    set_up_devices(limit);
     action_count = total_weight = 0;
     refusals = 0;
     workers = 0;
     add_actions(memory_actions);
     add_actions(work_actions);
+    add_actions(foreign_actions);
+    add_actions(own_actions);
     worker *all = calloc(threads, sizeof *all);
     REQUIRE(all != NULL);
     for (size_t i = 0; i < threads; i++) {
@@ -136,12 +140,14 @@ static void data_stays_right_under_load(void)
     shared_open(ctx);
     deadline = test_now_ms() + 1000.0 * (double)seconds;
     test_run_threads(threads, run_one_thread_after_another, all);
-    for (worker *w = all; w < all + threads; w++)
+    for (worker *w = all; w < all + threads; w++) {
+        large_destroy(w, ctx, &w->large);
         for (block *b = w->blocks; b < w->blocks + BLOCKS_EACH; b++)
             if (b->ptr) {
                 block_verify(w, ctx, b);
                 block_destroy(w, ctx, b);
             }
+    }
     all->ctx = ctx;
     shared_close(all);
     CHECK_OK(gpuctx_destroy(ctx));
@@ -153,6 +159,31 @@ static void data_stays_right_under_load(void)
         steps += finished[i];
     printf("seed %lu: %lu actions by %lu threads, %lu at a time on %d devices; %lu out-of-memory\n",
            seed, steps, atomic_load(&workers), threads, devices, atomic_load(&refusals));
+}
+
+static void data_stays_right_under_load(void)
+{
+    int devices = count_devices();
+    /* A little more than the workers keep live, so that caches are taken back all the time. */
+    size_t pages = 3 + threads / (size_t)devices / 4;
+    run_load(devices, pages * GX_PAGE_BYTES, tight_actions);
+}
+
+static void data_stays_right_among_large_blocks(void)
+{
+    int devices = count_devices();
+    /* A large block has a sixth of the largest size on average, and each worker keeps one. */
+    size_t limit = (8 + threads / (size_t)devices) * (MAX_LARGE_BYTES / 6);
+    if (test_on_host()) {
+        /* The neighbour then takes memory that the pool's limit would allow it. */
+        test_option("host_device_size", "%zu", limit);
+    } else {
+        /* On a full GPU, making a stream would fail too. */
+        gpuctx_device_info info = {.struct_size = sizeof info};
+        REQUIRE_OK(gpuctx_get_device_info(0, &info));
+        limit = limit < info.total_bytes / 2 ? limit : info.total_bytes / 2;
+    }
+    run_load(devices, limit, large_actions);
 }
 
 static bool parse_number(const char *argument, const char *prefix, unsigned long most,
@@ -172,7 +203,8 @@ static bool parse_number(const char *argument, const char *prefix, unsigned long
 
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {TEST_CASE(data_stays_right_under_load)};
+    static const test_case cases[] = {TEST_CASE(data_stays_right_under_load),
+                                      TEST_CASE(data_stays_right_among_large_blocks)};
     static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
     int kept = 1;
     for (int i = 1; i < argc; i++)

@@ -6,6 +6,10 @@
 
 #define MAX_BLOCK_BYTES ((size_t)256 << 10)
 #define BLOCKS_EACH 6
+#define MAX_LARGE_BYTES ((size_t)1 << 30)
+#define LARGE_SAMPLES 6
+#define IDLE_AGE_MS 5
+#define SPOILED 0xEE /* what a freed block is left with; no live one has this byte */
 
 /* Device memory that is full of `byte` once the work queued so far on its holder is done. */
 typedef struct block {
@@ -15,11 +19,18 @@ typedef struct block {
     int device;
 } block;
 
+/* Too large to fill: only its samples have known contents, the first and last bytes among them. */
+typedef struct large_block {
+    void *ptr;
+    block samples[LARGE_SAMPLES];
+} large_block;
+
 typedef struct worker {
     test_random random;
     gpuctx *ctx;
     int devices;
     block blocks[BLOCKS_EACH];
+    large_block large;
     unsigned char host[MAX_BLOCK_BYTES];
 } worker;
 
@@ -31,7 +42,8 @@ typedef struct action {
 } action;
 
 /* Each list ends with a NULL name. */
-extern const action memory_actions[], work_actions[];
+extern const action memory_actions[], work_actions[], foreign_actions[];
+extern const action tight_actions[], large_actions[]; /* each for one size of limit */
 
 /* Whether the call succeeded. Under the tight limit it may run out of memory, and nothing else. */
 #define GOT(call) got(TEST_HERE, #call, (call))
@@ -46,6 +58,12 @@ bool block_verify(worker *w, gpuctx *ctx, const block *b);
 
 /* Leaves a late write queued, which would spoil the data of an owner who came too early. */
 void block_destroy(worker *w, gpuctx *ctx, block *b);
+
+/* Verifies it first, and does nothing if there is none. */
+void large_destroy(worker *w, gpuctx *ctx, large_block *large);
+
+/* A host function. */
+void sleep_briefly(void *unused);
 
 bool all_bytes(const void *host, int byte, size_t bytes);
 

@@ -131,6 +131,16 @@ void *test_buffer_create(gx_memory_kind kind, int device, size_t bytes)
     return ptr;
 }
 
+void *test_device_buffer_try(int device, size_t bytes)
+{
+    void *ptr = NULL;
+    test_start_library();
+    test_scope scope = test_enter_device(device);
+    gx_code code = gx_driver.device_alloc(bytes, &ptr);
+    test_leave(scope, code == GX_OUT_OF_MEMORY ? GX_SUCCESS : code, __func__);
+    return code == GX_SUCCESS ? ptr : NULL;
+}
+
 void test_buffer_destroy(void *ptr)
 {
     gx_pointer_info info = {.kind = GX_PAGEABLE};

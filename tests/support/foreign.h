@@ -32,6 +32,7 @@ void test_stream_order(gpuctx_stream waiter, gpuctx_stream signaller);
 
 /* Memory of any kind from the driver, or from malloc if it is GX_PAGEABLE. */
 void *test_buffer_create(gx_memory_kind kind, int device, size_t bytes);
+void *test_device_buffer_try(int device, size_t bytes); /* NULL if the device is full */
 void test_buffer_destroy(void *ptr);
 
 /* These queue work. On CUDA, host functions of different streams may run one at a time. */
