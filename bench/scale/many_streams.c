@@ -20,7 +20,7 @@ typedef struct circuit {
 } circuit;
 
 typedef struct outcome {
-    size_t pairs;
+    size_t rounds;
     double elapsed_ns;
     bool refused;
     bool outlasted_kernel;
@@ -35,6 +35,18 @@ static void make_streams_lag(const circuit *work, cudaStream_t kernel_stream)
         BENCH_CUDA(cudaStreamWaitEvent(work->streams[i], work->kernel_ended, 0));
 }
 
+static bool run_round(const bench_allocator *allocator, bench_lane lane, const circuit *work)
+{
+    for (size_t i = 0; i < work->count; i++) {
+        bench_block block = {.bytes = BLOCK};
+        lane.stream = work->streams[i];
+        if (!allocator->try_allocate(&lane, &block))
+            return false;
+        allocator->release(&lane, &block);
+    }
+    return true;
+}
+
 static outcome take_turn(entrant *one, const circuit *work)
 {
     outcome result = {0};
@@ -43,18 +55,10 @@ static outcome take_turn(entrant *one, const circuit *work)
     if (work->lagging)
         make_streams_lag(work, lane.stream);
     double start = bench_now_ns();
-    while (result.pairs < work->count * ROUNDS && result.elapsed_ns < PATIENCE_NS) {
-        /* The clock is read once a round, where it costs nothing beside the pairs. */
-        for (size_t i = 0; i < work->count && !result.refused; i++, result.pairs++) {
-            bench_block block = {.bytes = BLOCK};
-            lane.stream = work->streams[i];
-            result.refused = !one->allocator->try_allocate(&lane, &block);
-            if (!result.refused)
-                one->allocator->release(&lane, &block);
-        }
+    while (result.rounds < ROUNDS && result.elapsed_ns < PATIENCE_NS && !result.refused) {
+        result.refused = !run_round(one->allocator, lane, work);
+        result.rounds++;
         result.elapsed_ns = bench_now_ns() - start;
-        if (result.refused)
-            break;
     }
     if (work->lagging) {
         result.outlasted_kernel = cudaEventQuery(work->kernel_ended) == cudaSuccess;
@@ -88,11 +92,11 @@ static void measure(circuit *work, size_t count, bool lagging)
         refused[i] = result.refused;
         if (result.refused)
             continue;
-        times[i] = bench_exact(name, result.elapsed_ns / (double)result.pairs);
+        times[i] = bench_exact(name, result.elapsed_ns / (double)(result.rounds * count));
         peaks[i] = bench_exact(name, (double)all.entrants[i].held_peak);
-        if (result.outlasted_kernel || result.pairs < count * ROUNDS)
+        if (result.outlasted_kernel || result.rounds < ROUNDS)
             used += (size_t)snprintf(note + used, sizeof(note) - used, "%s%s: %zu rounds%s",
-                                     used ? "; " : "", name, result.pairs / count,
+                                     used ? "; " : "", name, result.rounds,
                                      result.outlasted_kernel ? ", longer than the kernel" : "");
     }
     if (refused[0] || refused[1])
