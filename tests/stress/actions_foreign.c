@@ -35,5 +35,19 @@ static bool use_unknown_stream(worker *w)
     return done;
 }
 
+/* The next stream may get the same handle, and must not inherit the blocks of this one. */
+static bool use_declared_stream(worker *w)
+{
+    gpuctx_stream stream = test_stream_create(gpuctx_device(w->ctx));
+    REQUIRE_OK(gpuctx_stream_declare(stream));
+    bool done = churn_on(w, stream);
+    CHECK_OK(gpuctx_stream_retract(stream));
+    if (pick(w, 4) == 0)
+        done &= churn_on(w, stream);
+    test_stream_destroy(stream);
+    return done;
+}
+
 const action foreign_actions[] = {{"use an unknown stream", 4, use_unknown_stream},
+                                  {"use a declared stream", 4, use_declared_stream},
                                   {NULL, 0, NULL}};
