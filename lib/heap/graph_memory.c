@@ -1,5 +1,6 @@
 #include "heap/graph_memory.h"
 
+#include "base/housekeeper.h"
 #include "base/lock.h"
 #include "device/fence.h"
 #include "device/guard.h"
@@ -46,6 +47,7 @@ static void graph_gone(void *arg)
     gx_graph_memory *graph = arg;
     mark_ended(graph);
     gx_graph_memory_drop(graph);
+    gx_housekeeper_wake();
 }
 
 static gx_graph_memory *find(gx_id capture, gpuctx_stream stream, bool *by_hand)

@@ -132,6 +132,7 @@ static void age_heap(look *l)
 bool gx_pools_age(void)
 {
     look l = {.now = gx_now_ns(), .age = gx_option_value(GX_OPT_IDLE_AGE)};
+    l.watching = gx_graphs_reap_memory();
     GX_FOR_EACH_HEAP (heap) {
         l.heap = heap;
         age_heap(&l);
