@@ -61,7 +61,6 @@ static gpuctx_status fence_retired(gx_launcher *launcher, gx_device *device)
     gx_link *link = launcher->retired.prev;
     if (GRAPH_OF(link)->fence)
         return GPUCTX_OK;
-    GX_ON_DEVICE(device);
     gx_fence *fence = NULL;
     GX_TRY(gx_fence_record_uncaptured(device, launcher->stream, &fence));
     for (; link != &launcher->retired && !GRAPH_OF(link)->fence; link = link->prev) {
@@ -72,13 +71,25 @@ static gpuctx_status fence_retired(gx_launcher *launcher, gx_device *device)
     return GPUCTX_OK;
 }
 
-static bool is_done(gx_launcher *launcher, const gpuctx_graph *graph)
+static gpuctx_status end_graph(gpuctx_graph *graph)
+{
+    end_exec(graph);
+    free(graph);
+    return GPUCTX_OK;
+}
+
+static gpuctx_status end_if_done(gx_launcher *launcher, gpuctx_graph *graph)
 {
     gx_device *device = graph->device;
-    if (!launcher->stream || device->lost || !gx_device_unchanged(device, graph->generation))
-        return true;
-    (void)fence_retired(launcher, device);
-    return graph->fence && gx_fence_poll(graph->fence) == GPUCTX_OK;
+    if (device->lost || !gx_device_unchanged(device, graph->generation))
+        return end_graph(graph);
+    /* Also with nothing to poll: unless the device can be selected, the executable would leak. */
+    GX_ON_DEVICE(device);
+    if (launcher->stream) {
+        gpuctx_status fenced = fence_retired(launcher, device);
+        GX_TRY(graph->fence ? gx_fence_poll(graph->fence) : fenced);
+    }
+    return end_graph(graph);
 }
 
 static void end_retired_of(gx_launcher *launcher, bool all)
@@ -86,10 +97,8 @@ static void end_retired_of(gx_launcher *launcher, bool all)
     launcher->references++; /* the last graph may have had the last one */
     GX_LIST_FOR_EACH (link, &launcher->retired) {
         gpuctx_graph *graph = GRAPH_OF(link);
-        if (!all && !is_done(launcher, graph))
+        if ((all ? end_graph(graph) : end_if_done(launcher, graph)) != GPUCTX_OK)
             break;
-        end_exec(graph);
-        free(graph);
     }
     if (gx_list_empty(&launcher->retired))
         gx_list_remove(&launcher->link);
