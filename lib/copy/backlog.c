@@ -30,7 +30,7 @@ static gpuctx_status await(gx_fence *fence)
     return gx_check(fence->device, gx_driver.event_sync(fence->native), "waiting for an upload");
 }
 
-gpuctx_status gx_backlog_make_room(gpuctx *ctx, gpuctx_stream stream, size_t bytes)
+gpuctx_status gx_backlog_make_room(gpuctx *ctx, size_t bytes)
 {
     gx_backlog *backlog = &ctx->backlog;
     if (backlog->bytes + bytes <= GX_MOST_BACKLOG)
@@ -41,11 +41,6 @@ gpuctx_status gx_backlog_make_room(gpuctx *ctx, gpuctx_stream stream, size_t byt
         GX_TRY(await(backlog->laps[0].fences[GPUCTX_SPECIAL]));
         forget_oldest(backlog);
     }
-    if (backlog->unfenced_bytes < GX_MOST_BACKLOG)
-        return GPUCTX_OK;
-    /* No fence has been possible for a long time. */
-    GX_TRY(gx_check(ctx->device, gx_driver.stream_sync(stream), "waiting for an upload"));
-    backlog->bytes = backlog->unfenced_bytes = 0;
     return GPUCTX_OK;
 }
 
@@ -60,6 +55,7 @@ static gpuctx_status fence_streams(gpuctx *ctx, gx_lap *lap)
     return GPUCTX_OK;
 }
 
+/* If a stream cannot be fenced now, the lap goes on. Its blocks cannot be fenced either. */
 static void end_lap(gpuctx *ctx)
 {
     GX_KEEP_ERROR();

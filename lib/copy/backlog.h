@@ -10,8 +10,8 @@
 #define GX_MOST_BACKLOG (64 * GX_MIB)
 
 /* Waits for the context's oldest uploads until `bytes` more are within the bound, or none is left.
- * `stream` is the one that will read them, and is not capturing. */
-gpuctx_status gx_backlog_make_room(gpuctx *ctx, gpuctx_stream stream, size_t bytes);
+ */
+gpuctx_status gx_backlog_make_room(gpuctx *ctx, size_t bytes);
 
 /* Counts a block that has just been freed behind the context's work. */
 void gx_backlog_add(gpuctx *ctx, size_t bytes);

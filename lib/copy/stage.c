@@ -18,7 +18,7 @@ size_t gx_staging_limit(void)
 gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, bool upload, char **block)
 {
     if (upload && !queue->capturing)
-        GX_TRY(gx_backlog_make_room(queue->ctx, queue->stream, bytes));
+        GX_TRY(gx_backlog_make_room(queue->ctx, bytes));
     void *taken = NULL;
     if (queue->capturing) {
         gx_graph_memory *graph = NULL;
@@ -58,9 +58,8 @@ gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage)
     gx_id capture = 0;
     GX_TRY(gx_context_capture(ctx, &capture));
     bool may_pin = !capture && bytes <= gx_staging_limit() / STAGES_IN_LIMIT;
-    gpuctx_stream exec = gx_context_handle(ctx, GPUCTX_EXEC);
-    if (may_pin && exec)
-        GX_TRY(gx_backlog_make_room(ctx, exec, bytes));
+    if (may_pin)
+        GX_TRY(gx_backlog_make_room(ctx, bytes));
     void *pinned = may_pin ? gx_pinned_try_alloc(ctx, bytes) : NULL;
     char *data = pinned ? pinned : malloc(bytes);
     if (!data)

@@ -23,7 +23,7 @@ typedef struct gx_stage {
     bool pinned;
 } gx_stage;
 
-/* It may wait for the backlog, like an upload on the exec stream. */
+/* It may wait for the backlog, like an upload. */
 gpuctx_status gx_stage_alloc(gpuctx *ctx, size_t bytes, gx_stage *stage);
 
 /* Empties it. `ctx` is NULL if no queued copy reads it. */

@@ -151,7 +151,8 @@ static void uploads_that_have_landed_hold_nothing_back(void)
 
 static void a_capture_is_not_held_back(void)
 {
-    uploader self = {.upload = upload_part, .count = BOUND * 3 / 4 / PART};
+    /* With the upload of `start`, the backlog is exactly full. */
+    uploader self = {.upload = upload_part, .count = BOUND / PART - 1};
     start(&self);
     test_hold *hold = test_hold_stream(test_exec(self.ctx));
     upload_all(&self);
@@ -164,20 +165,8 @@ static void a_capture_is_not_held_back(void)
     finish(&self);
 }
 
-static void the_bound_holds_without_events(void)
-{
-    uploader self = {.upload = upload_part, .count = 2 * BOUND / PART};
-    start(&self);
-    uint64_t before = test_calls(CALL(stream_sync));
-    test_fail_call(CALL(event_record), 1, GX_UNKNOWN, TEST_FOR_GOOD);
-    upload_all(&self);
-    CHECK(test_stop_failing_calls());
-    CHECK_THAT(test_calls(CALL(stream_sync)), >, before);
-    finish(&self);
-}
-
 TEST_MAIN(TEST_CASE(copies_are_held_back), TEST_CASE(copies_on_the_special_stream_are_held_back),
           TEST_CASE(tiny_copies_are_held_back), TEST_CASE(batches_are_held_back),
           TEST_CASE(buffers_are_held_back), TEST_CASE(tables_are_held_back),
           TEST_CASE(uploads_that_have_landed_hold_nothing_back),
-          TEST_CASE(a_capture_is_not_held_back), TEST_CASE(the_bound_holds_without_events))
+          TEST_CASE(a_capture_is_not_held_back))
