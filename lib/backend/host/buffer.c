@@ -137,7 +137,7 @@ static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
     const gx_host_device *device = region ? region->device : NULL;
     if (piece)
         device = piece->object.device;
-    if (device)
+    if (region && device)
         *info = (gx_pointer_info){gx_host_kind_at(ptr), gx_host_device_index(device), region->start,
                                   region->bytes};
     else
