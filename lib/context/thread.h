@@ -15,6 +15,7 @@ struct gx_thread {
     /* Idle host memory is in no stream's order, so these belong to the thread, not to a context. */
     gx_cache *pinned[GX_MAX_DEVICES];
     gx_thread_caches on_streams;
+    uint64_t stream_cache_epoch; /* in which it has last used a stream cache */
 };
 
 extern GX_THREAD_LOCAL gx_thread *gx_this_thread;

@@ -71,6 +71,21 @@ gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_bloc
     return cut_unless_short(heap, request, block);
 }
 
+gx_block *gx_heap_take_fragments(gx_heap *heap, size_t most)
+{
+    GX_LOCKED(&heap->lock);
+    if (heap->budget->shortage || gx_heap_over_limit(heap))
+        return NULL;
+    gx_block *list = NULL;
+    for (gx_block *each; (each = gx_arena_first(&heap->idle)) && gx_peek(each->size) <= most;) {
+        most -= gx_peek(each->size);
+        each = gx_heap_cut(heap, each, gx_peek(each->start), gx_peek(each->size));
+        each->next = list;
+        list = each;
+    }
+    return list;
+}
+
 size_t gx_heap_idle_limit(const gx_heap *heap)
 {
     if (heap->pinned || !heap->maps_pieces || heap->device->sealed)

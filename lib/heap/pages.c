@@ -12,7 +12,7 @@
 enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
 /* A large pool grows by at least this share, or it would come in too many small pieces. */
-enum { LEAST_GROWTH_SHARE = 256 };
+enum { LEAST_GROWTH_SHARE = 512 };
 
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };

@@ -29,9 +29,15 @@ static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, stream_
         return GPUCTX_OK;
     gx_thread *thread = NULL;
     GX_TRY(gx_thread_need(&thread));
-    GX_TRY(gx_thread_cache_acquire(&thread->on_streams, device, stream, &at->own));
-    if (!at->own)
-        GX_TRY(gx_stream_cache_acquire(device, stream, &at->shared));
+    uint64_t epoch = gx_debug || gx_tracing ? 0 : gx_epoch_for_warming();
+    uint64_t stamp = epoch ? epoch + gx_known_streams_news(stream) : 0;
+    if (device->lost)
+        epoch = stamp = 0;
+    GX_TRY(gx_thread_cache_acquire(&thread->on_streams, device, stream, epoch, &at->own));
+    if (!at->own) {
+        GX_TRY(gx_stream_cache_acquire(device, stream, stamp, &at->shared));
+        thread->stream_cache_epoch = epoch;
+    }
     at->site.cache = at->own ? at->own->cache : at->shared->cache;
     return GPUCTX_OK;
 }
@@ -51,8 +57,30 @@ GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
     return NULL;
 }
 
+/* What a stream cache must bear to serve a warm call on this stream; 0 if none may. */
+static uint64_t warm_stamp(gpuctx_stream stream)
+{
+    const gx_thread *thread = gx_this_thread;
+    uint64_t epoch = gx_epoch_now();
+    bool warm = thread && thread->stream_cache_epoch == epoch && stream &&
+                stream != GX_STREAM_LEGACY && gx_stream_is_plain(stream);
+    return warm ? epoch + gx_known_streams_news(stream) : 0;
+}
+
+static void *try_stream_cache(const gx_device *device, gpuctx_stream stream, size_t bytes)
+{
+    uint64_t stamp = warm_stamp(stream);
+    return stamp ? gx_stream_cache_alloc(device, stream, stamp, bytes) : NULL;
+}
+
 GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t bytes, void **ptr)
 {
+    void *block = ptr ? try_stream_cache(NULL, stream, bytes) : NULL;
+    if (block) {
+        *ptr = block;
+        return GPUCTX_OK;
+    }
+
     GX_NAME_CALL("gpuctx_malloc_async");
     GX_LIBRARY_CALL();
     GX_REQUIRE(ptr);
@@ -82,7 +110,9 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t byt
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes)
 {
     const gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    return entry && entry->device == device ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
+    if (!entry)
+        return try_stream_cache(device, stream, bytes);
+    return entry->device == device ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
 }
 
 static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block, gx_device **device)
@@ -95,6 +125,9 @@ static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block,
 
 GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
 {
+    uint64_t stamp = warm_stamp(stream);
+    if (stamp && gx_stream_cache_free(stream, stamp, ptr))
+        return GPUCTX_OK;
     GX_NAME_CALL("gpuctx_free_async");
     GX_LIBRARY_CALL();
     if (!ptr)

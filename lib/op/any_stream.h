@@ -4,7 +4,7 @@
 
 #include "device/device.h"
 
-/* NULL unless the stream is of this device, and this thread's cache for it has a block. */
+/* NULL unless the stream is of this device, and its cache has a block. */
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes);
 
 #endif

@@ -98,15 +98,9 @@ gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address)
     GX_REQUIRE(ptr);
     GX_REQUIRE(address);
     uintptr_t owner = 0;
-    const gx_block *block = gx_map_find_live(ptr, &owner);
-    if (!block || !gx_owner_heap(owner)->pinned)
+    if (!gx_map_find_live(ptr, &owner) || !gx_owner_heap(owner)->pinned)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "%p is not in a live pinned block from gpuctx_host_alloc", ptr);
-    /* A piece has one address for all. Asked about one, the driver drops the offset. */
-    if (block->segment->is_range) {
-        *address = ptr;
-        return GPUCTX_OK;
-    }
     GX_ON_DEVICE(ctx->device);
     void *found = NULL;
     GX_TRY(gx_check(ctx->device, gx_driver.pinned_device_address(ptr, &found),

@@ -17,6 +17,9 @@ enum { FREES_PER_FLUSH = 64 };
 #define SHED_FROM (8 * GX_MIB)
 enum { REFILLS_PER_SHED = 8 };
 
+/* Refills that bring less than this share of what they ask for show a heap in fragments. */
+enum { SCANT_REFILL_SHARE = 8 };
+
 /* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
 #define KEPT_APART (256 * GX_KIB)
@@ -66,6 +69,7 @@ static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
     size_t size = gx_peek(block->size);
     if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
         gx_arena_put(arena_for(cache, size), block);
+
     long live = gx_peek(cache->store.live) - (long)size;
     gx_poke(cache->store.live, live);
     if (gx_unlikely(live < gx_peek(cache->store.low)))
@@ -140,6 +144,10 @@ static bool is_gap(const gx_block *block)
 static gx_block *give_up(gx_store *store, bool keep_gaps)
 {
     gx_cache *cache = cache_of(store);
+    /* Caches that glean side by side only keep each other's fragments apart, so each tries less
+     * often. */
+    if (atomic_exchange(&store->gleans, false))
+        cache->gleans_from = 2 * cache->refills;
     merge_all(cache, keep_gaps);
     for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
         next = each->next;
@@ -251,28 +259,50 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     /* Lists that are far from full are left to fill, or they would never serve anything. */
     if (!block &&
         cache->quick_bytes + gx_peek(cache->small.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
-        merge_all(cache, true);
+        if (cache->store.gleans)
+            merge_quick(cache);
+        else
+            merge_all(cache, true);
         block = carve(cache, request);
     }
     return block;
 }
 
-/* Where a cache's blocks are freed elsewhere, nothing merges with its leftovers. They would pile up
- * and keep the heap in ever more pieces. */
-static bool due_to_shed(gx_cache *cache)
+/* Blocks that are freed elsewhere come back to the heap, where they merge with nothing in the
+ * cache. Both would fill up with fragments, so these must meet on one side. Usually the cache sheds
+ * its own. But where long-lived blocks keep the heap in fragments all the same, each request would
+ * break up one of the few large runs; the cache then gleans the fragments, and uses them first.
+ * True if it is to shed now. */
+static bool choose_side(gx_cache *cache)
 {
+    if (cache->refills < cache->chose_at_refill + REFILLS_PER_SHED)
+        return false;
     size_t in_use = gx_store_in_use(&cache->store);
-    size_t cached = gx_store_cached(&cache->store);
     const gx_heap *heap = cache->store.heap;
     size_t handoffs = gx_peek(heap->handoffs);
-    bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
+    bool freed_elsewhere = handoffs != cache->chose_at_handoff ||
                            gx_peek(cache->store.live) > (long)gx_peek(heap->held);
-    if (!freed_elsewhere || in_use <= 2 * cached || in_use < SHED_FROM ||
-        cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
+    if (!freed_elsewhere || in_use <= 2 * gx_store_cached(&cache->store) || in_use < SHED_FROM)
         return false;
-    cache->shed_at_handoff = handoffs;
-    cache->shed_at_refill = cache->refills;
-    return true;
+    size_t mean_refill = cache->refilled / (cache->refills - cache->chose_at_refill);
+    cache->store.gleans =
+        mean_refill < cache->refill / SCANT_REFILL_SHARE && cache->refills >= cache->gleans_from;
+    cache->chose_at_handoff = handoffs;
+    cache->chose_at_refill = cache->refills;
+    cache->refilled = 0;
+    return !cache->store.gleans;
+}
+
+static void glean(gx_cache *cache)
+{
+    gx_block *list = gx_heap_take_fragments(cache->store.heap, cache->refill);
+
+    gx_store_receive(&cache->store, list);
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_arena_put(arena_for(cache, gx_peek(list->size)), list);
+    }
+    set_threshold(cache);
 }
 
 /* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
@@ -287,7 +317,11 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
 {
     gx_store_enter(&cache->store);
     gx_block *block = retain(cache, take(cache, request));
-    bool sheds = !block && due_to_shed(cache);
+    bool sheds = !block && choose_side(cache);
+    if (!block && cache->store.gleans) {
+        glean(cache);
+        block = retain(cache, take(cache, request));
+    }
     const gx_block *tail = sheds ? NULL : cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
@@ -295,7 +329,7 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
     request->refill =
         request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : cache->refill;
     request->takes_part =
-        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
+        cache->chose_at_refill && cache->refills <= cache->chose_at_refill + REFILLS_PER_SHED;
     gx_store_leave(&cache->store);
     if (sheds) {
         GX_NO_CANCEL();
@@ -319,6 +353,7 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_blo
     gx_arena *arena = &cache->arena;
     gx_store_enter(&cache->store);
     cache->refill = next_refill(cache, request->size);
+    cache->refilled += gx_peek(span->size);
     gx_store_receive(&cache->store, span);
     if (gx_block_end(span) > arena->frontier)
         gx_arena_move_frontier(arena, gx_block_end(span));

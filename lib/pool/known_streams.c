@@ -2,7 +2,7 @@
 
 #include "base/lock.h"
 #include "device/guard.h"
-#include "device/runtime.h"
+
 #include "device/stream_zero.h"
 #include "heap/heaps.h"
 
@@ -22,6 +22,7 @@ struct gx_known_stream {
 typedef struct bucket {
     _Alignas(64) pthread_mutex_t lock;
     gx_known_stream *first;
+    _Atomic uint64_t additions;
 } bucket;
 
 static bucket buckets[] = {
@@ -34,7 +35,12 @@ static bucket *bucket_of(gpuctx_stream stream)
     return &buckets[gx_stream_hash(stream)];
 }
 
-/* The functions down to the first public one are called with the bucket's lock held. */
+uint64_t gx_known_streams_news(gpuctx_stream stream)
+{
+    return gx_peek(bucket_of(stream)->additions);
+}
+
+/* The functions down to the next public one are called with the bucket's lock held. */
 static gx_known_stream *add(gx_device *device, gpuctx_stream stream, promiser by)
 {
     gx_known_stream *made = malloc(sizeof *made);
@@ -44,6 +50,7 @@ static gx_known_stream *add(gx_device *device, gpuctx_stream stream, promiser by
     *made = (gx_known_stream){home->first, stream, device, device->generation, by, {NULL, NULL}};
     gx_list_init(&made->caches);
     home->first = made;
+    home->additions++;
     return made;
 }
 
@@ -143,9 +150,8 @@ static gx_thread_cache *unchain(gx_thread_cache **chain, const gx_device *device
 }
 
 gpuctx_status gx_thread_cache_acquire(gx_thread_caches *table, gx_device *device,
-                                      gpuctx_stream stream, gx_thread_cache **entry)
+                                      gpuctx_stream stream, uint64_t epoch, gx_thread_cache **entry)
 {
-    uint64_t epoch = gx_epoch_for_warming();
     if (stream == GX_STREAM_LEGACY && !gx_stream_zero_follow(device))
         return GPUCTX_OK;
     GX_LOCKED(&bucket_of(stream)->lock);
@@ -161,7 +167,7 @@ gpuctx_status gx_thread_cache_acquire(gx_thread_caches *table, gx_device *device
     }
     /* First, so that the warm path finds this device's stream 0. */
     found->next = *chain;
-    found->epoch = gx_debug || gx_tracing || device->lost ? 0 : epoch;
+    found->epoch = epoch;
     found->has_thread = true;
     found->users++;
     *entry = *chain = found;
@@ -236,10 +242,11 @@ gpuctx_status gx_stream_retract(gpuctx_stream stream)
     if (!known)
         return gx_fail(GPUCTX_ERR_NOT_FOUND,
                        "the stream has not been declared, or not since the last shutdown");
-    gx_id capture = 0;
-    if (!known->device->lost && gx_device_unchanged(known->device, known->generation))
-        GX_TRY(gx_stream_capture(known->device, stream, &capture));
-    if (capture)
+    /* A failure to find out must not keep the declaration: the stream is about to go. */
+    int capture = GX_CAPTURE_NONE;
+    if (gx_device_unchanged(known->device, known->generation) &&
+        GX_TWICE(gx_driver.capture_status(stream, &capture)) == GX_SUCCESS &&
+        capture != GX_CAPTURE_NONE)
         return gx_fail(GPUCTX_ERR_STATE, "the stream is capturing; retract it afterwards");
     end(known);
     return GPUCTX_OK;

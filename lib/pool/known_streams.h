@@ -47,6 +47,9 @@ static inline gx_thread_cache *gx_thread_cache_find(const gx_thread_caches *tabl
     return each;
 }
 
+/* A number that changes when the stream may have become known. */
+uint64_t gx_known_streams_news(gpuctx_stream stream);
+
 /* For a context. This only makes calls faster, so after a failure it just gives NULL. */
 gx_known_stream *gx_known_stream_begin(gx_device *device, gpuctx_stream stream);
 
@@ -59,7 +62,8 @@ gpuctx_status gx_stream_retract(gpuctx_stream stream);
 
 /* This thread's cache for a stream that is not capturing; NULL if the stream is not known. */
 gpuctx_status gx_thread_cache_acquire(gx_thread_caches *table, gx_device *device,
-                                      gpuctx_stream stream, gx_thread_cache **entry);
+                                      gpuctx_stream stream, uint64_t epoch,
+                                      gx_thread_cache **entry);
 
 /* NULL does nothing. */
 void gx_thread_cache_release(gx_thread_cache *const *entry);

@@ -5,10 +5,11 @@
 /* Below this, taking a device cache back costs more than it saves. */
 #define WORTH_TAKING GX_MIB
 
-/* From this size on, the caches of one stream act as one. */
-#define SHARED_ON_A_STREAM (8 * GX_MIB)
+/* From this size on the caches of one stream act as one: a visit costs less than a pass over the
+ * block. */
+#define SHARED_ON_A_STREAM (64 * GX_MIB)
 
-/* A pool this small may as well give each of a thread's streams its own blocks. */
+/* A pool this small may as well give each stream cache its own blocks. */
 #define SMALL_POOL (32 * GX_MIB)
 
 /* A cache with less than this for each byte in use is likely to need it soon. */
@@ -38,11 +39,10 @@ static bool shares_stream(const gx_store *store, const gx_store *asker, size_t s
            gx_store_cached(store) >= size;
 }
 
-/* A thread that goes from stream to stream would otherwise leave a block with each. */
-static bool was_left_behind(const gx_store *store, size_t size)
+/* Visiting one takes no event and no system call, and there may be thousands. */
+static bool is_stream_cache_to_poll(const gx_store *store, size_t size)
 {
-    return store->user_lock && pthread_equal(store->fenced_by, pthread_self()) &&
-           store->heap->held + size > SMALL_POOL;
+    return store->user_lock && store->heap->held + size > SMALL_POOL;
 }
 
 gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size, bool *soon)
@@ -56,8 +56,8 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
         size_t cached = gx_store_cached(store);
         if (store == asker || !cached || status != GPUCTX_OK)
             continue;
-        if (!was_left_behind(store, size)) {
-            if (!is_unneeded(store, cached) && !shares_stream(store, asker, size))
+        if (!is_stream_cache_to_poll(store, size)) {
+            if (!is_unneeded(store, cached) && !store->gleans && !shares_stream(store, asker, size))
                 continue;
             status = flush_unless_capturing(store, true);
             store->last_taken = cached;

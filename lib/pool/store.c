@@ -73,7 +73,7 @@ void gx_store_receive(gx_store *store, gx_block *list)
 gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream)
 {
     gx_fence *fence = store->last_fence;
-    gx_poke(store->fenced_by, pthread_self());
+
     if (fence && fence->references == 1) {
         fence->passed = false;
         return gx_event_record(fence, stream);

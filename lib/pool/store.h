@@ -35,8 +35,8 @@ struct gx_store {
     /* The blocks are in the order of these streams, or of `last_fence`, or of nothing. */
     _Atomic(gpuctx_stream) streams[2];
     gx_fence *last_fence;
-    _Atomic(pthread_t) fenced_by;
 
+    atomic_bool gleans;         /* it keeps the heap's fragments; see pool/cache.c */
     pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
     _Atomic uint32_t context;   /* for reports */
 

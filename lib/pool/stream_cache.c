@@ -28,15 +28,23 @@ static bucket *bucket_of(gx_id id)
     return &buckets[(id * 0x9e3779b97f4a7c15U) >> (64 - BUCKET_BITS)];
 }
 
-static gx_stream_cache *find(gx_id id)
+static gx_stream_cache *find_locked(gx_id stream_id, gx_id context_id)
 {
-    GX_LOCKED(&bucket_of(id)->lock);
-    gx_stream_cache *entry = bucket_of(id)->first;
-    while (entry && entry->stream_id != id)
+    gx_stream_cache *entry = bucket_of(stream_id)->first;
+    while (entry && (entry->stream_id != stream_id || entry->context_id != context_id))
         entry = entry->next;
+    if (entry)
+        gx_poke(entry->recent, true);
+    return entry;
+}
+
+static gx_stream_cache *find(const gx_stream_cache *wanted)
+{
+    GX_LOCKED(&bucket_of(wanted->stream_id)->lock);
+    gx_stream_cache *entry = find_locked(wanted->stream_id, wanted->context_id);
     if (entry) {
         entry->users++;
-        gx_poke(entry->recent, true);
+        entry->stamp = wanted->stamp;
     }
     return entry;
 }
@@ -58,7 +66,7 @@ static void destroy(gx_stream_cache *entry)
     gx_list_remove(&entry->link);
     entry_count--;
     gx_cache_destroy(entry->cache);
-    pthread_mutex_destroy(&entry->lock);
+
     free(entry);
 }
 
@@ -73,25 +81,25 @@ static void consider_oldest(void)
         destroy(entry);
 }
 
-static gpuctx_status add(gx_heap *heap, gx_id id, gx_stream_cache **entry)
+static gpuctx_status add(gx_heap *heap, const gx_stream_cache *wanted, gx_stream_cache **entry)
 {
     for (int i = 0; i < CONSIDERED && entry_count >= ALWAYS_KEPT; i++)
         consider_oldest();
-    gx_stream_cache *made = aligned_alloc(_Alignof(gx_stream_cache), sizeof *made);
+    bucket *home = bucket_of(wanted->stream_id);
+    gx_stream_cache *made = malloc(sizeof *made);
     if (!made)
         return gx_fail_host_memory();
-    *made = (gx_stream_cache){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .stream_id = id, .users = 1, .recent = true};
-    gpuctx_status status = gx_cache_create(heap, NULL, &made->lock, 0, &made->cache);
+    *made = *wanted;
+    gpuctx_status status = gx_cache_create(heap, NULL, &home->lock, 0, &made->cache);
     if (status != GPUCTX_OK) {
         free(made);
         return status;
     }
     gx_list_append(&entries, &made->link);
     entry_count++;
-    GX_LOCKED(&bucket_of(id)->lock);
-    made->next = bucket_of(id)->first;
-    *entry = bucket_of(id)->first = made;
+    GX_LOCKED(&home->lock);
+    made->next = home->first;
+    *entry = home->first = made;
     return GPUCTX_OK;
 }
 
@@ -101,19 +109,69 @@ static gpuctx_status id_of(gx_device *device, gpuctx_stream stream, gx_id *id)
     return gx_check(device, gx_driver.stream_id(stream, id), "examining the stream");
 }
 
-gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream,
+gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream, uint64_t stamp,
                                       gx_stream_cache **entry)
 {
-    gx_id id = 0;
-    GX_TRY(id_of(device, stream, &id));
-    /* The default streams of two devices must differ even if their ids do not. */
-    id = (id << 16) + (device->generation % 1024 << 6) + (gx_id)device->index;
-    if ((*entry = find(id)))
+    gx_stream_cache wanted = {.context_id = gx_is_default_stream(stream) ? device->context_id : 0,
+                              .stamp = stamp,
+                              .users = 1,
+                              .recent = true};
+    GX_TRY(id_of(device, stream, &wanted.stream_id));
+    if ((*entry = find(&wanted)))
         return GPUCTX_OK;
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(device, false, &heap));
     GX_LOCKED(&assign_lock);
-    return (*entry = find(id)) ? GPUCTX_OK : add(heap, id, entry);
+    return (*entry = find(&wanted)) ? GPUCTX_OK : add(heap, &wanted, entry);
+}
+
+/* Gives the entry with its bucket locked, or NULL. A reset needs no test: it ends every stream, and
+ * no id comes back. */
+static gx_stream_cache *enter_warm(gpuctx_stream stream, uint64_t stamp)
+{
+    gx_id stream_id = 0;
+    gx_id context_id = 0;
+    if ((gx_is_default_stream(stream) && gx_driver.context_id(NULL, &context_id) != GX_SUCCESS) ||
+        gx_driver.stream_id(stream, &stream_id) != GX_SUCCESS)
+        return NULL;
+    pthread_mutex_lock(&bucket_of(stream_id)->lock);
+    gx_stream_cache *entry = find_locked(stream_id, context_id);
+    if (entry && entry->stamp == stamp)
+        return entry;
+    pthread_mutex_unlock(&bucket_of(stream_id)->lock);
+    return NULL;
+}
+
+void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint64_t stamp,
+                            size_t bytes)
+{
+    const gx_stream_cache *entry = enter_warm(stream, stamp);
+    if (!entry)
+        return NULL;
+    gx_cache *cache = entry->cache;
+    bool wanted = !device || cache->store.heap->device == device;
+    void *block = wanted ? gx_cache_alloc(cache, false, bytes, 0) : NULL;
+    pthread_mutex_unlock(cache->store.user_lock);
+    return block;
+}
+
+bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr)
+{
+    const gx_stream_cache *entry = enter_warm(stream, stamp);
+    if (!entry)
+        return false;
+    GX_KEEP_ERROR();
+    gx_store *store = &entry->cache->store;
+    gx_biased_enter(&store->lock);
+    gx_block *block = gx_map_owned(ptr, store->live_owner);
+    bool freed =
+        block &&
+        gx_peek(store->live) - (long)gx_peek(block->size) >= gx_peek(entry->cache->flush_below) &&
+        gx_store_renew_fence(store, stream) == GPUCTX_OK;
+    if (freed)
+        (void)gx_cache_put(entry->cache, false, block);
+    gx_store_leave(store);
+    return freed;
 }
 
 void gx_stream_cache_release(gx_stream_cache *const *entry)
@@ -125,7 +183,10 @@ void gx_stream_cache_release(gx_stream_cache *const *entry)
 void gx_stream_caches_stop(void)
 {
     GX_LIST_FOR_EACH (link, &entries) {
-        bucket_of(ENTRY_OF(link)->stream_id)->first = NULL;
+        bucket *home = bucket_of(ENTRY_OF(link)->stream_id);
+        pthread_mutex_lock(&home->lock);
+        home->first = NULL;
+        pthread_mutex_unlock(&home->lock);
         destroy(ENTRY_OF(link));
     }
 }

@@ -5,22 +5,31 @@
 
 #include "pool/cache.h"
 
+/* Its bucket's lock is the store's `user_lock`, and protects the rest. */
 typedef struct gx_stream_cache {
-    _Alignas(128) pthread_mutex_t lock; /* the store's `user_lock` */
     gx_cache *cache;
     gx_id stream_id;
-    _Atomic unsigned users;       /* grows only under its bucket's lock */
+    gx_id context_id; /* the default streams of two contexts differ even if their ids do not */
+    uint64_t stamp;
+    _Atomic unsigned users;       /* calls that use it without the lock; grows only under that */
     atomic_bool recent;           /* used since it was last considered for retirement */
     struct gx_stream_cache *next; /* in its bucket */
     gx_link link;                 /* in the order of that consideration */
 } gx_stream_cache;
 
-/* That of a stream that is not capturing. */
-gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream,
+/* That of a stream that is not capturing. The warm calls below serve the stream for as long as they
+ * are given the same `stamp`, unless that is 0. */
+gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream, uint64_t stamp,
                                       gx_stream_cache **entry);
 
 /* NULL does nothing. */
 void gx_stream_cache_release(gx_stream_cache *const *entry);
+
+/* The warm calls, for a stream that is not capturing. NULL and false leave it to the general path.
+ * `device` may be NULL for any.  */
+void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint64_t stamp,
+                            size_t bytes);
+bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr);
 
 void gx_stream_caches_stop(void);
 

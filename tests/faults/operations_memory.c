@@ -15,8 +15,10 @@ static gpuctx_status use_declared_stream(scene *s)
     if (status != GPUCTX_OK)
         return status;
     status = scene_ended(gpuctx_free_async(s->foreign_stream, s->block), &s->block);
-    if (gpuctx_stream_retract(s->foreign_stream) != GPUCTX_OK)
-        (void)gpuctx_stream_retract(s->foreign_stream);
+    /* It must not fail with the driver, or the stream could never be destroyed. */
+    if (status == GPUCTX_OK)
+        return gpuctx_stream_retract(s->foreign_stream);
+    (void)gpuctx_stream_retract(s->foreign_stream);
     return status;
 }
 

@@ -37,10 +37,13 @@ static gx_code pinned_alloc(size_t bytes, void **ptr)
                                        CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
 }
 
+/* cuMemHostGetDevicePointer would give the start of a mapped piece for any address in it. */
 static gx_code pinned_device_address(void *ptr, void **device_ptr)
 {
     CUdeviceptr address = 0;
-    return give_address(gx_cu.MemHostGetDevicePointer(&address, ptr, 0), &address, device_ptr);
+    CUresult code =
+        gx_cu.PointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address_of(ptr));
+    return give_address(code, &address, device_ptr);
 }
 
 static gx_code pointer_info(const void *ptr, gx_pointer_info *info)

@@ -30,7 +30,7 @@
     X(MemAllocManaged, 6000)                                                                       \
     X(MemFree, 3020)                                                                               \
     X(MemHostAlloc, 2020)                                                                          \
-    X(MemHostGetDevicePointer, 3020)                                                               \
+    X(PointerGetAttribute, 4000)                                                                   \
     X(MemAddressReserve, 10020)                                                                    \
     X(MemAddressFree, 10020)                                                                       \
     X(MemGetAllocationGranularity, 10020)                                                          \
