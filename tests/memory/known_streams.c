@@ -1,0 +1,239 @@
+/* gpuctx_malloc_async on streams that are known to stay alive, and on many that are not. */
+#include "late_write.h"
+
+static gpuctx_stream declared_stream(void)
+{
+    gpuctx_stream stream = test_stream_create(0);
+    REQUIRE_OK(gpuctx_stream_declare(stream));
+    return stream;
+}
+
+static void retract_and_destroy(gpuctx_stream stream)
+{
+    CHECK_OK(gpuctx_stream_retract(stream));
+    test_stream_destroy(stream);
+}
+
+static uint64_t records_of_a_warm_loop(gpuctx_stream stream)
+{
+    uint64_t before = 0;
+    for (int round = -2; round < 10; round++) {
+        before = round ? before : test_calls(CALL(event_record));
+        CHECK_OK(gpuctx_free_async(stream, block_on(stream, round % 2 ? 4096 : GX_MIB)));
+    }
+    return test_calls(CALL(event_record)) - before;
+}
+
+static void a_known_stream_costs_no_event(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_stream foreign = test_stream_create(0);
+    CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
+    CHECK_THAT(records_of_a_warm_loop(test_exec(ctx)), ==, 0);
+    CHECK_THAT(records_of_a_warm_loop(test_special(ctx)), ==, 0);
+    CHECK_THAT(records_of_a_warm_loop(foreign), ==, 10);
+
+    for (int declarations = 0; declarations < 2; declarations++)
+        CHECK_OK(gpuctx_stream_declare(foreign));
+    for (int declarations = 2; declarations > 0; declarations--) {
+        CHECK_THAT(records_of_a_warm_loop(foreign), ==, 0);
+        CHECK_OK(gpuctx_stream_retract(foreign));
+    }
+    CHECK_THAT(records_of_a_warm_loop(foreign), ==, 10);
+    CHECK_STATUS(gpuctx_stream_retract(foreign), GPUCTX_ERR_NOT_FOUND);
+    CHECK_MESSAGE("not been declared");
+
+    CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, foreign, GPUCTX_BORROWED, NULL));
+    CHECK_THAT(records_of_a_warm_loop(foreign), ==, 0);
+    CHECK_STATUS(gpuctx_stream_retract(foreign), GPUCTX_ERR_NOT_FOUND);
+    CHECK_OK(gpuctx_release(ctx));
+    CHECK_THAT(records_of_a_warm_loop(foreign), ==, 10);
+    test_stream_destroy(foreign);
+}
+
+static test_hold *free_behind_a_hold(gpuctx_stream stream)
+{
+    CHECK_OK(gpuctx_free_async(stream, block_on(stream, POOL)));
+    void *block = block_on(stream, POOL);
+    test_hold *hold = write_late(stream, block, POOL);
+    CHECK_OK(gpuctx_free_async(stream, block));
+    return hold;
+}
+
+static void a_retracted_stream_may_go_at_once(void)
+{
+    confine_pool(POOL);
+    gpuctx_stream stream = declared_stream();
+    test_hold *hold = free_behind_a_hold(stream);
+    retract_and_destroy(stream);
+    check_next_owner_waits(&hold, 1);
+}
+
+static void a_stream_that_a_context_has_replaced_may_go_at_once(void)
+{
+    confine_pool(POOL);
+    gpuctx *ctx = test_current();
+    gpuctx_stream streams[] = {test_stream_create(0), test_stream_create(0)};
+    CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, streams[0], GPUCTX_BORROWED, NULL));
+    test_hold *hold = free_behind_a_hold(streams[0]);
+    CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, streams[1], GPUCTX_BORROWED, NULL));
+    test_stream_destroy(streams[0]);
+    check_next_owner_waits(&hold, 1);
+    CHECK_OK(gpuctx_release(ctx));
+    test_stream_destroy(streams[1]);
+}
+
+typedef struct visit {
+    gpuctx_stream stream;
+    test_hold *hold;
+} visit;
+
+static void free_and_exit(void *arg)
+{
+    visit *self = arg;
+    test_use_device(0);
+    self->hold = free_behind_a_hold(self->stream);
+}
+
+static void a_thread_may_exit_with_work_queued(void)
+{
+    confine_pool(POOL);
+    visit visits[] = {{.stream = NULL}, {.stream = declared_stream()}};
+    for (size_t i = 0; i < TEST_COUNT(visits); i++) {
+        test_thread_join(test_thread_start(free_and_exit, &visits[i]));
+        check_next_owner_waits(&visits[i].hold, 1);
+    }
+    retract_and_destroy(visits[1].stream);
+}
+
+static void a_capturing_stream_cannot_be_retracted(void)
+{
+    gpuctx_stream stream = declared_stream();
+    void *cached = block_on(stream, 4096);
+    CHECK_OK(gpuctx_free_async(stream, cached));
+    test_capture_begin(stream, GX_MODE_GLOBAL);
+    CHECK(block_on(stream, 4096) != cached);
+    CHECK_STATUS(gpuctx_stream_retract(stream), GPUCTX_ERR_STATE);
+    CHECK_MESSAGE("capturing");
+    CHECK_THAT(test_capture_end(stream, NULL), ==, GX_SUCCESS);
+    retract_and_destroy(stream);
+}
+
+static void stream_zero_follows_the_current_device(void)
+{
+    test_needs_devices(2);
+    for (int round = 0; round < 6; round++) {
+        test_use_device(round % 2);
+        void *block = block_on(round < 3 ? NULL : GX_STREAM_PER_THREAD, 4096);
+        CHECK_THAT(test_stats(round % 2).live_bytes, ==, 4096);
+        CHECK_OK(gpuctx_free_async(round < 3 ? NULL : GX_STREAM_PER_THREAD, block));
+    }
+}
+
+static void a_reset_ends_the_cache_of_stream_zero(void)
+{
+    test_needs_host("it resets the device");
+    CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
+    test_reset_device(0);
+    test_use_device(0);
+    void *block = block_on(NULL, 4096);
+    CHECK_THAT(test_stats(0).live_bytes, ==, 4096);
+    test_fill(NULL, block, 1, 4096);
+    CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
+}
+
+typedef struct race {
+    gpuctx_stream stream;
+    test_signal done;
+} race;
+
+static void churn_or_redeclare(size_t index, void *arg)
+{
+    race *shared = arg;
+    for (int round = 0; index && round < 3000; round++)
+        CHECK_OK(gpuctx_free_async(shared->stream, block_on(shared->stream, 4096U << round % 10)));
+    if (index)
+        test_raise(&shared->done);
+    while (!index && test_raised(&shared->done) < 3) {
+        CHECK_OK(gpuctx_stream_declare(shared->stream));
+        test_sleep_ms(0.05);
+        CHECK_OK(gpuctx_stream_retract(shared->stream));
+    }
+}
+
+static void a_retraction_may_overlap_other_threads_calls(void)
+{
+    race shared = {.stream = test_stream_create(0)};
+    test_run_threads(4, churn_or_redeclare, &shared);
+    test_stream_sync(shared.stream);
+    test_stream_destroy(shared.stream);
+    check_pool_empties(0);
+}
+
+static void use_a_large_block_on_stream_zero(void *unused)
+{
+    (void)unused;
+    test_use_device(0);
+    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, GX_GIB)));
+}
+
+static void the_threads_of_one_stream_share_large_blocks(void)
+{
+    warm_up();
+    test_hold *hold = test_hold_stream(GX_STREAM_LEGACY);
+    for (int round = 0; round < 4; round++) {
+        use_a_large_block_on_stream_zero(NULL);
+        test_thread_join(test_thread_start(use_a_large_block_on_stream_zero, NULL));
+    }
+    CHECK_THAT(test_stats(0).held_peak, ==, GX_GIB);
+    test_release(hold);
+}
+
+static void check_many_streams(bool lagging)
+{
+    enum { STREAMS = 400 };
+    test_needs_host("so many streams would share hardware queues with the held one");
+    gpuctx_stream streams[STREAMS];
+    gpuctx_stream leader = test_stream_create(0);
+    test_hold *hold = lagging ? test_hold_stream(leader) : NULL;
+    for (size_t i = 0; i < STREAMS; i++)
+        test_stream_order(streams[i] = test_stream_create(0), leader);
+    for (size_t i = 0; i < (size_t)3 * STREAMS; i++) {
+        gpuctx_stream stream = streams[i % STREAMS];
+        CHECK_OK(gpuctx_free_async(stream, block_on(stream, 2 * POOL)));
+        if (!lagging)
+            test_stream_sync(stream);
+    }
+    if (lagging)
+        CHECK_THAT(test_stats(0).held_peak, ==, 2 * POOL * STREAMS);
+    else
+        CHECK_THAT(test_stats(0).held_peak, <=, 4 * POOL);
+    CHECK_THAT(test_calls(CALL(event_query)), <, 40 * STREAMS);
+
+    if (hold)
+        test_release(hold);
+    for (size_t i = 0; i < STREAMS; i++)
+        test_stream_destroy(streams[i]);
+    test_stream_destroy(leader);
+}
+
+static void many_lagging_streams_keep_a_block_each(void)
+{
+    check_many_streams(true);
+}
+
+static void many_idle_streams_share_their_blocks(void)
+{
+    check_many_streams(false);
+}
+
+TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream_may_go_at_once),
+          TEST_CASE(a_stream_that_a_context_has_replaced_may_go_at_once),
+          TEST_CASE(a_thread_may_exit_with_work_queued),
+          TEST_CASE(a_capturing_stream_cannot_be_retracted),
+          TEST_CASE(stream_zero_follows_the_current_device),
+          TEST_CASE(a_reset_ends_the_cache_of_stream_zero),
+          TEST_CASE(a_retraction_may_overlap_other_threads_calls),
+          TEST_CASE(the_threads_of_one_stream_share_large_blocks),
+          TEST_CASE(many_lagging_streams_keep_a_block_each),
+          TEST_CASE(many_idle_streams_share_their_blocks))
