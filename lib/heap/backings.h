@@ -17,7 +17,7 @@ typedef struct gx_growth {
     gx_block *neighbour; /* in transit: idle memory that it is to join */
 } gx_growth;
 
-/* Takes addresses for the growth. GPUCTX_ERR_NO_MEMORY if the process has none left. */
+/* Takes addresses for the growth. */
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth);
 
 /* After a failure the addresses are free again. */

@@ -106,6 +106,12 @@ static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t b
     atomic_store_explicit(&block->owner, owner, memory_order_release);
 }
 
+/* Live to retained. Of two threads that free one block at once, only one gets past this. */
+static inline bool gx_block_claim(gx_block *block, uintptr_t owner)
+{
+    return atomic_compare_exchange_strong(&block->owner, &owner, GX_RETAINED);
+}
+
 /* Unused records, kept near the code that splits blocks. Starts as all zero. */
 typedef struct gx_spares {
     gx_block *first;

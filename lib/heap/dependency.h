@@ -23,6 +23,7 @@ struct gx_dependency {
     /* While its deferral is pending and its fence has not passed. See heap/pending.c. */
     struct gx_deferral *deferral;
     gx_link in_queue, as_front;
+    bool being_polled;
 };
 
 /* Adds a copy to a list, taking over its references even after a failure. It calls no driver. */

@@ -73,7 +73,7 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
 static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_status status)
 {
     return heap->may_use_slabs && status == GPUCTX_ERR_NO_MEMORY &&
-           (heap->pinned ? failed->shortfall || !failed->segment : !failed->segment);
+           (heap->pinned ? failed->shortfall > 0 : failed->shortfall == GX_SHORT_OF_ADDRESSES);
 }
 
 gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
@@ -83,6 +83,7 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     GX_ON_DEVICE(heap->device);
     *grown = (gx_grown){0};
     gx_request asked = *request;
+    bool no_addresses = false;
     for (bool as_slab = !heap->maps_pieces; !grown->block && !grown->shortfall;) {
         gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
         gpuctx_status status = GPUCTX_OK;
@@ -96,12 +97,11 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
             status = gx_heap_take_idle(heap, request, &grown->block);
         if (!as_slab && slab_may_help(heap, &growth, status)) {
             as_slab = true;
+            no_addresses = growth.shortfall == GX_SHORT_OF_ADDRESSES;
             continue;
         }
-        /* With no addresses to be had, only ranges that fall empty can help. */
-        if (status == GPUCTX_ERR_NO_MEMORY && !as_slab && !growth.segment && heap->idle.bytes)
-            growth.shortfall = SIZE_MAX;
-        grown->shortfall = growth.shortfall;
+        bool for_addresses = no_addresses && status != GPUCTX_OK && growth.shortfall;
+        grown->shortfall = for_addresses ? GX_SHORT_OF_ADDRESSES : growth.shortfall;
         if (status != GPUCTX_OK && !growth.shortfall)
             return status;
         /* A slab may be less aligned than hoped. */

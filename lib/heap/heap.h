@@ -30,6 +30,9 @@ typedef struct gx_request {
     bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
 } gx_request;
 
+/* A shortfall that only ranges falling empty could make up. */
+#define GX_SHORT_OF_ADDRESSES SIZE_MAX
+
 /* Memory from the driver with no hole in it. */
 typedef struct gx_extent {
     const gx_segment *segment;

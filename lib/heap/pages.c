@@ -17,8 +17,9 @@ enum { LEAST_GROWTH_SHARE = 512 };
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
 
-static gpuctx_status reserve_range(gx_heap *heap, const gx_request *request, gx_range **range)
+static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **range)
 {
+    const gx_request *request = growth->request;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     (void)getrlimit(RLIMIT_AS, &limit);
     size_t padding = gx_round_down(request->alignment - 1, GX_PAGE_BYTES);
@@ -32,9 +33,9 @@ static gpuctx_status reserve_range(gx_heap *heap, const gx_request *request, gx_
         size = gx_max(gx_round_up(wanted, GX_PAGE_BYTES), needed);
         code = gx_driver.range_reserve(size, &base);
     }
-    GX_TRY(
-        gx_check(heap->device, code,
-                 "reserving address space (see `ulimit -v`; option `backing`: slabs needs less)"));
+    if (code == GX_OUT_OF_MEMORY)
+        growth->shortfall = GX_SHORT_OF_ADDRESSES;
+    GX_TRY(gx_check(heap->device, code, "reserving address space"));
     if ((*range = gx_range_create((uintptr_t)base, size)))
         return GPUCTX_OK;
     GX_INSIST(gx_driver.range_free(base, size));
@@ -128,7 +129,7 @@ static bool take_lowest_hole(gx_heap *heap, gx_growth *growth)
 static gpuctx_status take_new_range(gx_heap *heap, gx_growth *growth)
 {
     gx_range *range = NULL;
-    GX_TRY(reserve_range(heap, growth->request, &range));
+    GX_TRY(reserve_range(heap, growth, &range));
     {
         GX_LOCKED(&heap->lock);
         if (find_hole(heap, range, growth))

@@ -117,19 +117,25 @@ static void pass(gx_heap *heap, gx_dependency *awaited, gx_link *spent)
 
 /* Polls the first queue's front, without the heap's lock. The queue goes last meanwhile, so that
  * other threads poll other streams, and comes first again if there may be more to be had. */
-static gpuctx_status poll_first(gx_heap *heap)
+static gpuctx_status poll_first(gx_heap *heap, bool quick)
 {
     gx_dependency *front = FRONT_OF(heap->queues.next);
+    gx_list_remove(&front->as_front);
+    gx_list_append(&heap->queues, &front->as_front);
+    if (quick && front->being_polled)
+        return GPUCTX_NOT_READY;
+    front->being_polled = true;
     gx_fence *fence = gx_fence_share(front->fence);
     const gx_device *device = fence->device;
     gpuctx_stream key = fence->stream;
-    gx_list_remove(&front->as_front);
-    gx_list_append(&heap->queues, &front->as_front);
     pthread_mutex_unlock(&heap->lock);
     gpuctx_status status = gx_fence_poll(fence);
     gx_fence_drop(fence);
     pthread_mutex_lock(&heap->lock);
-    if (status == GPUCTX_OK && (front = gx_pending_front(heap, device, key))) {
+    if (!(front = gx_pending_front(heap, device, key)))
+        return status;
+    front->being_polled = false;
+    if (status == GPUCTX_OK) {
         gx_list_remove(&front->as_front);
         gx_list_append(heap->queues.next, &front->as_front);
     }
@@ -140,6 +146,7 @@ gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy)
 {
     if (!gx_peek(heap->pending))
         return GPUCTX_OK;
+    bool quick = most != SIZE_MAX;
     gx_link spent = {&spent, &spent};
     gpuctx_status status = GPUCTX_OK;
     pthread_mutex_lock(&heap->lock);
@@ -149,7 +156,7 @@ gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy)
             pass(heap, front, &spent);
         } else if (!most--) {
             break;
-        } else if ((status = poll_first(heap)) == GPUCTX_NOT_READY) {
+        } else if ((status = poll_first(heap, quick)) == GPUCTX_NOT_READY) {
             status = GPUCTX_OK;
             busy++;
         }

@@ -158,7 +158,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
     gx_biased_enter(&cache->store.lock);
     gx_block *block =
         gx_likely(gx_peek(entry->stream)) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
-    if (gx_unlikely(!block)) {
+    if (gx_unlikely(!block || !gx_block_claim(block, cache->store.live_owner))) {
         gx_biased_leave(&cache->store.lock);
         return free_slowly(stream, ptr);
     }

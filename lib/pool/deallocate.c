@@ -53,10 +53,10 @@ void gx_block_set_internal(const void *ptr, bool internal)
         block->owner &= ~(uintptr_t)GX_INTERNAL;
 }
 
-/* The point of no return. Of two threads that free one block here, only one gets past it. */
+/* The point of no return. */
 static gpuctx_status claim(const gx_site *site, gx_block *block, uintptr_t owner)
 {
-    if (!atomic_compare_exchange_strong(&block->owner, &owner, GX_RETAINED))
+    if (!gx_block_claim(block, owner))
         return refuse_dead(gx_block_ptr(block));
     gx_oom_count_block(gx_owner_heap(owner), block, 1);
     if (gx_tracing)

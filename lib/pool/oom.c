@@ -143,6 +143,15 @@ gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
     return gx_unless_lost(heap->device, describe_shortage(heap, size));
 }
 
+gpuctx_status gx_fail_out_of_addresses(const gx_heap *heap, size_t size)
+{
+    gpuctx_status status =
+        gx_fail(GPUCTX_ERR_NO_MEMORY,
+                "the process has no address space left for %s of %s memory; raise `ulimit -v`",
+                gx_size(size).text, gx_heap_kind(heap));
+    return gx_unless_lost(heap->device, status);
+}
+
 gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size)
 {
     gpuctx_status status =

@@ -19,6 +19,7 @@ size_t gx_live_in_budget(const gx_heap *heap);
 
 /* After a fault these give GPUCTX_ERR_DEVICE_LOST. */
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size);
+gpuctx_status gx_fail_out_of_addresses(const gx_heap *heap, size_t size);
 gpuctx_status gx_fail_sealed(const gx_heap *heap, size_t size);
 
 #endif

@@ -339,6 +339,8 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
         if (must_wait)
             gx_pause(waited);
         else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
-            return gx_fail_out_of_memory(heap, request->size);
+            return s.shortfall == GX_SHORT_OF_ADDRESSES
+                       ? gx_fail_out_of_addresses(heap, request->size)
+                       : gx_fail_out_of_memory(heap, request->size);
     }
 }

@@ -167,7 +167,8 @@ bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr)
     bool freed =
         block &&
         gx_peek(store->live) - (long)gx_peek(block->size) >= gx_peek(entry->cache->flush_below) &&
-        gx_store_renew_fence(store, stream) == GPUCTX_OK;
+        gx_store_renew_fence(store, stream) == GPUCTX_OK &&
+        gx_block_claim(block, store->live_owner);
     if (freed)
         (void)gx_cache_put(entry->cache, false, block);
     gx_store_leave(store);

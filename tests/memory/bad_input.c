@@ -67,6 +67,7 @@ enum { RACERS = 4, RACED_BLOCKS = 2000 };
 
 typedef struct race {
     void *blocks[RACED_BLOCKS];
+    gpuctx_stream stream;
     test_signal ready, won;
 } race;
 
@@ -78,7 +79,7 @@ static void free_them_all(size_t index, void *arg)
     test_raise(&shared->ready);
     test_await(&shared->ready, RACERS);
     for (size_t i = 0; i < RACED_BLOCKS; i++)
-        if (gpuctx_free_async(GX_STREAM_PER_THREAD, shared->blocks[i]) == GPUCTX_OK)
+        if (gpuctx_free_async(shared->stream, shared->blocks[i]) == GPUCTX_OK)
             test_raise(&shared->won);
 }
 
@@ -86,12 +87,15 @@ static void free_them_all(size_t index, void *arg)
 static void one_of_several_racing_frees_wins(void)
 {
     static race shared;
-    shared = (race){0};
-    for (size_t i = 0; i < RACED_BLOCKS; i++)
-        shared.blocks[i] = test_malloc(test_current(), 512);
-    test_run_threads(RACERS, free_them_all, &shared);
-    CHECK_THAT(test_raised(&shared.won), ==, RACED_BLOCKS);
-    check_pool_empties(0);
+    const gpuctx_stream streams[] = {GX_STREAM_PER_THREAD, GX_STREAM_LEGACY};
+    for (size_t kind = 0; kind < TEST_COUNT(streams); kind++) {
+        shared = (race){.stream = streams[kind]};
+        for (size_t i = 0; i < RACED_BLOCKS; i++)
+            shared.blocks[i] = test_malloc(test_current(), 512);
+        test_run_threads(RACERS, free_them_all, &shared);
+        CHECK_THAT(test_raised(&shared.won), ==, RACED_BLOCKS);
+        check_pool_empties(0);
+    }
 }
 
 static void an_interior_pointer_is_refused(void)

@@ -66,10 +66,11 @@ static void backing_pages_says_that_addresses_are_short(void)
     test_needs_host("it limits the driver's address space");
     test_option("backing", "pages");
     gx_host_set_address_limit(GX_GIB);
-    void *block = test_malloc(test_current(), 8 * GX_MIB);
-    CHECK_OK(gpuctx_free(test_current(), block));
+    void *block = NULL;
     CHECK_STATUS(gpuctx_malloc(test_current(), 2 * GX_GIB, &block), GPUCTX_ERR_NO_MEMORY);
     CHECK_MESSAGE("ulimit -v");
+    /* The cached block keeps a range that is too short. */
+    CHECK_OK(gpuctx_free(test_current(), test_malloc(test_current(), 8 * GX_MIB)));
     CHECK_OK(gpuctx_malloc(test_current(), GX_GIB, &block));
     gx_host_set_address_limit(SIZE_MAX);
 }

@@ -1,6 +1,8 @@
 /* The CUDA backend: virtual memory. */
 #include "backend/cuda/symbols.h"
 
+#include <glob.h>
+
 #if CUDA_VERSION >= 13000
 #define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #theirs)
 SAME(GX_CUDA_FABRIC_SUPPORTED, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED);
@@ -58,6 +60,14 @@ static bool takes_our_pages(gx_place place)
     return code == CUDA_SUCCESS && unit && GX_PAGE_BYTES % unit == 0;
 }
 
+static bool has_fabric_channel(void)
+{
+    glob_t channels = {0};
+    bool found = glob("/dev/nvidia-caps-imex-channels/channel*", 0, NULL, &channels) == 0;
+    globfree(&channels);
+    return found;
+}
+
 static unsigned abilities_of(int device)
 {
     unsigned abilities = 0;
@@ -66,7 +76,8 @@ static unsigned abilities_of(int device)
     if (gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
                           0))
         abilities |= GX_PIECE_DESCRIPTOR;
-    if (gx_cuda_attribute(device, GX_CUDA_FABRIC_SUPPORTED, 0))
+    /* Without a channel the driver refuses, which compute-sanitizer would report as an error. */
+    if (gx_cuda_attribute(device, GX_CUDA_FABRIC_SUPPORTED, 0) && has_fabric_channel())
         abilities |= GX_PIECE_FABRIC;
     return abilities;
 }
