@@ -11,8 +11,9 @@
  * leaves the program its own. */
 enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
-/* A large pool grows by at least this share, or it would come in too many small pieces. */
-enum { LEAST_GROWTH_SHARE = 512 };
+/* For a cache that keeps coming back, a pool grows by at least this share, or it would come in too
+ * many small pieces. Pinned memory is slower to get, and less scarce. */
+enum { DEVICE_GROWTH_SHARE = 512, PINNED_GROWTH_SHARE = 8 };
 
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
@@ -78,8 +79,9 @@ static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t e
     growth->start = gx_max(hole, gx_round_down(from, GX_PAGE_BYTES));
     growth->size = until > growth->start ? gx_round_up(until - growth->start, GX_PAGE_BYTES) : 0;
     growth->neighbour = from < hole ? idle : NULL;
-    size_t least = gx_min(gx_min(heap->held / LEAST_GROWTH_SHARE, request->refill),
-                          gx_min(end - growth->start, growth->room));
+    size_t share = heap->held / (heap->pinned ? PINNED_GROWTH_SHARE : DEVICE_GROWTH_SHARE);
+    size_t least =
+        gx_min(gx_min(share, request->refill), gx_min(end - growth->start, growth->room));
     if (growth->size)
         growth->size = gx_max(growth->size, gx_round_down(least, GX_PAGE_BYTES));
     return true;

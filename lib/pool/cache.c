@@ -141,21 +141,21 @@ static bool is_gap(const gx_block *block)
            gx_map_find_live((char *)gx_block_ptr(block) - 1, &owner);
 }
 
-static gx_block *give_up(gx_store *store, bool keep_gaps)
+static gx_block *give_up(gx_store *store, gx_giving how)
 {
     gx_cache *cache = cache_of(store);
     /* Caches that glean side by side only keep each other's fragments apart, so each tries less
      * often. */
     if (atomic_exchange(&store->gleans, false))
         cache->gleans_from = 2 * cache->refills;
-    merge_all(cache, keep_gaps);
+    merge_all(cache, how == GX_ALL_BUT_GAPS);
     for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
         next = each->next;
         gx_arena_put(is_gap(each) ? &cache->small : &cache->arena, each);
     }
     gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
     set_threshold(cache);
-    if (!keep_gaps) {
+    if (how == GX_RECORDS_TOO) {
         gx_spares_shrink(&cache->arena.spares, 0);
         gx_spares_shrink(&cache->small.spares, 0);
     }

@@ -16,9 +16,9 @@ static gx_block *take_unfenced(gx_pinned_frees *frees)
     return list;
 }
 
-static gx_block *give_up(gx_store *store, bool keep_gaps)
+static gx_block *give_up(gx_store *store, gx_giving how)
 {
-    (void)keep_gaps;
+    (void)how;
     gx_pinned_frees *frees = frees_of(store);
     GX_LIST_FOR_EACH (link, &frees->queue) {
         (void)gx_store_send(store, GX_DEFERRAL_OF(link)->blocks);

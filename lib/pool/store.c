@@ -107,8 +107,9 @@ static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
 {
     gx_deferral *deferral = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &deferral));
+    gx_giving all = visitor ? GX_RECORDS_TOO : GX_ALL_BLOCKS;
     come_in(store, visitor);
-    deferral->blocks = store->ops->give_up(store, keep_gaps);
+    deferral->blocks = store->ops->give_up(store, keep_gaps ? GX_ALL_BUT_GAPS : all);
     gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
     go_out(store, visitor);
     gpuctx_status status = last.fence ? gx_dependencies_push(&deferral->after, last) : GPUCTX_OK;
@@ -196,7 +197,7 @@ static void detach(gx_store *store)
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
-    gx_heap_put_idle(heap, store->ops->give_up(store, false));
+    gx_heap_put_idle(heap, store->ops->give_up(store, GX_RECORDS_TOO));
     GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;

@@ -8,13 +8,14 @@
 
 typedef struct gx_store gx_store;
 
+/* How much a store gives up. Its owner keeps its spare records, which are slow to get again. */
+typedef enum gx_giving { GX_ALL_BUT_GAPS, GX_ALL_BLOCKS, GX_RECORDS_TOO } gx_giving;
+
 /* Each is called inside the store's lock, or by its owner with visitors kept out. */
 typedef struct gx_store_ops {
-    /* Gives up its blocks with gx_store_send. With `keep_gaps`, a few between live small blocks may
-     * stay. */
-    gx_block *(*give_up)(gx_store *store, bool keep_gaps);
-    void (*restore)(gx_store *store, gx_block *list); /* undoes that */
-    size_t (*listed_bytes)(const gx_store *store);    /* by walking its lists */
+    gx_block *(*give_up)(gx_store *store, gx_giving how); /* with gx_store_send */
+    void (*restore)(gx_store *store, gx_block *list);     /* undoes that */
+    size_t (*listed_bytes)(const gx_store *store);        /* by walking its lists */
     bool locks_first; /* its owner takes a cache's lock inside this one's */
 } gx_store_ops;
 
@@ -112,7 +113,8 @@ void gx_store_receive(gx_store *store, gx_block *list);
  * the latest fence the last one stored. */
 gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream);
 
-/* The owner sends its blocks to the heap behind one fence. They stay if that fails. */
+/* The owner sends its blocks to the heap behind one fence. They stay if that fails. With
+ * `keep_gaps`, a few between live small blocks may stay. */
 gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps);
 
 /* The same with the stores' lock held. GPUCTX_NOT_READY if its stream is capturing. */

@@ -13,7 +13,7 @@ static void rising_sizes_hold_little_more_than_the_last(void)
     needs_host_pieces();
     for (size_t mib = 1; mib <= 200; mib++)
         CHECK_OK(gpuctx_host_free(NULL, pinned_block(test_current(), mib * GX_MIB)));
-    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 204 * GX_MIB);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 230 * GX_MIB);
 }
 
 static void every_byte_has_its_own_device_address(void)
