@@ -53,7 +53,8 @@ GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr
  * `ctx` is done. A NULL `ctx` says that no queued work uses it. A NULL `ptr` does nothing. */
 GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
 
-/* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc. */
+/* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc.
+ * Do not ask cudaHostGetDevicePointer: it gives a wrong one unless option `backing` is slabs. */
 GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
 
 GPUCTX_END_DECLS

@@ -77,7 +77,8 @@ bool arguments_read(char **argv, arguments *given)
     /* In the shell that made the trace, the library would overwrite it. */
     unsetenv("GPUCTX_TRACE");
     if (gpuctx_set_option("backend", "host") != GPUCTX_OK ||
-        gpuctx_set_option("host_devices", "64") != GPUCTX_OK)
+        gpuctx_set_option("host_devices", "64") != GPUCTX_OK ||
+        gpuctx_set_option("idle_age", "none") != GPUCTX_OK)
         return output_error("%s", gpuctx_last_error());
     for (char **at = argv + 1; *at && !given->done; at++)
         if (!read_word(&at, given))
