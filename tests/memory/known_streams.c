@@ -142,6 +142,28 @@ static void a_reset_ends_the_cache_of_stream_zero(void)
     CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
 }
 
+static void retract(void *stream)
+{
+    CHECK_OK(gpuctx_stream_retract(stream));
+}
+
+static void retract_on_another_thread(void *stream)
+{
+    test_thread_join(test_thread_start(retract, stream));
+}
+
+static void a_retraction_may_come_in_the_middle_of_a_free(void)
+{
+    confine_pool(POOL);
+    gpuctx_stream stream = declared_stream();
+    void *block = block_on(stream, POOL);
+    test_hold *hold = write_late(stream, block, POOL);
+    test_before_call(CALL(capture_status), 1, retract_on_another_thread, stream);
+    CHECK_OK(gpuctx_free_async(stream, block));
+    test_stream_destroy(stream);
+    check_next_owner_waits(&hold, 1);
+}
+
 typedef struct race {
     gpuctx_stream stream;
     test_signal done;
@@ -200,14 +222,14 @@ static void check_many_streams(bool lagging)
         test_stream_order(streams[i] = test_stream_create(0), leader);
     for (size_t i = 0; i < (size_t)3 * STREAMS; i++) {
         gpuctx_stream stream = streams[i % STREAMS];
-        CHECK_OK(gpuctx_free_async(stream, block_on(stream, 2 * POOL)));
+        CHECK_OK(gpuctx_free_async(stream, block_on(stream, 8 * POOL)));
         if (!lagging)
             test_stream_sync(stream);
     }
     if (lagging)
-        CHECK_THAT(test_stats(0).held_peak, ==, 2 * POOL * STREAMS);
+        CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL * STREAMS);
     else
-        CHECK_THAT(test_stats(0).held_peak, <=, 4 * POOL);
+        CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL);
     CHECK_THAT(test_calls(CALL(event_query)), <, 40 * STREAMS);
 
     if (hold)
@@ -233,6 +255,7 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_capturing_stream_cannot_be_retracted),
           TEST_CASE(stream_zero_follows_the_current_device),
           TEST_CASE(a_reset_ends_the_cache_of_stream_zero),
+          TEST_CASE(a_retraction_may_come_in_the_middle_of_a_free),
           TEST_CASE(a_retraction_may_overlap_other_threads_calls),
           TEST_CASE(the_threads_of_one_stream_share_large_blocks),
           TEST_CASE(many_lagging_streams_keep_a_block_each),

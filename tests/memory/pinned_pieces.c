@@ -1,10 +1,12 @@
 /* Pinned memory on mapped pieces, and where it falls back to slabs. */
 #include "common.h"
 
+#include "device/device.h"
+
 static void needs_host_pieces(void)
 {
     pinned_block(test_current(), 256);
-    if (test_live(TEST_PINNED_BUFFERS))
+    if (!gx_devices[0].properties.maps_host_pages)
         test_skip("the device cannot map pages of the host");
 }
 
