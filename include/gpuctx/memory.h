@@ -19,8 +19,8 @@ GPUCTX_API gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t
 GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
 
 /* Twins of cudaMallocAsync and cudaFreeAsync, for any stream; blocks mix freely with those above.
- * The stream is used only during the call. Stream 0 and cudaStreamPerThread are those of the
- * current device when allocating, and of the block's device when freeing. As with
+ * The stream may be destroyed right after the call. Stream 0 and cudaStreamPerThread are those of
+ * the current device when allocating, and of the block's device when freeing. As with
  * cudaFreeAsync, a capturing stream cannot free a block from before its capture. */
 GPUCTX_API gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr);
 GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);

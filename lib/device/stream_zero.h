@@ -6,13 +6,15 @@
 
 #include "device/device.h"
 
-/* Makes that stream, which follows the work queued on stream 0 from now on. False if it cannot. */
+/* Makes that stream, in a call that names stream 0. False if it cannot now. */
 bool gx_stream_zero_follow(gx_device *device);
 
 /* The stream on which to fence `stream`: itself, unless it is stream 0 and has a follower. */
 gpuctx_stream gx_stream_to_watch(const gx_device *device, gpuctx_stream stream);
 
-/* Gives it to the stream pool, which is about to close. */
-void gx_stream_zero_close(gx_device *device);
+/* False for stream 0 with no follower, while a blocking stream captures. */
+bool gx_stream_may_be_watched(gx_device *device, gpuctx_stream stream);
+
+void gx_stream_zero_close(gx_device *device, bool handles_alive);
 
 #endif

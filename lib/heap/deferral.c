@@ -1,5 +1,6 @@
 #include "heap/deferral.h"
 
+#include "device/stream_zero.h"
 #include "heap/pending.h"
 
 gpuctx_status gx_deferral_fence(gx_deferral *deferral, gx_device *device,
@@ -10,6 +11,8 @@ gpuctx_status gx_deferral_fence(gx_deferral *deferral, gx_device *device,
         gx_dependency work = {0};
         if (!stream)
             continue;
+        if (!gx_stream_may_be_watched(device, stream))
+            return GPUCTX_NOT_READY;
         gpuctx_status status = gx_fence_record_uncaptured(device, stream, &work.fence);
         /* A full device may have no room for an event, and this may be what would make some. */
         if (status == GPUCTX_ERR_NO_MEMORY && gx_stream_is_idle(device, stream))

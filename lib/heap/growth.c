@@ -104,7 +104,8 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
         grown->shortfall = for_addresses ? GX_SHORT_OF_ADDRESSES : growth.shortfall;
         if (status != GPUCTX_OK && !growth.shortfall)
             return status;
-        /* A slab may be less aligned than hoped. */
+        /* A slab may be less aligned than hoped, and a tail of no use. */
+        asked.tail_start = asked.tail_end = 0;
         asked.size = request->size + request->alignment - GX_GRANULE;
     }
     if (heap->maps_pieces)

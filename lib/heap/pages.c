@@ -15,6 +15,9 @@ enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
  * many small pieces. Pinned memory is slower to get, and less scarce. */
 enum { DEVICE_GROWTH_SHARE = 512, PINNED_GROWTH_SHARE = 8 };
 
+/* Pieces halve for each 32nd of the pool that is stranded. */
+enum { HALVINGS_PER_POOL = 32 };
+
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
 
@@ -156,6 +159,31 @@ void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
         free_range(empty);
 }
 
+/* Idle bytes that cannot go back, because they share their pieces with other blocks. */
+static size_t stranded_bytes(gx_heap *heap)
+{
+    GX_LOCKED(&heap->lock);
+    size_t bytes = heap->idle.bytes;
+    for (gx_block *each = NULL; (each = gx_arena_next(&heap->idle, each, GX_PAGE_BYTES));) {
+        const gx_range *range = gx_range_of(each->segment);
+        if (range)
+            bytes -=
+                gx_excess(gx_range_edge_before(range, gx_block_end(each)),
+                          gx_range_next(range, GX_EDGE,
+                                        gx_round_up(gx_peek(each->start), GX_PAGE_BYTES), true));
+    }
+    return bytes;
+}
+
+/* A few small survivors can keep many large pieces. So the more of a pool that is short is stranded
+ * like that, the smaller its new pieces are. */
+static size_t piece_size(gx_heap *heap, size_t may_hold)
+{
+    size_t halvings =
+        heap->budget->shortage ? stranded_bytes(heap) * HALVINGS_PER_POOL / may_hold : 0;
+    return gx_piece_size(heap, may_hold >> gx_min(halvings, HALVINGS_PER_POOL));
+}
+
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
 {
     if (!take_lowest_hole(heap, growth))
@@ -168,7 +196,7 @@ gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
     gpuctx_status status = gx_pieces_room(heap, &room);
     if (status == GPUCTX_OK && growth->size <= room) {
         size_t may_hold = heap->held + gx_min(gx_min(room, growth->room), heap->capacity);
-        growth->piece = gx_piece_size(heap, gx_min(may_hold, heap->capacity));
+        growth->piece = piece_size(heap, gx_min(may_hold, heap->capacity));
         return GPUCTX_OK;
     }
     gx_pages_cancel(heap, growth);

@@ -39,15 +39,15 @@ static void enqueue(gx_deferral *deferral, gx_dependency *awaited)
     }
 }
 
-static void dequeue(gx_dependency *awaited)
+static void dequeue(gx_deferral *deferral, gx_dependency *awaited)
 {
     if (gx_list_empty(&awaited->in_queue))
-        awaited->deferral->heap->queue_count--;
+        deferral->heap->queue_count--;
     else if (!gx_list_empty(&awaited->as_front))
         gx_list_append(&awaited->as_front, &GX_QUEUED(awaited->in_queue.next)->as_front);
     gx_list_remove(&awaited->as_front);
     gx_list_remove(&awaited->in_queue);
-    awaited->deferral->awaited--;
+    deferral->awaited--;
     awaited->deferral = NULL;
 }
 
@@ -55,7 +55,7 @@ static void retire(gx_deferral *deferral, gx_link *spent)
 {
     for (gx_dependency *each = deferral->after; each; each = each->next)
         if (each->deferral)
-            dequeue(each);
+            dequeue(deferral, each);
     gx_list_remove(&deferral->link);
     gx_list_append(spent, &deferral->link);
 }
@@ -107,7 +107,7 @@ void gx_pending_remove(gx_block *block, gx_link *spent)
 static void pass(gx_heap *heap, gx_dependency *awaited, gx_link *spent)
 {
     gx_deferral *deferral = awaited->deferral;
-    dequeue(awaited);
+    dequeue(deferral, awaited);
     if (deferral->awaited)
         return;
     heap->pending -= gx_blocks_bytes(deferral->blocks);

@@ -68,7 +68,7 @@ void gx_device_empty(gx_device *device, bool handles_alive)
         gx_heap_close(heap, handles_alive);
         pthread_mutex_unlock(&heap->upkeep);
     }
-    gx_stream_zero_close(device);
+    gx_stream_zero_close(device, handles_alive);
     gx_stream_pool_close(device, handles_alive);
     gx_event_pool_close(device, handles_alive);
 }

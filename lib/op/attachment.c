@@ -26,7 +26,18 @@ static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, 
     return gx_fail(status, "the attachment's constructor returned %s", gpuctx_status_name(status));
 }
 
-/* Libraries report a full device in ways of their own, so any failure may be that. */
+/* More than a library's handle takes, its kernels included. */
+#define ROOM_ENOUGH (512 * GX_MIB)
+
+static bool is_nearly_full(gx_device *device)
+{
+    size_t free_bytes = 0;
+    size_t total = 0;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS && free_bytes < ROOM_ENOUGH;
+}
+
+/* Libraries report a full device in ways of their own, so on one any failure may be that. */
 static gpuctx_status construct_making_room(gpuctx *ctx, const gpuctx_attachment_type *type,
                                            const gx_owned *exec, void **object)
 {
@@ -35,6 +46,7 @@ static gpuctx_status construct_making_room(gpuctx *ctx, const gpuctx_attachment_
         return GPUCTX_OK;
     status = gx_unless_lost(exec->device, status);
     if (status == GPUCTX_ERR_DEVICE_LOST || ctx->streams.shares[GPUCTX_EXEC].owned != exec ||
+        (status != GPUCTX_ERR_NO_MEMORY && !is_nearly_full(exec->device)) ||
         !gx_lifecycle.give_back_idle(exec->device))
         return status;
     *object = NULL;

@@ -2,9 +2,11 @@
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/streams.h"
+#include "heap/heaps.h"
 #include "op/errors.h"
 #include "op/results.h"
 #include "pool/oom.h"
+#include "pool/reclaim.h"
 #include "pool/replays.h"
 
 #include <stdlib.h>
@@ -18,9 +20,13 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     if (gx_is_default_stream(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
-    /* The cache cannot be fenced during the capture, and the graph will want its blocks. */
+    /* No cache of the stream can be fenced during the capture, and the graph will want their
+     * blocks. */
     if (ctx->stores.cache)
         GX_TRY(gx_store_flush(&ctx->stores.cache->store, false));
+    gx_heap *heap = gx_heap_if_made(ctx->device->index, false);
+    if (heap)
+        GX_TRY(gx_reclaim_stream(heap, stream));
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
                     "beginning a capture"));

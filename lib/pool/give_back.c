@@ -104,7 +104,9 @@ bool gx_pool_make_room(gx_device *device)
         (void)gather(heap);
     size_t held = heap->held;
     if (!heap->dead)
-        (void)release_all_but(heap, 0);
+        (void)gx_heap_release_spare(heap, SIZE_MAX, SIZE_MAX);
+    if (!heap->dead && may_wait && !heap->reserved)
+        (void)gx_slabs_release(heap, SIZE_MAX);
     bool gave = heap->held < held;
     pthread_mutex_unlock(&heap->upkeep);
     return gave;

@@ -256,7 +256,9 @@ void gx_known_streams_stop(void)
 {
     for (size_t i = 0; i < sizeof buckets / sizeof *buckets; i++) {
         GX_LOCKED(&buckets[i].lock);
-        while (buckets[i].first)
-            end(buckets[i].first);
+        for (gx_known_stream *next, *each = buckets[i].first; each; each = next) {
+            next = each->next;
+            end(each);
+        }
     }
 }

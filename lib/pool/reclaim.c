@@ -18,10 +18,13 @@ enum { CACHED_PER_IN_USE = 4 };
 /* Stream caches that one request polls. Each costs a driver call. */
 enum { MOST_POLLED = 8 };
 
-static gpuctx_status flush_unless_capturing(gx_store *store, bool keep_gaps)
+/* A store that is capturing, or that no fence can be made for, must not fail another's request. */
+static gpuctx_status flush_if_possible(gx_store *store, bool keep_gaps)
 {
     gpuctx_status status = gx_store_flush_as_visitor(store, keep_gaps);
-    return status == GPUCTX_NOT_READY || status == GPUCTX_ERR_STATE ? GPUCTX_OK : status;
+    bool stays =
+        status == GPUCTX_NOT_READY || status == GPUCTX_ERR_STATE || status == GPUCTX_ERR_NO_MEMORY;
+    return stays ? GPUCTX_OK : status;
 }
 
 /* A store must have twice what was last taken from it, so blocks soon stop bouncing between busy
@@ -59,7 +62,7 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
         if (!is_stream_cache_to_poll(store, size)) {
             if (!is_unneeded(store, cached) && !store->gleans && !shares_stream(store, asker, size))
                 continue;
-            status = flush_unless_capturing(store, true);
+            status = flush_if_possible(store, true);
             store->last_taken = cached;
         } else if (polls_left) {
             /* It goes last, so that the next request polls others. */
@@ -67,7 +70,7 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
             gx_list_remove(link);
             gx_list_append(&polled, link);
             if (gx_store_is_done(store, true))
-                status = flush_unless_capturing(store, false);
+                status = flush_if_possible(store, false);
             else
                 *soon |= cached >= size;
         }
@@ -81,6 +84,17 @@ gpuctx_status gx_reclaim_all(gx_heap *heap, bool keep_gaps)
     GX_LOCKED(&gx_stores_lock);
     GX_LIST_FOR_EACH (link, &heap->stores)
         if (gx_store_cached(GX_STORE_OF(link)))
-            GX_TRY(flush_unless_capturing(GX_STORE_OF(link), keep_gaps));
+            GX_TRY(flush_if_possible(GX_STORE_OF(link), keep_gaps));
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_reclaim_stream(gx_heap *heap, gpuctx_stream stream)
+{
+    GX_LOCKED(&gx_stores_lock);
+    GX_LIST_FOR_EACH (link, &heap->stores) {
+        gx_store *store = GX_STORE_OF(link);
+        if (store->streams[0] == stream && gx_store_cached(store))
+            GX_TRY(flush_if_possible(store, false));
+    }
     return GPUCTX_OK;
 }

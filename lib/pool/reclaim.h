@@ -11,4 +11,7 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
 
 gpuctx_status gx_reclaim_all(gx_heap *heap, bool keep_gaps);
 
+/* From every cache of one stream. */
+gpuctx_status gx_reclaim_stream(gx_heap *heap, gpuctx_stream stream);
+
 #endif

@@ -117,6 +117,8 @@ static gpuctx_status attach(gpuctx *ctx, constructor *state,
 static void an_attachment_may_report_it_in_any_way(void)
 {
     const gpuctx_status ways[] = {GPUCTX_ERR_NO_MEMORY, GPUCTX_ERR_CUDA, GPUCTX_ERR_STATE};
+    test_needs_host("it wants a device that is nearly full");
+    test_option("host_device_size", "256M");
     for (size_t i = 0; i < TEST_COUNT(ways); i++) {
         constructor state = {.when_full = ways[i]};
         leave_idle_memory();
@@ -126,11 +128,29 @@ static void an_attachment_may_report_it_in_any_way(void)
     }
 }
 
-static void with_nothing_idle_a_constructor_runs_once(void)
+static void with_room_on_the_device_only_a_lack_of_memory_counts(void)
 {
     constructor state = {.when_full = GPUCTX_ERR_CUDA};
-    test_malloc(test_current(), IDLE);
+    leave_idle_memory();
     CHECK_STATUS(attach(test_current(), &state, create_if_there_is_room), GPUCTX_ERR_CUDA);
+    CHECK_THAT(state.calls, ==, 1);
+    state.when_full = GPUCTX_ERR_NO_MEMORY;
+    CHECK_OK(attach(test_current(), &state, create_if_there_is_room));
+}
+
+static void reserved_memory_stays(void)
+{
+    constructor state = {.when_full = GPUCTX_ERR_NO_MEMORY};
+    CHECK_OK(gpuctx_reserve(0, IDLE));
+    CHECK_STATUS(attach(test_current(), &state, create_if_there_is_room), GPUCTX_ERR_NO_MEMORY);
+    CHECK_THAT(test_stats(0).held_bytes, >=, IDLE);
+}
+
+static void with_nothing_idle_a_constructor_runs_once(void)
+{
+    constructor state = {.when_full = GPUCTX_ERR_NO_MEMORY};
+    test_malloc(test_current(), IDLE);
+    CHECK_STATUS(attach(test_current(), &state, create_if_there_is_room), GPUCTX_ERR_NO_MEMORY);
     CHECK_MESSAGE("the library was not initialised");
     CHECK_THAT(state.calls, ==, 1);
 }
@@ -175,6 +195,8 @@ static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(idle_memory_goes_back_and_the_call_succeeds),
                    TEST_CASE(there_is_one_more_try), TEST_CASE(other_failures_keep_the_memory),
                    TEST_CASE(an_attachment_may_report_it_in_any_way),
+                   TEST_CASE(with_room_on_the_device_only_a_lack_of_memory_counts),
+                   TEST_CASE(reserved_memory_stays),
                    TEST_CASE(with_nothing_idle_a_constructor_runs_once),
                    TEST_CASE(a_constructor_that_ended_its_context_runs_once),
                    TEST_CASE(after_a_fault_a_constructor_runs_once))

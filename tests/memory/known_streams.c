@@ -119,6 +119,34 @@ static void a_capturing_stream_cannot_be_retracted(void)
     retract_and_destroy(stream);
 }
 
+static void a_graph_gets_what_its_stream_has_cached(void)
+{
+    confine_pool(POOL);
+    gpuctx *ctx = test_current();
+    CHECK_OK(gpuctx_free_async(test_exec(ctx), block_on(test_exec(ctx), POOL)));
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_malloc_async(test_exec(ctx), POOL, &(void *){NULL}));
+    CHECK_OK(gpuctx_graph_end(ctx, NULL));
+}
+
+static void the_first_free_on_stream_zero_waits_for_earlier_work(void)
+{
+    confine_pool(POOL);
+    void *block = test_malloc(test_current(), POOL);
+    test_hold *hold = write_late(NULL, block, POOL);
+    CHECK_OK(gpuctx_free_async(NULL, block));
+    check_next_owner_waits(&hold, 1);
+}
+
+static void a_cache_that_cannot_be_fenced_fails_nobody(void)
+{
+    warm_up();
+    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, POOL)));
+    test_fail_call(CALL(event_create), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
+    CHECK_OK(gpuctx_malloc(test_current(), POOL, &(void *){NULL}));
+    CHECK(test_stop_failing_calls());
+}
+
 static void stream_zero_follows_the_current_device(void)
 {
     test_needs_devices(2);
@@ -253,6 +281,9 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_stream_that_a_context_has_replaced_may_go_at_once),
           TEST_CASE(a_thread_may_exit_with_work_queued),
           TEST_CASE(a_capturing_stream_cannot_be_retracted),
+          TEST_CASE(a_graph_gets_what_its_stream_has_cached),
+          TEST_CASE(the_first_free_on_stream_zero_waits_for_earlier_work),
+          TEST_CASE(a_cache_that_cannot_be_fenced_fails_nobody),
           TEST_CASE(stream_zero_follows_the_current_device),
           TEST_CASE(a_reset_ends_the_cache_of_stream_zero),
           TEST_CASE(a_retraction_may_come_in_the_middle_of_a_free),

@@ -61,6 +61,25 @@ static void a_piece_that_a_live_block_touches_stays(void)
     CHECK(test_all_bytes(test_exec(ctx), kept, 7, 100 * GX_MIB));
 }
 
+static void pieces_shrink_where_survivors_strand_the_card(void)
+{
+    enum { PIECES = 1000, SURVIVORS = 100 };
+    static void *blocks[PIECES];
+    model_card("64G");
+    gpuctx *ctx = test_current();
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 64 * GX_MIB * PIECES)));
+    for (size_t i = 0; i < PIECES; i++) {
+        bool survives = i % (PIECES / SURVIVORS) == 0;
+        if (survives)
+            test_malloc(ctx, GX_MIB);
+        blocks[i] = test_malloc(ctx, (survives ? 63 : 64) * GX_MIB);
+    }
+    for (size_t i = 0; i < PIECES; i++)
+        CHECK_OK(gpuctx_free(ctx, blocks[i]));
+    char *moved = test_malloc(ctx, 8 * GX_GIB);
+    CHECK_THAT(piece_at(moved + 4 * GX_GIB), ==, 8 * GX_MIB);
+}
+
 static void pieces_get_the_abilities_that_the_device_grants(void)
 {
     static const unsigned all = GX_PIECE_RDMA | GX_PIECE_DESCRIPTOR | GX_PIECE_FABRIC;
@@ -178,6 +197,7 @@ TEST_MAIN(TEST_CASE(pieces_follow_the_growth_and_the_card), TEST_CASE(pieces_fol
           TEST_CASE(pieces_follow_what_neighbours_leave),
           TEST_CASE(many_small_growths_come_in_larger_pieces),
           TEST_CASE(a_piece_that_a_live_block_touches_stays),
+          TEST_CASE(pieces_shrink_where_survivors_strand_the_card),
           TEST_CASE(pieces_get_the_abilities_that_the_device_grants),
           TEST_CASE(an_integrated_device_is_not_judged_by_its_free_bytes),
           TEST_CASE(a_large_growth_holds_up_no_other), TEST_CASE(two_growths_keep_to_one_limit),

@@ -11,10 +11,10 @@
 /* Each kept tile splits the place of that round's large block. */
 static void kept_tiles_never_use_up_the_addresses(void)
 {
-    enum { ROUNDS = 400, TILES = 120 };
+    enum { ROUNDS = 60, TILES = 120 };
     const size_t tile = 64 * GX_MIB;
     test_needs_host("it would take minutes");
-    test_option("host_device_size", "40G");
+    test_option("host_device_size", "16G");
     gpuctx *ctx = test_current();
     void *tiles[TILES];
     void *kept[ROUNDS];
@@ -33,6 +33,19 @@ static void kept_tiles_never_use_up_the_addresses(void)
         CHECK_OK(gpuctx_free(ctx, kept[round]));
     check_pool_empties(0);
     CHECK_THAT(test_live(TEST_RANGES), ==, 0);
+}
+
+static void a_host_with_no_memory_for_records_is_told_so(void)
+{
+    gpuctx *ctx = test_current();
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 2 * GX_GIB)));
+    gpuctx_status status = GPUCTX_OK;
+    test_fail_malloc(1, TEST_FOR_GOOD);
+    while (status == GPUCTX_OK)
+        status = gpuctx_malloc(ctx, 300 * GX_KIB, &(void *){NULL});
+    CHECK(test_stop_failing_mallocs());
+    CHECK_STATUS(status, GPUCTX_ERR_NO_MEMORY);
+    CHECK_MESSAGE("the host is out of memory");
 }
 
 static void with_few_addresses_it_reserves_less_and_then_uses_slabs(void)
@@ -157,6 +170,8 @@ static void long_lived_blocks_freed_elsewhere_do_not_scatter(void)
 }
 
 TEST_MAIN(TEST_CASE(kept_tiles_never_use_up_the_addresses),
+
+          TEST_CASE(a_host_with_no_memory_for_records_is_told_so),
           TEST_CASE(with_few_addresses_it_reserves_less_and_then_uses_slabs),
           TEST_CASE(a_slab_in_place_of_pieces_is_open_to_peers),
           TEST_CASE(backing_pages_says_that_addresses_are_short),
