@@ -15,8 +15,10 @@ enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
  * many small pieces. Pinned memory is slower to get, and less scarce. */
 enum { DEVICE_GROWTH_SHARE = 512, PINNED_GROWTH_SHARE = 8 };
 
-/* Pieces halve for each 32nd of the pool that is stranded. */
+/* Pieces halve for each 32nd of the pool that is stranded, but not so far that moves become slow.
+ */
 enum { HALVINGS_PER_POOL = 32 };
+#define LEAST_HALVED_PIECE (16 * GX_MIB)
 
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
@@ -179,9 +181,12 @@ static size_t stranded_bytes(gx_heap *heap)
  * like that, the smaller its new pieces are. */
 static size_t piece_size(gx_heap *heap, size_t may_hold)
 {
+    size_t size = gx_piece_size(heap, may_hold);
+    if (!heap->budget->shortage || size <= LEAST_HALVED_PIECE)
+        return size;
     size_t halvings =
-        heap->budget->shortage ? stranded_bytes(heap) * HALVINGS_PER_POOL / may_hold : 0;
-    return gx_piece_size(heap, may_hold >> gx_min(halvings, HALVINGS_PER_POOL));
+        gx_min(stranded_bytes(heap) * HALVINGS_PER_POOL / may_hold, HALVINGS_PER_POOL);
+    return gx_max(size >> halvings, LEAST_HALVED_PIECE);
 }
 
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)

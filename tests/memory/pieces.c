@@ -77,7 +77,7 @@ static void pieces_shrink_where_survivors_strand_the_card(void)
     for (size_t i = 0; i < PIECES; i++)
         CHECK_OK(gpuctx_free(ctx, blocks[i]));
     char *moved = test_malloc(ctx, 8 * GX_GIB);
-    CHECK_THAT(piece_at(moved + 4 * GX_GIB), ==, 8 * GX_MIB);
+    CHECK_THAT(piece_at(moved + 4 * GX_GIB), ==, 16 * GX_MIB);
 }
 
 static void pieces_get_the_abilities_that_the_device_grants(void)
