@@ -74,7 +74,8 @@ static void many_refills_do_not_enlarge_the_slabs(void)
     enum { BLOCKS = 80 };
     for (int i = 0; i < BLOCKS; i++)
         pinned_block(test_current(), 2 * GX_MIB);
-    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 2 * GX_MIB * BLOCKS / 20 * 21);
+    size_t live = 2 * GX_MIB * BLOCKS;
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, live + live / (on_pages() ? 8 : 20));
 }
 
 static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)

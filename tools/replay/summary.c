@@ -12,7 +12,8 @@ static bool next_option(size_t *index, gpuctx_option_info *info)
 {
     for (const char *name; (name = gpuctx_option_name((*index)++));) {
         info->struct_size = sizeof *info;
-        bool ours = strcmp(name, "backend") == 0 || strcmp(name, "host_devices") == 0;
+        bool ours = strcmp(name, "backend") == 0 || strcmp(name, "host_devices") == 0 ||
+                    strcmp(name, "idle_age") == 0;
         if (!ours && gpuctx_get_option(name, info) == GPUCTX_OK &&
             info->source != GPUCTX_FROM_DEFAULT)
             return true;
