@@ -9,7 +9,7 @@
 
 /* Moving pieces leaves holes, so a range has room to spare. Under `ulimit -v` it takes a share that
  * leaves the program its own. */
-enum { RANGE_PER_CAPACITY = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
+enum { RANGE_PER_CARD = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
 /* For a cache that keeps coming back, a pool grows by at least this share, or it would come in too
  * many small pieces. Pinned memory is slower to get, and less scarce. */
@@ -30,8 +30,8 @@ static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **
     (void)getrlimit(RLIMIT_AS, &limit);
     size_t padding = gx_round_down(request->alignment - 1, GX_PAGE_BYTES);
     size_t needed = gx_round_up(request->size + padding, GX_PAGE_BYTES);
-    size_t wanted =
-        gx_min(RANGE_PER_CAPACITY * heap->capacity, limit.rlim_cur / RANGES_PER_ADDRESS_LIMIT);
+    size_t wanted = gx_min(RANGE_PER_CARD * heap->device->properties.total_bytes,
+                           limit.rlim_cur / RANGES_PER_ADDRESS_LIMIT);
     size_t size = 0;
     void *base = NULL;
     gx_code code = GX_OUT_OF_MEMORY;
