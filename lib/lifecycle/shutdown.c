@@ -61,6 +61,8 @@ static void drain_device(gx_device *device)
 static gpuctx_status stop(void)
 {
     GX_PROFILE("shutdown");
+    /* A warm call that starts from here on takes its slow path, and waits. */
+    gx_epoch_advance();
     gx_housekeeper_stop();
     gx_thread_finish();
     for (int i = 0; i < gx_device_count; i++)

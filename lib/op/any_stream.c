@@ -10,17 +10,18 @@
 /* Where a call on a stream comes from, and the cache that it has taken: one of the two, or none. */
 typedef struct stream_site {
     gx_site site;
-    gx_thread_cache *own;
-    gx_stream_cache *shared;
+    gx_known_cache *known;
+    gx_stream_cache *unknown;
 } stream_site;
 
 static void leave_site(const stream_site *at)
 {
-    gx_thread_cache_release(&at->own);
-    gx_stream_cache_release(&at->shared);
+    gx_known_cache_release(&at->known);
+    gx_stream_cache_release(&at->unknown);
 }
 
-static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, stream_site *at)
+static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, size_t bytes,
+                                stream_site *at)
 {
     stream = stream ? stream : GX_STREAM_LEGACY;
     at->site = (gx_site){.device = device, .streams = {stream}};
@@ -33,12 +34,12 @@ static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, stream_
     uint64_t stamp = epoch ? epoch + gx_known_streams_news(stream) : 0;
     if (device->lost)
         epoch = stamp = 0;
-    GX_TRY(gx_thread_cache_acquire(&thread->on_streams, device, stream, epoch, &at->own));
-    if (!at->own) {
-        GX_TRY(gx_stream_cache_acquire(device, stream, stamp, &at->shared));
+    GX_TRY(gx_known_cache_acquire(&thread->on_streams, device, stream, epoch, bytes, &at->known));
+    if (!at->known) {
+        GX_TRY(gx_stream_cache_acquire(device, stream, stamp, &at->unknown));
         thread->stream_cache_epoch = epoch;
     }
-    at->site.cache = at->own ? at->own->cache : at->shared->cache;
+    at->site.cache = at->known ? at->known->cache : at->unknown->cache;
     return GPUCTX_OK;
 }
 
@@ -55,6 +56,18 @@ GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
                   (stream == GX_STREAM_LEGACY || gx_stream_is_plain(stream))))
         return entry;
     return NULL;
+}
+
+GX_WARM_PATH void *alloc_warm(gx_thread_cache *entry, size_t bytes)
+{
+    gx_cache *cache = gx_thread_cache_for(entry, bytes)->cache;
+    pthread_mutex_t *turn = cache->store.user_lock;
+    if (turn)
+        gx_thread_cache_take_turn(entry, turn);
+    void *block = gx_cache_alloc(cache, false, bytes, 0);
+    if (turn)
+        pthread_mutex_unlock(turn);
+    return block;
 }
 
 /* What a stream cache must bear to serve a warm call on this stream; 0 if none may. */
@@ -93,14 +106,14 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
         GX_TRY(gx_thread_device(&device));
     GX_TRY(gx_device_of_stream(stream, device, &device));
     stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, &at));
+    GX_TRY(enter_site(device, stream, bytes, &at));
     return gx_allocate(&at.site, false, bytes, 0, ptr);
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
 {
-    const gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    void *block = gx_likely(entry && ptr) ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
+    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    void *block = gx_likely(entry && ptr) ? alloc_warm(entry, bytes) : NULL;
     if (gx_unlikely(!block))
         return malloc_slowly(stream, bytes, ptr);
     *ptr = block;
@@ -109,10 +122,10 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t byt
 
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes)
 {
-    const gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
     if (!entry)
         return try_stream_cache(device, stream, bytes);
-    return entry->device == device ? gx_cache_alloc(entry->cache, false, bytes, 0) : NULL;
+    return entry->device == device ? alloc_warm(entry, bytes) : NULL;
 }
 
 static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block, gx_device **device)
@@ -137,33 +150,39 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
     GX_TRY(gx_block_to_free(ptr, false, false, &block));
     GX_TRY(device_of_user(stream, block, &device));
     stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, &at));
+    GX_TRY(enter_site(device, stream, gx_peek(block->size), &at));
     return gx_deallocate(&at.site, block);
 }
 
-GX_SLOW_PATH static gpuctx_status relieve(gx_thread_cache *entry)
+GX_SLOW_PATH static gpuctx_status relieve(gx_known_cache *known)
 {
     GX_PASSIVE_CALL();
-    gx_thread_cache_relieve(entry);
+    gx_known_cache_relieve(known);
     return GPUCTX_OK;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
 {
     gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    if (gx_unlikely(!entry))
-        return free_slowly(stream, ptr);
-    gx_cache *cache = entry->cache;
-    /* Another thread may be closing the cache, and a block put there afterwards would be lost. */
-    gx_biased_enter(&cache->store.lock);
     gx_block *block =
-        gx_likely(gx_peek(entry->stream)) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
-    if (gx_unlikely(!block || !gx_block_claim(block, cache->store.live_owner))) {
-        gx_biased_leave(&cache->store.lock);
+        gx_likely(entry) ? gx_map_owned(ptr, entry->small->cache->store.live_owner) : NULL;
+    if (gx_unlikely(!block))
+        return free_slowly(stream, ptr);
+    gx_known_cache *known = gx_thread_cache_for(entry, gx_peek(block->size));
+    gx_store *store = &known->cache->store;
+    if (store->user_lock)
+        gx_thread_cache_take_turn(entry, store->user_lock);
+    /* Another thread may be closing the cache, and a block put there afterwards would be lost. */
+    gx_biased_enter(&store->lock);
+    if (gx_unlikely(gx_peek(known->closed) || !gx_block_claim(block, store->live_owner))) {
+        gx_store_leave(store);
         return free_slowly(stream, ptr);
     }
-    if (gx_unlikely(gx_cache_free_and_leave(cache, block)))
-        (void)relieve(entry);
+    bool full = gx_cache_free_and_leave(known->cache, block);
+    if (store->user_lock)
+        pthread_mutex_unlock(store->user_lock);
+    if (gx_unlikely(full))
+        (void)relieve(known);
     return GPUCTX_OK;
 }
 

@@ -145,8 +145,9 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
 {
     gx_cache *cache = site->cache;
     gx_store_enter(&cache->store);
-    gpuctx_status status =
-        cache->store.user_lock ? gx_store_renew_fence(&cache->store, site->streams[0]) : GPUCTX_OK;
+    gpuctx_status status = gx_store_is_stream_cache(&cache->store)
+                               ? gx_store_renew_fence(&cache->store, site->streams[0])
+                               : GPUCTX_OK;
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
     bool full = status == GPUCTX_OK && gx_cache_put(cache, cache->store.heap->pinned, block);

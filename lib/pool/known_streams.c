@@ -28,7 +28,7 @@ typedef struct bucket {
 static bucket buckets[] = {
     [0 ...(1 << GX_THREAD_CACHE_BITS) - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
 
-#define ENTRY_OF(each) GX_CONTAINER(each, gx_thread_cache, link)
+#define CACHE_OF(each) GX_CONTAINER(each, gx_known_cache, link)
 
 static bucket *bucket_of(gpuctx_stream stream)
 {
@@ -54,18 +54,20 @@ static gx_known_stream *add(gx_device *device, gpuctx_stream stream, promiser by
     return made;
 }
 
-static void destroy_entry(gx_thread_cache *entry)
+static void destroy_if_unused(gx_known_cache *self)
 {
-    gx_cache_destroy(entry->cache);
-    free(entry);
+    if (!self->closed || self->threads)
+        return;
+    gx_cache_destroy(self->cache);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
 }
 
-static void close_entry(gx_thread_cache *entry)
+static void close_cache(gx_known_cache *self)
 {
-    entry->stream = NULL;
-    gx_store_close(&entry->cache->store);
-    if (!entry->has_thread)
-        destroy_entry(entry);
+    self->closed = true;
+    gx_store_close(&self->cache->store);
+    destroy_if_unused(self);
 }
 
 static void end(gx_known_stream *known)
@@ -76,8 +78,8 @@ static void end(gx_known_stream *known)
     *link = known->next;
     GX_LIST_FOR_EACH (each, &known->caches) {
         gx_list_remove(each);
-        if (!ENTRY_OF(each)->users)
-            close_entry(ENTRY_OF(each));
+        if (!CACHE_OF(each)->users)
+            close_cache(CACHE_OF(each));
     }
     free(known);
 }
@@ -91,44 +93,72 @@ static gx_known_stream *find(const gx_device *device, gpuctx_stream stream)
     return each;
 }
 
-static bool is_open(const gx_thread_cache *entry)
+static bool is_open(const gx_known_cache *self)
 {
-    return !gx_list_empty(&entry->link) && entry->cache->store.attached;
+    return !gx_list_empty(&self->link) && self->cache->store.attached;
 }
 
-static gpuctx_status take_entry(gx_known_stream *known, gx_thread_cache **entry)
+static gpuctx_status make_cache(gx_known_stream *known, bool common, gx_known_cache **self)
 {
-    GX_LIST_FOR_EACH (each, &known->caches)
-        if (!ENTRY_OF(each)->has_thread) {
-            *entry = ENTRY_OF(each);
-            return GPUCTX_OK;
-        }
     gx_heap *heap = NULL;
-    gx_cache *cache = NULL;
-    gx_device *device = known->device;
-    GX_TRY(gx_heap_of(device, false, &heap));
-    GX_TRY(gx_cache_create(heap, known->handle, NULL, 0, &cache));
-    gx_thread_cache *made = aligned_alloc(_Alignof(gx_thread_cache), sizeof *made);
-    if (!made) {
-        gx_cache_destroy(cache);
+    GX_TRY(gx_heap_of(known->device, false, &heap));
+    gx_known_cache *made = aligned_alloc(_Alignof(gx_known_cache), sizeof *made);
+    if (!made)
         return gx_fail_host_memory();
+    *made = (gx_known_cache){.lock = PTHREAD_MUTEX_INITIALIZER, .handle = known->handle};
+    gpuctx_status status =
+        gx_cache_create(heap, known->handle, common ? &made->lock : NULL, 0, &made->cache);
+    if (status != GPUCTX_OK) {
+        free(made);
+        return status;
     }
-    *made = (gx_thread_cache){.stream = known->handle,
-                              .context = known->by == BY_CUDA ? NULL : device->context,
-                              .context_id = device->context_id,
-                              .cache = cache,
-                              .device = device,
-                              .handle = known->handle};
     gx_list_append(&known->caches, &made->link);
-    *entry = made;
+    *self = made;
     return GPUCTX_OK;
 }
 
-static void leave_entry(gx_thread_cache *entry)
+/* The common cache, or one that no thread has. */
+static gpuctx_status find_cache(gx_known_stream *known, bool common, gx_known_cache **self)
 {
-    entry->has_thread = false;
-    if (!entry->stream)
-        destroy_entry(entry);
+    GX_LIST_FOR_EACH (each, &known->caches) {
+        *self = CACHE_OF(each);
+        if ((*self)->cache->store.user_lock ? common : !common && !(*self)->threads)
+            return GPUCTX_OK;
+    }
+    return make_cache(known, common, self);
+}
+
+static gpuctx_status make_entry(gx_known_stream *known, gx_thread_cache **entry)
+{
+    gx_thread_cache model = {.stream = known->handle,
+                             .context = known->by == BY_CUDA ? NULL : known->device->context,
+                             .context_id = known->device->context_id,
+                             .device = known->device};
+    GX_TRY(find_cache(known, true, &model.large));
+    GX_TRY(find_cache(known, false, &model.small));
+    if (!(*entry = aligned_alloc(_Alignof(gx_thread_cache), sizeof model)))
+        return gx_fail_host_memory();
+    model.small->threads++;
+    model.large->threads++;
+    **entry = model;
+    return GPUCTX_OK;
+}
+
+static void go_alone(gx_thread_cache *entry)
+{
+    if (entry->large == entry->small)
+        return;
+    entry->large->threads--;
+    destroy_if_unused(entry->large);
+    entry->large = entry->small;
+}
+
+static void drop_entry(gx_thread_cache *entry)
+{
+    go_alone(entry);
+    entry->small->threads--;
+    destroy_if_unused(entry->small);
+    free(entry);
 }
 
 /* Takes the stream's entry out of a chain, and drops the dead ones. They all have one bucket. */
@@ -136,67 +166,70 @@ static gx_thread_cache *unchain(gx_thread_cache **chain, const gx_device *device
                                 gpuctx_stream stream)
 {
     for (gx_thread_cache *each; (each = *chain);) {
-        bool wanted = is_open(each) && each->handle == stream && each->device == device;
-        if (!wanted && (is_open(each) || each->users)) {
+        bool open = is_open(each->small);
+        if (open && (each->stream != stream || each->device != device)) {
             chain = &each->next;
             continue;
         }
         *chain = each->next;
-        if (wanted)
+        if (open)
             return each;
-        leave_entry(each);
+        drop_entry(each);
     }
     return NULL;
 }
 
-gpuctx_status gx_thread_cache_acquire(gx_thread_caches *table, gx_device *device,
-                                      gpuctx_stream stream, uint64_t epoch, gx_thread_cache **entry)
+gpuctx_status gx_known_cache_acquire(gx_thread_caches *table, gx_device *device,
+                                     gpuctx_stream stream, uint64_t epoch, size_t bytes,
+                                     gx_known_cache **known)
 {
     if (stream == GX_STREAM_LEGACY && !gx_stream_zero_follow(device))
         return GPUCTX_OK;
     GX_LOCKED(&bucket_of(stream)->lock);
     gx_thread_cache **chain = &table->chains[gx_stream_hash(stream)];
-    gx_thread_cache *found = unchain(chain, device, stream);
-    if (!found) {
-        gx_known_stream *known = find(device, stream);
-        if (!known && stream == GX_STREAM_LEGACY && !(known = add(device, stream, BY_CUDA)))
+    gx_thread_cache *entry = unchain(chain, device, stream);
+    if (!entry) {
+        gx_known_stream *promise = find(device, stream);
+        if (!promise && stream == GX_STREAM_LEGACY && !(promise = add(device, stream, BY_CUDA)))
             return gx_fail_host_memory();
-        if (!known)
+        if (!promise)
             return GPUCTX_OK;
-        GX_TRY(take_entry(known, &found));
+        GX_TRY(make_entry(promise, &entry));
     }
+    if (entry->contention >= GX_MOST_CONTENTION)
+        go_alone(entry);
     /* First, so that the warm path finds this device's stream 0. */
-    found->next = *chain;
-    found->epoch = epoch;
-    found->has_thread = true;
-    found->users++;
-    *entry = *chain = found;
+    entry->next = *chain;
+    entry->epoch = epoch;
+    *chain = entry;
+    *known = gx_thread_cache_for(entry, bytes);
+    (*known)->users++;
     return GPUCTX_OK;
 }
 
-void gx_thread_cache_release(gx_thread_cache *const *entry)
+void gx_known_cache_release(gx_known_cache *const *known)
 {
-    if (!*entry)
+    if (!*known)
         return;
-    GX_LOCKED(&bucket_of((*entry)->handle)->lock);
-    if (!--(*entry)->users && gx_list_empty(&(*entry)->link))
-        close_entry(*entry);
+    GX_LOCKED(&bucket_of((*known)->handle)->lock);
+    if (!--(*known)->users && gx_list_empty(&(*known)->link))
+        close_cache(*known);
 }
 
-static bool use_if_open(gx_thread_cache *entry)
+static bool use_if_open(gx_known_cache *self)
 {
-    GX_LOCKED(&bucket_of(entry->handle)->lock);
-    bool open = is_open(entry);
-    entry->users += open;
+    GX_LOCKED(&bucket_of(self->handle)->lock);
+    bool open = is_open(self);
+    self->users += open;
     return open;
 }
 
-void gx_thread_cache_relieve(gx_thread_cache *entry)
+void gx_known_cache_relieve(gx_known_cache *known)
 {
-    if (!use_if_open(entry))
+    if (!use_if_open(known))
         return;
-    gx_cache_relieve(entry->cache);
-    gx_thread_cache_release(&entry);
+    gx_cache_relieve(known->cache);
+    gx_known_cache_release(&known);
 }
 
 void gx_thread_caches_leave(gx_thread_caches *table)
@@ -205,7 +238,7 @@ void gx_thread_caches_leave(gx_thread_caches *table)
         for (gx_thread_cache *each; (each = table->chains[i]);) {
             GX_LOCKED(&buckets[i].lock);
             table->chains[i] = each->next;
-            leave_entry(each);
+            drop_entry(each);
         }
 }
 

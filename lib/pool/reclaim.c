@@ -45,7 +45,7 @@ static bool shares_stream(const gx_store *store, const gx_store *asker, size_t s
 /* Visiting one takes no event and no system call, and there may be thousands. */
 static bool is_stream_cache_to_poll(const gx_store *store, size_t size)
 {
-    return store->user_lock && store->heap->held + size > SMALL_POOL;
+    return gx_store_is_stream_cache(store) && store->heap->held + size > SMALL_POOL;
 }
 
 gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size, bool *soon)

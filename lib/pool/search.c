@@ -48,7 +48,7 @@ static gpuctx_status order_after(search *s, const gx_dependency *fences)
 {
     for (; fences; fences = fences->next)
         GX_TRY(gx_fence_order(fences->fence, s->heap->device, s->request.stream));
-    if (!s->asker || !s->asker->user_lock)
+    if (!s->asker || !gx_store_is_stream_cache(s->asker))
         return GPUCTX_OK;
     /* What the request does not need of the run stays in the asker's cache. */
     gx_store_enter(s->asker);

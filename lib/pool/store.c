@@ -11,7 +11,7 @@ GX_THREAD_LOCAL unsigned gx_stores_fencing;
 
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
 {
-    gx_biased_init(&store->lock, !store->user_lock && !gx_debug);
+    gx_biased_init(&store->lock, !gx_store_is_stream_cache(store) && !gx_debug);
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;

@@ -75,6 +75,12 @@ void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream
 void gx_store_enter(gx_store *store);
 void gx_store_leave(gx_store *store);
 
+/* Whether it may not keep its stream, and so fences each free. */
+static inline bool gx_store_is_stream_cache(const gx_store *store)
+{
+    return store->user_lock && !gx_peek(store->streams[0]);
+}
+
 /* Exact inside the lock, and a guess outside. */
 static inline size_t gx_store_cached(const gx_store *store)
 {

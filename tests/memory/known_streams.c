@@ -1,6 +1,8 @@
 /* gpuctx_malloc_async on streams that are known to stay alive, and on many that are not. */
 #include "late_write.h"
 
+#include "context/thread.h"
+
 static gpuctx_stream declared_stream(void)
 {
     gpuctx_stream stream = test_stream_create(0);
@@ -220,23 +222,93 @@ static void a_retraction_may_overlap_other_threads_calls(void)
     check_pool_empties(0);
 }
 
-static void use_a_large_block_on_stream_zero(void *unused)
-{
-    (void)unused;
-    test_use_device(0);
-    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, GX_GIB)));
-}
-
-static void the_threads_of_one_stream_share_large_blocks(void)
+static void a_context_and_its_stream_share_large_blocks(void)
 {
     warm_up();
-    test_hold *hold = test_hold_stream(GX_STREAM_LEGACY);
+    gpuctx *ctx = test_current();
+    test_hold *hold = test_hold_stream(test_exec(ctx));
     for (int round = 0; round < 4; round++) {
-        use_a_large_block_on_stream_zero(NULL);
-        test_thread_join(test_thread_start(use_a_large_block_on_stream_zero, NULL));
+        CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, GX_GIB)));
+        CHECK_OK(gpuctx_free_async(test_exec(ctx), block_on(test_exec(ctx), GX_GIB)));
     }
     CHECK_THAT(test_stats(0).held_peak, ==, GX_GIB);
     test_release(hold);
+}
+
+enum { LAYERS = 60, STEPS = 6 };
+
+typedef struct training {
+    void *activations[LAYERS];
+    test_signal forward_done, backward_done;
+} training;
+
+static size_t activation_bytes(size_t layer)
+{
+    return (3 + layer % 7 * 4) * GX_MIB;
+}
+
+static void forward_or_backward(size_t backward, void *arg)
+{
+    training *run = arg;
+    test_use_device(0);
+    for (unsigned step = 0; step < STEPS; step++) {
+        test_await(backward ? &run->forward_done : &run->backward_done, step + (backward > 0));
+        for (size_t i = 0; i < LAYERS; i++)
+            if (backward)
+                CHECK_OK(gpuctx_free_async(NULL, run->activations[LAYERS - 1 - i]));
+            else
+                run->activations[i] = block_on(NULL, activation_bytes(i));
+        test_raise(backward ? &run->backward_done : &run->forward_done);
+    }
+}
+
+/* As PyTorch's do, with the device far behind. */
+static void threads_that_take_turns_on_a_stream_hold_what_one_would(void)
+{
+    warm_up();
+    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, GX_MIB)));
+    test_hold *hold = test_hold_stream(GX_STREAM_LEGACY);
+    uint64_t records = test_calls(CALL(event_record));
+    test_run_threads(2, forward_or_backward, &(training){0});
+    CHECK_THAT(test_stats(0).held_peak, <=, test_stats(0).live_peak + GX_PAGE_BYTES);
+    CHECK_THAT(test_calls(CALL(event_record)), ==, records);
+    test_release(hold);
+}
+
+typedef struct rival {
+    pthread_mutex_t *lock;
+    test_signal *locked;
+} rival;
+
+static void keep_locked_a_while(void *arg)
+{
+    const rival *self = arg;
+    pthread_mutex_lock(self->lock);
+    test_raise(self->locked);
+    test_sleep_ms(SETTLE_MS);
+    pthread_mutex_unlock(self->lock);
+}
+
+static void a_thread_that_keeps_waiting_for_the_common_cache_goes_alone(void)
+{
+    warm_up();
+    void *block = block_on(NULL, POOL);
+    gx_thread_cache *entry = gx_thread_cache_find(&gx_this_thread->on_streams, GX_STREAM_LEGACY);
+    REQUIRE(entry != NULL);
+    CHECK(entry->large != entry->small);
+    for (double start = test_now_ms();
+         entry->epoch && test_keep_waiting(start, TEST_PATIENCE_MS);) {
+        entry->contention = GX_MOST_CONTENTION - 1;
+        test_signal locked = {0};
+        rival other = {&entry->large->lock, &locked};
+        pthread_t thread = test_thread_start(keep_locked_a_while, &other);
+        test_await(&locked, 1);
+        CHECK_OK(gpuctx_free_async(NULL, block));
+        test_thread_join(thread);
+        block = entry->epoch ? block_on(NULL, POOL) : NULL;
+    }
+    CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
+    CHECK(entry->large == entry->small);
 }
 
 static void check_many_streams(bool lagging)
@@ -288,6 +360,8 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_reset_ends_the_cache_of_stream_zero),
           TEST_CASE(a_retraction_may_come_in_the_middle_of_a_free),
           TEST_CASE(a_retraction_may_overlap_other_threads_calls),
-          TEST_CASE(the_threads_of_one_stream_share_large_blocks),
+          TEST_CASE(a_context_and_its_stream_share_large_blocks),
+          TEST_CASE(threads_that_take_turns_on_a_stream_hold_what_one_would),
+          TEST_CASE(a_thread_that_keeps_waiting_for_the_common_cache_goes_alone),
           TEST_CASE(many_lagging_streams_keep_a_block_each),
           TEST_CASE(many_idle_streams_share_their_blocks))
