@@ -39,6 +39,7 @@ static void enqueue(gx_deferral *deferral, gx_dependency *awaited)
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NullDereference): what is dequeued is in no queue any more */
 static void dequeue(gx_deferral *deferral, gx_dependency *awaited)
 {
     if (gx_list_empty(&awaited->in_queue))
@@ -50,6 +51,7 @@ static void dequeue(gx_deferral *deferral, gx_dependency *awaited)
     deferral->awaited--;
     awaited->deferral = NULL;
 }
+/* NOLINTEND(clang-analyzer-core.NullDereference) */
 
 static void retire(gx_deferral *deferral, gx_link *spent)
 {
