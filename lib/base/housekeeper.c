@@ -55,7 +55,7 @@ static void *keep_house(void *unused)
         /* It has looked once more since, for the frees that were under way. */
         if (!watching && leaving && gx_housekeeper_wanted)
             break;
-        if (gx_option_value(GX_OPT_IDLE_AGE) == UINT64_MAX)
+        if (gx_option_value(GX_OPT_IDLE_AGE) == GX_OPT_NEVER)
             break;
         leaving = !watching;
         gx_housekeeper_wanted = leaving && requested;
@@ -73,7 +73,7 @@ void gx_housekeeper_start(void)
     GX_LOCKED(&lock);
     gx_housekeeper_wanted = false;
     if (running || !requested || !gx_process_usable() ||
-        gx_option_value(GX_OPT_IDLE_AGE) == UINT64_MAX)
+        gx_option_value(GX_OPT_IDLE_AGE) == GX_OPT_NEVER)
         return;
     pthread_once(&once, make_condition);
     if (joinable)

@@ -74,6 +74,19 @@ void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size)
         gx_spares_push(&heap->idle.spares, block);
 }
 
+gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
+                             gx_code (*release)(gx_heap *heap, gx_block *block))
+{
+    gx_code code = GX_SUCCESS;
+    while (list && code == GX_SUCCESS) {
+        gx_block *each = list;
+        list = each->next;
+        code = release(heap, each);
+    }
+    gx_heap_put_idle(heap, list);
+    return code;
+}
+
 bool gx_heap_next_extent(const gx_heap *heap, gx_extent *extent)
 {
     const gx_link *link = extent->segment ? &extent->segment->link : heap->segments.next;

@@ -123,6 +123,17 @@ void gx_heap_retain(gx_heap *heap, gx_block *block);
  * The heap's lock is held. */
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size);
 
+/* Has `release` give each block of a list in transit to the driver. After the first failure, whose
+ * code it gives, the rest becomes idle again. */
+gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
+                             gx_code (*release)(gx_heap *heap, gx_block *block));
+
+/* Whether its streams and events may still be used: no fault and no reset has ended them. */
+static inline bool gx_heap_device_works(const gx_heap *heap)
+{
+    return !heap->device->lost && gx_device_unchanged(heap->device, heap->generation);
+}
+
 /* Steps to the next extent, from one that is all zero. False after the last. */
 bool gx_heap_next_extent(const gx_heap *heap, gx_extent *extent);
 

@@ -304,13 +304,7 @@ gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most)
 {
     for (gx_block *list; (list = cut_runs(heap, &least, &most));) {
         GX_ON_DEVICE_IF_POSSIBLE(heap->device);
-        gx_code code = GX_SUCCESS;
-        while (list && code == GX_SUCCESS) {
-            gx_block *each = list;
-            list = each->next;
-            code = unmap_run(heap, each);
-        }
-        gx_heap_put_idle(heap, list);
+        gx_code code = gx_heap_release_each(heap, list, unmap_run);
         GX_TRY(gx_check(heap->device, code, "unmapping memory"));
     }
     return GPUCTX_OK;

@@ -139,14 +139,7 @@ static gx_code release_slab(gx_heap *heap, gx_block *block)
 gpuctx_status gx_slabs_release(gx_heap *heap, size_t least)
 {
     GX_ON_DEVICE(heap->device);
-    gx_block *list = take_idle_slabs(heap, least);
-    gx_code code = GX_SUCCESS;
-    while (list && code == GX_SUCCESS) {
-        gx_block *each = list;
-        list = each->next;
-        code = release_slab(heap, each);
-    }
-    gx_heap_put_idle(heap, list);
+    gx_code code = gx_heap_release_each(heap, take_idle_slabs(heap, least), release_slab);
     return gx_check(heap->device, code, "freeing a slab");
 }
 

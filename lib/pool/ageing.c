@@ -58,11 +58,6 @@ static reading read_store(gx_store *store)
     return seen;
 }
 
-static bool may_call_driver(const gx_heap *heap)
-{
-    return !heap->device->lost && gx_device_unchanged(heap->device, heap->generation);
-}
-
 /* Flushes the stores that have not needed their blocks, and gives the bytes that are old. */
 static size_t age_stores(look *l)
 {
@@ -74,7 +69,7 @@ static size_t age_stores(look *l)
         size_t unused = come_of_age(l, &store->disuse, read_store(store));
         bool asleep = store->disuse.least == store->disuse.most;
         if (unused && (asleep || unused >= GX_PAGE_BYTES)) {
-            if (!may_call_driver(l->heap))
+            if (!gx_heap_device_works(l->heap))
                 return 0;
             if (gx_store_flush_as_visitor(store, !asleep) == GPUCTX_OK) {
                 old += unused;
@@ -119,7 +114,7 @@ static void age_heap(look *l)
         heap->disuse = (gx_disuse){0};
     size_t from_stores = age_stores(l);
     heap->overdue += unused + from_stores;
-    if (heap->overdue >= GX_PAGE_BYTES && may_call_driver(heap))
+    if (heap->overdue >= GX_PAGE_BYTES && gx_heap_device_works(heap))
         release_overdue(heap);
     /* What has just come from the stores was free all along. */
     pthread_mutex_lock(&heap->lock);

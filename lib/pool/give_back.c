@@ -71,7 +71,7 @@ void gx_pool_settle(gx_heap *heap)
     GX_NO_CANCEL();
     GX_PROFILE("release idle pages");
     GX_LOCKED(&heap->upkeep);
-    if (heap->dead || heap->device->lost || !gx_device_unchanged(heap->device, heap->generation))
+    if (heap->dead || !gx_heap_device_works(heap))
         return;
     if (cached > limit) {
         (void)gather(heap);

@@ -220,7 +220,7 @@ void gx_store_close(gx_store *store)
     if (!store->attached)
         return;
     gx_device *device = store->heap->device;
-    if (!device->lost && gx_device_unchanged(device, store->heap->generation)) {
+    if (gx_heap_device_works(store->heap)) {
         GX_ON_DEVICE_IF_POSSIBLE(device);
         gpuctx_status status = flush(store, true, false);
         /* Waiting is all that is left, and even that is not allowed in a capture. */

@@ -123,8 +123,7 @@ static size_t host_bytes(void)
 
 size_t gx_host_pinned_room(void)
 {
-    size_t capacity = host_bytes();
-    return capacity - gx_min(gx_host_pinned_bytes, capacity);
+    return gx_excess(host_bytes(), gx_host_pinned_bytes);
 }
 
 bool gx_host_has_feature(gx_host_feature feature)
