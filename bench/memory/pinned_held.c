@@ -22,8 +22,9 @@ static size_t rising(size_t request, uint64_t *random)
 
 /* Each request first frees the oldest of `live_count` blocks, as a queue of batches does. */
 static void measure(const char *name, size_t (*size_of)(size_t request, uint64_t *random),
-                    size_t live_count)
+                    size_t live_count, const char *backing)
 {
+    BENCH_OK(gpuctx_set_option("pinned_backing", backing));
     gpuctx *ctx = bench_context();
     bench_block blocks[MOST_LIVE] = {0};
     uint64_t random = 1;
@@ -52,13 +53,17 @@ static void measure(const char *name, size_t (*size_of)(size_t request, uint64_t
                      .target = 1.3,
                      .unit = "bytes",
                      .note = note};
-    bench_report(&row, "Peak pinned held, %s sizes of 1 to %d MiB, %zu live", name, LARGEST_MIB,
-                 live_count);
+    bench_report(&row, "Peak pinned held, %s sizes of 1 to %d MiB, %zu live%s", name, LARGEST_MIB,
+                 live_count, backing ? ", pinned_backing = pages" : "");
 }
 
 void pinned_held_rows(void)
 {
-    measure("varying", varying, 1);
-    measure("varying", varying, MOST_LIVE);
-    measure("rising", rising, 1);
+    static const char *const backings[] = {"pages", NULL};
+    BENCH_OK(gpuctx_shutdown());
+    for (size_t i = 0; i < BENCH_COUNT(backings); i++) {
+        measure("varying", varying, 1, backings[i]);
+        measure("varying", varying, MOST_LIVE, backings[i]);
+        measure("rising", rising, 1, backings[i]);
+    }
 }

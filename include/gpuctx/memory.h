@@ -54,7 +54,7 @@ GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr
 GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
 
 /* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc.
- * Do not ask cudaHostGetDevicePointer: it gives a wrong one unless option `backing` is slabs. */
+ * Unlike cudaHostGetDevicePointer, it is also right when option `pinned_backing` is pages. */
 GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
 
 GPUCTX_END_DECLS

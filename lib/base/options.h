@@ -17,6 +17,7 @@ typedef enum gx_option {
     GX_OPT_SCALAR_SIZE,        /* 16 B */
     GX_OPT_ALLOCATION_SIZE,    /* 8 MiB */
     GX_OPT_BACKING,            /* [start] gx_backing */
+    GX_OPT_PINNED_BACKING,     /* [start] 1 for pages; slabs */
     GX_OPT_DEVICE_LIMIT,       /* a limit; none */
     GX_OPT_PINNED_LIMIT,       /* a limit, of the host's memory; none */
     GX_OPT_IDLE_LIMIT,         /* a limit on a device's idle memory, caches included; none */

@@ -72,20 +72,27 @@ static bool can_map(const gx_device *device, bool pinned)
     return device->properties.maps_pages;
 }
 
+/* Pinned pieces are only for those who ask: cudaHostGetDevicePointer gives the start of a piece for
+ * any address in it. */
+static bool prefers_pieces(bool pinned)
+{
+    if (pinned)
+        return gx_option_value(GX_OPT_PINNED_BACKING);
+    /* compute-sanitizer accepts heap annotations on slabs only. */
+    return gx_option_value(GX_OPT_BACKING) != GX_BACKING_SLABS && !gx_option_value(GX_OPT_DEBUG);
+}
+
 static gpuctx_status choose_backing(gx_heap *heap)
 {
-    uint64_t choice = gx_option_value(GX_OPT_BACKING);
     bool possible = can_map(heap->device, heap->pinned);
-    bool insists = choice == GX_BACKING_PAGES && !heap->pinned;
+    bool insists = gx_option_value(GX_OPT_BACKING) == GX_BACKING_PAGES && !heap->pinned;
     if (insists && !possible)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "device %d cannot map pages; set option `backing` to slabs or auto",
                        heap->device->index);
     size_t limit = gx_heap_limit(heap);
     possible &= limit == 0 || limit >= GX_PAGE_BYTES;
-    /* compute-sanitizer accepts heap annotations on slabs only. */
-    heap->maps_pieces =
-        insists || (choice != GX_BACKING_SLABS && possible && !gx_option_value(GX_OPT_DEBUG));
+    heap->maps_pieces = insists || (possible && prefers_pieces(heap->pinned));
     heap->may_use_slabs = !insists;
     heap->peers = heap->pinned ? UINT64_MAX >> (GX_MAX_DEVICES - gx_device_count) : 0;
     return GPUCTX_OK;

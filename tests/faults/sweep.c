@@ -257,21 +257,23 @@ static const fault full_for_good = {"lasting out-of-memory", GX_OUT_OF_MEMORY, T
 static const fault malloc_once = {"one failed malloc", GX_SUCCESS, TEST_ONCE};
 static const fault malloc_for_good = {"lasting failed mallocs", GX_SUCCESS, TEST_FOR_GOOD};
 
-#define SWEEP(name, fault, option, value)                                                          \
+#define SWEEP(name, fault, backing, debug)                                                         \
     static void name(void)                                                                         \
     {                                                                                              \
-        test_option(option, value);                                                                \
+        test_option("backing", backing);                                                           \
+        test_option("pinned_backing", backing);                                                    \
+        test_option("debug", debug);                                                               \
         sweep(&(fault));                                                                           \
     }
 
-SWEEP(a_call_fails_once, unknown_once, "backing", "pages")
-SWEEP(calls_fail_for_good, unknown_for_good, "backing", "pages")
-SWEEP(the_driver_runs_out_once, full_once, "backing", "pages")
-SWEEP(a_malloc_fails_once, malloc_once, "backing", "pages")
-SWEEP(mallocs_fail_for_good, malloc_for_good, "backing", "pages")
-SWEEP(slabs_run_out_for_good, full_for_good, "backing", "slabs")
-SWEEP(a_call_fails_once_in_debug_mode, unknown_once, "debug", "on")
-SWEEP(a_malloc_fails_once_in_debug_mode, malloc_once, "debug", "on")
+SWEEP(a_call_fails_once, unknown_once, "pages", "off")
+SWEEP(calls_fail_for_good, unknown_for_good, "pages", "off")
+SWEEP(the_driver_runs_out_once, full_once, "pages", "off")
+SWEEP(a_malloc_fails_once, malloc_once, "pages", "off")
+SWEEP(mallocs_fail_for_good, malloc_for_good, "pages", "off")
+SWEEP(slabs_run_out_for_good, full_for_good, "slabs", "off")
+SWEEP(a_call_fails_once_in_debug_mode, unknown_once, "slabs", "on")
+SWEEP(a_malloc_fails_once_in_debug_mode, malloc_once, "slabs", "on")
 
 TEST_MAIN(TEST_CASE(a_call_fails_once), TEST_CASE(calls_fail_for_good),
           TEST_CASE(the_driver_runs_out_once), TEST_CASE(a_malloc_fails_once),

@@ -223,6 +223,23 @@ static void check_blocks_keep_their_values(cudaStream_t stream)
     }
 }
 
+static void cuda_knows_the_device_address_of_every_pinned_byte(void)
+{
+    gpuctx *ctx = gpu_context();
+    for (size_t bytes = 256; bytes < 128 * GX_MIB; bytes *= 8) {
+        void *block = nullptr;
+        REQUIRE_OK(gpuctx_host_alloc(ctx, bytes, &block));
+        for (size_t offset : {size_t{0}, bytes - 1}) {
+            char *byte = static_cast<char *>(block) + offset;
+            void *ours = nullptr;
+            void *theirs = nullptr;
+            CHECK_OK(gpuctx_host_device_address(ctx, byte, &ours));
+            CHECK_CUDA(cudaHostGetDevicePointer(&theirs, byte, 0));
+            CHECK_THAT(theirs, ==, ours);
+        }
+    }
+}
+
 static void the_twins_reuse_a_block_on_a_default_stream(void)
 {
     gpu_context();
@@ -240,4 +257,5 @@ TEST_MAIN(TEST_CASE(the_context_follows_cudaSetDevice), TEST_CASE(the_last_error
           TEST_CASE(stream_0_can_be_borrowed_but_not_the_per_thread_stream),
           TEST_CASE(blocking_streams_wait_for_stream_0),
           TEST_CASE(a_block_of_a_slab_has_a_legacy_ipc_handle),
+          TEST_CASE(cuda_knows_the_device_address_of_every_pinned_byte),
           TEST_CASE(the_twins_reuse_a_block_on_a_default_stream))

@@ -7,6 +7,7 @@
 static gpuctx *start_ageing(void)
 {
     test_option("idle_age", "%d ms", AGE_MS);
+    test_option("pinned_backing", "pages");
     warm_up();
     gpuctx *ctx = test_current();
     test_exec(ctx);

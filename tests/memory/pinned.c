@@ -1,6 +1,8 @@
 /* The pinned cache. */
 #include "common.h"
 
+#include "heap/heaps.h"
+
 #define LIMIT (8 * GX_MIB)
 
 static void blocks_are_pinned_and_mapped(void)
@@ -156,7 +158,13 @@ static void only_live_blocks_make_a_request_fail(void)
     test_hold_for(test_exec(ctx), SETTLE_MS);
     for (size_t i = 0; i < PIECES; i++)
         CHECK_OK(gpuctx_host_free(i % 2 ? ctx : NULL, pieces[i]));
-    pinned_block(ctx, LIMIT);
+    void *whole = pinned_block(ctx, LIMIT);
+    /* Slabs that are too small stay until a trim. */
+    if (!gx_heap_if_made(0, true)->maps_pieces) {
+        CHECK_OK(gpuctx_host_free(NULL, whole));
+        CHECK_OK(gpuctx_trim(0, 0));
+        pinned_block(ctx, LIMIT);
+    }
     CHECK_THAT(test_stats(0).pinned_held_bytes, ==, LIMIT);
 }
 
@@ -203,11 +211,11 @@ static void a_rising_size_leaves_few_slabs(void)
     CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 5 * largest);
 }
 
-TEST_MAIN(TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
-          TEST_CASE(a_warm_loop_never_calls_the_driver),
-          TEST_CASE(a_loop_that_never_syncs_stays_bounded),
-          TEST_CASE(a_block_waits_for_both_streams), TEST_CASE(a_block_waits_for_a_recorded_use),
-          TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
-          TEST_CASE(only_live_blocks_make_a_request_fail),
-          TEST_CASE(a_thread_with_no_context_frees_a_block),
-          TEST_CASE(one_cache_serves_every_device), TEST_CASE(a_rising_size_leaves_few_slabs))
+ON_BOTH_BACKINGS(
+    TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
+    TEST_CASE(a_warm_loop_never_calls_the_driver), TEST_CASE(a_loop_that_never_syncs_stays_bounded),
+    TEST_CASE(a_block_waits_for_both_streams), TEST_CASE(a_block_waits_for_a_recorded_use),
+    TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
+    TEST_CASE(only_live_blocks_make_a_request_fail),
+    TEST_CASE(a_thread_with_no_context_frees_a_block), TEST_CASE(one_cache_serves_every_device),
+    TEST_CASE(a_rising_size_leaves_few_slabs))

@@ -61,6 +61,16 @@ static void check_is_slab(void)
     CHECK_THAT(test_live(TEST_PINNED_BUFFERS), ==, 1);
 }
 
+/* A program from before `pinned_backing` may ask cudaHostGetDevicePointer, whatever its `backing`.
+ */
+static void pieces_are_only_for_those_who_ask(void)
+{
+    test_needs_host("it looks at the driver's pieces");
+    test_option("backing", "pages");
+    CHECK_OK(gpuctx_set_option("pinned_backing", NULL));
+    check_is_slab();
+}
+
 static void a_device_without_host_pieces_gets_slabs(void)
 {
     test_needs_host("it takes the feature away");
@@ -77,9 +87,11 @@ static void a_full_numa_node_gets_slabs(void)
     CHECK(test_stop_failing_calls());
 }
 
-TEST_MAIN(TEST_CASE(rising_sizes_hold_little_more_than_the_last),
-          TEST_CASE(every_byte_has_its_own_device_address),
-          TEST_CASE(a_trim_of_pieces_does_not_wait_for_the_device),
-          TEST_ISOLATED(pieces_are_portable_and_start_no_other_device),
-          TEST_CASE(a_device_without_host_pieces_gets_slabs),
-          TEST_CASE(a_full_numa_node_gets_slabs))
+static const char *const settings[] = {"pinned_backing=pages", NULL};
+TEST_MAIN_FOR_EACH(settings, TEST_CASE(rising_sizes_hold_little_more_than_the_last),
+                   TEST_CASE(every_byte_has_its_own_device_address),
+                   TEST_CASE(a_trim_of_pieces_does_not_wait_for_the_device),
+                   TEST_ISOLATED(pieces_are_portable_and_start_no_other_device),
+                   TEST_CASE(pieces_are_only_for_those_who_ask),
+                   TEST_CASE(a_device_without_host_pieces_gets_slabs),
+                   TEST_CASE(a_full_numa_node_gets_slabs))

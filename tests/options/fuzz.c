@@ -18,7 +18,7 @@ static char *random_text(test_random *random)
     static const char *const pieces[] = {
         "0", "1", "7", "63", "64", "100", "1024", "999999999", "18446744073709551615", ".", ".5",
         ",", "-", "_", " ", "\t", "%", "k", "M", "g", "P", "i", "B", "bytes", "none", "all", "auto",
-        "on", "OFF", "round-robin", "host", "json", "s", "ms"};
+        "on", "OFF", "round-robin", "host", "json", "slabs", "s", "ms"};
     /* clang-format on */
     char text[MAX_PIECES * 32] = "";
     size_t length = 0;

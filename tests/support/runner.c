@@ -55,7 +55,10 @@ static bool begin_case(void (*body)(void))
         char name[LONGEST_NAME];
         int length = (int)strcspn(now.setting, "=");
         snprintf(name, sizeof name, "%.*s", length, now.setting);
-        CHECK_OK(gpuctx_set_option(name, now.setting + length + 1));
+        const char *value = now.setting + length + 1;
+        CHECK_OK(gpuctx_set_option(name, value));
+        if (strcmp(name, "backing") == 0)
+            CHECK_OK(gpuctx_set_option("pinned_backing", value));
     }
     return test_run_body(body);
 }

@@ -30,7 +30,8 @@ typedef struct test_case {
 #define TEST_ISOLATED(function) {#function, function, true}
 /* clang-format on */
 
-/* `settings` is NULL, or a list that ends in NULL: each case runs once for each "option=value". */
+/* `settings` is NULL, or a list that ends in NULL: each case runs once for each "option=value".
+ * A `backing` there is the pinned pool's too. */
 int test_main(int argc, char **argv, const test_case *cases, size_t count,
               const char *const *settings);
 
