@@ -105,8 +105,10 @@ static void set_threshold(gx_cache *cache)
     long baseline = gx_peek(cache->store.baseline);
     long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
     long hard_floor = gx_greater(at_limit, baseline - (long)LARGEST_SURPLUS);
-    /* While `live` is above 0 the frees may be of its own blocks, which it will want again. */
-    long at_surplus = (baseline < 0 ? baseline : 0) - (long)SURPLUS;
+    /* Frees that only bring `live` back to where it has been may be of its own blocks, which it
+     * will want again. */
+    cache->lowest_baseline = gx_lesser(cache->lowest_baseline, baseline);
+    long at_surplus = cache->lowest_baseline - (long)SURPLUS;
     gx_poke(cache->flush_below, gx_greater(hard_floor, at_surplus));
     gx_poke(cache->hard_floor, hard_floor);
 }

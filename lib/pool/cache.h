@@ -18,6 +18,7 @@ typedef struct gx_cache {
     _Atomic long flush_below; /* of store.live: the cache then has too much */
     _Atomic long hard_floor;  /* where a flush can no longer be put off */
     size_t quick_bytes;
+    long lowest_baseline;
     size_t refill, refills; /* the bytes of the next one, and their number so far */
     size_t chose_at_refill, chose_at_handoff;
     size_t refilled;    /* the bytes of those since */

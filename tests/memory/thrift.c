@@ -59,6 +59,15 @@ static void a_cache_keeps_its_own_blocks_after_a_flush(void)
     CHECK_THAT(test_calls(CALL(event_record)), ==, records);
 }
 
+static void having_freed_the_blocks_of_others_does_not_change_that(void)
+{
+    gpuctx *other = test_create(0);
+    CHECK_OK(gpuctx_free(test_current(), test_malloc(other, 16 * PIECE)));
+    CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    a_cache_keeps_its_own_blocks_after_a_flush();
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 static void a_rising_size_lengthens_the_tail(void)
 {
     if (!on_pages())
@@ -94,6 +103,7 @@ ON_BOTH_BACKINGS(TEST_CASE(a_cache_that_is_not_in_use_is_taken_before_the_pool_g
                  TEST_CASE(memory_stops_bouncing_between_two_caches),
                  TEST_CASE(a_cache_that_is_taken_keeps_its_gaps),
                  TEST_CASE(a_cache_keeps_its_own_blocks_after_a_flush),
+                 TEST_CASE(having_freed_the_blocks_of_others_does_not_change_that),
                  TEST_CASE(a_rising_size_lengthens_the_tail),
                  TEST_CASE(many_refills_do_not_enlarge_the_slabs),
                  TEST_CASE(a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for))
