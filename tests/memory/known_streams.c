@@ -275,6 +275,20 @@ static void threads_that_take_turns_on_a_stream_hold_what_one_would(void)
     test_release(hold);
 }
 
+static void small_blocks_do_not_come_between_the_large_ones(void)
+{
+    warm_up();
+    uintptr_t lowest = UINTPTR_MAX;
+    uintptr_t highest = 0;
+    for (int i = 0; i < 16; i++) {
+        block_on(NULL, 32 * GX_MIB);
+        uintptr_t small = (uintptr_t)block_on(NULL, 64 * GX_KIB);
+        lowest = gx_min(lowest, small);
+        highest = gx_max(highest, small);
+    }
+    CHECK_THAT(highest - lowest, <, GX_PAGE_BYTES);
+}
+
 typedef struct rival {
     pthread_mutex_t *lock;
     test_signal *locked;
@@ -362,6 +376,7 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_retraction_may_overlap_other_threads_calls),
           TEST_CASE(a_context_and_its_stream_share_large_blocks),
           TEST_CASE(threads_that_take_turns_on_a_stream_hold_what_one_would),
+          TEST_CASE(small_blocks_do_not_come_between_the_large_ones),
           TEST_CASE(a_thread_that_keeps_waiting_for_the_common_cache_goes_alone),
           TEST_CASE(many_lagging_streams_keep_a_block_each),
           TEST_CASE(many_idle_streams_share_their_blocks))
