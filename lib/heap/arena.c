@@ -197,6 +197,15 @@ gx_block *gx_arena_first(const gx_arena *arena)
     return bin < GX_BINS ? arena->bins[bin] : arena->tail;
 }
 
+size_t gx_arena_largest(const gx_arena *arena)
+{
+    if (!arena->filled_words)
+        return 0;
+    unsigned word = 63 - (unsigned)__builtin_clzll(arena->filled_words);
+    return gx_peek(
+        arena->bins[64 * word + 63 - (unsigned)__builtin_clzll(arena->filled[word])]->size);
+}
+
 gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block, size_t size)
 {
     if (block && block->next)

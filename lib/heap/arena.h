@@ -48,6 +48,9 @@ void gx_arena_move_frontier(gx_arena *arena, uintptr_t frontier);
 /* The smallest block in a bin, else the tail, else NULL. */
 gx_block *gx_arena_first(const gx_arena *arena);
 
+/* The size of a block in the highest bin, or 0. */
+size_t gx_arena_largest(const gx_arena *arena);
+
 /* Steps through the blocks in bins, from about `size` up. NULL starts and ends it. */
 gx_block *gx_arena_next(const gx_arena *arena, const gx_block *block, size_t size);
 

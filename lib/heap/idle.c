@@ -9,6 +9,14 @@
 /* Fences that a quick look polls; each costs a driver call. */
 enum { QUICK_POLL = 8 };
 
+/* A heap is in fragments when enough is idle to matter, and that is this many times its longest
+ * run. Blocks that are only handed from thread to thread come to half as many. */
+enum { FRAGMENTS = 32, WASTED_SHARE = 16 };
+#define LEAST_WASTE (64 * GX_MIB)
+
+/* What a cache may glean is well below the longest run, and fits any request to an eighth. */
+enum { FRAGMENTS_PER_RUN = 4, SIZES_PER_DOUBLING = 8 };
+
 /* Without this, peak held rises by up to a tenth on the traces of the benchmarks. */
 static gx_block *lengthen_tail(gx_heap *heap, const gx_request *request)
 {
@@ -71,15 +79,27 @@ gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_bloc
     return cut_unless_short(heap, request, block);
 }
 
-gx_block *gx_heap_take_fragments(gx_heap *heap, size_t most)
+bool gx_heap_is_in_fragments(gx_heap *heap)
+{
+    GX_LOCKED(&heap->lock);
+    size_t idle = heap->idle.bytes;
+    return idle > gx_max(heap->held / WASTED_SHARE, LEAST_WASTE) &&
+           idle > FRAGMENTS * gx_arena_largest(&heap->idle);
+}
+
+gx_block *gx_heap_take_fragments(gx_heap *heap)
 {
     GX_LOCKED(&heap->lock);
     if (heap->budget->shortage || gx_heap_over_limit(heap))
         return NULL;
+    size_t largest = gx_arena_largest(&heap->idle) / FRAGMENTS_PER_RUN;
     gx_block *list = NULL;
-    for (gx_block *each; (each = gx_arena_first(&heap->idle)) && gx_peek(each->size) <= most;) {
-        most -= gx_peek(each->size);
-        each = gx_heap_cut(heap, each, gx_peek(each->start), gx_peek(each->size));
+    for (size_t size = GX_GRANULE; size <= largest; size += size / SIZES_PER_DOUBLING + 1) {
+        gx_block *each =
+            gx_arena_find(&heap->idle, gx_round_up(size, GX_GRANULE), GX_GRANULE, false);
+        if ((size = gx_peek(each->size)) > largest)
+            break;
+        each = gx_heap_cut(heap, each, gx_peek(each->start), size);
         each->next = list;
         list = each;
     }

@@ -15,8 +15,11 @@ gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool th
 /* The same with neither lock: a quick look, which stands back while memory is short. */
 gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_block **block);
 
-/* A list in transit of the smallest idle blocks, up to `most` bytes. It stands back as well. */
-gx_block *gx_heap_take_fragments(gx_heap *heap, size_t most);
+/* Whether much is idle, and none of it in a long run. */
+bool gx_heap_is_in_fragments(gx_heap *heap);
+
+/* A list in transit of short idle blocks, one of about every size. It stands back as well. */
+gx_block *gx_heap_take_fragments(gx_heap *heap);
 
 static inline bool gx_heap_over_limit(const gx_heap *heap)
 {

@@ -17,9 +17,6 @@ enum { FREES_PER_FLUSH = 64 };
 #define SHED_FROM (8 * GX_MIB)
 enum { REFILLS_PER_SHED = 8 };
 
-/* Refills that bring less than this share of what they ask for show a heap in fragments. */
-enum { SCANT_REFILL_SHARE = 8 };
-
 /* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
  * them, up to a bound, even when it passes the rest on. */
 #define KEPT_APART (256 * GX_KIB)
@@ -146,10 +143,6 @@ static bool is_gap(const gx_block *block)
 static gx_block *give_up(gx_store *store, gx_giving how)
 {
     gx_cache *cache = cache_of(store);
-    /* Caches that glean side by side only keep each other's fragments apart, so each tries less
-     * often. */
-    if (atomic_exchange(&store->gleans, false))
-        cache->gleans_from = 2 * cache->refills;
     merge_all(cache, how == GX_ALL_BUT_GAPS);
     for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
         next = each->next;
@@ -261,44 +254,38 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     /* Lists that are far from full are left to fill, or they would never serve anything. */
     if (!block &&
         cache->quick_bytes + gx_peek(cache->small.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
-        if (cache->store.gleans)
-            merge_quick(cache);
-        else
-            merge_all(cache, true);
+        merge_all(cache, true);
         block = carve(cache, request);
     }
     return block;
 }
 
 /* Blocks that are freed elsewhere come back to the heap, where they merge with nothing in the
- * cache. Both would fill up with fragments, so these must meet on one side. Usually the cache sheds
- * its own. But where long-lived blocks keep the heap in fragments all the same, each request would
- * break up one of the few large runs; the cache then gleans the fragments, and uses them first.
- * True if it is to shed now. */
-static bool choose_side(gx_cache *cache)
+ * cache. Both would fill up with fragments, so the cache sheds its own now and then. Where
+ * long-lived blocks keep the heap in fragments all the same, each small request would break up one
+ * of the few long runs. The cache then gleans: it fetches fragments of every size, and no more of a
+ * run than a request needs. True if it is to shed now. */
+static bool is_time_to_shed(gx_cache *cache)
 {
-    if (cache->refills < cache->chose_at_refill + REFILLS_PER_SHED)
+    if (cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
         return false;
     size_t in_use = gx_store_in_use(&cache->store);
-    const gx_heap *heap = cache->store.heap;
+    gx_heap *heap = cache->store.heap;
     size_t handoffs = gx_peek(heap->handoffs);
-    bool freed_elsewhere = handoffs != cache->chose_at_handoff ||
+    bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
                            gx_peek(cache->store.live) > (long)gx_peek(heap->held);
-    if (!freed_elsewhere || in_use <= 2 * gx_store_cached(&cache->store) || in_use < SHED_FROM)
+    bool mostly_in_use = in_use > 2 * gx_store_cached(&cache->store) && in_use >= SHED_FROM;
+    cache->gleans = freed_elsewhere && gx_heap_is_in_fragments(heap);
+    if (!cache->gleans && !(freed_elsewhere && mostly_in_use))
         return false;
-    size_t mean_refill = cache->refilled / (cache->refills - cache->chose_at_refill);
-    cache->store.gleans =
-        mean_refill < cache->refill / SCANT_REFILL_SHARE && cache->refills >= cache->gleans_from;
-    cache->chose_at_handoff = handoffs;
-    cache->chose_at_refill = cache->refills;
-    cache->refilled = 0;
-    return !cache->store.gleans;
+    cache->shed_at_handoff = handoffs;
+    cache->shed_at_refill = cache->refills;
+    return true;
 }
 
 static void glean(gx_cache *cache)
 {
-    gx_block *list = gx_heap_take_fragments(cache->store.heap, cache->refill);
-
+    gx_block *list = gx_heap_take_fragments(cache->store.heap);
     gx_store_receive(&cache->store, list);
     for (gx_block *next; list; list = next) {
         next = list->next;
@@ -319,19 +306,20 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
 {
     gx_store_enter(&cache->store);
     gx_block *block = retain(cache, take(cache, request));
-    bool sheds = !block && choose_side(cache);
-    if (!block && cache->store.gleans) {
+    bool sheds = !block && is_time_to_shed(cache);
+    if (!block && !sheds && cache->gleans) {
         glean(cache);
         block = retain(cache, take(cache, request));
+        cache->refills += block != NULL;
     }
     const gx_block *tail = sheds ? NULL : cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
     request->roomy = needs_headroom(cache, request->size);
-    request->refill =
-        request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : cache->refill;
+    size_t refill = cache->gleans ? 0 : cache->refill;
+    request->refill = request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : refill;
     request->takes_part =
-        cache->chose_at_refill && cache->refills <= cache->chose_at_refill + REFILLS_PER_SHED;
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
     gx_store_leave(&cache->store);
     if (sheds) {
         GX_NO_CANCEL();
@@ -355,7 +343,6 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_blo
     gx_arena *arena = &cache->arena;
     gx_store_enter(&cache->store);
     cache->refill = next_refill(cache, request->size);
-    cache->refilled += gx_peek(span->size);
     gx_store_receive(&cache->store, span);
     if (gx_block_end(span) > arena->frontier)
         gx_arena_move_frontier(arena, gx_block_end(span));

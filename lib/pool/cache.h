@@ -20,10 +20,8 @@ typedef struct gx_cache {
     size_t quick_bytes;
     long lowest_baseline;
     size_t refill, refills; /* the bytes of the next one, and their number so far */
-    size_t chose_at_refill, chose_at_handoff;
-    size_t refilled;    /* the bytes of those since */
-    size_t gleans_from; /* a number of refills */
-
+    size_t shed_at_refill, shed_at_handoff;
+    bool gleans;
     _Atomic unsigned frees_over; /* since it went past flush_below */
     gx_block *quick[GX_CLASSES];
     gx_arena arena;

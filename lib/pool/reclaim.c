@@ -60,7 +60,7 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
         if (store == asker || !cached || status != GPUCTX_OK)
             continue;
         if (!is_stream_cache_to_poll(store, size)) {
-            if (!is_unneeded(store, cached) && !store->gleans && !shares_stream(store, asker, size))
+            if (!is_unneeded(store, cached) && !shares_stream(store, asker, size))
                 continue;
             status = flush_if_possible(store, true);
             store->last_taken = cached;

@@ -37,7 +37,6 @@ struct gx_store {
     _Atomic(gpuctx_stream) streams[2];
     gx_fence *last_fence;
 
-    atomic_bool gleans;         /* it keeps the heap's fragments; see pool/cache.c */
     pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
     _Atomic uint32_t context;   /* for reports */
 
