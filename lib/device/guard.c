@@ -38,14 +38,19 @@ void gx_guard_leave(gx_guard *guard)
         gx_cancel_restore(&guard->cancel_state);
 }
 
+gx_code gx_device_free_bytes(gx_device *device, size_t *bytes)
+{
+    size_t total = 0;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    return gx_driver.device_memory(bytes, &total);
+}
+
 /* Asking for the free memory touches no stream, so it neither waits nor breaks a capture. */
 static void look_for_fault(gx_device *device)
 {
     size_t free_bytes = 0;
-    size_t total = 0;
     GX_KEEP_ERROR();
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    (void)gx_check(device, gx_driver.device_memory(&free_bytes, &total), "asking what is free");
+    (void)gx_check(device, gx_device_free_bytes(device, &free_bytes), "asking what is free");
 }
 
 gpuctx_status gx_unless_lost(gx_device *device, gpuctx_status status)

@@ -83,4 +83,6 @@ static inline void gx_range_pop(const int *unused)
 #define GX_PROFILE(name)                                                                           \
     int gx_range __attribute__((cleanup(gx_range_pop), unused)) = gx_range_push("gpuctx: " name)
 
+gx_code gx_device_free_bytes(gx_device *device, size_t *bytes);
+
 #endif

@@ -178,7 +178,9 @@ GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
         gx_store_leave(store);
         return free_slowly(stream, ptr);
     }
-    bool full = gx_cache_free_and_leave(known->cache, block);
+    bool full = !gx_cache_put_quickly(known->cache, false, block) &&
+                gx_cache_put(known->cache, false, block);
+    gx_biased_leave(&store->lock);
     if (store->user_lock)
         pthread_mutex_unlock(store->user_lock);
     if (gx_unlikely(full))

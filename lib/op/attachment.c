@@ -32,9 +32,7 @@ static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, 
 static bool is_nearly_full(gx_device *device)
 {
     size_t free_bytes = 0;
-    size_t total = 0;
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS && free_bytes < ROOM_ENOUGH;
+    return gx_device_free_bytes(device, &free_bytes) == GX_SUCCESS && free_bytes < ROOM_ENOUGH;
 }
 
 /* Libraries report a full device in ways of their own, so on one any failure may be that. */

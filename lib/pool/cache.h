@@ -103,33 +103,25 @@ static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, u
     return gx_cache_alloc_any(cache, pinned, bytes, context);
 }
 
-/* The lock is held, and is dropped. As gx_cache_put. */
-static inline bool gx_cache_free_and_leave(gx_cache *cache, gx_block *block)
+/* Inside the lock. False unless the block's size class takes it, and the cache is not too full. */
+static inline bool gx_cache_put_quickly(gx_cache *cache, bool pinned, gx_block *block)
 {
     size_t size = gx_peek(block->size);
     long live = gx_peek(cache->store.live) - (long)size;
-    bool full = false;
-    if (gx_likely(size <= gx_largest_class(false) && live >= gx_peek(cache->flush_below) &&
-                  gx_cache_push(cache, false, block, size)))
-        gx_poke(cache->store.live, live);
-    else
-        full = gx_cache_put(cache, false, block);
-    gx_biased_leave(&cache->store.lock);
-    return full;
+    if (gx_unlikely(size > gx_largest_class(pinned) || live < gx_peek(cache->flush_below) ||
+                    !gx_cache_push(cache, pinned, block, size)))
+        return false;
+    gx_poke(cache->store.live, live);
+    return true;
 }
 
 static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)
 {
-    size_t size = gx_peek(block->size);
-    long live = gx_peek(cache->store.live) - (long)size;
-    if (gx_likely(size <= gx_largest_class(pinned) && live >= gx_peek(cache->flush_below) &&
-                  gx_biased_try_enter(&cache->store.lock) &&
-                  gx_cache_push(cache, pinned, block, size))) {
-        gx_poke(cache->store.live, live);
+    if (gx_likely(gx_biased_try_enter(&cache->store.lock) &&
+                  gx_cache_put_quickly(cache, pinned, block)))
         gx_biased_leave(&cache->store.lock);
-    } else {
+    else
         gx_cache_free_any(cache, pinned, block);
-    }
 }
 
 #endif

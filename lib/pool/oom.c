@@ -33,9 +33,7 @@ static struct handler current_handler(void)
 static size_t device_free_bytes(gx_device *device)
 {
     size_t free_bytes = 0;
-    size_t total = 0;
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    return gx_driver.device_memory(&free_bytes, &total) == GX_SUCCESS ? free_bytes : 0;
+    return gx_device_free_bytes(device, &free_bytes) == GX_SUCCESS ? free_bytes : 0;
 }
 
 /* One call of the callback. */
