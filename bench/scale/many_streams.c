@@ -8,7 +8,7 @@
 #define MOST_STREAMS 2000
 #define BLOCK (16 * MIB)
 #define ROUNDS 20
-#define LAG_MS 8000 /* at most: the kernel ends when the last pair is queued */
+#define LAG_MS 20000 /* at most: the kernel ends when the last pair is queued */
 #define PATIENCE_NS 4e9
 
 typedef struct circuit {

@@ -64,13 +64,14 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
                 continue;
             status = flush_if_possible(store, true);
             store->last_taken = cached;
-        } else if (polls_left) {
-            /* It goes last, so that the next request polls others. */
+        } else if (polls_left && cached >= size / 2) {
+            /* Those with little, such as their gaps, must not use the polls up. This one goes last,
+             * so that the next request polls others. */
             polls_left--;
             gx_list_remove(link);
             gx_list_append(&polled, link);
             if (gx_store_is_done(store, true))
-                status = flush_if_possible(store, false);
+                status = flush_if_possible(store, true);
             else
                 *soon |= cached >= size;
         }

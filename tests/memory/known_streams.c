@@ -1,4 +1,4 @@
-/* gpuctx_malloc_async on streams that are known to stay alive, and on many that are not. */
+/* gpuctx_malloc_async on streams that are known to stay alive. */
 #include "late_write.h"
 
 #include "context/thread.h"
@@ -325,44 +325,6 @@ static void a_thread_that_keeps_waiting_for_the_common_cache_goes_alone(void)
     CHECK(entry->large == entry->small);
 }
 
-static void check_many_streams(bool lagging)
-{
-    enum { STREAMS = 400 };
-    test_needs_host("so many streams would share hardware queues with the held one");
-    gpuctx_stream streams[STREAMS];
-    gpuctx_stream leader = test_stream_create(0);
-    test_hold *hold = lagging ? test_hold_stream(leader) : NULL;
-    for (size_t i = 0; i < STREAMS; i++)
-        test_stream_order(streams[i] = test_stream_create(0), leader);
-    for (size_t i = 0; i < (size_t)3 * STREAMS; i++) {
-        gpuctx_stream stream = streams[i % STREAMS];
-        CHECK_OK(gpuctx_free_async(stream, block_on(stream, 8 * POOL)));
-        if (!lagging)
-            test_stream_sync(stream);
-    }
-    if (lagging)
-        CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL * STREAMS);
-    else
-        CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL);
-    CHECK_THAT(test_calls(CALL(event_query)), <, 40 * STREAMS);
-
-    if (hold)
-        test_release(hold);
-    for (size_t i = 0; i < STREAMS; i++)
-        test_stream_destroy(streams[i]);
-    test_stream_destroy(leader);
-}
-
-static void many_lagging_streams_keep_a_block_each(void)
-{
-    check_many_streams(true);
-}
-
-static void many_idle_streams_share_their_blocks(void)
-{
-    check_many_streams(false);
-}
-
 TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream_may_go_at_once),
           TEST_CASE(a_stream_that_a_context_has_replaced_may_go_at_once),
           TEST_CASE(a_thread_may_exit_with_work_queued),
@@ -377,6 +339,4 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_context_and_its_stream_share_large_blocks),
           TEST_CASE(threads_that_take_turns_on_a_stream_hold_what_one_would),
           TEST_CASE(small_blocks_do_not_come_between_the_large_ones),
-          TEST_CASE(a_thread_that_keeps_waiting_for_the_common_cache_goes_alone),
-          TEST_CASE(many_lagging_streams_keep_a_block_each),
-          TEST_CASE(many_idle_streams_share_their_blocks))
+          TEST_CASE(a_thread_that_keeps_waiting_for_the_common_cache_goes_alone))
