@@ -124,7 +124,7 @@ static gpuctx_status describe_shortage(gx_heap *heap, size_t size)
         return gx_fail(
             GPUCTX_ERR_NO_MEMORY,
             "out of pinned memory: asked %s (%zu bytes), live %s, held %s, pinned_limit %s; "
-            "free blocks or raise the limit",
+            "free blocks, call gpuctx_trim for idle ones, or raise the limit",
             gx_size(size).text, size, gx_size(live).text, gx_size(heap->budget->held).text,
             limit_text.text);
     return gx_fail(GPUCTX_ERR_NO_MEMORY,

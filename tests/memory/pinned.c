@@ -154,6 +154,7 @@ static void only_live_blocks_make_a_request_fail(void)
         pieces[i] = pinned_block(ctx, LIMIT / PIECES);
     CHECK_STATUS(gpuctx_host_alloc(ctx, 1, &ptr), GPUCTX_ERR_NO_MEMORY);
     CHECK_MESSAGE("pinned_limit");
+    CHECK_MESSAGE("gpuctx_trim");
     CHECK(ptr == UNTOUCHED);
     test_hold_for(test_exec(ctx), SETTLE_MS);
     for (size_t i = 0; i < PIECES; i++)
