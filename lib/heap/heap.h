@@ -65,6 +65,7 @@ struct gx_heap {
 
     /* Under the stores' lock. */
     gx_link stores;
+    _Atomic size_t store_count;
     size_t live_peak;
     long sampled_live;
 

@@ -22,6 +22,11 @@ enum { REFILLS_PER_SHED = 8 };
 #define KEPT_APART (256 * GX_KIB)
 #define MOST_GAPS_KEPT (16 * GX_MIB)
 
+/* The spans that small blocks are cut from take about this share of a pool, of at least this size.
+ */
+enum { POOL_PER_SPANS = 16 };
+#define LEAST_SHARED_POOL (128 * GX_MIB)
+
 /* Refills start small, so that a thread that needs little takes little. A cache that frees
  * its own blocks soon stops coming back; after MANY_REFILLS, one is taken not to. */
 enum { MANY_REFILLS = 64, BLOCKS_PER_REFILL = 16 };
@@ -216,20 +221,28 @@ void gx_cache_relieve(gx_cache *cache)
         gx_heap_settle(cache->store.heap);
 }
 
+size_t gx_cache_span_bytes(const gx_heap *heap)
+{
+    size_t spans = gx_max(gx_peek(heap->held), LEAST_SHARED_POOL) / POOL_PER_SPANS;
+    size_t each = spans / gx_max(gx_peek(heap->store_count), 1);
+    return gx_min(gx_max(gx_round_down(each, GX_LARGE_UNIT), FIRST_REFILL), GX_PAGE_BYTES);
+}
+
 static gx_block *carve(gx_cache *cache, const gx_request *request)
 {
     gx_arena *arena = &cache->arena;
     gx_block *block = from_arena(cache, request->size, request->alignment);
     if (block || request->size > KEPT_APART || !gx_spares_ready(&arena->spares))
         return block;
+    size_t span = gx_max(gx_cache_span_bytes(cache->store.heap), request->size);
     size_t page_aligned = gx_max(GX_PAGE_BYTES, request->alignment);
-    gx_block *from = gx_arena_find(arena, GX_PAGE_BYTES, page_aligned, false);
+    gx_block *from = span == GX_PAGE_BYTES ? gx_arena_find(arena, span, page_aligned, false) : NULL;
     size_t alignment = from ? page_aligned : request->alignment;
     if (!from && !(from = gx_arena_find(arena, request->size, alignment, false)))
         return NULL;
     uintptr_t start = gx_round_up(gx_peek(from->start), alignment);
-    gx_arena_put(&cache->small, gx_arena_cut(arena, from, start,
-                                             gx_min(GX_PAGE_BYTES, gx_block_end(from) - start)));
+    gx_arena_put(&cache->small,
+                 gx_arena_cut(arena, from, start, gx_min(span, gx_block_end(from) - start)));
     return from_arena(cache, request->size, request->alignment);
 }
 
@@ -263,8 +276,8 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
 /* Blocks that are freed elsewhere come back to the heap, where they merge with nothing in the
  * cache. Both would fill up with fragments, so the cache sheds its own now and then. Where
  * long-lived blocks keep the heap in fragments all the same, each small request would break up one
- * of the few long runs. The cache then gleans: it fetches fragments of every size, and no more of a
- * run than a request needs. True if it is to shed now. */
+ * of the few long runs. The cache then gleans: it fetches fragments of every size, and little more
+ * of a run than a request needs. True if it is to shed now. */
 static bool is_time_to_shed(gx_cache *cache)
 {
     if (cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
@@ -316,7 +329,7 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
     request->roomy = needs_headroom(cache, request->size);
-    size_t refill = cache->gleans ? 0 : cache->refill;
+    size_t refill = cache->gleans ? gx_min(cache->refill, KEPT_APART) : cache->refill;
     request->refill = request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : refill;
     request->takes_part =
         cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;

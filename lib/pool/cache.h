@@ -33,6 +33,10 @@ typedef struct gx_cache {
 gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *user_lock,
                               uint32_t context, gx_cache **cache);
 
+/* How much a cache sets aside at a time for small blocks: a page, unless there are so many caches
+ * that a page each would be much of the pool. */
+size_t gx_cache_span_bytes(const gx_heap *heap);
+
 /* No queued work may use its blocks. NULL does nothing. */
 void gx_cache_destroy(gx_cache *cache);
 

@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-#define WORTH_A_PAGE (16 * GX_MIB)
-
 typedef enum promiser { BY_CONTEXT, BY_USER, BY_CUDA } promiser;
 
 struct gx_known_stream {
@@ -113,6 +111,10 @@ static gpuctx_status make_cache(gx_known_stream *known, bool common, gx_known_ca
         free(made);
         return status;
     }
+    /* Each refill of a thread's cache lands behind the common cache's tail, and stops that from
+     * being lengthened. Many small ones would add a twentieth to the peak. */
+    if (!common)
+        made->cache->refill = gx_cache_span_bytes(heap);
     gx_list_append(&known->caches, &made->link);
     *self = made;
     return GPUCTX_OK;
@@ -162,15 +164,6 @@ static void drop_entry(gx_thread_cache *entry)
     free(entry);
 }
 
-/* Each refill of a thread's cache lands behind the common cache's tail, and stops that from being
- * lengthened. Many small ones would add a twentieth to the peak. */
-static void keep_refills_few(const gx_thread_cache *entry)
-{
-    gx_cache *own = entry->small->cache;
-    if (gx_peek(entry->large->cache->store.total) >= (long)WORTH_A_PAGE)
-        own->refill = gx_max(own->refill, GX_PAGE_BYTES);
-}
-
 /* Takes the stream's entry out of a chain, and drops the dead ones. They all have one bucket. */
 static gx_thread_cache *unchain(gx_thread_cache **chain, const gx_device *device,
                                 gpuctx_stream stream)
@@ -208,7 +201,7 @@ gpuctx_status gx_known_cache_acquire(gx_thread_caches *table, gx_device *device,
     }
     if (entry->contention >= GX_MOST_CONTENTION)
         go_alone(entry);
-    keep_refills_few(entry);
+
     /* First, so that the warm path finds this device's stream 0. */
     entry->next = *chain;
     entry->epoch = epoch;

@@ -18,6 +18,7 @@ void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
     GX_LOCKED(&gx_stores_lock);
     /* The list is in the order of the stores' own locks. */
     gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
+    heap->store_count++;
     store->attached = true;
 }
 
@@ -189,6 +190,7 @@ size_t gx_stores_sample(gx_heap *heap, size_t *peak)
 static void unlink_store(gx_store *store)
 {
     gx_list_remove(&store->link);
+    store->heap->store_count--;
     store->attached = false;
 }
 

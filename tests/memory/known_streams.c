@@ -289,6 +289,24 @@ static void small_blocks_do_not_come_between_the_large_ones(void)
     CHECK_THAT(highest - lowest, <, GX_PAGE_BYTES);
 }
 
+enum { CROWD = 100 };
+
+static void keep_a_small_block(size_t index, void *allocated)
+{
+    (void)index;
+    block_on(NULL, 256);
+    test_raise(allocated);
+    test_await(allocated, CROWD);
+}
+
+static void a_crowd_of_threads_does_not_take_a_page_each(void)
+{
+    warm_up();
+    block_on(NULL, 32 * GX_MIB);
+    test_run_threads(CROWD, keep_a_small_block, &(test_signal){0});
+    CHECK_THAT(test_stats(0).held_peak, <, CROWD * GX_PAGE_BYTES / 2);
+}
+
 typedef struct rival {
     pthread_mutex_t *lock;
     test_signal *locked;
@@ -339,4 +357,5 @@ TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream
           TEST_CASE(a_context_and_its_stream_share_large_blocks),
           TEST_CASE(threads_that_take_turns_on_a_stream_hold_what_one_would),
           TEST_CASE(small_blocks_do_not_come_between_the_large_ones),
+          TEST_CASE(a_crowd_of_threads_does_not_take_a_page_each),
           TEST_CASE(a_thread_that_keeps_waiting_for_the_common_cache_goes_alone))

@@ -60,6 +60,22 @@ static void many_idle_streams_share_their_blocks(void)
     check_many_streams(false);
 }
 
-TEST_MAIN(TEST_CASE(many_lagging_streams_keep_a_block_each),
+static void a_small_survivor_on_each_stream_does_not_take_a_page(void)
+{
+    enum { STREAMS = 400 };
+    gpuctx_stream streams[STREAMS];
+    for (size_t i = 0; i < STREAMS; i++) {
+        streams[i] = test_stream_create(0);
+        CHECK_OK(gpuctx_free_async(streams[i], block_on(streams[i], 64 * GX_MIB)));
+        block_on(streams[i], 256);
+        test_stream_sync(streams[i]);
+    }
+    CHECK_THAT(test_stats(0).held_peak, <, STREAMS * GX_PAGE_BYTES / 3);
+    for (size_t i = 0; i < STREAMS; i++)
+        test_stream_destroy(streams[i]);
+}
+
+TEST_MAIN(TEST_CASE(a_small_survivor_on_each_stream_does_not_take_a_page),
+          TEST_CASE(many_lagging_streams_keep_a_block_each),
           TEST_CASE(many_idle_streams_share_their_blocks),
           TEST_CASE(small_blocks_do_not_keep_many_streams_from_sharing))

@@ -152,6 +152,30 @@ static void the_gaps_are_used_when_every_block_is_freed_elsewhere(void)
     churn_around_survivors(8, 1);
 }
 
+static void fragments_that_fit_nothing_cost_few_events(void)
+{
+    enum { HOLES = 20000, STEPS = 10000 };
+    test_needs_host("it counts events, which depend on when fences pass");
+    test_option("backing", "pages");
+    gpuctx *maker = test_current();
+    gpuctx *freer = test_create(0);
+    test_exec(maker);
+    pass_fences_at_once();
+    static void *holes[HOLES];
+    for (size_t i = 0; i < HOLES; i++) {
+        holes[i] = test_malloc(maker, 4 * GX_KIB);
+        test_malloc(maker, 4 * GX_KIB);
+    }
+    for (size_t i = 0; i < HOLES; i++)
+        CHECK_OK(gpuctx_free(freer, holes[i]));
+    uint64_t records = test_calls(CALL(event_record));
+    void *block = NULL;
+    for (int step = 0; step < STEPS; step++)
+        replace(maker, freer, &block, 8 * GX_KIB);
+    CHECK_THAT(test_calls(CALL(event_record)) - records, <, STEPS / 20);
+    CHECK_OK(gpuctx_destroy(freer));
+}
+
 typedef struct fifo {
     void *blocks[3000];
     size_t oldest, count;
@@ -188,6 +212,7 @@ TEST_MAIN(TEST_CASE(a_request_at_the_limit_waits_for_nothing_that_is_not_coming)
           TEST_CASE(the_gaps_between_survivors_are_used),
           TEST_CASE(many_contexts_use_the_gaps_between_survivors),
           TEST_CASE(the_gaps_are_used_when_every_block_is_freed_elsewhere),
+          TEST_CASE(fragments_that_fit_nothing_cost_few_events),
           TEST_CASE(small_blocks_stay_together_while_pages_move),
           TEST_CASE(memory_stays_level_when_blocks_are_freed_elsewhere),
           TEST_CASE(memory_stays_level_when_passing_contexts_free_them))
