@@ -22,8 +22,8 @@ enum { REFILLS_PER_SHED = 8 };
 #define KEPT_APART (256 * GX_KIB)
 #define MOST_GAPS_KEPT (16 * GX_MIB)
 
-/* The spans that small blocks are cut from take about this share of a pool, of at least this size.
- */
+/* One span of small blocks for each cache takes this share of a pool. A small pool counts as
+ * larger, so that a few caches still get a page each. */
 enum { POOL_PER_SPANS = 16 };
 #define LEAST_SHARED_POOL (128 * GX_MIB)
 

@@ -201,7 +201,6 @@ gpuctx_status gx_known_cache_acquire(gx_thread_caches *table, gx_device *device,
     }
     if (entry->contention >= GX_MOST_CONTENTION)
         go_alone(entry);
-
     /* First, so that the warm path finds this device's stream 0. */
     entry->next = *chain;
     entry->epoch = epoch;
