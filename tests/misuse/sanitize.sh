@@ -18,11 +18,15 @@ left_out=(
     'tests/lifecycle/fork:*'
     # Under the tool a child does not inherit an empty CUDA_VISIBLE_DEVICES.
     'tests/lifecycle/devices:an_empty_visible_list_holds_from_the_start'
+    # The tool takes address space of its own.
+    'tests/memory/ranges:ulimit_leaves_the_program_its_addresses'
     # Under the tool, destroying a held stream blocks, and so does a kernel beside a held kernel.
     'tests/backend/streams:a_wait_keeps_the_recording_that_it_saw'
     'tests/lifecycle/thread_end:with_a_stream_that_cannot_be_waited_for'
     'tests/memory/any_stream:a_stream_may_go_right_after_the_free*'
     'tests/memory/any_stream:reuse_waits_for_every_recorded_use*'
+    'tests/memory/known_streams:*_may_go_at_once'
+    'tests/memory/known_streams:a_thread_may_exit_with_work_queued'
     'tests/kernels/handover:*'
     'tests/kernels/results:a_late_value_for_a_discarded_token_harms_no_other'
     'tests/kernels/tickets:work_on_an_outgrown_buffer_stays_valid'
