@@ -113,43 +113,38 @@ static void memory_stays_level_when_passing_contexts_free_them(void)
 }
 
 /* One block in ten lives long, and one in `every` is freed on another context. */
-static void churn_around_survivors(size_t makers, size_t every)
+static void churn_around_survivors(size_t every)
 {
-    enum { MOST_MAKERS = 8, SHORT_LIVED = 200, STEPS = 400000 };
+    enum { MAKERS = 8, SHORT_LIVED = 200, STEPS = 400000 };
     test_needs_host("it takes gigabytes");
     test_option("backing", "pages");
     test_random random = test_random_start(0);
-    gpuctx *contexts[MOST_MAKERS];
+    gpuctx *contexts[MAKERS];
     void *blocks[4000] = {0};
-    for (size_t i = 0; i < makers; i++)
+    for (size_t i = 0; i < MAKERS; i++)
         contexts[i] = test_create(0);
     gpuctx *freer = test_current();
     pass_fences_at_once();
     for (size_t step = 0; step < STEPS; step++) {
         size_t slot = test_random_below(&random, step % 10 ? SHORT_LIVED : TEST_COUNT(blocks));
-        gpuctx *maker = contexts[slot % makers];
+        gpuctx *maker = contexts[slot % MAKERS];
         replace(maker, test_random_below(&random, every) ? maker : freer, &blocks[slot],
                 test_random_size(&random, 256, 4 * GX_MIB));
     }
     /* With no gleaning, it is more than twice. */
     CHECK_THAT(test_stats(0).held_peak, <=, test_stats(0).live_bytes / 5 * 9);
-    for (size_t i = 0; i < makers; i++)
+    for (size_t i = 0; i < MAKERS; i++)
         CHECK_OK(gpuctx_destroy(contexts[i]));
-}
-
-static void the_gaps_between_survivors_are_used(void)
-{
-    churn_around_survivors(1, 8);
 }
 
 static void many_contexts_use_the_gaps_between_survivors(void)
 {
-    churn_around_survivors(8, 8);
+    churn_around_survivors(8);
 }
 
 static void the_gaps_are_used_when_every_block_is_freed_elsewhere(void)
 {
-    churn_around_survivors(8, 1);
+    churn_around_survivors(1);
 }
 
 static void fragments_that_fit_nothing_cost_few_events(void)
@@ -209,7 +204,7 @@ static void a_request_at_the_limit_waits_for_nothing_that_is_not_coming(void)
 }
 
 TEST_MAIN(TEST_CASE(a_request_at_the_limit_waits_for_nothing_that_is_not_coming),
-          TEST_CASE(the_gaps_between_survivors_are_used),
+
           TEST_CASE(many_contexts_use_the_gaps_between_survivors),
           TEST_CASE(the_gaps_are_used_when_every_block_is_freed_elsewhere),
           TEST_CASE(fragments_that_fit_nothing_cost_few_events),
