@@ -127,7 +127,7 @@ static void measure(int threads, size_t bytes, bool upload)
     size_t load = bytes * (size_t)threads;
     bench_plan plan = {.work = title, .threads = threads, .sample_ms = 3};
     plan.discard = load >= 128 * MIB ? 1 : 0;
-    plan.samples = load > GIB ? 3 : load >= 128 * MIB ? 5 : 15;
+    plan.samples = load > GIB ? 9 : 15;
     bool against_pinned = threads == 1 && bytes == GIB;
     bench_figure figures[3];
     bench_compare(&plan, sides, against_pinned ? 3 : 2, figures);

@@ -13,7 +13,7 @@ int main(int argc, char **argv)
         {"held", held_rows, 0},
         {"limit", limit_rows, 0},
         {"contended", contended_rows, BENCH_NO_BASELINE},
-        {"pinned-held", pinned_held_rows, BENCH_NO_BASELINE},
+        {"pinned-held", pinned_held_rows, 0},
         {"tiles", tiles_rows, BENCH_NO_BASELINE},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));

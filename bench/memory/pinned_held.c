@@ -22,9 +22,8 @@ static size_t rising(size_t request, uint64_t *random)
 
 /* Each request first frees the oldest of `live_count` blocks, as a queue of batches does. */
 static void measure(const char *name, size_t (*size_of)(size_t request, uint64_t *random),
-                    size_t live_count, const char *backing)
+                    size_t live_count, const char *setting)
 {
-    BENCH_OK(gpuctx_set_option("pinned_backing", backing));
     gpuctx *ctx = bench_context();
     bench_block blocks[MOST_LIVE] = {0};
     uint64_t random = 1;
@@ -54,16 +53,20 @@ static void measure(const char *name, size_t (*size_of)(size_t request, uint64_t
                      .unit = "bytes",
                      .note = note};
     bench_report(&row, "Peak pinned held, %s sizes of 1 to %d MiB, %zu live%s", name, LARGEST_MIB,
-                 live_count, backing ? ", pinned_backing = pages" : "");
+                 live_count, setting);
+}
+
+static void measure_all(const char *setting)
+{
+    measure("varying", varying, 1, setting);
+    measure("varying", varying, MOST_LIVE, setting);
+    measure("rising", rising, 1, setting);
 }
 
 void pinned_held_rows(void)
 {
-    static const char *const backings[] = {"pages", NULL};
-    BENCH_OK(gpuctx_shutdown());
-    for (size_t i = 0; i < BENCH_COUNT(backings); i++) {
-        measure("varying", varying, 1, backings[i]);
-        measure("varying", varying, MOST_LIVE, backings[i]);
-        measure("rising", rising, 1, backings[i]);
-    }
+    measure_all("");
+    /* A baseline may be from before the option. */
+    if (gpuctx_set_option("pinned_backing", "pages") == GPUCTX_OK)
+        measure_all(", pinned_backing = pages");
 }
