@@ -204,7 +204,6 @@ static void a_request_at_the_limit_waits_for_nothing_that_is_not_coming(void)
 }
 
 TEST_MAIN(TEST_CASE(a_request_at_the_limit_waits_for_nothing_that_is_not_coming),
-
           TEST_CASE(many_contexts_use_the_gaps_between_survivors),
           TEST_CASE(the_gaps_are_used_when_every_block_is_freed_elsewhere),
           TEST_CASE(fragments_that_fit_nothing_cost_few_events),
