@@ -45,29 +45,41 @@ static gx_device *nearest(void)
     return device ? device : least_loaded(-1);
 }
 
-static gpuctx_status local_rank(size_t *rank)
+static gx_local_rank parse_rank(const char *variable, const char *text)
 {
-    /* Innermost launcher first: torchrun and mpirun often run inside a Slurm job. */
-    static const char *const variables[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
-                                            "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK",
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    bool has_digits = end != text;
+    while (isspace((unsigned char)*end))
+        end++;
+    bool valid = has_digits && !*end && value >= 0 && value <= INT32_MAX;
+    return (gx_local_rank){variable, text, valid, valid ? (size_t)value : 0};
+}
+
+gx_local_rank gx_read_local_rank(void)
+{
+    /* Innermost launcher first: torchrun and mpirun often run inside a job of Flux, PALS or Slurm,
+     * and each of those inside the next. */
+    static const char *const variables[] = {"LOCAL_RANK",         "OMPI_COMM_WORLD_LOCAL_RANK",
+                                            "MPI_LOCALRANKID",    "MV2_COMM_WORLD_LOCAL_RANK",
+                                            "FLUX_TASK_LOCAL_ID", "PALS_LOCAL_RANKID",
                                             "SLURM_LOCALID"};
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         const char *text = getenv(variables[i]);
-        if (!text || !*text)
-            continue;
-        char *end = NULL;
-        long value = strtol(text, &end, 10);
-        bool has_digits = end != text;
-        while (isspace((unsigned char)*end))
-            end++;
-        if (!has_digits || *end || value < 0 || value > INT32_MAX)
-            return gx_fail(GPUCTX_ERR_INVALID,
-                           "option `affinity` is local-rank, but %s is \"%.40s\", "
-                           "which is not a rank",
-                           variables[i], text);
-        *rank = (size_t)value;
-        break;
+        if (text && *text)
+            return parse_rank(variables[i], text);
     }
+    return (gx_local_rank){.valid = true};
+}
+
+static gpuctx_status local_rank(size_t *rank)
+{
+    gx_local_rank found = gx_read_local_rank();
+    if (!found.valid)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "option `affinity` is local-rank, but %s is \"%.40s\", which is not a rank",
+                       found.variable, found.text);
+    *rank = found.rank;
     return GPUCTX_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "context/affinity.h"
 #include "context/context.h"
 #include "heap/heaps.h"
 #include "pool/controls.h"
@@ -144,6 +145,34 @@ static void add_device_text(gx_text *text, const census *all, const gx_device *d
     add_row_text(text, &all->others[device->index]);
 }
 
+static void add_rank_json(gx_text *text, gx_local_rank found)
+{
+    if (found.valid)
+        gx_text_add(text, "\"local_rank\": {\"rank\": %zu, ", found.rank);
+    else
+        gx_text_add(text, "\"local_rank\": {\"rank\": null, ");
+    if (found.variable) {
+        gx_text_add(text, "\"variable\": \"%s\", \"value\": ", found.variable);
+        gx_text_add_json(text, found.text);
+    } else {
+        gx_text_add(text, "\"variable\": null, \"value\": null");
+    }
+    gx_text_add(text, "}, ");
+}
+
+static void add_rank_text(gx_text *text, gx_local_rank found)
+{
+    if (!found.variable) {
+        gx_text_add(text, "local rank 0, as no launcher's variable is set\n");
+    } else if (found.valid) {
+        gx_text_add(text, "local rank %zu, from %s\n", found.rank, found.variable);
+    } else {
+        gx_text_add(text, "no local rank: %s is ", found.variable);
+        gx_text_add_json(text, found.text);
+        gx_text_add(text, ", which is not a rank\n");
+    }
+}
+
 static void add_report(gx_text *text, const census *all, bool json)
 {
     gpuctx_stats stats;
@@ -151,12 +180,15 @@ static void add_report(gx_text *text, const census *all, bool json)
     if (json)
         gx_text_add(text,
                     "{\"version\": 1, \"backend\": \"%s\", \"pinned_live_bytes\": %zu, "
-                    "\"pinned_held_bytes\": %zu, \"devices\": [",
+                    "\"pinned_held_bytes\": %zu, ",
                     gx_driver.name, stats.pinned_live_bytes, stats.pinned_held_bytes);
     else
         gx_text_add(text, "libgpuctx on backend %s: pinned memory live %s, held %s\n",
                     gx_driver.name, gx_size(stats.pinned_live_bytes).text,
                     gx_size(stats.pinned_held_bytes).text);
+    if (gx_option_value(GX_OPT_AFFINITY) == GX_AFFINITY_LOCAL_RANK)
+        (json ? add_rank_json : add_rank_text)(text, gx_read_local_rank());
+    gx_text_add(text, "%s", json ? "\"devices\": [" : "");
     size_t listed = 0;
     for (const gx_device *device = gx_devices; device < gx_devices + gx_device_count; device++) {
         if (!device->context_id)

@@ -2,11 +2,16 @@
 #include "context/probes.h"
 
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
 
 static const char *const policies[] = {"follow", "round-robin", "least-loaded", "local-rank",
                                        "numa"};
-static const char *const rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID",
-                                             "MPI_LOCALRANKID", "LOCAL_RANK"};
+/* From the outermost launcher to the innermost. */
+static const char *const rank_variables[] = {"SLURM_LOCALID",      "PALS_LOCAL_RANKID",
+                                             "FLUX_TASK_LOCAL_ID", "MV2_COMM_WORLD_LOCAL_RANK",
+                                             "MPI_LOCALRANKID",    "OMPI_COMM_WORLD_LOCAL_RANK",
+                                             "LOCAL_RANK"};
 
 static void set_rank(const char *variable, const char *rank)
 {
@@ -151,13 +156,13 @@ static void the_innermost_launcher_gives_the_rank(void)
 {
     test_needs_devices(2);
     test_option("affinity", "local-rank");
-    set_rank("SLURM_LOCALID", "0");
-    test_setenv("LOCAL_RANK", "1");
-    CHECK_THAT(device_of_new_thread(), ==, 1);
-    CHECK_OK(gpuctx_shutdown());
-    set_rank("SLURM_LOCALID", "0");
-    test_setenv("OMPI_COMM_WORLD_LOCAL_RANK", "1");
-    CHECK_THAT(device_of_new_thread(), ==, 1);
+    for (size_t inner = 1; inner < TEST_COUNT(rank_variables); inner++) {
+        set_rank(rank_variables[inner], "1");
+        for (size_t outer = 0; outer < inner; outer++)
+            test_setenv(rank_variables[outer], "0");
+        CHECK_THAT(device_of_new_thread(), ==, 1);
+        CHECK_OK(gpuctx_shutdown());
+    }
 }
 
 static void a_bad_rank_is_an_error_that_names_the_variable(void)
@@ -171,6 +176,46 @@ static void a_bad_rank_is_an_error_that_names_the_variable(void)
         CHECK_MESSAGE("SLURM_LOCALID");
         CHECK_THAT(test_current_device(), ==, -1);
     }
+}
+
+static bool report_has(gpuctx_format format, const char *part)
+{
+    char *report = NULL;
+    REQUIRE(gpuctx_report(format, &report) == GPUCTX_OK);
+    bool found = strstr(report, part) != NULL;
+    free(report);
+    return found;
+}
+
+static void the_report_says_where_the_rank_came_from(void)
+{
+    set_rank("SLURM_LOCALID", "0");
+    test_setenv("FLUX_TASK_LOCAL_ID", "3");
+    CHECK(!report_has(GPUCTX_TEXT, "rank") && !report_has(GPUCTX_JSON, "rank"));
+    test_option("affinity", "local-rank");
+    CHECK(report_has(GPUCTX_TEXT, "\nlocal rank 3, from FLUX_TASK_LOCAL_ID\n"));
+    CHECK(report_has(GPUCTX_JSON, ", \"local_rank\": {\"rank\": 3, \"variable\": "
+                                  "\"FLUX_TASK_LOCAL_ID\", \"value\": \"3\"}, \"devices\": ["));
+}
+
+static void the_report_says_that_no_launcher_gave_a_rank(void)
+{
+    set_rank("LOCAL_RANK", "");
+    test_option("affinity", "local-rank");
+    CHECK(report_has(GPUCTX_TEXT, "\nlocal rank 0, as no launcher's variable is set\n"));
+    CHECK(report_has(GPUCTX_JSON, "{\"rank\": 0, \"variable\": null, \"value\": null}"));
+}
+
+static void the_report_shows_a_bad_rank(void)
+{
+    set_rank("PALS_LOCAL_RANKID", "\"1\n\xff");
+    test_option("affinity", "local-rank");
+    CHECK_STATUS(gpuctx_set_option("an_earlier_error", "1"), GPUCTX_ERR_INVALID);
+    CHECK(report_has(GPUCTX_TEXT, "\nno local rank: PALS_LOCAL_RANKID is \"\\\"1\\u000a\\ufffd\", "
+                                  "which is not a rank\n"));
+    CHECK(report_has(GPUCTX_JSON, "{\"rank\": null, \"variable\": \"PALS_LOCAL_RANKID\", "
+                                  "\"value\": \"\\\"1\\u000a\\ufffd\"}"));
+    CHECK(strstr(gpuctx_last_error(), "an_earlier_error"));
 }
 
 /* Keeps this thread, and those that it starts, on one CPU. */
@@ -288,6 +333,9 @@ TEST_MAIN(TEST_CASE(every_policy_works_with_the_devices_at_hand),
           TEST_CASE(local_rank_reads_each_launchers_variable),
           TEST_CASE(the_innermost_launcher_gives_the_rank),
           TEST_CASE(a_bad_rank_is_an_error_that_names_the_variable),
+          TEST_CASE(the_report_says_where_the_rank_came_from),
+          TEST_CASE(the_report_says_that_no_launcher_gave_a_rank),
+          TEST_CASE(the_report_shows_a_bad_rank),
           TEST_ISOLATED(numa_shares_out_the_devices_near_the_thread),
           TEST_CASE(no_policy_overrides_the_threads_choice), TEST_CASE(a_thread_is_placed_once),
           TEST_CASE(a_device_off_the_list_is_refused),
