@@ -3,16 +3,20 @@
 #include "base/options.h"
 #include "base/units.h"
 #include "base/wait.h"
+#include "copy/cpus.h"
 
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <unistd.h>
 
 enum { LISTS = 32, MOST_HELPERS = 64, MOST_BY_DEFAULT = 12 };
 
 /* An idle helper spins for about two chunks' transfers before it sleeps. */
 enum { LINGER_NS = 200000 };
+
+/* Threads that show more CPUs may start after the first copy, as OpenMP's do. Looking costs a
+ * system call for each thread. */
+enum { RECOUNT_NS = 100000000 };
 
 static gx_worklist lists[LISTS];
 
@@ -22,6 +26,7 @@ static struct {
     cpu_set_t mask;
     sem_t alarm;
     _Atomic size_t cpus; /* 0 until the first need */
+    _Atomic uint64_t recount_at;
     _Atomic size_t started, awake, callers, lists_used;
     atomic_bool stopping;
 } crew = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -111,23 +116,30 @@ void gx_helpers_stop(void)
     pthread_mutex_unlock(&crew.lock);
 }
 
-/* The mask is the process's, since the calling thread may be bound to one core. */
-static void prepare_crew(void)
+static bool cpus_need_counting(void)
 {
-    sem_init(&crew.alarm, 0, 0);
-    if (sched_getaffinity(getpid(), sizeof crew.mask, &crew.mask) != 0)
-        CPU_ZERO(&crew.mask);
-    long cpus = CPU_COUNT(&crew.mask) ? CPU_COUNT(&crew.mask) : sysconf(_SC_NPROCESSORS_ONLN);
-    crew.cpus = cpus > 0 ? (size_t)cpus : 1;
+    return !crew.cpus || gx_now_ns() >= crew.recount_at;
+}
+
+static void give_mask(pthread_t helper)
+{
+    if (CPU_COUNT(&crew.mask))
+        pthread_setaffinity_np(helper, sizeof crew.mask, &crew.mask);
+}
+
+static void count_cpus(void)
+{
+    cpu_set_t before = crew.mask;
+    crew.cpus = gx_process_cpus(&crew.mask);
+    crew.recount_at = gx_now_ns() + RECOUNT_NS;
+    if (!CPU_EQUAL(&before, &crew.mask))
+        for (size_t i = 0; i < crew.started; i++)
+            give_mask(crew.threads[i]);
 }
 
 /* Helpers take none of the process's signals. One that cannot start is done without. */
 static void start_helpers(void)
 {
-    if (pthread_mutex_trylock(&crew.lock) != 0)
-        return;
-    if (!crew.cpus)
-        prepare_crew();
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -138,10 +150,21 @@ static void start_helpers(void)
         pthread_t *thread = &crew.threads[crew.started];
         if (pthread_create(thread, NULL, helper_main, NULL) != 0)
             break;
-        if (CPU_COUNT(&crew.mask))
-            pthread_setaffinity_np(*thread, sizeof crew.mask, &crew.mask);
+        give_mask(*thread);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void update_crew(void)
+{
+    GX_NO_CANCEL();
+    if (pthread_mutex_trylock(&crew.lock) != 0)
+        return;
+    if (!crew.cpus)
+        sem_init(&crew.alarm, 0, 0);
+    if (cpus_need_counting())
+        count_cpus();
+    start_helpers();
     pthread_mutex_unlock(&crew.lock);
 }
 
@@ -154,8 +177,8 @@ static gx_worklist *take_list(void)
         while (used <= i && !atomic_compare_exchange_weak(&crew.lists_used, &used, i + 1)) {
         }
         crew.callers++;
-        if (!crew.cpus || crew.started < helpers_wanted())
-            start_helpers();
+        if (cpus_need_counting() || crew.started < helpers_wanted())
+            update_crew();
         return &lists[i];
     }
     return NULL;

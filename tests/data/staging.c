@@ -88,11 +88,19 @@ static void bind_to_this_cpu(void)
     REQUIRE(sched_setaffinity(0, sizeof mask, &mask) == 0);
 }
 
-static void one_cpu_gets_no_helper(void)
+static cpu_set_t several_cpus(void)
 {
-    bind_to_this_cpu();
-    round_trip(test_current(), 1, LARGE);
-    CHECK(helpers_settle_at(0));
+    cpu_set_t mask;
+    REQUIRE(sched_getaffinity(0, sizeof mask, &mask) == 0);
+    if (CPU_COUNT(&mask) < 2)
+        test_skip("the process has one CPU");
+    return mask;
+}
+
+static void check_helpers(int threads, int cpus)
+{
+    CHECK(helpers_settle_at(threads));
+    CHECK_THAT(count_helpers().fewest_cpus, ==, cpus);
 }
 
 static void copy_from_one_cpu(size_t index, void *unused)
@@ -104,14 +112,114 @@ static void copy_from_one_cpu(size_t index, void *unused)
 
 static void helpers_take_the_process_mask(void)
 {
-    cpu_set_t mask;
-    REQUIRE(sched_getaffinity(0, sizeof mask, &mask) == 0);
-    if (CPU_COUNT(&mask) < 2)
-        test_skip("the process has one CPU");
+    cpu_set_t mask = several_cpus();
     test_option("copy_threads", "2");
     test_run_threads(1, copy_from_one_cpu, NULL);
-    CHECK(helpers_settle_at(2));
-    CHECK_THAT(count_helpers().fewest_cpus, ==, CPU_COUNT(&mask));
+    check_helpers(2, CPU_COUNT(&mask));
+}
+
+static void a_bound_main_thread_does_not_confine_helpers(void)
+{
+    cpu_set_t mask = several_cpus();
+    int cpus = CPU_COUNT(&mask);
+    int by_default = cpus > 12 ? 12 : cpus - 1;
+    copy_from_one_cpu(1, NULL);
+    check_helpers(by_default, cpus);
+    CHECK_OK(gpuctx_shutdown());
+    test_run_threads(1, copy_from_one_cpu, NULL);
+    check_helpers(by_default, cpus);
+}
+
+/* As under taskset, or an OpenMP runtime that binds the main thread before the library loads. */
+static void launch_on_one_cpu(void (*body)(void))
+{
+    test_outcome outcome;
+    bind_to_this_cpu();
+    test_subprocess(body, &outcome);
+    if (outcome.status != 0)
+        FAIL("status %d: %s", outcome.status, outcome.output);
+}
+
+static void copy_within_one_cpu(void)
+{
+    round_trip(test_current(), 1, LARGE);
+    CHECK(helpers_settle_at(0));
+    test_option("copy_threads", "2");
+    round_trip(test_current(), 2, LARGE);
+    check_helpers(2, 1);
+}
+
+static void helpers_keep_to_the_cpus_of_the_launch(void)
+{
+    launch_on_one_cpu(copy_within_one_cpu);
+}
+
+typedef struct neighbour {
+    pthread_t thread;
+    test_signal bound, dismissed;
+} neighbour;
+
+static void wait_on_another_cpu(void *arg)
+{
+    neighbour *self = arg;
+    size_t taken = (size_t)sched_getcpu();
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        cpu_set_t mask;
+        CPU_ZERO(&mask);
+        CPU_SET(cpu, &mask);
+        if (cpu != taken && sched_setaffinity(0, sizeof mask, &mask) == 0)
+            break;
+    }
+    test_raise(&self->bound);
+    test_await(&self->dismissed, 1);
+}
+
+static void start_neighbour(neighbour *self)
+{
+    *self = (neighbour){0};
+    self->thread = test_thread_start(wait_on_another_cpu, self);
+    REQUIRE(test_await(&self->bound, 1));
+}
+
+static void dismiss(neighbour *self)
+{
+    test_raise(&self->dismissed);
+    test_thread_join(self->thread);
+}
+
+static void copy_after_a_neighbour_starts(void)
+{
+    neighbour other;
+    start_neighbour(&other);
+    round_trip(test_current(), 1, LARGE);
+    check_helpers(1, 2);
+    dismiss(&other);
+}
+
+static void helpers_take_the_cpus_of_other_threads(void)
+{
+    several_cpus();
+    launch_on_one_cpu(copy_after_a_neighbour_starts);
+}
+
+static void copy_before_a_neighbour_starts(void)
+{
+    neighbour other;
+    test_option("copy_threads", "2");
+    round_trip(test_current(), 1, LARGE);
+    check_helpers(2, 1);
+    start_neighbour(&other);
+    double start = test_now_ms();
+    while (count_helpers().fewest_cpus < 2 && test_now_ms() - start < TEST_PATIENCE_MS / 2.0)
+        round_trip(test_current(), 2, LARGE);
+    check_helpers(2, 2);
+    dismiss(&other);
+}
+
+static void helpers_take_the_cpus_of_later_threads(void)
+{
+    several_cpus();
+    launch_on_one_cpu(copy_before_a_neighbour_starts);
 }
 
 static void copy_random_sizes(size_t index, void *unused)
@@ -263,7 +371,11 @@ static void is_no_cancellation_point(void)
 }
 
 TEST_MAIN(TEST_CASE(helpers_start_on_need_sleep_and_stop), TEST_CASE(works_without_helpers),
-          TEST_ISOLATED(one_cpu_gets_no_helper), TEST_CASE(helpers_take_the_process_mask),
+          TEST_CASE(helpers_take_the_process_mask),
+          TEST_ISOLATED(a_bound_main_thread_does_not_confine_helpers),
+          TEST_ISOLATED(helpers_keep_to_the_cpus_of_the_launch),
+          TEST_ISOLATED(helpers_take_the_cpus_of_other_threads),
+          TEST_ISOLATED(helpers_take_the_cpus_of_later_threads),
           TEST_CASE(callers_share_helpers_and_a_limit), TEST_CASE(works_under_any_limit),
           TEST_CASE(fast_producer_waits_at_the_limit),
           TEST_CASE(chunks_are_not_refilled_before_they_land),
