@@ -25,6 +25,21 @@ pkg_config_static() {
         $(pkg-config --static --cflags --libs gpuctx) -o static && runs_static ./static
 }
 
+nvcc_default() {
+    $KERNEL_COMPILER -x cu consumer.c -cudart shared $(pkg-config --cflags --libs gpuctx) \
+        -Xlinker -rpath="$libdir" -o nvcc-default && runs ./nvcc-default
+}
+
+nvcc_static() {
+    $KERNEL_COMPILER -x cu consumer.c -cudart shared -Xlinker --as-needed -l:libgpuctx.a \
+        $(pkg-config --static --cflags --libs gpuctx) -o nvcc-static && runs_static ./nvcc-static
+}
+
+# try_nvcc NAME COMMAND
+try_nvcc() {
+    if command -v pkg-config >/dev/null; then try_kernel "$@"; else skip "$1" "needs pkg-config"; fi
+}
+
 # cmake_build TARGET VERSION
 cmake_build() {
     cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$prefix;$libdir/cmake" -DWANTED="$2" &&
@@ -44,9 +59,11 @@ cmake_refuses_newer() {
 }
 
 try_with pkg-config "pkg-config" pkg_config_default
+try_nvcc "pkg-config, nvcc" nvcc_default
 try_with cmake "CMake" cmake_default
 if [[ -f $libdir/libgpuctx.a ]]; then
     try_with pkg-config "pkg-config, static" pkg_config_static
+    try_nvcc "pkg-config, nvcc, static" nvcc_static
     try_with cmake "CMake, static" cmake_static
 else
     skip "static" "libgpuctx.a is not installed"
