@@ -79,6 +79,40 @@ stage_cuda12() {
     done
 }
 
+# needs_glibc_at_most VERSION FILE...
+needs_glibc_at_most() {
+    local file newest
+    for file in "${@:2}"; do
+        newest=$(readelf -V "$file" | grep -oP 'Name: GLIBC_\K[\d.]+' | sort -V | tail -n 1)
+        echo "$file needs glibc $newest"
+        printf '%s\n' "$newest" "$1" | sort -VC
+    done
+}
+
+stage_glibc() {
+    local version=2.28 build=_build/glibc
+    local sysroot=$root/_build/sysroot-$version/sysroot
+    if [[ ! -d $sysroot ]] && ! command -v micromamba >/dev/null; then
+        echo "Skipped: fetching glibc $version needs micromamba."
+        return "$stage_skipped"
+    fi
+    fetch_sysroot $version "${sysroot%/*}"
+    # Without -B, gcc prefers this machine's libc and start files even under --sysroot.
+    local compiler="gcc --sysroot=$sysroot -B$sysroot/usr/lib64"
+    # gcc's own libgcc_s needs this machine's glibc. Our objects must still find every symbol.
+    configure_in glibc --without-mpi --disable-static NVCC=no CC="$compiler" CFLAGS=-O0 \
+        LDFLAGS="-Wl,--no-undefined -Wl,--allow-shlib-undefined"
+    make_in glibc lib/libgpuctx.la tools/gpuctx-info tools/gpuctx-replay
+    readelf -d $build/lib/.libs/libgpuctx.so | grep libcudart || echo "The CUDA backend is left out."
+
+    use_python_tools
+    rm -rf $build/wheel
+    CC=$compiler CFLAGS="-O0 -Wall -Wextra -Wconversion -Werror" pip install -q \
+        --disable-pip-version-check --config-settings cuda=none --target $build/wheel .
+    needs_glibc_at_most $version $build/lib/.libs/libgpuctx.so $build/tools/.libs/gpuctx-* \
+        $build/wheel/gpuctx/*.so*
+}
+
 # The other stages have run the suite and compiled the kernels, so these builds leave most of that
 # out. That the tarball lacks no file is checked directly.
 stage_dist() {

@@ -45,6 +45,16 @@ fetch_cuda() {
     touch "$2/fetched"
 }
 
+# fetch_sysroot VERSION DIR: that glibc's headers and libraries, from conda-forge, as DIR/sysroot.
+fetch_sysroot() {
+    [[ ! -d $2/sysroot ]] || return 0
+    local platform=linux-64
+    [[ $(uname -m) == x86_64 ]] || platform=linux-$(uname -m)
+    rm -rf "$2"
+    micromamba create -qy -p "$2" -c conda-forge "sysroot_$platform=$1"
+    ln -s "$2"/*-conda-linux-gnu/sysroot "$2/sysroot"
+}
+
 # quietly COMMAND...: shows the output only if it fails.
 quietly() {
     local output

@@ -4,8 +4,9 @@
 #include "base/options.h"
 
 #include <ctype.h>
-#include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t next_turn;
@@ -39,9 +40,9 @@ static gx_device *least_loaded(int node)
 
 static gx_device *nearest(void)
 {
-    unsigned cpu = 0;
     unsigned node = 0;
-    gx_device *device = getcpu(&cpu, &node) == 0 ? least_loaded((int)node) : NULL;
+    bool known = syscall(SYS_getcpu, NULL, &node, NULL) == 0; /* glibc 2.28 has no wrapper */
+    gx_device *device = known ? least_loaded((int)node) : NULL;
     return device ? device : least_loaded(-1);
 }
 

@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static const char *const policies[] = {"follow", "round-robin", "least-loaded", "local-rank",
                                        "numa"};
@@ -225,7 +227,7 @@ static int pin_to_numa_node(void)
     unsigned node = 0;
     cpu_set_t set;
     CPU_ZERO(&set);
-    REQUIRE(getcpu(&cpu, &node) == 0);
+    REQUIRE(syscall(SYS_getcpu, &cpu, &node, NULL) == 0);
     CPU_SET(cpu, &set);
     REQUIRE(sched_setaffinity(0, sizeof set, &set) == 0);
     return (int)node;
