@@ -27,10 +27,10 @@ __device__ inline void gpuctx_kernel_publish(gpuctx_result result, const T &valu
                      : "memory");
 }
 
-/* Raises an error in a slot from gpuctx_errors; the kernel runs on. Any number of threads may call
- * it, and the first error stays. A longer message is cut. Raise before publishing, so that the wait
- * for that result is the call that reports it. */
-__device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, const char *message)
+namespace gpuctx_detail
+{
+
+__device__ inline void write_error(gpuctx_error_slot *slot, int code, const char *message)
 {
     volatile gpuctx_error_slot *visible = slot;
 
@@ -48,6 +48,53 @@ __device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, co
     __threadfence_system();
     visible->state = 2;
     __threadfence_system();
+}
+
+/* The slot is host memory, where threads take turns at about 1 us each. So one thread goes there,
+ * and tells the others through a gate in device memory. A gate holds the slot's round, the tick in
+ * which that thread set out, and whether it is back. The round comes through the cache, where a
+ * running kernel may keep an old one, so a gate is good for one tick only. */
+__device__ inline void write_error_once(gpuctx_error_slot *slot, int code, const char *message)
+{
+    enum { GATES = 64, TICK_SHIFT = 16, BACK = 1, MOST_LOOKS = 4096 };
+    static unsigned long long gates[GATES];
+
+    uint32_t round;
+    unsigned long long now;
+    asm volatile("ld.ca.u32 %0, [%1];" : "=r"(round) : "l"(&slot->round));
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    const uint32_t tick = static_cast<uint32_t>(now >> TICK_SHIFT) << 1;
+    const unsigned long long mine = static_cast<unsigned long long>(round) << 32 | tick;
+    unsigned long long *gate = &gates[round % GATES];
+
+    for (int look = 0; round && look < MOST_LOOKS; look++) {
+        const unsigned long long seen = *static_cast<volatile unsigned long long *>(gate);
+        const bool holds = seen >> 32 == round && static_cast<int32_t>(seen - mine) >= 0;
+        if (holds && seen & BACK)
+            return;
+        if (!holds && atomicCAS(gate, seen, mine) == seen)
+            break;
+    }
+    write_error(slot, code, message);
+    atomicCAS(gate, mine, mine | BACK);
+}
+
+} // namespace gpuctx_detail
+
+/* Raises an error in a slot from gpuctx_errors; the kernel runs on. Any number of threads may call
+ * it, and the first error stays. A longer message is cut. Raise before publishing, so that the wait
+ * for that result is the call that reports it. */
+__device__ inline void gpuctx_kernel_raise(gpuctx_error_slot *slot, int code, const char *message)
+{
+    unsigned lane;
+    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+    const unsigned lanes = __activemask();
+    const int first = __ffs(static_cast<int>(lanes)) - 1;
+    const unsigned long long address = reinterpret_cast<unsigned long long>(slot);
+
+    if (__shfl_sync(lanes, address, first) != address || static_cast<int>(lane) == first)
+        gpuctx_detail::write_error_once(slot, code, message);
+    __syncwarp(lanes);
 }
 
 /* True in every thread of the last of `blocks` blocks to arrive, which then sees all that the

@@ -47,6 +47,7 @@ typedef struct gpuctx_error_slot {
     uint32_t state; /* 0 empty, 1 being written, 2 raised */
     int32_t code;
     char message[GPUCTX_MAX_ERROR_MESSAGE + 1];
+    uint32_t round; /* the library's: a new number each time that it empties the slot */
 } gpuctx_error_slot;
 
 /* The context's slot, valid until it is released. Children of a fork share their parent's. After
