@@ -32,6 +32,7 @@ LEADING = [
 ]
 TOPICS = {
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
+    "Errors from kernels": ["raise"],
     "Allocation": ["malloc", "handoff", "pinned", "population", "replay"],
     "Allocation on any stream": ["known-streams", "unknown-streams", "many-streams"],
     "Large blocks": ["cold", "bystander", "steps", "bandwidth", "tiles"],

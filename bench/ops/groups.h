@@ -1,6 +1,10 @@
 #ifndef BENCH_OPS_GROUPS_H
 #define BENCH_OPS_GROUPS_H
 
+#include <gpuctx/types.h>
+
+GPUCTX_BEGIN_DECLS
+
 void lookup_rows(void);
 void sum_rows(void);
 void thread_rows(void);
@@ -8,5 +12,8 @@ void footprint_rows(void);
 void event_rows(void);
 void chain_rows(void);
 void solver_rows(void);
+void raise_rows(void);
+
+GPUCTX_END_DECLS
 
 #endif

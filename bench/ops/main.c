@@ -8,7 +8,7 @@ int main(int argc, char **argv)
         {"lookup", lookup_rows, BENCH_NEEDS_GPU},  {"sum", sum_rows, BENCH_NEEDS_GPU},
         {"threads", thread_rows, BENCH_NEEDS_GPU}, {"footprint", footprint_rows, BENCH_NEEDS_GPU},
         {"events", event_rows, BENCH_NEEDS_GPU},   {"chain", chain_rows, BENCH_NEEDS_GPU},
-        {"solver", solver_rows, BENCH_NEEDS_GPU},
+        {"solver", solver_rows, BENCH_NEEDS_GPU},  {"raise", raise_rows, BENCH_NEEDS_GPU},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

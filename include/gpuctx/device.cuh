@@ -50,33 +50,43 @@ __device__ inline void write_error(gpuctx_error_slot *slot, int code, const char
     __threadfence_system();
 }
 
+/* Names the slot and what it holds. Each time that the library empties a slot, it leaves a new
+ * 31-bit number in `code`. That comes through the cache, so a running kernel may be behind. */
+__device__ inline uint32_t round_of(const gpuctx_error_slot *slot)
+{
+    unsigned long long state_and_code;
+    asm volatile("ld.ca.u64 %0, [%1];" : "=l"(state_and_code) : "l"(slot));
+    if (static_cast<uint32_t>(state_and_code) == 0)
+        return static_cast<uint32_t>(state_and_code >> 32);
+    return 1U << 31 | static_cast<uint32_t>(reinterpret_cast<uintptr_t>(slot) / sizeof *slot);
+}
+
 /* The slot is host memory, where threads take turns at about 1 us each. So one thread goes there,
  * and tells the others through a gate in device memory. A gate holds the slot's round, the tick in
- * which that thread set out, and whether it is back. The round comes through the cache, where a
- * running kernel may keep an old one, so a gate is good for one tick only. */
+ * which that thread set out, and whether it is back. Since the round may be an old one, a gate is
+ * good for one tick only. */
 __device__ inline void write_error_once(gpuctx_error_slot *slot, int code, const char *message)
 {
-    enum { GATES = 64, TICK_SHIFT = 16, BACK = 1, MOST_LOOKS = 4096 };
-    static unsigned long long gates[GATES];
+    enum { gate_count = 32, tick_shift = 16, is_back = 1, most_looks = 4096 };
+    static unsigned long long gates[2][gate_count];
 
-    uint32_t round;
+    const uint32_t round = round_of(slot);
     unsigned long long now;
-    asm volatile("ld.ca.u32 %0, [%1];" : "=r"(round) : "l"(&slot->round));
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    const uint32_t tick = static_cast<uint32_t>(now >> TICK_SHIFT) << 1;
+    const uint32_t tick = static_cast<uint32_t>(now >> tick_shift) << 1;
     const unsigned long long mine = static_cast<unsigned long long>(round) << 32 | tick;
-    unsigned long long *gate = &gates[round % GATES];
+    unsigned long long *gate = &gates[round >> 31][round % gate_count];
 
-    for (int look = 0; round && look < MOST_LOOKS; look++) {
+    for (int look = 0; round && look < most_looks; look++) {
         const unsigned long long seen = *static_cast<volatile unsigned long long *>(gate);
         const bool holds = seen >> 32 == round && static_cast<int32_t>(seen - mine) >= 0;
-        if (holds && seen & BACK)
+        if (holds && seen & is_back)
             return;
         if (!holds && atomicCAS(gate, seen, mine) == seen)
             break;
     }
     write_error(slot, code, message);
-    atomicCAS(gate, mine, mine | BACK);
+    atomicCAS(gate, mine, mine | is_back);
 }
 
 } // namespace gpuctx_detail

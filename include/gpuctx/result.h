@@ -45,9 +45,8 @@ GPUCTX_API gpuctx_status gpuctx_publish(gpuctx_result result, const void *value,
  * the context's next sync or result wait returns it as GPUCTX_ERR_KERNEL. */
 typedef struct gpuctx_error_slot {
     uint32_t state; /* 0 empty, 1 being written, 2 raised */
-    int32_t code;
+    int32_t code;   /* the library's while the slot is empty */
     char message[GPUCTX_MAX_ERROR_MESSAGE + 1];
-    uint32_t round; /* the library's: a new number each time that it empties the slot */
 } gpuctx_error_slot;
 
 /* The context's slot, valid until it is released. Children of a fork share their parent's. After

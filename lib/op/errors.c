@@ -23,10 +23,21 @@ static gx_owned *live_slot(gpuctx *root)
     return owned && owned->generation == root->device->generation ? owned : NULL;
 }
 
+/* Kernels keep what they know of a slot by the round in its `code`: see device.cuh. That changes in
+ * one store with the state, or one could take the old error for the new round's. */
+static void make_empty(gpuctx_error_slot *slot)
+{
+    typedef uint64_t __attribute__((may_alias)) state_and_code;
+    static _Atomic uint32_t rounds;
+    const state_and_code round = ++rounds & INT32_MAX;
+    __atomic_store_n((state_and_code *)slot, round << 32 | EMPTY, __ATOMIC_RELEASE);
+}
+
 static gpuctx_status new_slot(gpuctx *ctx, gx_owned **owned)
 {
     GX_TRY(gx_context_allocate_owned(ctx, true, sizeof(gpuctx_error_slot), owned));
     memset((*owned)->handle, 0, sizeof(gpuctx_error_slot));
+    make_empty((*owned)->handle);
     return GPUCTX_OK;
 }
 
@@ -132,7 +143,7 @@ static gpuctx_status take_error(const gx_owned *owned)
         return GPUCTX_OK;
     gx_error_set(slot->code, "an op raised error %d: %.*s", slot->code, GPUCTX_MAX_ERROR_MESSAGE,
                  slot->message);
-    __atomic_store_n(&slot->state, EMPTY, __ATOMIC_RELEASE);
+    make_empty(slot);
     return GPUCTX_ERR_KERNEL;
 }
 

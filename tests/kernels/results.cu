@@ -212,6 +212,61 @@ static void racing_threads_leave_one_whole_error(void)
     }
 }
 
+/* Some warps raise in two slots, and the one thread that publishes is seldom the one that writes.
+ */
+static __global__ void all_raise_and_one_publishes(gpuctx_error_slot *even, gpuctx_error_slot *odd,
+                                                   gpuctx_result result)
+{
+    gpuctx_kernel_raise(threadIdx.x % 2 ? odd : even, 1 + static_cast<int>(threadIdx.x % 2), "bad");
+    if (blockIdx.x == gridDim.x / 2 && threadIdx.x == 6)
+        gpuctx_kernel_publish(result, 1U);
+}
+
+static void an_error_that_all_raise_comes_before_the_result(void)
+{
+    gpuctx *ctx = gpu_context();
+    gpuctx *other = test_create(0);
+
+    for (int round = 0; round < 200 && test_failures() == 0; round++) {
+        const gpuctx_result result = new_result(ctx);
+        unsigned value = 0;
+        all_raise_and_one_publishes<<<BLOCKS, THREADS, 0, test_exec(ctx)>>>(
+            errors_of(ctx), errors_of(other), result);
+        CHECK_STATUS(gpuctx_result_wait(ctx, result, &value, sizeof value), GPUCTX_ERR_KERNEL);
+        CHECK_THAT(gpuctx_last_code(), ==, 1);
+        (void)gpuctx_sync(ctx); /* threads that came later may have raised it again */
+        CHECK_STATUS(gpuctx_sync(other), GPUCTX_ERR_KERNEL);
+        CHECK_THAT(gpuctx_last_code(), ==, 2);
+    }
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static __global__ void raise_twice(gpuctx_error_slot *slot, gpuctx_result result)
+{
+    gpuctx_kernel_raise(slot, 1, "first");
+    gpuctx_kernel_publish(result, 1U);
+    const long long patience = 4000000000;
+    const long long pause = 1000000;
+    const volatile gpuctx_error_slot *visible = slot;
+    for (const long long start = clock64(); visible->state && clock64() - start < patience;) {
+    }
+    for (const long long start = clock64(); clock64() - start < pause;) {
+    }
+    gpuctx_kernel_raise(slot, 2, "second");
+}
+
+static void a_running_kernel_may_raise_again(void)
+{
+    gpuctx *ctx = gpu_context();
+    const gpuctx_result result = new_result(ctx);
+    unsigned value = 0;
+
+    raise_twice<<<1, 1, 0, test_exec(ctx)>>>(errors_of(ctx), result);
+    CHECK_STATUS(gpuctx_result_wait(ctx, result, &value, sizeof value), GPUCTX_ERR_KERNEL);
+    CHECK_STATUS(gpuctx_sync(ctx), GPUCTX_ERR_KERNEL);
+    CHECK_THAT(gpuctx_last_code(), ==, 2);
+}
+
 static void a_long_message_is_cut(void)
 {
     gpuctx *ctx = gpu_context();
@@ -232,5 +287,7 @@ TEST_MAIN(TEST_CASE(values_of_every_size_arrive), TEST_CASE(a_reused_slot_never_
           TEST_CASE(a_late_value_for_a_discarded_token_harms_no_other),
           TEST_CASE(a_kernel_that_never_publishes_is_an_error),
           TEST_CASE(the_wait_reports_what_its_kernel_raised), TEST_CASE(the_first_error_stays),
-          TEST_CASE(racing_threads_leave_one_whole_error), TEST_CASE(a_long_message_is_cut),
+          TEST_CASE(racing_threads_leave_one_whole_error),
+          TEST_CASE(an_error_that_all_raise_comes_before_the_result),
+          TEST_CASE(a_running_kernel_may_raise_again), TEST_CASE(a_long_message_is_cut),
           TEST_ISOLATED(a_kernel_that_faults_ends_the_wait))
