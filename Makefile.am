@@ -77,6 +77,7 @@ include tests/backend/local.am
 include tests/memory/local.am
 include tests/context/local.am
 include tests/ordering/local.am
+include tests/neighbours/local.am
 include tests/lifecycle/local.am
 include tests/faults/local.am
 include tests/misuse/local.am

@@ -1,8 +1,9 @@
 /* Allocation in the shapes that frameworks' plug-in points ask for.
  *
  * Frameworks name the device themselves, so these calls work whichever one is current. They also
- * expect a kernel to reach another device's memory, so the devices that these calls allocate on
- * get peer access to each other's pools, where the hardware has it. */
+ * expect a kernel to reach another device's memory, so every device in use gets peer access to
+ * the pools that these calls allocate from, where the hardware has it. Where it has not, such a
+ * pool takes slabs, which cudaMemcpy can copy between devices. */
 #ifndef GPUCTX_ADAPTERS_H
 #define GPUCTX_ADAPTERS_H
 
@@ -11,9 +12,13 @@
 GPUCTX_BEGIN_DECLS
 
 /* gpuctx_malloc_async, where stream 0 and cudaStreamPerThread are those of `device`. Any other
- * stream must belong to it. End the block with gpuctx_free_async. */
+ * stream must belong to it. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size_t bytes,
                                                      void **ptr);
+
+/* gpuctx_free_async, likewise. That works too, but with another device current it waits for the
+ * default streams of both. */
+GPUCTX_API gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream stream, void *ptr);
 
 /* Twin of cudaMalloc, for callers that name no stream: every stream may use the block at once, and
  * it belongs to no graph. Blocks until the work of the memory's last user is done. */
@@ -27,6 +32,22 @@ GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
  * PyTorch's global allocator, which takes NULL for an address. */
 GPUCTX_API void *gpuctx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream);
 GPUCTX_API void gpuctx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_stream stream);
+
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline gpuctx_status
+gpuctx_adapter_malloc_async_per_thread_(int device, gpuctx_stream stream, size_t bytes, void **ptr)
+{
+    return gpuctx_adapter_malloc_async(device, gpuctx_stream_meant_(stream), bytes, ptr);
+}
+#define gpuctx_adapter_malloc_async gpuctx_adapter_malloc_async_per_thread_
+
+static inline gpuctx_status gpuctx_adapter_free_async_per_thread_(int device, gpuctx_stream stream,
+                                                                  void *ptr)
+{
+    return gpuctx_adapter_free_async(device, gpuctx_stream_meant_(stream), ptr);
+}
+#define gpuctx_adapter_free_async gpuctx_adapter_free_async_per_thread_
+#endif
 
 GPUCTX_END_DECLS
 

@@ -26,8 +26,8 @@ GPUCTX_API gpuctx_status gpuctx_buffer_create(gpuctx *ctx, gpuctx_memory_kind ki
                                               gpuctx_buffer **buffer);
 
 /* A buffer around the caller's memory, whose kind and device are worked out. A deleter goes with
- * GPUCTX_OWNED only; without one, owned memory is freed as by gpuctx_buffer_free_detached. After a
- * failure the memory is still the caller's. */
+ * GPUCTX_OWNED only; without one, owned memory is freed as by gpuctx_buffer_free_detached. A
+ * context's scratch can only be borrowed. After a failure the memory is still the caller's. */
 GPUCTX_API gpuctx_status gpuctx_buffer_wrap(gpuctx *ctx, void *ptr, size_t bytes,
                                             gpuctx_ownership ownership,
                                             const gpuctx_deleter *deleter, gpuctx_buffer **buffer);
@@ -36,8 +36,9 @@ GPUCTX_API gpuctx_status gpuctx_buffer_wrap(gpuctx *ctx, void *ptr, size_t bytes
 GPUCTX_API gpuctx_status gpuctx_buffer_retain(gpuctx_buffer *buffer);
 
 /* Drops a reference. The memory is freed after the last one, and after the work that each releasing
- * context had queued. A NULL `ctx` says that no queued work uses this reference, as after
- * gpuctx_shutdown. A NULL buffer does nothing. */
+ * context had queued. Device and pinned memory from the pools also waits for the context that
+ * allocated it. A NULL `ctx`, as after gpuctx_shutdown, says that no other queued work uses this
+ * reference. A NULL buffer does nothing. */
 GPUCTX_API gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffer);
 
 /* The address and the size; NULL and 0 for a NULL buffer. */

@@ -36,6 +36,11 @@ GPUCTX_API gpuctx_status gpuctx_release(gpuctx *ctx);
  * GPUCTX_ERR_STATE if another thread has bound it. Succeeds on a lost device. */
 GPUCTX_API gpuctx_status gpuctx_destroy(gpuctx *ctx);
 
+/* Ends this thread's own contexts, as its exit would, and unbinds. Blocks until their streams are
+ * idle. A thread of a pool calls it so that gpuctx_shutdown can succeed; its next gpuctx_current
+ * makes a new context. It fails where gpuctx_release would, and in a callback. */
+GPUCTX_API gpuctx_status gpuctx_thread_release(void);
+
 /* The context's device, or -1 if `ctx` is NULL or destroyed. Creates nothing. */
 GPUCTX_API int gpuctx_device(const gpuctx *ctx);
 
@@ -54,8 +59,8 @@ GPUCTX_API gpuctx_status gpuctx_special_stream(gpuctx *ctx, gpuctx_stream *strea
  * another device's, and a range that runs past the end of one of our blocks, are refused. */
 GPUCTX_API gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t bytes);
 
-/* Queues fn(arg) on the exec stream. It runs on another thread and may not call CUDA. On the host
- * backend this is how kernels run. */
+/* Queues fn(arg) on the exec stream. It runs on another thread, and may neither call CUDA nor
+ * throw. On the host backend this is how kernels run. */
 GPUCTX_API gpuctx_status gpuctx_launch_host(gpuctx *ctx, void (*fn)(void *arg), void *arg);
 
 /* The same, but `args` is copied, as a kernel's are. The copy lives until `fn` has run or, during a
@@ -74,9 +79,10 @@ typedef struct gpuctx_attachment_type {
     size_t struct_size;
     /* Runs with the context's device current. Returns GPUCTX_OK, or the status to pass on. Any
      * failure may mean a full device, so if the pool has idle memory to give back, it runs once
-     * more. */
+     * more. It may throw. */
     gpuctx_status (*create)(gpuctx *ctx, void *user, void **object);
-    /* Runs with that device current, once the stream's work is done. May be NULL. */
+    /* Runs with that device current, once the stream's work is done. May be NULL; may not throw. It
+     * is put off while it could break a capture, so an adopted stream may be gone by then. */
     void (*destroy)(void *object, void *user);
     void *user;
 } gpuctx_attachment_type;

@@ -63,7 +63,7 @@ typedef struct gpuctx_transfer_stats {
 GPUCTX_API gpuctx_status gpuctx_get_transfer_stats(gpuctx_transfer_stats *stats);
 
 /* Told of each transfer, on the thread that queued it. `text` is valid during the call, and reads
- * "1.50 MiB host to device, on device 0". It may not call this library. */
+ * "1.50 MiB host to device, on device 0". It may neither call this library nor throw. */
 typedef void (*gpuctx_transfer_log)(gpuctx_direction direction, size_t bytes, const char *text,
                                     void *user);
 

@@ -51,6 +51,21 @@ GPUCTX_API gpuctx_status gpuctx_timer_start(gpuctx *ctx, gpuctx_timer **timer);
  * `milliseconds` it only ends the timer, and `ctx` may be NULL too. */
 GPUCTX_API gpuctx_status gpuctx_timer_stop(gpuctx *ctx, gpuctx_timer *timer, double *milliseconds);
 
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline gpuctx_status gpuctx_event_record_per_thread_(gpuctx_event *event,
+                                                            gpuctx_stream stream)
+{
+    return gpuctx_event_record(event, gpuctx_stream_meant_(stream));
+}
+#define gpuctx_event_record gpuctx_event_record_per_thread_
+
+static inline gpuctx_status gpuctx_event_wait_per_thread_(gpuctx_event *event, gpuctx_stream stream)
+{
+    return gpuctx_event_wait(event, gpuctx_stream_meant_(stream));
+}
+#define gpuctx_event_wait gpuctx_event_wait_per_thread_
+#endif
+
 GPUCTX_END_DECLS
 
 #endif

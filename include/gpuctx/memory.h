@@ -14,14 +14,21 @@ GPUCTX_API gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr);
 GPUCTX_API gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t alignment,
                                                void **ptr);
 
-/* Frees a device block after the work queued on the exec stream so far. Any context of any device
- * may free any block. NULL does nothing. What is not the start of a live block is refused. */
+/* Frees a device block after the work queued so far on the exec stream, and on the stream or the
+ * context's exec stream that allocated it. So any context of any device may free any block. NULL
+ * does nothing. What is not the start of a live block is refused. */
 GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
 
 /* Twins of cudaMallocAsync and cudaFreeAsync, for any stream; blocks mix freely with those above.
- * The stream may be destroyed right after the call. Stream 0 and cudaStreamPerThread are those of
- * the current device when allocating, and of the block's device when freeing. As with
- * cudaFreeAsync, a capturing stream cannot free a block from before its capture. */
+ * The stream may be destroyed right after the call. As with cudaFreeAsync, a capturing stream
+ * cannot free a block from before its capture.
+ *
+ * A free waits for the allocating stream too if that is known to be alive: a context's, a declared
+ * one, or the legacy stream of a primary context. Any other, cudaStreamPerThread included, may be
+ * gone by then, so its blocks keep the rule of cudaMallocAsync: order the free after their use
+ * yourself.
+ *
+ * A free on a default stream while another device is current waits for that of both devices. */
 GPUCTX_API gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr);
 GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);
 
@@ -50,12 +57,39 @@ GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr
 GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr);
 
 /* Frees a pinned block. It is handed out again once the work queued so far on both streams of
- * `ctx` is done. A NULL `ctx` says that no queued work uses it. A NULL `ptr` does nothing. */
+ * `ctx`, and of the context that allocated it, is done. A NULL `ctx` says that no queued work uses
+ * it. A NULL `ptr` does nothing. */
 GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
 
 /* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc.
  * Unlike cudaHostGetDevicePointer, it is also right when option `pinned_backing` is pages. */
 GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
+
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline gpuctx_status gpuctx_malloc_async_per_thread_(gpuctx_stream stream, size_t bytes,
+                                                            void **ptr)
+{
+    return gpuctx_malloc_async(gpuctx_stream_meant_(stream), bytes, ptr);
+}
+#define gpuctx_malloc_async gpuctx_malloc_async_per_thread_
+
+static inline gpuctx_status gpuctx_free_async_per_thread_(gpuctx_stream stream, void *ptr)
+{
+    return gpuctx_free_async(gpuctx_stream_meant_(stream), ptr);
+}
+#define gpuctx_free_async gpuctx_free_async_per_thread_
+
+static inline gpuctx_status gpuctx_record_use_per_thread_(gpuctx_stream stream, const void *ptr,
+                                                          gpuctx_use use)
+{
+    if (stream || use != GPUCTX_USE_UNTIL_FREE)
+        return gpuctx_record_use(gpuctx_stream_meant_(stream), ptr, use);
+    /* Only the legacy stream can be kept. It waits for every thread's, but is in no capture. */
+    gpuctx_status status = gpuctx_record_use(gpuctx_stream_meant_(stream), ptr, GPUCTX_USE_QUEUED);
+    return status != GPUCTX_OK ? status : gpuctx_record_use(stream, ptr, use);
+}
+#define gpuctx_record_use gpuctx_record_use_per_thread_
+#endif
 
 GPUCTX_END_DECLS
 

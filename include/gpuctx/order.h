@@ -32,7 +32,8 @@ GPUCTX_API gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const
 
 typedef enum gpuctx_access { GPUCTX_READ = 1, GPUCTX_WRITE, GPUCTX_READ_WRITE } gpuctx_access;
 
-/* `object` is any non-NULL key, usually a buffer's address. It is never dereferenced. */
+/* `object` is any non-NULL key, usually a buffer's address. It is never dereferenced. If it lies
+ * in a block of the pools, a free of that block from anywhere waits for what the op has queued. */
 typedef struct gpuctx_intent {
     const void *object;
     gpuctx_access access;
@@ -41,7 +42,8 @@ typedef struct gpuctx_intent {
 /* Declares all that the next op touches, and orders the exec stream to match: a read comes after
  * the last write, a write after every earlier access. While another thread is between begin and end
  * with a conflicting intent, this waits for its end; on the same thread that is GPUCTX_ERR_STATE,
- * as is a second begin on one context. */
+ * as is a second begin on one context. A call gives way to earlier ones that it conflicts with,
+ * for up to a second. */
 GPUCTX_API gpuctx_status gpuctx_access_begin(gpuctx *ctx, size_t count,
                                              const gpuctx_intent *intents);
 

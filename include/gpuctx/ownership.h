@@ -24,7 +24,9 @@ GPUCTX_API gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, voi
 
 /* The same for a stream of the context's device, which is ordered after the one it replaces. A
  * borrowed stream must outlive its place in the context. Stream 0 can only be borrowed, and
- * cudaStreamPerThread is refused because it means another stream on each thread. */
+ * cudaStreamPerThread is refused because it means another stream on each thread. So 0 is the legacy
+ * stream here however the caller was built; that is ordered with every thread's. With a green
+ * context of the device current it is that one's, and the handle means it only there. */
 GPUCTX_API gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind,
                                              gpuctx_stream stream, gpuctx_ownership ownership,
                                              const gpuctx_deleter *deleter);

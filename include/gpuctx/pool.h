@@ -15,7 +15,7 @@ GPUCTX_API gpuctx_status gpuctx_reserve(int device, size_t bytes);
 GPUCTX_API gpuctx_status gpuctx_trim(int device, size_t keep_bytes);
 
 /* Lets kernels on `peer` reach the pool of `device`, now and as it grows. GPUCTX_ERR_INVALID if
- * the hardware cannot. */
+ * the hardware cannot, or if either device has all the peers that it can have. */
 GPUCTX_API gpuctx_status gpuctx_enable_peer_access(int device, int peer);
 
 /* While `sealed` is not 0, a call that needs device or pinned memory or a stream from

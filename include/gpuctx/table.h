@@ -37,8 +37,8 @@ typedef struct gpuctx_table_args {
  * `ctx`. */
 GPUCTX_API gpuctx_status gpuctx_table_create(gpuctx *ctx, size_t buffers, gpuctx_table **table);
 
-/* Ends a table; its memory is freed after the work queued so far. A NULL `ctx` says that no queued
- * work uses it, as after gpuctx_shutdown. A NULL table does nothing. */
+/* Ends a table; its memory is freed after the work queued so far on `ctx` and on the context that
+ * allocated it. `ctx` may be NULL, as after gpuctx_shutdown. A NULL table does nothing. */
 GPUCTX_API gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table);
 
 /* Adds, changes or resizes an array, as of the next update. `data` is host memory, and is copied

@@ -48,6 +48,16 @@ typedef enum gpuctx_status {
 typedef struct gpuctx gpuctx;
 typedef struct CUstream_st *gpuctx_stream; /* cudaStream_t, without CUDA's headers */
 
+/* As in CUDA, stream 0 is that of the calling thread's current CUDA context, which may be a green
+ * one. In code built with `--default-stream per-thread` it is cudaStreamPerThread. A stream of a
+ * context from cuCtxCreate is refused. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline gpuctx_stream gpuctx_stream_meant_(gpuctx_stream stream)
+{
+    return stream ? stream : (gpuctx_stream)0x2;
+}
+#endif
+
 /* One of a context's two streams. */
 typedef enum gpuctx_stream_kind { GPUCTX_EXEC, GPUCTX_SPECIAL } gpuctx_stream_kind;
 
@@ -56,7 +66,7 @@ typedef enum gpuctx_stream_kind { GPUCTX_EXEC, GPUCTX_SPECIAL } gpuctx_stream_ki
 typedef enum gpuctx_ownership { GPUCTX_BORROWED, GPUCTX_OWNED } gpuctx_ownership;
 
 /* Copied by the call that takes it. `release` runs inside a later call of this library, or at
- * thread exit, with no lock held. It may call CUDA. */
+ * thread exit, with no lock held. It may call CUDA, and may not throw. */
 typedef struct gpuctx_deleter {
     void (*release)(void *resource, void *user);
     void *user;

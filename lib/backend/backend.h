@@ -30,6 +30,7 @@
     X(GX_ILLEGAL_ADDRESS, 700, "CUDA_ERROR_ILLEGAL_ADDRESS")                                       \
     X(GX_PEER_ALREADY_ENABLED, 704, "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED")                      \
     X(GX_CONTEXT_DESTROYED, 709, "CUDA_ERROR_CONTEXT_IS_DESTROYED")                                \
+    X(GX_TOO_MANY_PEERS, 711, "CUDA_ERROR_TOO_MANY_PEERS")                                         \
     X(GX_NOT_PERMITTED, 800, "CUDA_ERROR_NOT_PERMITTED")                                           \
     X(GX_NOT_SUPPORTED, 801, "CUDA_ERROR_NOT_SUPPORTED")                                           \
     X(GX_CAPTURE_UNSUPPORTED, 900, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED")                        \
@@ -50,13 +51,14 @@ enum { GX_CODES(GX_CODE_VALUE) };
 #define GX_MAX_DEVICES 64
 #define GX_PAGE_BYTES ((size_t)2 << 20)
 
-/* NULL means the legacy stream too. */
+/* NULL means the legacy stream too. Each driver context has its own, green ones included. */
 #define GX_STREAM_LEGACY ((gpuctx_stream)0x1)
 #define GX_STREAM_PER_THREAD ((gpuctx_stream)0x2)
 
 typedef struct CUctx_st *gx_driver_context;
 typedef struct CUgraph_st *gx_native_graph;
 typedef struct CUgraphExec_st *gx_native_exec;
+typedef struct CUgraphNode_st *gx_native_node;
 typedef unsigned long long gx_id;    /* never 0, never reused */
 typedef unsigned long long gx_piece; /* physical memory: a multiple of GX_PAGE_BYTES */
 
@@ -81,6 +83,26 @@ typedef struct gx_pointer_info {
     char *start; /* of the driver's allocation or reserved range; NULL for pageable memory */
     size_t bytes;
 } gx_pointer_info;
+
+/* One side of a copy between devices. Host memory has the context of the stream. */
+typedef struct gx_peer_rows {
+    const void *start;
+    size_t pitch;
+    gx_driver_context context;
+} gx_peer_rows;
+
+/* Some nodes of a graph. `count` says how many there are, which may be more than fit. */
+enum { GX_MOST_NODES = 128 };
+
+typedef struct gx_nodes {
+    size_t count;
+    gx_native_node at[GX_MOST_NODES];
+} gx_nodes;
+
+typedef struct gx_context_state {
+    bool active; /* someone in the process has initialised it */
+    bool blocks; /* its waits are to sleep, as under cudaDeviceScheduleBlockingSync */
+} gx_context_state;
 
 typedef struct gx_device_properties {
     char name[256];
@@ -115,6 +137,7 @@ typedef struct gx_backend {
     gx_code (*context_id)(gx_driver_context context, gx_id *id); /* NULL: the current one */
     gx_code (*context_sync)(void);          /* [current] [unsafe] waits for the whole device */
     gx_code (*context_device)(int *device); /* [current] */
+    gx_code (*context_state)(int device, gx_context_state *state); /* of the primary one */
 
     gx_code (*stream_create)(bool blocking, bool high_priority,
                              gpuctx_stream *stream); /* [current] */
@@ -124,6 +147,7 @@ typedef struct gx_backend {
     gx_code (*stream_wait)(gpuctx_stream stream, gpuctx_native_event event, unsigned zero);
     gx_code (*stream_id)(gpuctx_stream stream, gx_id *id); /* breaks the stream's capture */
     gx_code (*stream_context)(gpuctx_stream stream, gx_driver_context *context);
+    gx_code (*stream_is_green)(gpuctx_stream stream, bool *green);
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
 
     gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */
@@ -163,6 +187,10 @@ typedef struct gx_backend {
     gx_code (*copy)(void *dst, const void *src, size_t bytes, gpuctx_stream stream);
     gx_code (*copy_2d)(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
                        size_t height, gpuctx_stream stream);
+    /* The only copy that reaches mapped memory of a device without peer access. No capture allows
+     * it. */
+    gx_code (*copy_peer)(gx_peer_rows dst, gx_peer_rows src, size_t width, size_t height,
+                         gpuctx_stream stream);
     /* In no set order, with no pageable memory, and not on a default or capturing stream. */
     gx_code (*copy_batch)(void **dsts, void **srcs, size_t *sizes, size_t count,
                           gpuctx_stream stream);
@@ -172,6 +200,10 @@ typedef struct gx_backend {
     gx_code (*capture_mode_exchange)(int *mode); /* this thread's GX_MODE_* */
     gx_code (*capture_status)(gpuctx_stream stream, int *status);
     gx_code (*capture_info)(gpuctx_stream stream, int *status, gx_id *id, gx_native_graph *graph);
+    /* The nodes that the stream's next work will follow, and those that a node follows. Both give
+     * GX_NOT_SUPPORTED on a driver before 12.3. */
+    gx_code (*capture_front)(gpuctx_stream stream, gx_native_graph *graph, gx_nodes *nodes);
+    gx_code (*node_parents)(gx_native_graph graph, gx_native_node node, gx_nodes *nodes);
     gx_code (*capture_begin)(gpuctx_stream stream, int mode);
     gx_code (*capture_end)(gpuctx_stream stream, gx_native_graph *graph);
 

@@ -2,6 +2,8 @@
 #ifndef GX_BASE_ERROR_H
 #define GX_BASE_ERROR_H
 
+#include "base/lock.h"
+
 #include <gpuctx/types.h>
 
 #define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
@@ -46,9 +48,6 @@ static inline void gx_name_leave(const char *const *outer)
 {
     gx_call_name = *outer;
 }
-
-#define GX_PASTE(a, b) a##b
-#define GX_UNIQUE(prefix, number) GX_PASTE(prefix, number)
 
 /* Until the enclosing block ends, messages start with `name`, unless an outer call has a name. */
 #define GX_NAME_CALL(name)                                                                         \

@@ -9,6 +9,7 @@
 struct gx_device;
 
 typedef struct gx_lifecycle_table {
+    void (*device_opened)(struct gx_device *device);    /* no lock is held */
     void (*device_was_reset)(struct gx_device *device); /* its open_lock is held */
     void (*context_is_stale)(gpuctx *ctx);              /* it is from before a reset */
     void (*thread_exits)(void *thread);

@@ -16,8 +16,12 @@ static inline void gx_lock_drop(pthread_mutex_t *const *mutex)
 
 typedef pthread_mutex_t *gx_taken_lock;
 
+#define GX_PASTE(a, b) a##b
+#define GX_UNIQUE(prefix, number) GX_PASTE(prefix, number)
+
 /* Holds the mutex until the enclosing block ends. */
 #define GX_LOCKED(mutex)                                                                           \
-    gx_taken_lock gx_locked __attribute__((cleanup(gx_lock_drop), unused)) = gx_lock_take(mutex)
+    gx_taken_lock GX_UNIQUE(gx_locked, __COUNTER__)                                                \
+        __attribute__((cleanup(gx_lock_drop), unused)) = gx_lock_take(mutex)
 
 #endif

@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
-enum { YIELD_NS = 1000000, LONGEST_SLEEP_NS = 500000 };
+enum { YIELD_NS = 1000000, SHORTEST_SLEEP_NS = 10000, LONGEST_SLEEP_NS = 500000 };
 
 uint64_t gx_now_ns(void)
 {
@@ -12,16 +12,20 @@ uint64_t gx_now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
 }
 
-void gx_pause(uint64_t waited_ns)
+void gx_doze(uint64_t waited_ns)
 {
-    if (waited_ns < YIELD_NS) {
-        sched_yield();
-        return;
-    }
     GX_NO_CANCEL();
-    uint64_t share = waited_ns / 128;
+    uint64_t share = SHORTEST_SLEEP_NS + waited_ns / 128;
     struct timespec pause = {0, share < LONGEST_SLEEP_NS ? (long)share : LONGEST_SLEEP_NS};
     nanosleep(&pause, NULL);
+}
+
+void gx_pause(uint64_t waited_ns)
+{
+    if (waited_ns < YIELD_NS)
+        sched_yield();
+    else
+        gx_doze(waited_ns);
 }
 
 void gx_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)

@@ -1,8 +1,10 @@
 #include "buffer/storage.h"
 
 #include "context/defer.h"
+#include "context/locate.h"
+#include "context/slots.h"
 #include "context/streams.h"
-#include "heap/locate.h"
+#include "op/uses.h"
 
 #include <gpuctx/memory.h>
 #include <stdlib.h>
@@ -78,7 +80,9 @@ gpuctx_status gx_storage_wrap(gpuctx *ctx, void *ptr, size_t bytes, gpuctx_owner
         GX_REQUIRE(ptr);
     gx_location location = {.kind = GX_PAGEABLE};
     if (ptr)
-        GX_TRY(gx_locate("ptr", ptr, bytes, &location));
+        GX_TRY(gx_context_locate(ctx, "ptr", ptr, bytes, &location));
+    if (ptr && ownership == GPUCTX_OWNED)
+        GX_TRY(gx_context_refuse_scratch(ctx, ptr));
     gx_owned made = {.handle = ptr, .bytes = bytes, .kind = location.kind};
     made.pooled = location.pooled;
     made.ownership = ownership;
@@ -103,7 +107,7 @@ static gpuctx_status keep_for(gpuctx *ctx, gx_owned *storage)
     if (gx_owned_returns_to_pool(storage)) {
         gpuctx_stream stream = NULL;
         GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
-        return gpuctx_record_use(stream, storage->handle, GPUCTX_USE_QUEUED);
+        return gx_record_use(ctx->device, stream, storage->handle);
     }
     gpuctx_status status = gx_context_defer(ctx, gx_owned_share(storage));
     if (status != GPUCTX_OK)

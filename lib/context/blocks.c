@@ -11,8 +11,8 @@ static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
     if (!ctx->stores.cache) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(ctx->device, false, &heap));
-        GX_TRY(gx_cache_create(heap, site->streams[GPUCTX_EXEC], NULL, ctx->serial,
-                               &ctx->stores.cache));
+        gx_cache_owner owner = {site->streams[GPUCTX_EXEC], site->origin, NULL, ctx->serial};
+        GX_TRY(gx_cache_create(heap, owner, &ctx->stores.cache));
     }
     site->cache = ctx->stores.cache;
     return GPUCTX_OK;
@@ -24,7 +24,7 @@ static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
     gpuctx_stream exec = site->streams[GPUCTX_EXEC];
     gpuctx_stream special = site->streams[GPUCTX_SPECIAL];
     if (!ctx->stores.pinned_frees && freeing && (exec || special))
-        GX_TRY(gx_pinned_frees_create(site->cache->store.heap, exec, special,
+        GX_TRY(gx_pinned_frees_create(site->cache->store.heap, site->origin, exec, special,
                                       &ctx->stores.pinned_frees));
     site->pinned_frees = ctx->stores.pinned_frees;
     return GPUCTX_OK;
@@ -41,6 +41,7 @@ static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx
                       .internal = flags & GX_BLOCK_INTERNAL,
                       .context = ctx->serial,
                       .queue = &ctx->deferrals};
+    GX_TRY(gx_context_origin(ctx, &site->origin));
     GX_TRY(gx_context_graph(ctx, &site->graph));
     if (site->graph)
         return GPUCTX_OK;

@@ -55,7 +55,7 @@ gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph)
     GX_TRY(capturing_stream(ctx, &stream, &capture));
     *graph = NULL;
     if (capture)
-        GX_TRY(gx_graph_memory_of(ctx->device, stream, graph));
+        GX_TRY(gx_graph_memory_to_use(ctx->device, stream, graph));
     if (*graph == ctx->capture.graph)
         return GPUCTX_OK;
     gx_capture_release(&ctx->capture);
@@ -119,7 +119,7 @@ gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
     gx_id waiter_capture = 0;
     gx_id signaller_capture = 0;
     GX_TRY(gx_stream_capture(waiter_device, waiter, &waiter_capture));
-    bool may_join = !waiter_capture && waiter != GX_STREAM_LEGACY;
+    bool may_join = !waiter_capture && !gx_is_stream_zero(waiter);
     if (may_join && !gx_interrupted)
         return GPUCTX_OK;
     GX_TRY(gx_stream_capture(signaller_device, signaller, &signaller_capture));

@@ -60,6 +60,8 @@ void gx_context_end(gpuctx *ctx)
               gx_list_empty(&ctx->children));
     if (gx_tracing)
         gx_trace_context_end(ctx->serial);
+    gx_origin_close(ctx->streams.origin, true);
+    ctx->streams.origin = 0;
     gx_list_remove(&ctx->sibling);
     ctx->epoch = 0;
     GX_LOCKED(&gx_contexts_lock);

@@ -1,8 +1,9 @@
 /* Adopting, detaching and changing the flags of a context's resources. */
 #include "context/capture.h"
+#include "context/locate.h"
 #include "context/slots.h"
 #include "context/streams.h"
-#include "heap/locate.h"
+#include "device/caller_stream.h"
 
 #include <gpuctx/ownership.h>
 
@@ -38,12 +39,7 @@ static gpuctx_status check_may_own(gpuctx *ctx, gpuctx_resource which, void *han
 
 static gpuctx_status check_releasable(void *ptr, const gpuctx_deleter *deleter)
 {
-    uintptr_t owner = 0;
-    if (gx_map_find_live(ptr, &owner) && owner & GX_INTERNAL)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "%p is scratch that a context owns; borrow it, or detach "
-                       "it there first",
-                       ptr);
+    GX_TRY(gx_refuse_internal(ptr));
     gx_location where;
     GX_TRY(gx_locate("ptr", ptr, 0, &where));
     if (where.start != ptr && !(deleter && deleter->release))
@@ -163,19 +159,19 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     return settle_adoption(status, owned, ownership, deleter);
 }
 
-static gpuctx_status check_stream(gpuctx *ctx, gpuctx_stream stream)
+static gpuctx_status admit_stream(gpuctx *ctx, gpuctx_stream *stream)
 {
-    if (stream == GX_STREAM_PER_THREAD)
+    if (*stream == GX_STREAM_PER_THREAD)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "cudaStreamPerThread means another stream on each thread, "
                        "so a context cannot keep it");
     gx_id capture = 0;
-    gx_device *device = NULL;
-    GX_TRY(gx_stream_capture(ctx->device, stream, &capture));
+    gx_device *device = ctx->device;
+    GX_TRY(gx_stream_capture(ctx->device, *stream, &capture));
     if (capture)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the stream is capturing; adopt it before the capture begins");
-    GX_TRY(gx_device_of_stream(stream, ctx->device, &device));
+    GX_TRY(gx_caller_stream(stream, &device));
     if (device != ctx->device)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "the stream is on device %d, but the context is on device %d", device->index,
@@ -191,8 +187,7 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
     GX_TRY(gx_check_ownership(ownership, deleter));
     gpuctx_resource which = GPUCTX_RESOURCE_EXEC_STREAM + kind;
     GX_TRY(check_may_change(ctx, which));
-    stream = stream ? stream : GX_STREAM_LEGACY;
-    GX_TRY(check_stream(ctx, stream));
+    GX_TRY(admit_stream(ctx, &stream));
     if (ctx->streams.handles[kind] == stream)
         return change_flag(ctx, which, ownership, deleter);
     if (ownership == GPUCTX_OWNED)
@@ -223,6 +218,11 @@ gpuctx_status gpuctx_set_ownership(gpuctx *ctx, gpuctx_resource resource,
     return change_flag(ctx, resource, ownership, deleter);
 }
 
+static void *handle_of(const gx_owned *owned)
+{
+    return owned->stream ? gx_stream_handle(owned->handle) : owned->handle;
+}
+
 gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle)
 {
     GX_CONTEXT_CALL(ctx);
@@ -242,7 +242,7 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
         gx_context_refresh_slot(ctx, resource);
     }
     set_flag(share.owned, GPUCTX_BORROWED, NULL);
-    *handle = share.owned->handle;
+    *handle = handle_of(share.owned);
     gx_owned_drop(share.owned);
     return GPUCTX_OK;
 }
@@ -261,7 +261,7 @@ gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource resource,
                                       .adopted = gx_share_is_adopted(share),
                                       .ownership =
                                           share->lent ? GPUCTX_BORROWED : share->owned->ownership,
-                                      .handle = share->owned->handle,
+                                      .handle = handle_of(share->owned),
                                       .bytes = share->owned->bytes};
     return gx_struct_out(info, &full, sizeof full, GX_SIZE_THROUGH(gpuctx_resource_info, bytes));
 }

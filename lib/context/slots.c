@@ -165,6 +165,21 @@ gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void 
     return GPUCTX_OK;
 }
 
+gpuctx_status gx_context_refuse_scratch(const gpuctx *ctx, const void *ptr)
+{
+    GX_TRY(gx_refuse_internal(ptr));
+    for (size_t i = 0; i < GX_SLOTS; i++) {
+        const gx_owned *owned = ctx->slots.shares[i].owned;
+        if (owned && owned->ownership == GPUCTX_OWNED && !owned->deleter.release &&
+            (uintptr_t)ptr - (uintptr_t)owned->handle < owned->bytes)
+            return gx_fail(GPUCTX_ERR_INVALID,
+                           "%p is the context's %s scratch, which it frees itself; borrow it, or "
+                           "detach it first",
+                           ptr, gx_slot_name(i));
+    }
+    return GPUCTX_OK;
+}
+
 void gx_slots_release(gx_slots *slots)
 {
     for (size_t i = 0; i < GX_SLOTS; i++)

@@ -23,4 +23,7 @@ gpuctx_status gx_context_check_tickets(gpuctx *ctx);
 /* The streams are idle or dead. This may run deleters. */
 void gx_slots_release(gx_slots *slots);
 
+/* Refuses memory in any context's own scratch, or in what this one has adopted and owns. */
+gpuctx_status gx_context_refuse_scratch(const gpuctx *ctx, const void *ptr);
+
 #endif

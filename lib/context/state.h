@@ -7,6 +7,7 @@
 
 #include "base/process.h"
 #include "context/owned.h"
+#include "device/stream_zero.h"
 #include "pool/site.h"
 
 #include <gpuctx/result.h>
@@ -41,6 +42,7 @@ typedef struct gx_context_stores {
 /* context/streams.c */
 typedef struct gx_streams {
     _Atomic(gpuctx_stream) handles[2]; /* other threads read these */
+    gx_origin origin;                  /* of its blocks; 0 until it is needed */
     gx_share shares[2];
     struct gx_known_stream *known[2];
     gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
@@ -114,7 +116,7 @@ typedef struct gx_backlog {
 
 struct gpuctx {
     /* Equal to gx_epoch while the warm paths may trust this context. A warm allocation reads only
-     * as far as the stream handles, which is one cache line. */
+     * as far as the origin, which is one cache line. */
     _Alignas(128) _Atomic uint64_t epoch;
     gx_driver_context driver_context;
     gx_id driver_id;
@@ -190,8 +192,9 @@ GX_WARM_PATH bool gx_warm_context_is_alive(const gpuctx *ctx)
 GX_WARM_PATH bool gx_stream_is_plain(gpuctx_stream stream)
 {
     int state;
-    return !stream || gx_likely(gx_driver.capture_status(stream, &state) == GX_SUCCESS &&
-                                state == GX_CAPTURE_NONE);
+    return gx_is_stream_zero(stream) ||
+           gx_likely(gx_driver.capture_status(stream, &state) == GX_SUCCESS &&
+                     state == GX_CAPTURE_NONE);
 }
 
 GX_WARM_PATH bool gx_warm_context_is_plain(const gpuctx *ctx)

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "context/defer.h"
+#include "device/follower.h"
 #include "pool/known_streams.h"
 #include "pool/replays.h"
 
@@ -42,10 +43,23 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
         gx_store_set_stream(&ctx->stores.pinned_frees->store, kind, handle);
     if (kind == GPUCTX_EXEC)
         gx_graphs_follow_stream(&ctx->streams.launcher, handle);
-    gx_known_stream_end(ctx->streams.known[kind]);
+    gx_origin_set_stream(ctx->streams.origin, kind, handle);
+    gx_known_stream_end(ctx->streams.known[kind], !handle);
     ctx->streams.known[kind] = gx_known_stream_begin(ctx->device, handle);
     ctx->streams.shares[kind] = share;
     ctx->streams.handles[kind] = handle;
+}
+
+gpuctx_status gx_context_origin(gpuctx *ctx, gx_origin *origin)
+{
+    if (!ctx->streams.origin) {
+        if (!(ctx->streams.origin = gx_origin_open(ctx->device)))
+            return gx_fail_host_memory();
+        for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+            gx_origin_set_stream(ctx->streams.origin, kind, ctx->streams.handles[kind]);
+    }
+    *origin = ctx->streams.origin;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream)
@@ -65,6 +79,8 @@ gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx
 {
     gx_owned *old = ctx->streams.shares[kind].owned;
     gpuctx_stream handle = owned->stream->handle;
+    if (handle == GX_STREAM_LEGACY)
+        gx_follower_open(ctx->device);
     if (old) {
         GX_TRY(gx_context_order(ctx, handle, old->stream->handle));
         GX_TRY(gx_context_defer(ctx, old));
@@ -122,6 +138,8 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
         GX_MOVE(to->shares[kind], from->shares[kind]);
         GX_MOVE(to->known[kind], from->known[kind]);
     }
+    gx_origin_close(to->origin, true);
+    GX_MOVE(to->origin, from->origin);
     GX_MOVE(to->zeroed, from->zeroed);
     GX_MOVE(to->order_event, from->order_event);
     GX_MOVE(to->launcher, from->launcher);
@@ -129,8 +147,10 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
 
 void gx_streams_end_promises(gx_streams *streams)
 {
-    gx_known_stream_end(streams->known[GPUCTX_EXEC]);
-    gx_known_stream_end(streams->known[GPUCTX_SPECIAL]);
+    gx_known_stream_end(streams->known[GPUCTX_EXEC], true);
+    gx_known_stream_end(streams->known[GPUCTX_SPECIAL], true);
+    gx_origin_set_stream(streams->origin, GPUCTX_EXEC, NULL);
+    gx_origin_set_stream(streams->origin, GPUCTX_SPECIAL, NULL);
 }
 
 void gx_streams_release(gx_streams *streams)
@@ -149,13 +169,15 @@ GX_SLOW_PATH static gpuctx_status stream_slowly(gpuctx *ctx, gpuctx_stream_kind 
     GX_NAME_CALL(kind == GPUCTX_EXEC ? "gpuctx_exec_stream" : "gpuctx_special_stream");
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(stream);
-    return gx_context_stream(ctx, kind, stream);
+    GX_TRY(gx_context_stream(ctx, kind, stream));
+    *stream = gx_stream_handle(*stream);
+    return GPUCTX_OK;
 }
 
 GX_WARM_PATH gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
     if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->streams.handles[kind]))) {
-        *stream = gx_peek(ctx->streams.handles[kind]);
+        *stream = gx_stream_handle(gx_peek(ctx->streams.handles[kind]));
         return GPUCTX_OK;
     }
     return stream_slowly(ctx, kind, stream);

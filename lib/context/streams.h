@@ -19,6 +19,9 @@ gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx
 /* Just stores it, and tells the caches. `share` may be empty. */
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share);
 
+/* The origin of its blocks, opened if need be. */
+gpuctx_status gx_context_origin(gpuctx *ctx, gx_origin *origin);
+
 /* Records the context's own event on a stream of its device, for gx_stream_wait. */
 gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream);
 
@@ -36,7 +39,8 @@ void gx_streams_move(gx_streams *to, gx_streams *from);
 /* They are idle or dead. This may run deleters and the destructors of attachments. */
 void gx_streams_release(gx_streams *streams);
 
-/* Closes the caches that gpuctx_malloc_async has on them. It comes before gx_streams_release. */
+/* They are idle or dead. Takes them out of their origin, and closes the caches that
+ * gpuctx_malloc_async has on them. It comes before gx_streams_release. */
 void gx_streams_end_promises(gx_streams *streams);
 
 #endif

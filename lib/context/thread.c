@@ -67,7 +67,7 @@ gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
     if (!*own) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(device, true, &heap));
-        GX_TRY(gx_cache_create(heap, NULL, NULL, 0, own));
+        GX_TRY(gx_cache_create(heap, (gx_cache_owner){0}, own));
     }
     *cache = thread->recent_pinned = *own;
     return GPUCTX_OK;
@@ -76,6 +76,15 @@ gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
 static gpuctx_status make_current(gx_device *device)
 {
     return gx_check(device, gx_driver.context_set_current(device->context), "selecting it");
+}
+
+/* So that the handle of an adopted stream 0 means to the thread what it means to the context. */
+static gpuctx_status make_current_for(const gpuctx *ctx)
+{
+    gx_driver_context green = gx_green_context_of(ctx->streams.handles[GPUCTX_EXEC]);
+    return gx_check(ctx->device,
+                    gx_driver.context_set_current(green ? green : ctx->device->context),
+                    "selecting it");
 }
 
 /* With `placing`, the device becomes the thread's current one. */
@@ -213,7 +222,7 @@ gpuctx_status gpuctx_bind(gpuctx *ctx)
         return refuse_elsewhere(ctx);
     gpuctx_status status = gx_context_is_alive(ctx) ? GPUCTX_OK : gx_context_revive(ctx);
     if (status == GPUCTX_OK)
-        status = make_current(ctx->device);
+        status = make_current_for(ctx);
     if (status != GPUCTX_OK) {
         ctx->thread = user;
         return status;

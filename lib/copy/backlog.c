@@ -27,7 +27,7 @@ static gpuctx_status await(gx_fence *fence)
     gpuctx_status status = fence ? gx_fence_poll(fence) : GPUCTX_OK;
     if (status != GPUCTX_NOT_READY)
         return status;
-    return gx_check(fence->device, gx_driver.event_sync(fence->native), "waiting for an upload");
+    return gx_event_await(fence, "waiting for an upload");
 }
 
 gpuctx_status gx_backlog_make_room(gpuctx *ctx, size_t bytes)

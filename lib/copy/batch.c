@@ -20,7 +20,7 @@ typedef struct batch {
 
 static gx_batch_path choose_path(const gx_copy *copy)
 {
-    if (gx_copy_direction(copy) == GPUCTX_HOST_TO_HOST)
+    if (gx_copy_direction(copy) == GPUCTX_HOST_TO_HOST || copy->needs_peer_call)
         return GX_ALONE;
     if (copy->from.kind != GX_PAGEABLE && copy->to.kind != GX_PAGEABLE)
         return GX_DIRECT;

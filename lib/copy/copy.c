@@ -2,10 +2,26 @@
 
 #include "copy/pipeline.h"
 #include "copy/transfers.h"
+#include "heap/heaps.h"
+
+#include "op/uses.h"
 
 #include <gpuctx/memory.h>
 
 #define BOUNCE_BYTES (8 * GX_MIB)
+
+/* Whether it may be mapped memory that the queue's device has no access to. Of memory that is not
+ * ours we cannot tell, and a capture allows only the plain call. */
+static bool is_out_of_reach(const gx_queue *queue, const gx_location *where)
+{
+    if (where->kind != GX_DEVICE || where->device == queue->device->index)
+        return false;
+    if (!where->pooled)
+        return !queue->capturing && where->device < gx_device_count &&
+               gx_devices[where->device].allowed;
+    const gx_heap *heap = gx_heap_if_made(where->device, false);
+    return where->mapped && heap && !(heap->peers >> queue->device->index & 1);
+}
 
 gpuctx_status gx_copy_check(const gx_queue *queue, gx_copy *copy)
 {
@@ -13,14 +29,20 @@ gpuctx_status gx_copy_check(const gx_queue *queue, gx_copy *copy)
     const char *src = copy->src.start;
     GX_REQUIRE(dst);
     GX_REQUIRE(src);
-    GX_TRY(gx_locate("dst", dst, gx_rows_extent(&copy->dst), &copy->to));
-    GX_TRY(gx_locate("src", src, gx_rows_extent(&copy->src), &copy->from));
+    GX_TRY(gx_context_locate(queue->ctx, "dst", dst, gx_rows_extent(&copy->dst), &copy->to));
+    GX_TRY(gx_context_locate(queue->ctx, "src", src, gx_rows_extent(&copy->src), &copy->from));
     if (gx_rows_overlap(&copy->dst, &copy->src))
         return gx_fail(GPUCTX_ERR_INVALID, "`dst` %p and `src` %p overlap; go through a temporary",
                        (const void *)dst, (const void *)src);
     if (queue->capturing && copy->to.kind == GX_PAGEABLE)
         return gx_fail(GPUCTX_ERR_STATE, "a copy to pageable memory cannot be captured, because it "
                                          "waits; copy to a block from gpuctx_host_alloc");
+    copy->needs_peer_call =
+        is_out_of_reach(queue, &copy->to) || is_out_of_reach(queue, &copy->from);
+    if (queue->capturing && copy->needs_peer_call)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "a copy of another device's block can be captured only with peer access; "
+                       "call gpuctx_enable_peer_access first");
     return GPUCTX_OK;
 }
 
@@ -35,7 +57,7 @@ static gpuctx_status keep_block(const gx_queue *queue, const gx_location *locati
 {
     if (!location->pooled)
         return GPUCTX_OK;
-    gpuctx_status status = gpuctx_record_use(queue->stream, location->start, GPUCTX_USE_QUEUED);
+    gpuctx_status status = gx_record_use(queue->device, queue->stream, location->start);
     return status == GPUCTX_OK || queue->capturing ? status : gx_queue_wait(queue);
 }
 
@@ -89,13 +111,28 @@ static gpuctx_status run_best_path(const gx_queue *queue, const gx_copy *copy)
     return gx_queue_rows(queue, &copy->dst, &copy->src);
 }
 
+static gpuctx_status context_of(const gx_queue *queue, const gx_location *where,
+                                gx_driver_context *context)
+{
+    gx_device *device = queue->device;
+    if (where->kind == GX_DEVICE)
+        GX_TRY(gx_device_find_open(where->device, &device));
+    *context = device->context;
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_copy_run(const gx_queue *queue, const gx_copy *copy)
 {
-    gpuctx_status status = run_best_path(queue, copy);
+    gx_queue routed = *queue;
+    if (copy->needs_peer_call) {
+        GX_TRY(context_of(queue, &copy->to, &routed.peer_dst));
+        GX_TRY(context_of(queue, &copy->from, &routed.peer_src));
+    }
+    gpuctx_status status = run_best_path(&routed, copy);
     if (status == GPUCTX_NOT_READY)
-        return copy_and_wait(queue, copy);
+        return copy_and_wait(&routed, copy);
     GX_TRY(status);
-    return copy->to.kind == GX_PAGEABLE ? GPUCTX_OK : gx_copy_keep_blocks(queue, copy);
+    return copy->to.kind == GX_PAGEABLE ? GPUCTX_OK : gx_copy_keep_blocks(&routed, copy);
 }
 
 static gpuctx_status copy_rows(gpuctx *ctx, gpuctx_stream_kind stream, gx_rows dst, gx_rows src)

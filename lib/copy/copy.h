@@ -2,14 +2,15 @@
 #ifndef GX_COPY_COPY_H
 #define GX_COPY_COPY_H
 
+#include "context/locate.h"
 #include "copy/queue.h"
-#include "heap/locate.h"
 
 #include <gpuctx/copy.h>
 
 typedef struct gx_copy {
     gx_rows dst, src;
     gx_location to, from;
+    bool needs_peer_call;
 } gx_copy;
 
 static inline bool gx_is_host_memory(gx_memory_kind kind)

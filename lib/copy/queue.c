@@ -3,6 +3,7 @@
 #include "context/streams.h"
 
 #define MOST_PITCH ((size_t)INT32_MAX)
+#define LONGEST_PEER_ROW GX_GIB
 
 gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queue)
 {
@@ -32,16 +33,36 @@ gpuctx_status gx_queue_wait(const gx_queue *queue)
     return gx_check(queue->device, gx_driver.stream_sync(queue->stream), "waiting for a copy");
 }
 
+static gpuctx_status queue_peer_rows(const gx_queue *queue, const gx_rows *dst, const gx_rows *src)
+{
+    gx_peer_rows to = {dst->start, dst->pitch, queue->peer_dst};
+    gx_peer_rows from = {src->start, src->pitch, queue->peer_src};
+    return gx_check(queue->device,
+                    gx_driver.copy_peer(to, from, dst->width, dst->height, queue->stream),
+                    "a copy between devices");
+}
+
 gpuctx_status gx_queue_bytes(const gx_queue *queue, void *dst, const void *src, size_t bytes)
 {
-    return gx_check(queue->device, gx_driver.copy(dst, src, bytes, queue->stream), "a copy");
+    if (!queue->peer_dst)
+        return gx_check(queue->device, gx_driver.copy(dst, src, bytes, queue->stream), "a copy");
+    for (size_t done = 0; done < bytes; done += LONGEST_PEER_ROW) {
+        size_t part = gx_min(bytes - done, LONGEST_PEER_ROW);
+        gx_rows to = gx_row((char *)dst + done, part);
+        gx_rows from = gx_row((const char *)src + done, part);
+        GX_TRY(queue_peer_rows(queue, &to, &from));
+    }
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_queue_rows(const gx_queue *queue, const gx_rows *dst, const gx_rows *src)
 {
     if (dst->height == 1 || (dst->pitch == dst->width && src->pitch == src->width))
         return gx_queue_bytes(queue, dst->start, src->start, gx_rows_bytes(dst));
-    if (dst->pitch <= MOST_PITCH && src->pitch <= MOST_PITCH)
+    bool pitches_fit = dst->pitch <= MOST_PITCH && src->pitch <= MOST_PITCH;
+    if (pitches_fit && queue->peer_dst)
+        return queue_peer_rows(queue, dst, src);
+    if (pitches_fit)
         return gx_check(queue->device,
                         gx_driver.copy_2d(dst->start, dst->pitch, src->start, src->pitch,
                                           dst->width, dst->height, queue->stream),

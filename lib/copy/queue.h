@@ -12,6 +12,7 @@ typedef struct gx_queue {
     gpuctx_stream stream;
     gpuctx_stream_kind kind;
     bool capturing;
+    gx_driver_context peer_dst, peer_src; /* NULL unless the copy at hand needs the peer call */
 } gx_queue;
 
 gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queue);

@@ -24,6 +24,10 @@ static gpuctx_status classify(gx_code code, const char **remedy)
         *remedy = "; a fault has ended this process's use of the device";
         return GPUCTX_ERR_DEVICE_LOST;
     }
+    if (code == GX_CAPTURE_IMPLICIT) {
+        *remedy = "; stream 0 cannot be used while a blocking stream captures";
+        return GPUCTX_ERR_STATE;
+    }
     if (code >= GX_CAPTURE_UNSUPPORTED && code <= GX_CAPTURE_WRONG_THREAD) {
         *remedy = code == GX_CAPTURE_UNJOINED ? "; join every stream before the capture ends"
                                               : "; a stream capture does not allow this";
@@ -38,6 +42,9 @@ static gpuctx_status classify(gx_code code, const char **remedy)
     case GX_DEINITIALIZED:
         *remedy = "; the process is exiting";
         return GPUCTX_ERR_STATE;
+    case GX_TOO_MANY_PEERS:
+        *remedy = "; one of the devices has all the peers that it can have, so copy instead";
+        return GPUCTX_ERR_INVALID;
     case GX_INVALID_HANDLE:
         *remedy = "; a stream or event is destroyed, or belongs to another device";
         return GPUCTX_ERR_INVALID;

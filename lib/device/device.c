@@ -107,7 +107,11 @@ gpuctx_status gx_device_open(gx_device *device)
 {
     GX_TRY(gx_device_notice_reset(device));
     GX_TRY(gx_check(device, device->lost, "earlier work"));
-    return device->context_id ? GPUCTX_OK : initialise(device);
+    if (device->context_id)
+        return GPUCTX_OK;
+    GX_TRY(initialise(device));
+    gx_lifecycle.device_opened(device);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_device_find_open(int index, gx_device **device)
@@ -151,7 +155,7 @@ gpuctx_status gx_device_current(gx_device **device)
     return gx_device_find(index, device);
 }
 
-static gpuctx_status device_of_context(gx_driver_context context, gx_device **device)
+gpuctx_status gx_device_of_context(gx_driver_context context, gx_device **device)
 {
     *device = device_with_context(context);
     if (*device)
@@ -162,17 +166,8 @@ static gpuctx_status device_of_context(gx_driver_context context, gx_device **de
     return *device ? GPUCTX_OK : gx_fail(GPUCTX_ERR_INVALID, "the stream's CUDA context is gone");
 }
 
-gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx_device **device)
+bool gx_device_waits_block(const gx_device *device)
 {
-    *device = otherwise;
-    if (!gx_is_default_stream(stream)) {
-        gx_driver_context context = NULL;
-        GX_TRY(gx_check(otherwise, gx_driver.stream_context(stream, &context),
-                        "examining the stream"));
-        GX_TRY(device_of_context(context, device));
-    }
-    if (!*device)
-        return gx_fail(GPUCTX_ERR_STATE, "the stream names no device, and this thread has none; "
-                                         "call gpuctx_set_device");
-    return gx_device_open(*device);
+    gx_context_state state = {0};
+    return gx_driver.context_state(device->index, &state) == GX_SUCCESS && state.blocks;
 }

@@ -57,8 +57,12 @@ gpuctx_status gx_device_check_generation(gx_device *device, uint64_t generation,
 /* The device of the thread's current CUDA context, or NULL if it has none. */
 gpuctx_status gx_device_current(gx_device **device);
 
-/* The device of a stream, opened. The default streams are taken to be of `otherwise`. */
-gpuctx_status gx_device_of_stream(gpuctx_stream stream, gx_device *otherwise, gx_device **device);
+/* The device of any CUDA context. Initialises nothing. */
+gpuctx_status gx_device_of_context(gx_driver_context context, gx_device **device);
+
+/* Whether the program has asked that waits for the device sleep. It takes a lock of the driver's.
+ */
+bool gx_device_waits_block(const gx_device *device);
 
 gpuctx_status gx_describe(gx_device *device, gx_code code, const char *action)
     __attribute__((cold));
@@ -79,10 +83,5 @@ static inline gpuctx_status gx_check(gx_device *device, gx_code code, const char
 
 /* Whether the code is a failure that leaves the device usable. */
 bool gx_is_worth_retrying(gx_code code);
-
-static inline bool gx_is_default_stream(gpuctx_stream stream)
-{
-    return !stream || stream == GX_STREAM_LEGACY || stream == GX_STREAM_PER_THREAD;
-}
 
 #endif

@@ -1,7 +1,8 @@
 #include "device/fence.h"
 
+#include "base/process.h"
+#include "base/wait.h"
 #include "device/guard.h"
-#include "device/stream_zero.h"
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
@@ -10,6 +11,21 @@ gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
     GX_ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");
+}
+
+/* The driver's own wait spins, whatever the device's flags, unless the event was made for that. */
+gpuctx_status gx_event_await(const gpuctx_event *event, const char *action)
+{
+    GX_ON_DEVICE(event->device);
+    if (!gx_device_waits_block(event->device))
+        return gx_check(event->device, gx_driver.event_sync(event->native), action);
+    gx_code code;
+    for (uint64_t start = gx_now_ns();
+         (code = gx_driver.event_query(event->native)) == GX_NOT_READY;) {
+        GX_TRY(gx_process_check());
+        gx_doze(gx_now_ns() - start);
+    }
+    return gx_check(event->device, code, action);
 }
 
 gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event)
@@ -21,7 +37,7 @@ gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuc
 gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *capture)
 {
     *capture = 0;
-    if (!stream || stream == GX_STREAM_LEGACY)
+    if (gx_is_stream_zero(stream))
         return GPUCTX_OK;
     GX_ON_STREAM(device, stream);
     int state = GX_CAPTURE_NONE;
@@ -40,8 +56,14 @@ gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *
 
 gpuctx_stream gx_stream_key(gpuctx_stream stream)
 {
-    static GX_THREAD_LOCAL char this_thread;
-    return stream == GX_STREAM_PER_THREAD ? (gpuctx_stream)(void *)&this_thread : stream;
+    static _Atomic uintptr_t threads;
+    static GX_THREAD_LOCAL uintptr_t this_thread;
+    if (stream != GX_STREAM_PER_THREAD)
+        return stream;
+    /* No handle has these low bits, and no later thread has this number. */
+    if (!this_thread)
+        this_thread = ++threads << 2 | (uintptr_t)GX_STREAM_PER_THREAD;
+    return (gpuctx_stream)this_thread;
 }
 
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence)
@@ -65,16 +87,15 @@ static gpuctx_status check_uncaptured(gx_device *device, gpuctx_stream stream)
 {
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
-    return capture ? GPUCTX_NOT_READY : GPUCTX_OK;
+    return capture || !gx_stream_is_usable(device, stream) ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream, gx_fence **fence)
 {
     gx_fence *made = NULL;
     GX_TRY(check_uncaptured(device, stream));
-    GX_TRY(gx_fence_record(device, gx_stream_to_watch(device, stream), &made));
-    made->stream = gx_stream_key(stream);
-    gpuctx_status status = check_uncaptured(device, stream);
+    GX_TRY(gx_fence_record(device, stream, &made));
+    gpuctx_status status = gx_is_stream_zero(stream) ? GPUCTX_OK : check_uncaptured(device, stream);
     /* A whole capture may have come and gone between the checks; its event cannot be queried. */
     if (status == GPUCTX_OK) {
         status = gx_fence_poll(made);
@@ -87,12 +108,18 @@ gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream
     return status;
 }
 
-bool gx_stream_is_idle(gx_device *device, gpuctx_stream stream)
+static bool is_idle(gx_device *device, gpuctx_stream stream)
 {
     GX_KEEP_ERROR();
     GX_ON_DEVICE_IF_POSSIBLE(device);
-    return check_uncaptured(device, stream) == GPUCTX_OK && stream != GX_STREAM_LEGACY &&
+    return check_uncaptured(device, stream) == GPUCTX_OK &&
            gx_driver.stream_query(stream) == GX_SUCCESS;
+}
+
+gpuctx_status gx_fence_unless_idle(gx_device *device, gpuctx_stream stream, gx_fence **fence)
+{
+    gpuctx_status status = gx_fence_record_uncaptured(device, stream, fence);
+    return status == GPUCTX_ERR_NO_MEMORY && is_idle(device, stream) ? GPUCTX_OK : status;
 }
 
 static bool is_moot(gx_fence *fence)

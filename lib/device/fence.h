@@ -9,6 +9,9 @@ typedef gpuctx_event gx_fence;
 /* Records on a stream of the event's own device, whichever device is current. */
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream);
 
+/* Blocks until a recorded event has passed. `action` is for the message. */
+gpuctx_status gx_event_await(const gpuctx_event *event, const char *action);
+
 /* Orders `stream`, which is of `device`, after a recorded event. */
 gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event);
 
@@ -22,11 +25,12 @@ gpuctx_stream gx_stream_key(gpuctx_stream stream);
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
 /* The same for a stream on which another thread may begin a capture at any moment.
- * GPUCTX_NOT_READY while it is capturing. */
+ * GPUCTX_NOT_READY while a capture is in the way. */
 gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
-/* False also if the driver cannot say, or the stream is capturing. */
-bool gx_stream_is_idle(gx_device *device, gpuctx_stream stream);
+/* The same, but a full device may have no room for an event, and this may be what would make some.
+ * Then an idle stream gives no fence. */
+gpuctx_status gx_fence_unless_idle(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
 /* GPUCTX_OK once the work is done, or can never run because its device was lost or reset. */
 gpuctx_status gx_fence_poll(gx_fence *fence);

@@ -38,6 +38,14 @@ void gx_guard_leave(gx_guard *guard)
         gx_cancel_restore(&guard->cancel_state);
 }
 
+bool gx_stream_is_usable(gx_device *device, gpuctx_stream stream)
+{
+    if (stream != GX_STREAM_LEGACY)
+        return true;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    return gx_stream_zero_is_usable();
+}
+
 gx_code gx_device_free_bytes(gx_device *device, size_t *bytes)
 {
     size_t total = 0;

@@ -5,6 +5,7 @@
 
 #include "base/lifecycle.h"
 #include "device/device.h"
+#include "device/stream_zero.h"
 
 /* Starts as all zero. */
 typedef struct gx_guard {
@@ -33,10 +34,16 @@ static inline void gx_guard_leave_if_entered(gx_guard *guard)
         gx_guard_leave(guard);
 }
 
-/* The same for a call on a stream. Only the default streams depend on the current device. */
+static inline bool gx_stream_needs_its_device(gpuctx_stream stream)
+{
+    return (uintptr_t)stream <= (uintptr_t)GX_STREAM_PER_THREAD;
+}
+
+/* The same for a call on a stream. Only the primary context's default streams need it. */
 #define GX_ON_STREAM(device, stream)                                                               \
     gx_guard gx_device_guard __attribute__((cleanup(gx_guard_leave_if_entered))) = {0};            \
-    GX_TRY(gx_is_default_stream(stream) ? gx_guard_enter(&gx_device_guard, (device)) : GPUCTX_OK)
+    GX_TRY(gx_stream_needs_its_device(stream) ? gx_guard_enter(&gx_device_guard, (device))         \
+                                              : GPUCTX_OK)
 
 /* The same for clean-up, which goes on even if the guard fails. */
 #define GX_ON_DEVICE_IF_POSSIBLE(device)                                                           \
@@ -82,6 +89,9 @@ static inline void gx_range_pop(const int *unused)
 /* Shows the rest of the enclosing block in a profiler. For slow paths only. */
 #define GX_PROFILE(name)                                                                           \
     int gx_range __attribute__((cleanup(gx_range_pop), unused)) = gx_range_push("gpuctx: " name)
+
+/* False for the device's stream 0 while a blocking stream captures. */
+bool gx_stream_is_usable(gx_device *device, gpuctx_stream stream);
 
 gx_code gx_device_free_bytes(gx_device *device, size_t *bytes);
 

@@ -5,6 +5,7 @@
 #include "base/trace.h"
 #include "base/wait.h"
 #include "device/device.h"
+#include "device/stream_zero.h"
 
 enum { STOPPED, RUNNING, STOPPING };
 enum { COUNTER_BITS = 8, EXIT_GRACE_NS = 200000000 };
@@ -60,6 +61,7 @@ static gpuctx_status start_backend(void)
                             "%s: %s; to run without a GPU, set GPUCTX_BACKEND=host", cause,
                             gx_driver.code_name(code));
     }
+    gx_stream_zero_install();
     if (!gx_process_watch_exit())
         return gx_fail_host_memory();
     GX_TRY(gx_devices_start(count));

@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "device/guard.h"
+#include "device/origin.h"
+#include "device/witness.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@ typedef struct pool {
     pthread_mutex_t lock;
     gx_stream *idle[2][2]; /* by kind, then by whether they block */
     size_t count[2];
+    gx_stream *ending; /* whose attachments wait for a capture to end */
 } pool;
 
 static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
@@ -75,12 +78,26 @@ static gx_stream *pop(gx_device *device, gpuctx_stream_kind kind, bool blocking)
     return stream;
 }
 
+static bool has_destructor(const gx_stream *stream)
+{
+    const gx_attachment *each = stream->attachments;
+    while (each && !each->destroy)
+        each = each->next;
+    return each != NULL;
+}
+
+static size_t most_idle(const gx_device *device)
+{
+    return device->sealed ? SIZE_MAX : gx_option_value(GX_OPT_STREAM_CACHE);
+}
+
+/* A destructor such as cublasDestroy waits for the whole device, which breaks every capture on it.
+ * So a stream that has one is kept past the bound, until gx_stream_pool_shrink. */
 static bool push(gx_stream *stream)
 {
     pool *into = &pools[stream->device->index];
     GX_LOCKED(&into->lock);
-    if (into->count[stream->kind] >= gx_option_value(GX_OPT_STREAM_CACHE) &&
-        !stream->device->sealed)
+    if (into->count[stream->kind] >= most_idle(stream->device) && !has_destructor(stream))
         return false;
     stream->next = into->idle[stream->kind][stream->blocking];
     into->idle[stream->kind][stream->blocking] = stream;
@@ -122,7 +139,7 @@ static void forget(gx_stream *stream)
     free(stream);
 }
 
-void gx_stream_end(gx_stream *stream)
+static void destroy(gx_stream *stream)
 {
     if (gx_device_unchanged(stream->device, stream->generation)) {
         GX_ON_DEVICE_IF_POSSIBLE(stream->device);
@@ -135,11 +152,80 @@ void gx_stream_end(gx_stream *stream)
     forget(stream);
 }
 
+/* CUDA cannot be asked about a non-blocking stream that has never come to the library. */
+static bool capture_is_seen(gx_device *device)
+{
+    return gx_origins_capture() || gx_witnesses_capture() ||
+           !gx_stream_is_usable(device, GX_STREAM_LEGACY);
+}
+
+static gx_stream *pop_ending(gx_device *device)
+{
+    pool *from = &pools[device->index];
+    GX_LOCKED(&from->lock);
+    gx_stream *stream = from->ending;
+    if (stream)
+        from->ending = stream->next;
+    return stream;
+}
+
+static void push_ending(gx_stream *stream)
+{
+    pool *into = &pools[stream->device->index];
+    GX_LOCKED(&into->lock);
+    stream->next = into->ending;
+    into->ending = stream;
+}
+
+/* It looks again before each, since a destructor may take long. */
+static void destroy_unless_capturing(gx_device *device, gx_stream *(*next)(gx_device *device))
+{
+    for (gx_stream *stream; (stream = next(device)); destroy(stream))
+        if (has_destructor(stream) && capture_is_seen(device)) {
+            push_ending(stream);
+            return;
+        }
+}
+
+void gx_stream_end(gx_stream *stream)
+{
+    if (!has_destructor(stream) || !gx_device_unchanged(stream->device, stream->generation)) {
+        destroy(stream);
+        return;
+    }
+    gx_device *device = stream->device;
+    push_ending(stream);
+    destroy_unless_capturing(device, pop_ending);
+}
+
+static bool has_surplus(const gx_device *device)
+{
+    pool *of = &pools[device->index];
+    GX_LOCKED(&of->lock);
+    return of->count[GPUCTX_EXEC] > most_idle(device);
+}
+
+static gx_stream *pop_unwanted(gx_device *device)
+{
+    gx_stream *stream = pop_ending(device);
+    for (int blocking = 0; blocking < 2 && !stream && has_surplus(device); blocking++)
+        stream = pop(device, GPUCTX_EXEC, blocking);
+    return stream;
+}
+
+void gx_stream_pool_shrink(gx_device *device)
+{
+    destroy_unless_capturing(device, pop_unwanted);
+}
+
 void gx_stream_pool_close(gx_device *device, bool handles_alive)
 {
+    void (*end)(gx_stream * stream) = handles_alive ? destroy : forget;
+    for (gx_stream *stream; (stream = pop_ending(device));)
+        end(stream);
     for (int list = 0; list < 4; list++)
         for (gx_stream *stream; (stream = pop(device, (gpuctx_stream_kind)(list / 2), list % 2));)
-            (handles_alive ? gx_stream_end : forget)(stream);
+            end(stream);
     if (!handles_alive)
         device->streams = 0;
 }

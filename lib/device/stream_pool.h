@@ -40,8 +40,13 @@ void gx_stream_give(gx_stream *stream);
 /* The handle now belongs to the user. */
 void gx_stream_disown(gx_stream *stream);
 
-/* Ends the record and its attachments, and the handle if that is ours. */
+/* Ends the record and its attachments, and the handle if that is ours. While a capture can be seen,
+ * one with a destructor waits for the next such call, or for the one below. */
 void gx_stream_end(gx_stream *stream);
+
+/* Ends what has been kept past option `stream_cache`, unless a capture can be seen. Only for a call
+ * in which the user expects destructors to run. */
+void gx_stream_pool_shrink(gx_device *device);
 
 void gx_stream_name(gx_stream *stream, const char *label);
 

@@ -1,71 +1,72 @@
 #include "device/stream_zero.h"
 
-#include "device/guard.h"
+gx_backend gx_bare_driver;
 
-static _Atomic(gpuctx_stream) followers[GX_MAX_DEVICES];
-
-/* Asking is harmless, and fails while a blocking stream captures. */
-static bool may_be_touched(void)
+bool gx_stream_zero_is_usable(void)
 {
     int state = GX_CAPTURE_NONE;
-    return gx_driver.capture_status(GX_STREAM_LEGACY, &state) == GX_SUCCESS;
+    return gx_bare_driver.capture_status(GX_STREAM_LEGACY, &state) != GX_CAPTURE_IMPLICIT;
 }
 
-/* CUDA does not promise that a new blocking stream waits for what stream 0 had before. */
-static bool catch_up(gpuctx_stream follower)
+typedef struct detour {
+    gx_driver_context previous;
+    bool taken;
+} detour;
+
+static gx_code enter(gpuctx_stream *stream, detour *way)
 {
-    gpuctx_native_event event = NULL;
-    if (gx_driver.event_create(false, &event) != GX_SUCCESS)
-        return false;
-    bool ordered = may_be_touched() &&
-                   gx_driver.event_record(event, GX_STREAM_LEGACY) == GX_SUCCESS &&
-                   gx_driver.stream_wait(follower, event, 0) == GX_SUCCESS;
-    GX_INSIST(gx_driver.event_destroy(event));
-    return ordered;
+    gx_driver_context green = gx_green_context_of(*stream);
+    if (!green)
+        return gx_stream_zero_is_usable() ? GX_SUCCESS : GX_CAPTURE_IMPLICIT;
+    *stream = GX_STREAM_LEGACY;
+    gx_code code = gx_bare_driver.context_get_current(&way->previous);
+    if (code != GX_SUCCESS || way->previous == green)
+        return code;
+    code = gx_bare_driver.context_set_current(green);
+    way->taken = code == GX_SUCCESS;
+    return code;
 }
 
-static gpuctx_status make_follower(gx_device *device)
+static void leave(const detour *way)
 {
-    GX_ON_DEVICE(device);
-    gpuctx_stream made = NULL;
-    gpuctx_stream none = NULL;
-    if (!may_be_touched() || gx_driver.stream_create(true, false, &made) != GX_SUCCESS)
-        return GPUCTX_OK;
-    if (catch_up(made) && atomic_compare_exchange_strong(&followers[device->index], &none, made))
-        device->streams++;
-    else
-        GX_INSIST(gx_driver.stream_destroy(made));
-    return GPUCTX_OK;
+    if (way->taken)
+        (void)gx_bare_driver.context_set_current(way->previous);
 }
 
-bool gx_stream_zero_follow(gx_device *device)
-{
-    GX_KEEP_ERROR();
-    if (!followers[device->index] && !device->sealed)
-        (void)make_follower(device);
-    return followers[device->index];
-}
+/* Those that the library calls on a stream 0: the name, the parameters and the arguments. */
+/* clang-format off */
+#define ENTRIES(X)                                                                                 \
+    X(stream_sync, (gpuctx_stream stream), (stream))                                               \
+    X(stream_query, (gpuctx_stream stream), (stream))                                              \
+    X(stream_wait, (gpuctx_stream stream, gpuctx_native_event a, unsigned b), (stream, a, b))      \
+    X(stream_id, (gpuctx_stream stream, gx_id *a), (stream, a))                                    \
+    X(stream_is_green, (gpuctx_stream stream, bool *a), (stream, a))                               \
+    X(launch_host, (gpuctx_stream stream, void (*a)(void *), void *b), (stream, a, b))             \
+    X(event_record, (gpuctx_native_event a, gpuctx_stream stream), (a, stream))                    \
+    X(fill, (void *a, int b, size_t c, gpuctx_stream stream), (a, b, c, stream))                   \
+    X(copy, (void *a, const void *b, size_t c, gpuctx_stream stream), (a, b, c, stream))           \
+    X(copy_2d, (void *a, size_t b, const void *c, size_t d, size_t e, size_t f,                    \
+                gpuctx_stream stream), (a, b, c, d, e, f, stream))                                 \
+    X(copy_peer, (gx_peer_rows a, gx_peer_rows b, size_t c, size_t d, gpuctx_stream stream),       \
+      (a, b, c, d, stream))                                                                        \
+    X(managed_prefetch, (void *a, size_t b, int c, gpuctx_stream stream), (a, b, c, stream))       \
+    X(graph_launch, (gx_native_exec a, gpuctx_stream stream), (a, stream))
+/* clang-format on */
 
-gpuctx_stream gx_stream_to_watch(const gx_device *device, gpuctx_stream stream)
-{
-    gpuctx_stream follower = stream == GX_STREAM_LEGACY ? followers[device->index] : NULL;
-    return follower ? follower : stream;
-}
+#define DEFINE(name, parameters, arguments)                                                        \
+    static gx_code name parameters                                                                 \
+    {                                                                                              \
+        detour way __attribute__((cleanup(leave))) = {0};                                          \
+        gx_code code = gx_is_stream_zero(stream) ? enter(&stream, &way) : GX_SUCCESS;              \
+        return code == GX_SUCCESS ? gx_bare_driver.name arguments : code;                          \
+    }
 
-bool gx_stream_may_be_watched(gx_device *device, gpuctx_stream stream)
-{
-    if (gx_stream_to_watch(device, stream) != GX_STREAM_LEGACY)
-        return true;
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    return may_be_touched();
-}
+ENTRIES(DEFINE)
 
-void gx_stream_zero_close(gx_device *device, bool handles_alive)
+#define INSTALL(name, ...) gx_driver.name = name;
+
+void gx_stream_zero_install(void)
 {
-    gpuctx_stream follower = atomic_exchange(&followers[device->index], NULL);
-    if (!follower || !handles_alive)
-        return;
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    GX_INSIST(gx_driver.stream_destroy(follower));
-    device->streams--;
+    gx_bare_driver = gx_driver;
+    ENTRIES(INSTALL)
 }

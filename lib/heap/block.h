@@ -51,7 +51,10 @@ typedef struct gx_block {
     _Atomic uintptr_t start;
     _Atomic size_t size;
     gx_segment *segment;
-    struct gx_block *next;
+    union {
+        struct gx_block *next;
+        uint64_t origin; /* while live: see device/origin.h */
+    };
     union {
         struct gx_block *prev;       /* while free */
         gx_dependency *dependencies; /* with GX_HAS_DEPENDENCIES */
@@ -98,12 +101,20 @@ static inline size_t gx_blocks_bytes(const gx_block *list)
 }
 
 static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t bytes,
-                                      uint32_t context)
+                                      uint32_t context, uint64_t origin)
 {
     GX_ASSERT(gx_owner_heap(owner) && bytes <= gx_peek(block->size));
     gx_poke(block->bytes, bytes);
     gx_poke(block->context, context);
+    block->origin = origin;
     atomic_store_explicit(&block->owner, owner, memory_order_release);
+}
+
+/* For a free that has yet to claim the block. If another free of it has just won, this may read a
+ * link, which is no origin's number, and the claim then fails. */
+__attribute__((no_sanitize_thread)) static inline uint64_t gx_block_origin(const gx_block *block)
+{
+    return __atomic_load_n(&block->origin, __ATOMIC_RELAXED);
 }
 
 /* Live to retained. Of two threads that free one block at once, only one gets past this. */

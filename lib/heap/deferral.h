@@ -1,15 +1,17 @@
 /* The one way to say "give this back after that work". What is given back is blocks of a heap, or
- * whatever a function releases. A deferral waits in up to three places, in this order:
+ * whatever a function releases. A deferral waits in up to four places, in this order:
  *
- * 1. in the queue of whoever made it, until it is fenced behind that maker's streams;
+ * 1. with whoever made it, until it is fenced behind that maker's streams;
  * 2. with each graph that it depends on, until that has ended;
- * 3. if it has blocks, in their heap, until its fences have passed. The blocks are then pending.
+ * 3. parked, while a capture keeps an origin that it depends on from being fenced;
+ * 4. if it has blocks, in their heap, until its fences have passed. The blocks are then pending.
  *
- * One with a function has no third place: it stays in the queue until its fences have passed, and
- * the function runs once its graphs have ended too. */
+ * One with a function has only the first two: it stays in its maker's queue until its fences have
+ * passed, and the function runs once its graphs have ended too. */
 #ifndef GX_HEAP_DEFERRAL_H
 #define GX_HEAP_DEFERRAL_H
 
+#include "base/id_table.h"
 #include "heap/dependency.h"
 
 #include <stdlib.h>
@@ -24,7 +26,16 @@ typedef struct gx_deferral {
 
     gx_heap *heap;
     gx_block *blocks;
+
     unsigned awaited; /* while pending: its fences that are still in a queue */
+
+    /* While it gathers blocks: see pool/foreign_frees.h. */
+    gx_id_link by_origin;
+    uint64_t captures_seen;
+
+    /* While it is parked: what for, and the others that wait for the same. */
+    gx_origin origin;
+    gx_link behind;
 } gx_deferral;
 
 #define GX_DEFERRAL_OF(each) GX_CONTAINER(each, gx_deferral, link)
@@ -60,10 +71,16 @@ void gx_deferral_submit(gx_deferral *deferral);
 /* Submits a whole list, whose streams are idle. */
 void gx_deferrals_submit(gx_link *list);
 
-/* Closes the graphs that have ended, or all, and submits what waited. No lock may be held. */
+/* Closes the graphs that have ended, or all, and submits what waited for them or is parked. No lock
+ * may be held. */
 void gx_deferrals_pass_graphs(bool all);
 
 /* The same for those that have ended, but every function waits for gx_deferrals_pass_graphs. */
 void gx_deferrals_pass_graph_blocks(void);
+
+bool gx_deferrals_are_parked(void);
+
+/* For a shutdown, once the devices are idle: none waits any longer for a graph or an origin. */
+void gx_deferrals_stop(void);
 
 #endif

@@ -41,6 +41,8 @@ void gx_dependencies_drop(gx_dependency *list)
 
 static bool is_over(const gx_dependency *dependency)
 {
+    if (dependency->use.origin)
+        return gx_origin_is_gone(dependency->use.origin);
     return dependency->fence ? gx_fence_poll(dependency->fence) == GPUCTX_OK
                              : dependency->graph && dependency->graph->ended;
 }
@@ -63,6 +65,9 @@ static bool same_subject(const gx_dependency *a, const gx_dependency *b)
 {
     if (a->graph || b->graph)
         return a->graph == b->graph;
+    if (a->use.origin || b->use.origin)
+        return a->use.origin == b->use.origin && a->use.both_streams == b->use.both_streams &&
+               a->use.blocking_streams == b->use.blocking_streams;
     if (a->fence || b->fence)
         return a->stream_id && a->stream_id == b->stream_id;
     return a->stream == b->stream && a->device == b->device && a->generation == b->generation;
@@ -90,7 +95,7 @@ gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency
         let_go(each);
         dependency.next = each->next;
         dependency.born_there |= each->born_there;
-        dependency.used_there |= each->used_there;
+
         *each = dependency;
         return GPUCTX_OK;
     }
@@ -103,10 +108,12 @@ gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
                                        gpuctx_stream stream)
 {
     GX_ON_DEVICE(device);
-    gx_dependency dependency = {.used_there = true};
+    gx_dependency dependency = {0};
     GX_TRY(gx_graph_memory_of(device, stream, &dependency.graph));
     if (dependency.graph) {
         gx_graph_memory_share(dependency.graph);
+    } else if (!gx_stream_is_usable(device, stream)) {
+        dependency.use = gx_use_of_stream_zero(device);
     } else {
         if (*list)
             GX_TRY(gx_check(device, gx_driver.stream_id(stream, &dependency.stream_id),
@@ -119,7 +126,7 @@ gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
 /* Its owner may begin a capture at any moment, which asking for its id would break. */
 static gpuctx_status add_named_stream(gx_dependency **list, gx_device *device, gpuctx_stream stream)
 {
-    gx_dependency dependency = {.used_there = true};
+    gx_dependency dependency = {0};
     gpuctx_status status;
     while ((status = gx_fence_record_uncaptured(device, stream, &dependency.fence)) ==
            GPUCTX_NOT_READY) {
@@ -133,6 +140,12 @@ static gpuctx_status add_named_stream(gx_dependency **list, gx_device *device, g
     return gx_dependencies_push(list, dependency);
 }
 
+static gpuctx_status add_origins_graph(gx_dependency **list, gx_origin_use use)
+{
+    gx_graph_memory *graph = gx_graph_memory_seen(gx_origin_capture(use));
+    return graph ? gx_dependencies_push(list, (gx_dependency){.graph = graph}) : GPUCTX_OK;
+}
+
 gpuctx_status gx_dependencies_close(gx_dependency **list)
 {
     /* Adding may prune the list, so the new ones are gathered beside it. */
@@ -140,8 +153,10 @@ gpuctx_status gx_dependencies_close(gx_dependency **list)
     gpuctx_status status = GPUCTX_OK;
     for (; *list && status == GPUCTX_OK; list = &(*list)->next) {
         const gx_dependency *each = *list;
-        if (each->stream && !each->device->lost &&
-            gx_device_unchanged(each->device, each->generation))
+        if (each->use.origin)
+            status = add_origins_graph(&added, each->use);
+        else if (each->stream && !each->device->lost &&
+                 gx_device_unchanged(each->device, each->generation))
             status = add_named_stream(&added, each->device, each->stream);
     }
     if (status == GPUCTX_OK)
@@ -149,6 +164,30 @@ gpuctx_status gx_dependencies_close(gx_dependency **list)
     else
         gx_dependencies_drop(added);
     return status;
+}
+
+static bool fence_origin(gx_dependency *self)
+{
+    gx_fence *fences[2];
+    if (!gx_origin_fence(self->use, fences))
+        return false;
+    if (fences[1] &&
+        gx_dependencies_push(&self->next, (gx_dependency){.fence = fences[1]}) != GPUCTX_OK) {
+        gx_fence_drop(fences[0]);
+        return false;
+    }
+    *self = (gx_dependency){.next = self->next, .fence = fences[0]};
+    return true;
+}
+
+bool gx_dependencies_fence_origins(gx_dependency *list)
+{
+    GX_KEEP_ERROR();
+    bool all = true;
+    for (gx_dependency *each = list; each; each = each->next)
+        if (each->use.origin)
+            all &= fence_origin(each);
+    return all;
 }
 
 gpuctx_status gx_dependencies_poll(const gx_dependency *list)

@@ -2,10 +2,11 @@
 #ifndef GX_HEAP_DEPENDENCY_H
 #define GX_HEAP_DEPENDENCY_H
 
-#include "device/fence.h"
+#include "device/origin.h"
 #include "heap/graph_memory.h"
 
-/* One of: a fence; a graph; or a stream, whose work until the block is freed counts. */
+/* One of: a fence; a graph; a stream, whose work until the block is freed counts; or an origin,
+ * which is like such a stream but can also be fenced later. */
 struct gx_dependency {
     gx_dependency *next;
 
@@ -14,11 +15,12 @@ struct gx_dependency {
 
     gx_graph_memory *graph;
     bool born_there; /* the block was allocated in that graph's capture */
-    bool used_there; /* and gpuctx_record_use named that stream of the capture too */
 
     gpuctx_stream stream;
     gx_device *device;
     uint64_t generation;
+
+    gx_origin_use use;
 
     /* While its deferral is pending and its fence has not passed. See heap/pending.c. */
     struct gx_deferral *deferral;
@@ -36,8 +38,12 @@ gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency
 gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
                                        gpuctx_stream stream);
 
-/* Adds the work queued so far on each stream that the list names. */
+/* Adds the work queued so far on each stream that the list names, and the graph that each origin is
+ * capturing, if the library has seen that. */
 gpuctx_status gx_dependencies_close(gx_dependency **list);
+
+/* Turns origins into fences. False if one is left, as while it captures. */
+bool gx_dependencies_fence_origins(gx_dependency *list);
 
 /* GPUCTX_OK once every fence has passed. */
 gpuctx_status gx_dependencies_poll(const gx_dependency *list);

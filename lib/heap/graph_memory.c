@@ -3,12 +3,16 @@
 #include "base/housekeeper.h"
 #include "base/lock.h"
 #include "device/fence.h"
+#include "device/graph_order.h"
 #include "device/guard.h"
+#include "device/witness.h"
 
 #include <stdlib.h>
 
 #define GRAPH_OF(each) GX_CONTAINER(each, gx_graph_memory, link)
 #define GRAPH_WITH(each) GX_CONTAINER(each, gx_graph_memory, by_capture)
+
+_Alignas(64) _Atomic uint64_t gx_captures_seen;
 
 /* Captures are not a warm path, so one lock serves them all. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,14 +54,15 @@ static void graph_gone(void *arg)
     gx_housekeeper_wake();
 }
 
-static gx_graph_memory *find(gx_id capture, gpuctx_stream stream, bool *by_hand)
+static gx_graph_memory *find(gx_id capture, const gx_device *device, gpuctx_stream stream,
+                             bool *by_hand)
 {
     GX_LOCKED(&lock);
     for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
          each = gx_id_table_next(each)) {
         gx_graph_memory *graph = GRAPH_WITH(each);
         *by_hand = graph->by_hand;
-        if (graph->stream == stream)
+        if (graph->device == device && graph->key == gx_stream_key(stream))
             return graph;
     }
     return NULL;
@@ -76,7 +81,10 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     if (!graph)
         return gx_fail_host_memory();
     graph->capture = capture;
+    graph->device = device;
     graph->stream = stream;
+    graph->key = gx_stream_key(stream);
+    graph->order_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     graph->by_hand = by_hand;
     graph->references = by_hand ? 1 : 2;
     gx_list_init(&graph->link);
@@ -90,6 +98,7 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     GX_LOCKED(&lock);
     gx_list_append(&graphs, &graph->link);
     gx_id_table_add(&by_capture, &graph->by_capture, capture);
+    gx_captures_seen++;
     *out = graph;
     return GPUCTX_OK;
 }
@@ -99,8 +108,43 @@ gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_gra
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
     bool by_hand = false;
-    *graph = capture ? find(capture, stream, &by_hand) : NULL;
+    *graph = capture ? find(capture, device, stream, &by_hand) : NULL;
     return capture && !*graph ? create(device, stream, by_hand, graph) : GPUCTX_OK;
+}
+
+/* False if its capture has ended, and then it is not found again. */
+static bool lasts(gx_graph_memory *graph, bool *witnessed)
+{
+    GX_LOCKED(&lock);
+    *witnessed = graph->witness || graph->by_hand;
+    if (graph->witness && !gx_witness_is_capturing(graph->witness))
+        graph->key = NULL;
+    return graph->key != NULL;
+}
+
+gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
+                                     gx_graph_memory **graph)
+{
+    bool witnessed = true;
+    do
+        GX_TRY(gx_graph_memory_of(device, stream, graph));
+    while (*graph && !lasts(*graph, &witnessed));
+    if (!*graph || witnessed)
+        return GPUCTX_OK;
+    gx_id witness = 0;
+    GX_TRY(gx_witness_join(device, stream, &witness));
+    GX_LOCKED(&lock);
+    (*graph)->witness = witness;
+    return GPUCTX_OK;
+}
+
+gx_graph_memory *gx_graph_memory_seen(gx_id capture)
+{
+    if (!capture)
+        return NULL;
+    GX_LOCKED(&lock);
+    gx_id_link *first = gx_id_table_first(&by_capture, capture);
+    return first ? gx_graph_memory_share(GRAPH_WITH(first)) : NULL;
 }
 
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture)
@@ -128,10 +172,31 @@ bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
     return true;
 }
 
+static bool advance(gx_graph_memory *graph)
+{
+    GX_ON_DEVICE_IF_POSSIBLE(graph->device);
+    return gx_graph_front_advance(&graph->front, graph->stream);
+}
+
+/* The heap's lock is held. */
+static void leave_behind(gx_graph_memory *graph)
+{
+    for (gx_block *next, *each = gx_arena_take_all(&graph->arena); each; each = next) {
+        next = each->next;
+        gx_poke(each->owner, GX_RETAINED);
+        each->next = graph->left_behind;
+        graph->left_behind = each;
+    }
+}
+
 gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
                                    gx_block **block)
 {
+    GX_LOCKED(&graph->order_lock);
+    bool in_line = advance(graph);
     GX_LOCKED(&heap->lock);
+    if (!in_line)
+        leave_behind(graph);
     if (!graph->heap)
         return GPUCTX_OK;
     if (!gx_spares_ready(&graph->arena.spares))
@@ -144,10 +209,14 @@ gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const 
 
 void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
 {
+    GX_LOCKED(&graph->order_lock);
+    bool in_line = advance(graph);
     GX_LOCKED(&heap->lock);
     GX_ASSERT(gx_state_of(block) == GX_RETAINED && (!graph->heap || graph->heap == heap));
     graph->heap = heap;
     gx_arena_put(&graph->arena, block);
+    if (!in_line)
+        leave_behind(graph);
 }
 
 static void return_blocks(gx_graph_memory *graph)
@@ -156,8 +225,9 @@ static void return_blocks(gx_graph_memory *graph)
     if (!heap || heap->dead)
         return;
     GX_LOCKED(&heap->lock);
-    heap->live -= (long)graph->arena.bytes;
-    gx_arena_put_list(&heap->idle, gx_arena_take_all(&graph->arena));
+    leave_behind(graph);
+    heap->live -= (long)gx_blocks_bytes(graph->left_behind);
+    gx_arena_put_list(&heap->idle, graph->left_behind);
     gx_spares_shrink(&graph->arena.spares, 0);
 }
 

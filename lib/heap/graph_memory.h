@@ -1,5 +1,5 @@
-/* What a graph keeps: one record for each stream of its capture. It ends when the graph, its
- * executables and their launches are gone. */
+/* What a graph keeps: one record for each stream of each capture into it. It ends when the graph,
+ * its executables and their launches are gone. */
 #ifndef GX_HEAP_GRAPH_MEMORY_H
 #define GX_HEAP_GRAPH_MEMORY_H
 
@@ -15,18 +15,38 @@ typedef struct gx_graph_memory {
     /* Under the lock of the list that `link` is in. */
     gx_link link; /* in no list once it is closed */
     gx_id_link by_capture;
-    gpuctx_stream stream;
+    gx_device *device;
+    gpuctx_stream key; /* of its stream; NULL once that has gone on to another capture */
+    gx_id witness;     /* 0 until the stream allocates or frees, and if it ends by hand */
     bool by_hand;
     gx_link deferrals; /* that wait for its end */
 
-    /* Under the heap's lock: retained device blocks, for reuse on this stream of the capture. */
+    /* Under `order_lock`: where the stream was when it last allocated or freed. */
+    pthread_mutex_t order_lock;
+    gpuctx_stream stream;
+    gx_nodes front;
+
+    /* Under the heap's lock: retained device blocks, for reuse by work that comes after `front`,
+     * and those of branches that the stream has left. */
     gx_heap *heap;
     gx_arena arena;
+    gx_block *left_behind;
 } gx_graph_memory;
 
 /* That of the stream's capture, made if need be; NULL if it is not capturing. The pointer is valid
  * until the capture ends, or for as long as it is shared. */
 gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_graph_memory **graph);
+
+/* The same for the stream's own user, who will reuse what the record holds. So an earlier capture
+ * into the same graph does not count. */
+gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
+                                     gx_graph_memory **graph);
+
+/* A reference to any record of that capture, which may be 0; or NULL. */
+gx_graph_memory *gx_graph_memory_seen(gx_id capture);
+
+/* Grows with each record that is made. */
+extern _Atomic uint64_t gx_captures_seen;
 
 /* For a capture that has just begun: it will end with gx_graph_memory_end, not by CUDA's word. */
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture);

@@ -6,6 +6,7 @@
 #include "device/guard.h"
 #include "heap/backings.h"
 #include "heap/idle.h"
+#include "heap/pieces.h"
 
 static gpuctx_status take_record(gx_heap *heap, gx_block **record)
 {
@@ -84,7 +85,8 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     *grown = (gx_grown){0};
     gx_request asked = *request;
     bool no_addresses = false;
-    for (bool as_slab = !heap->maps_pieces; !grown->block && !grown->shortfall;) {
+    for (bool as_slab = !heap->maps_pieces || heap->prefers_slabs;
+         !grown->block && !grown->shortfall;) {
         gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
         gpuctx_status status = GPUCTX_OK;
         if (as_slab)
@@ -121,6 +123,8 @@ gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
     GX_LOCKED(&heap->upkeep);
     GX_ON_DEVICE(heap->device);
     bool has_slabs = !heap->maps_pieces;
+    if (heap->maps_pieces && !heap->held)
+        GX_TRY(gx_check(heap->device, gx_pieces_try_peer(heap, peer), "giving a peer access"));
     for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
         has_slabs |= !extent.segment->is_range;
         if (extent.segment->is_range)

@@ -54,11 +54,12 @@ void gx_heap_put_idle(gx_heap *heap, gx_block *list)
     gx_arena_put_list(&heap->idle, list);
 }
 
-void gx_heap_retain(gx_heap *heap, gx_block *block)
+void gx_heap_retain(gx_heap *heap, gx_block *list)
 {
     GX_LOCKED(&heap->lock);
-    heap->live += (long)gx_heap_uncount(heap, block);
-    gx_poke(block->owner, GX_RETAINED);
+    heap->live += (long)gx_heap_uncount(heap, list);
+    for (; list; list = list->next)
+        gx_poke(list->owner, GX_RETAINED);
 }
 
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size)

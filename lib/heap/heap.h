@@ -49,7 +49,9 @@ struct gx_heap {
     atomic_bool dead;
     gx_heap *next_dead;
 
-    uint64_t peers; /* other users of its memory; changed only while nothing is arriving */
+    _Atomic uint64_t peers; /* other users of its memory; changed only while nothing is arriving */
+    atomic_bool
+        prefers_slabs; /* a framework would copy its pieces between devices that cannot peer */
     _Atomic unsigned abilities, short_jobs; /* heap/pieces.c */
     atomic_bool abilities_known;
 
@@ -117,8 +119,8 @@ size_t gx_heap_uncount(gx_heap *heap, const gx_block *list);
 /* Makes such a list idle. No queued work uses it. */
 void gx_heap_put_idle(gx_heap *heap, gx_block *list);
 
-/* In transit to retained, on the way to being live. */
-void gx_heap_retain(gx_heap *heap, gx_block *block);
+/* In transit to retained. */
+void gx_heap_retain(gx_heap *heap, gx_block *list);
 
 /* The top `size` bytes of a block in transit have gone to the driver, and the rest becomes idle.
  * The heap's lock is held. */
@@ -133,6 +135,16 @@ gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
 static inline bool gx_heap_device_works(const gx_heap *heap)
 {
     return !heap->device->lost && gx_device_unchanged(heap->device, heap->generation);
+}
+
+/* Others may have taken a peer's place among the few that a device can have. The pool must grow all
+ * the same, so it goes on without that one. */
+static inline gx_code gx_heap_unless_peer_is_out(gx_heap *heap, int peer, gx_code code)
+{
+    if (code != GX_TOO_MANY_PEERS)
+        return code;
+    heap->peers &= ~((uint64_t)1 << peer);
+    return GX_SUCCESS;
 }
 
 /* Steps to the next extent, from one that is all zero. False after the last. */

@@ -37,13 +37,19 @@ gx_heap *gx_heap_next_sharing(const gx_heap *heap, const gx_heap *previous)
     return NULL;
 }
 
-static void disown_block(gx_block *block, uintptr_t owner, void *heap)
+/* The map goes on leading to these records. A new heap may get the same addresses, and a new arena
+ * or deferral the address of the one that a record names. */
+static void disown_blocks(const gx_extent *extent)
 {
-    if (gx_owner_heap(owner) != heap)
-        return;
-    if (owner & GX_HAS_DEPENDENCIES)
-        gx_dependencies_drop(block->dependencies);
-    block->owner = GX_UNUSED;
+    for (uintptr_t at = extent->start; at < extent->end;) {
+        gx_block *block = gx_map_peek(at);
+        if (!block || gx_peek(block->start) != at || gx_block_end(block) <= at)
+            return; /* the records are damaged, which option `debug` reports */
+        uintptr_t owner = atomic_exchange(&block->owner, GX_UNUSED);
+        if (gx_owner_heap(owner) && owner & GX_HAS_DEPENDENCIES)
+            gx_dependencies_drop(block->dependencies);
+        at = gx_block_end(block);
+    }
 }
 
 void gx_heap_close(gx_heap *heap, bool handles_alive)
@@ -52,7 +58,8 @@ void gx_heap_close(gx_heap *heap, bool handles_alive)
     heaps[heap->device->index][heap->pinned] = NULL;
     heap->dead = true;
     gx_pending_abandon(heap);
-    gx_blocks_visit_live(disown_block, heap);
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);)
+        disown_blocks(&extent);
     gx_pages_close(heap, handles_alive);
     gx_slabs_close(heap, handles_alive);
     for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);)

@@ -168,12 +168,9 @@ gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy)
     return status;
 }
 
-/* The map still leads to these records, and a new heap may get the same addresses. */
 void gx_pending_abandon(gx_heap *heap)
 {
-    GX_LIST_FOR_EACH (link, &heap->deferrals)
-        for (gx_block *each = gx_deferral_cancel(GX_DEFERRAL_OF(link)); each; each = each->next)
-            each->owner = GX_UNUSED;
+    gx_deferrals_cancel(&heap->deferrals);
     gx_list_init(&heap->queues);
     heap->pending = heap->queue_count = 0;
 }

@@ -92,12 +92,14 @@ static gx_code create(gx_heap *heap, size_t bytes, gx_piece *piece)
     return code;
 }
 
-static gx_code allow(const gx_heap *heap, uintptr_t start, size_t size)
+static gx_code allow(gx_heap *heap, uintptr_t start, size_t size)
 {
     gx_code code = gx_driver.pages_allow((void *)start, size, place_of(heap));
-    for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1)
-        code =
-            gx_driver.pages_allow((void *)start, size, (gx_place){__builtin_ctzll(peers), false});
+    for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1) {
+        int peer = __builtin_ctzll(peers);
+        code = gx_heap_unless_peer_is_out(
+            heap, peer, gx_driver.pages_allow((void *)start, size, (gx_place){peer, false}));
+    }
     return code;
 }
 
@@ -123,6 +125,21 @@ gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece)
     if (code != GX_SUCCESS && done)
         GX_INSIST(gx_driver.pages_unmap((void *)start, done));
     return code;
+}
+
+gx_code gx_pieces_try_peer(gx_heap *heap, const gx_device *peer)
+{
+    void *page = NULL;
+    gx_code code = gx_driver.range_reserve(GX_PAGE_BYTES, &page);
+    if (code == GX_SUCCESS) {
+        code = gx_pieces_map(heap, (uintptr_t)page, GX_PAGE_BYTES, GX_PAGE_BYTES);
+        if (code == GX_SUCCESS) {
+            code = gx_driver.pages_allow(page, GX_PAGE_BYTES, (gx_place){peer->index, false});
+            GX_INSIST(gx_driver.pages_unmap(page, GX_PAGE_BYTES));
+        }
+        GX_INSIST(gx_driver.range_free(page, GX_PAGE_BYTES));
+    }
+    return code == GX_OUT_OF_MEMORY ? GX_SUCCESS : code;
 }
 
 gx_code gx_pieces_unmap(gx_heap *heap, const gx_range *range, uintptr_t start, uintptr_t *end)

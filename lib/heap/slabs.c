@@ -49,20 +49,27 @@ void gx_slabs_plan(const gx_heap *heap, gx_growth *growth)
                               request->roomy ? gx_min(request->refill, growth->room) : 0);
 }
 
+static gx_code enable_peer(const gx_heap *heap, gx_device *peer)
+{
+    GX_ON_DEVICE_IF_POSSIBLE(peer);
+    gx_code code = gx_driver.peer_enable(heap->device->context);
+    return code == GX_PEER_ALREADY_ENABLED ? GX_SUCCESS : code;
+}
+
 gpuctx_status gx_slabs_allow_peer(gx_heap *heap, gx_device *peer)
 {
-    GX_ON_DEVICE(peer);
-    gx_code code = gx_driver.peer_enable(heap->device->context);
-    return gx_check(peer, code == GX_PEER_ALREADY_ENABLED ? GX_SUCCESS : code,
-                    "enabling peer access");
+    return gx_check(peer, enable_peer(heap, peer), "enabling peer access");
 }
 
 gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
 {
     /* So far the peers may have needed access only to pieces. */
     uint64_t peers = heap->maps_pieces && !heap->pinned ? heap->peers : 0;
-    for (; peers; peers &= peers - 1)
-        GX_TRY(gx_slabs_allow_peer(heap, &gx_devices[__builtin_ctzll(peers)]));
+    for (; peers; peers &= peers - 1) {
+        gx_device *peer = &gx_devices[__builtin_ctzll(peers)];
+        gx_code enabled = gx_heap_unless_peer_is_out(heap, peer->index, enable_peer(heap, peer));
+        GX_TRY(gx_check(peer, enabled, "enabling peer access"));
+    }
     size_t needed = needed_for(growth->request);
     void *base = NULL;
     gx_code code = allocate(heap, growth->size, &base);

@@ -1,20 +1,25 @@
 /* The steps of what the lower folders notice: a thread's exit, a reset, and the process's exit. */
 #include "lifecycle/endings.h"
 
+#include "adapters/peers.h"
 #include "base/lifecycle.h"
 #include "base/lock.h"
 #include "base/trace.h"
 #include "base/wait.h"
 #include "context/capture.h"
 #include "context/thread.h"
-#include "device/stream_zero.h"
+#include "device/follower.h"
+#include "device/witness.h"
 #include "heap/heaps.h"
+#include "lifecycle/orphans.h"
 #include "lifecycle/release.h"
 #include "lifecycle/report.h"
 #include "order/access.h"
 #include "pool/ageing.h"
 #include "pool/controls.h"
 #include "pool/give_back.h"
+
+#include <gpuctx/context.h>
 
 void gx_thread_finish(void)
 {
@@ -34,7 +39,7 @@ void gx_thread_finish(void)
         if (!ctx)
             continue;
         thread->own[i] = thread->recent = NULL;
-        gx_context_force_end(ctx);
+        gx_context_end_or_orphan(ctx);
         i = -1;
     }
     gx_thread_end(thread);
@@ -45,6 +50,32 @@ static gpuctx_status finish_exiting_thread(void)
 {
     GX_NAME_CALL("thread exit");
     GX_PASSIVE_CALL();
+    gx_orphans_end(false);
+    gx_thread_finish();
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_thread_release(void)
+{
+    GX_PASSIVE_CALL();
+    GX_NO_CANCEL();
+    gx_thread *thread = gx_this_thread;
+    if (!thread || !gx_this_call.counter)
+        return GPUCTX_OK;
+    if (gx_call_name != __func__)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "a callback cannot end the contexts of the call that runs it");
+    for (int i = 0; i < gx_device_count; i++) {
+        gpuctx *ctx = thread->own[i];
+        if (!ctx || !gx_device_unchanged(ctx->device, ctx->generation))
+            continue;
+        GX_TRY(gx_context_may_release(ctx));
+        gpuctx_status status = gx_context_drain_family(ctx);
+        if (!ctx->device->lost)
+            GX_TRY(status);
+    }
+    if (thread->bound)
+        gx_thread_unbind(thread->bound);
     gx_thread_finish();
     return GPUCTX_OK;
 }
@@ -68,7 +99,9 @@ void gx_device_empty(gx_device *device, bool handles_alive)
         gx_heap_close(heap, handles_alive);
         pthread_mutex_unlock(&heap->upkeep);
     }
-    gx_stream_zero_close(device, handles_alive);
+    gx_origins_forget(device);
+    gx_follower_close(device, handles_alive);
+    gx_witnesses_close(device, handles_alive);
     gx_stream_pool_close(device, handles_alive);
     gx_event_pool_close(device, handles_alive);
 }
@@ -93,6 +126,7 @@ static void process_exits(void)
 }
 
 const gx_lifecycle_table gx_lifecycle = {
+    .device_opened = gx_frameworks_welcome,
     .device_was_reset = device_was_reset,
     .context_is_stale = gx_context_empty,
     .thread_exits = thread_exits,

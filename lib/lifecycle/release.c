@@ -49,6 +49,11 @@ void gx_context_empty(gpuctx *ctx)
      */
     gx_context_stores_release(&gone.stores);
     gx_streams_end_promises(&gone.streams);
+    /* Its blocks stay live, and its next streams may use them. */
+    if (handles_alive)
+        ctx->streams.origin = gone.streams.origin;
+    else
+        gx_origin_close(gone.streams.origin, true);
     gx_capture_release(&gone.capture);
     gx_temporaries_release(&gone.temporaries, handles_alive);
     gx_results_release(&gone.results, handles_alive);
@@ -118,7 +123,10 @@ gpuctx_status gpuctx_release(gpuctx *ctx)
 {
     GX_PASSIVE_CALL();
     GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
-    return gx_context_release(ctx);
+    gx_device *device = ctx->device;
+    GX_TRY(gx_context_release(ctx));
+    gx_stream_pool_shrink(device);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_destroy(gpuctx *ctx)
@@ -132,7 +140,9 @@ gpuctx_status gpuctx_destroy(gpuctx *ctx)
     GX_TRY(gx_thread_check_not_elsewhere(ctx));
     GX_TRY(gx_context_release(ctx));
     gx_thread_unbind(ctx);
+    gx_device *device = ctx->device;
     gx_context_force_end(ctx);
+    gx_stream_pool_shrink(device);
     return GPUCTX_OK;
 }
 

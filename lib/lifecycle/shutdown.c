@@ -8,6 +8,7 @@
 #include "copy/helpers.h"
 #include "heap/heaps.h"
 #include "lifecycle/endings.h"
+#include "lifecycle/orphans.h"
 #include "order/access.h"
 #include "pool/debug.h"
 #include "pool/replays.h"
@@ -21,9 +22,11 @@ static gpuctx_status check_contexts(void)
     GX_LIST_FOR_EACH (link, &gx_contexts) {
         const gpuctx *ctx = GX_CONTAINER(link, gpuctx, link);
         gx_role role = ctx->role;
-        if (role == GX_OF_THREAD && ctx->thread != gx_this_thread)
-            return gx_fail(GPUCTX_ERR_STATE, "another thread has context %u; let it exit first",
-                           ctx->serial);
+        if (role == GX_OF_THREAD && ctx->thread && ctx->thread != gx_this_thread)
+            return gx_fail(
+                GPUCTX_ERR_STATE,
+                "another thread has context %u; let it exit, or call gpuctx_thread_release there",
+                ctx->serial);
         if (role == GX_EXPLICIT || role == GX_CHILD)
             return gx_fail(GPUCTX_ERR_STATE, "context %u, from %s first", ctx->serial,
                            role == GX_CHILD ? "gpuctx_fork, still exists; join and release it"
@@ -37,6 +40,12 @@ static gpuctx_status may_stop(void)
     if (gx_interrupted)
         return gx_fail_in_use("the library");
     GX_TRY(check_contexts());
+    for (gx_device *each = gx_devices; each < gx_devices + gx_device_count; each++)
+        if (each->context_id && gx_device_unchanged(each, each->generation) &&
+            !gx_stream_is_usable(each, GX_STREAM_LEGACY))
+            return gx_fail(GPUCTX_ERR_STATE,
+                           "a blocking stream of device %d is capturing; end that first",
+                           each->index);
     for (int i = 0; gx_this_thread && i < gx_device_count; i++) {
         gpuctx *ctx = gx_this_thread->own[i];
         if (ctx && !ctx->device->lost && gx_device_unchanged(ctx->device, ctx->generation)) {
@@ -58,13 +67,19 @@ static void drain_device(gx_device *device)
     GX_INSIST(gx_driver.context_sync());
 }
 
+static void finish_contexts(void)
+{
+    gx_thread_finish();
+    gx_orphans_end(true);
+}
+
 static gpuctx_status stop(void)
 {
     GX_PROFILE("shutdown");
     /* A warm call that starts from here on takes its slow path, and waits. */
     gx_epoch_advance();
     gx_housekeeper_stop();
-    gx_thread_finish();
+    finish_contexts();
     for (int i = 0; i < gx_device_count; i++)
         drain_device(&gx_devices[i]);
 
@@ -73,7 +88,7 @@ static gpuctx_status stop(void)
     gx_graphs_stop();
     for (int i = 0; i < gx_device_count; i++)
         gx_stream_pool_close(&gx_devices[i], true);
-    gx_thread_finish();
+    finish_contexts();
 
     gx_housekeeper_stop();
     gx_helpers_stop();
@@ -81,6 +96,7 @@ static gpuctx_status stop(void)
     gx_affinity_stop();
     gx_known_streams_stop();
     gx_stream_caches_stop();
+    gx_deferrals_stop();
     gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)
         gx_debug_report_leaks();

@@ -1,8 +1,10 @@
 /* Blocks on streams that no context need own. */
 #include "op/any_stream.h"
 
-#include "base/lock.h"
 #include "context/thread.h"
+#include "device/caller_stream.h"
+#include "device/follower.h"
+#include "op/uses.h"
 #include "pool/stream_cache.h"
 
 #include <gpuctx/memory.h>
@@ -23,15 +25,18 @@ static void leave_site(const stream_site *at)
 static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, size_t bytes,
                                 stream_site *at)
 {
-    stream = stream ? stream : GX_STREAM_LEGACY;
     at->site = (gx_site){.device = device, .streams = {stream}};
-    GX_TRY(gx_graph_memory_of(device, stream, &at->site.graph));
-    if (at->site.graph)
+    GX_TRY(gx_graph_memory_to_use(device, stream, &at->site.graph));
+    if (at->site.graph) {
+        at->site.origin = gx_known_stream_origin(device, stream);
         return GPUCTX_OK;
+    }
     gx_thread *thread = NULL;
     GX_TRY(gx_thread_need(&thread));
+    if (stream == GX_STREAM_LEGACY)
+        gx_follower_open(device);
     uint64_t epoch = gx_debug || gx_tracing ? 0 : gx_epoch_for_warming();
-    uint64_t stamp = epoch ? epoch + gx_known_streams_news(stream) : 0;
+    uint64_t stamp = epoch ? epoch + gx_known_streams_news(gx_stream_handle(stream)) : 0;
     if (device->lost)
         epoch = stamp = 0;
     GX_TRY(gx_known_cache_acquire(&thread->on_streams, device, stream, epoch, bytes, &at->known));
@@ -40,6 +45,7 @@ static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, size_t 
         thread->stream_cache_epoch = epoch;
     }
     at->site.cache = at->known ? at->known->cache : at->unknown->cache;
+    at->site.origin = at->site.cache->store.origin;
     return GPUCTX_OK;
 }
 
@@ -52,8 +58,7 @@ GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
     gx_id id;
     if (gx_likely(entry && entry->epoch == gx_epoch_now() &&
                   gx_driver.context_id(entry->context, &id) == GX_SUCCESS &&
-                  id == entry->context_id &&
-                  (stream == GX_STREAM_LEGACY || gx_stream_is_plain(stream))))
+                  id == entry->context_id && gx_stream_is_plain(stream)))
         return entry;
     return NULL;
 }
@@ -64,7 +69,7 @@ GX_WARM_PATH void *alloc_warm(gx_thread_cache *entry, size_t bytes)
     pthread_mutex_t *turn = cache->store.user_lock;
     if (turn)
         gx_thread_cache_take_turn(entry, turn);
-    void *block = gx_cache_alloc(cache, false, bytes, 0);
+    void *block = gx_cache_alloc(cache, false, bytes, 0, cache->store.origin);
     if (turn)
         pthread_mutex_unlock(turn);
     return block;
@@ -75,15 +80,28 @@ static uint64_t warm_stamp(gpuctx_stream stream)
 {
     const gx_thread *thread = gx_this_thread;
     uint64_t epoch = gx_epoch_now();
-    bool warm = thread && thread->stream_cache_epoch == epoch && stream &&
-                stream != GX_STREAM_LEGACY && gx_stream_is_plain(stream);
-    return warm ? epoch + gx_known_streams_news(stream) : 0;
+    bool warm = thread && thread->stream_cache_epoch == epoch && gx_stream_is_plain(stream);
+    return warm
+               ? epoch + gx_known_streams_news(stream ? gx_stream_handle(stream) : GX_STREAM_LEGACY)
+               : 0;
 }
 
 static void *try_stream_cache(const gx_device *device, gpuctx_stream stream, size_t bytes)
 {
     uint64_t stamp = warm_stamp(stream);
     return stamp ? gx_stream_cache_alloc(device, stream, stamp, bytes) : NULL;
+}
+
+gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes, void **ptr)
+{
+    GX_REQUIRE(ptr);
+    if (bytes == 0) {
+        *ptr = NULL;
+        return GPUCTX_OK;
+    }
+    stream_site at __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, bytes, &at));
+    return gx_allocate(&at.site, false, bytes, 0, ptr);
 }
 
 GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t bytes, void **ptr)
@@ -96,18 +114,12 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
 
     GX_NAME_CALL("gpuctx_malloc_async");
     GX_LIBRARY_CALL();
-    GX_REQUIRE(ptr);
-    if (bytes == 0) {
-        *ptr = NULL;
-        return GPUCTX_OK;
-    }
     gx_device *device = NULL;
-    if (gx_is_default_stream(stream))
+    if (ptr && bytes && gx_is_default_stream(stream))
         GX_TRY(gx_thread_device(&device));
-    GX_TRY(gx_device_of_stream(stream, device, &device));
-    stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, bytes, &at));
-    return gx_allocate(&at.site, false, bytes, 0, ptr);
+    if (ptr && bytes)
+        GX_TRY(gx_caller_stream(&stream, &device));
+    return gx_malloc_async(device, stream, bytes, ptr);
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
@@ -128,18 +140,17 @@ void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t 
     return entry->device == device ? alloc_warm(entry, bytes) : NULL;
 }
 
-static gpuctx_status device_of_user(gpuctx_stream stream, const gx_block *block, gx_device **device)
+gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block)
 {
-    gx_heap *heap = gx_owner_heap(block->owner);
-    if (!heap)
-        return gx_fail(GPUCTX_ERR_INVALID, "another thread has just freed the block");
-    return gx_device_of_stream(stream, heap->device, device);
+    stream_site at __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, gx_peek(block->size), &at));
+    return gx_deallocate(&at.site, block);
 }
 
 GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
 {
     uint64_t stamp = warm_stamp(stream);
-    if (stamp && gx_stream_cache_free(stream, stamp, ptr))
+    if (stamp && gx_stream_cache_free(NULL, stream, stamp, ptr))
         return GPUCTX_OK;
     GX_NAME_CALL("gpuctx_free_async");
     GX_LIBRARY_CALL();
@@ -148,10 +159,8 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
     gx_block *block = NULL;
     gx_device *device = NULL;
     GX_TRY(gx_block_to_free(ptr, false, false, &block));
-    GX_TRY(device_of_user(stream, block, &device));
-    stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, gx_peek(block->size), &at));
-    return gx_deallocate(&at.site, block);
+    GX_TRY(gx_stream_of_user(block, GPUCTX_USE_QUEUED, &stream, &device));
+    return gx_free_async(device, stream, block);
 }
 
 GX_SLOW_PATH static gpuctx_status relieve(gx_known_cache *known)
@@ -161,31 +170,48 @@ GX_SLOW_PATH static gpuctx_status relieve(gx_known_cache *known)
     return GPUCTX_OK;
 }
 
-GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
+/* False leaves the block to the general path. */
+GX_WARM_PATH bool free_warm(gx_thread_cache *entry, void *ptr)
 {
-    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    gx_block *block =
-        gx_likely(entry) ? gx_map_owned(ptr, entry->small->cache->store.live_owner) : NULL;
+    gx_block *block = gx_map_owned(ptr, entry->small->cache->store.live_owner);
     if (gx_unlikely(!block))
-        return free_slowly(stream, ptr);
+        return false;
     gx_known_cache *known = gx_thread_cache_for(entry, gx_peek(block->size));
     gx_store *store = &known->cache->store;
+    gx_deferral *group = NULL;
     if (store->user_lock)
         gx_thread_cache_take_turn(entry, store->user_lock);
     /* Another thread may be closing the cache, and a block put there afterwards would be lost. */
     gx_biased_enter(&store->lock);
-    if (gx_unlikely(gx_peek(known->closed) || !gx_block_claim(block, store->live_owner))) {
+    if (gx_unlikely(gx_peek(known->closed) ||
+                    gx_store_welcome(store, gx_block_origin(block), &group) == GX_NOT_HERE ||
+                    !gx_block_claim(block, store->live_owner))) {
         gx_store_leave(store);
-        return free_slowly(stream, ptr);
+        return false;
     }
-    bool full = !gx_cache_put_quickly(known->cache, false, block) &&
-                gx_cache_put(known->cache, false, block);
+    bool full = (group || !gx_cache_put_quickly(known->cache, false, block)) &&
+                gx_cache_put_in(known->cache, group, block);
     gx_biased_leave(&store->lock);
     if (store->user_lock)
         pthread_mutex_unlock(store->user_lock);
     if (gx_unlikely(full))
         (void)relieve(known);
-    return GPUCTX_OK;
+    return true;
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
+{
+    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    return gx_likely(entry && free_warm(entry, ptr)) ? GPUCTX_OK : free_slowly(stream, ptr);
+}
+
+bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr)
+{
+    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
+    if (entry)
+        return entry->device == device && free_warm(entry, ptr);
+    uint64_t stamp = warm_stamp(stream);
+    return stamp && gx_stream_cache_free(device, stream, stamp, ptr);
 }
 
 gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
@@ -194,7 +220,7 @@ gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
     if (gx_is_default_stream(stream))
         return GPUCTX_OK;
     gx_device *device = NULL;
-    GX_TRY(gx_device_of_stream(stream, NULL, &device));
+    GX_TRY(gx_caller_stream(&stream, &device));
     return gx_stream_declare(device, stream);
 }
 
@@ -205,36 +231,4 @@ gpuctx_status gpuctx_stream_retract(gpuctx_stream stream)
         return GPUCTX_OK;
     GX_TRY(gx_refuse_in_use(stream, "the stream"));
     return gx_stream_retract(stream);
-}
-
-gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use)
-{
-    GX_LIBRARY_CALL();
-    if (use != GPUCTX_USE_QUEUED && use != GPUCTX_USE_UNTIL_FREE)
-        return gx_fail(GPUCTX_ERR_INVALID, "%d is not a gpuctx_use", (int)use);
-    GX_REQUIRE(ptr);
-    if (use == GPUCTX_USE_UNTIL_FREE && stream == GX_STREAM_PER_THREAD)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "cudaStreamPerThread means another stream on each thread, "
-                       "so it cannot be kept; use GPUCTX_USE_QUEUED after queueing the work");
-    uintptr_t owner = 0;
-    gx_block *block = gx_map_find_live(ptr, &owner);
-    if (block)
-        GX_TRY(gx_device_notice_reset(gx_owner_heap(owner)->device));
-    if (!block || gx_owner_heap(owner)->dead)
-        return gx_fail(GPUCTX_ERR_INVALID, "%p is not in a live block of this library", ptr);
-    gx_device *device = NULL;
-    gx_id capture = 0;
-    GX_TRY(device_of_user(stream, block, &device));
-    stream = stream ? stream : GX_STREAM_LEGACY;
-    GX_TRY(gx_stream_capture(device, stream, &capture));
-    GX_LOCKED(gx_block_dependencies_lock(block));
-    gx_dependency **dependencies = gx_block_dependencies(block);
-    if (use == GPUCTX_USE_QUEUED || capture)
-        GX_TRY(gx_dependencies_add_work(dependencies, device, stream));
-    if (use == GPUCTX_USE_QUEUED)
-        return GPUCTX_OK;
-    return gx_dependencies_add(
-        dependencies,
-        (gx_dependency){.stream = stream, .device = device, .generation = device->generation});
 }

@@ -11,18 +11,27 @@ static gx_attachment *find(const gx_stream *stream, const gpuctx_attachment_type
     return each;
 }
 
+/* A blank message shows whether a constructor described its failure. */
+static const char *blank_message(void)
+{
+    const char *earlier = gpuctx_last_error();
+    gx_error_set_static("");
+    return earlier;
+}
+
+static void restore_if_blank(const char *const *earlier)
+{
+    if (!*gpuctx_last_error())
+        gx_error_set_static(*earlier);
+}
+
 static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_ON_DEVICE(ctx->device);
-    /* A blank message shows whether the constructor described its failure. */
-    const char *earlier = gpuctx_last_error();
-    gx_error_set_static("");
+    const char *earlier __attribute__((cleanup(restore_if_blank), unused)) = blank_message();
     gpuctx_status status = type->create(ctx, type->user, object);
-    if (*gpuctx_last_error())
+    if (status == GPUCTX_OK || *gpuctx_last_error())
         return status;
-    gx_error_set_static(earlier);
-    if (status == GPUCTX_OK)
-        return GPUCTX_OK;
     return gx_fail(status, "the attachment's constructor returned %s", gpuctx_status_name(status));
 }
 
@@ -51,6 +60,36 @@ static gpuctx_status construct_making_room(gpuctx *ctx, const gpuctx_attachment_
     return construct(ctx, type, object);
 }
 
+/* The constructor may throw, and may do anything to the context, even replace this stream. */
+typedef struct making {
+    gx_attachment *attachment;
+    gx_owned *exec;
+} making;
+
+static void end_making(const making *self)
+{
+    free(self->attachment);
+    gx_owned_drop(self->exec);
+}
+
+static gpuctx_status attach(gpuctx *ctx, const gpuctx_attachment_type *type, gx_owned *exec,
+                            void **object)
+{
+    gx_attachment *made = malloc(sizeof *made);
+    if (!made)
+        return gx_fail_host_memory();
+    making self __attribute__((cleanup(end_making))) = {made, gx_owned_share(exec)};
+    *made = (gx_attachment){.type = type, .destroy = type->destroy, .user = type->user};
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the cleanup frees it */
+    GX_TRY(construct_making_room(ctx, type, exec, &made->object));
+    *object = made->object;
+    made->next = exec->stream->attachments;
+    while (!atomic_compare_exchange_weak(&exec->stream->attachments, &made->next, made)) {
+    }
+    self.attachment = NULL;
+    return GPUCTX_OK;
+}
+
 gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_CONTEXT_CALL(ctx);
@@ -68,22 +107,5 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
         *object = attachment->object;
         return GPUCTX_OK;
     }
-    attachment = malloc(sizeof *attachment);
-    if (!attachment)
-        return gx_fail_host_memory();
-    *attachment = (gx_attachment){.type = type, .destroy = type->destroy, .user = type->user};
-    /* The constructor may do anything to the context, even replace this stream. */
-    gx_owned_share(owned);
-    gpuctx_status status = construct_making_room(ctx, type, owned, &attachment->object);
-    if (status == GPUCTX_OK) {
-        *object = attachment->object;
-        attachment->next = owned->stream->attachments;
-        while (!atomic_compare_exchange_weak(&owned->stream->attachments, &attachment->next,
-                                             attachment)) {
-        }
-    } else {
-        free(attachment);
-    }
-    gx_owned_drop(owned);
-    return status;
+    return attach(ctx, type, owned, object);
 }

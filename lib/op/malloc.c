@@ -21,7 +21,8 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, s
 GX_WARM_ENTRY gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
     if (gx_likely(gx_context_is_plain(ctx) && ctx->stores.cache && ptr)) {
-        void *block = gx_cache_alloc(ctx->stores.cache, false, bytes, ctx->serial);
+        void *block =
+            gx_cache_alloc(ctx->stores.cache, false, bytes, ctx->serial, ctx->streams.origin);
         if (gx_likely(block)) {
             *ptr = block;
             return GPUCTX_OK;
@@ -51,9 +52,10 @@ GX_WARM_ENTRY gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
         return free_slowly(ctx, ptr);
     if (gx_peek(block->size) > GX_SMALL_BLOCK)
         __builtin_prefetch(gx_map_at(gx_block_end(block)));
-    if (gx_likely(gx_warm_context_is_plain(ctx))) {
-        gx_cache_free(cache, false, block);
-        return GPUCTX_OK;
-    }
-    return free_slowly(ctx, ptr);
+    if (gx_unlikely(!gx_warm_context_is_plain(ctx)))
+        return free_slowly(ctx, ptr);
+    if (gx_unlikely(block->origin != cache->store.origin))
+        return gx_cache_free_stranger(cache, block) ? GPUCTX_OK : free_slowly(ctx, ptr);
+    gx_cache_free(cache, false, block);
+    return GPUCTX_OK;
 }

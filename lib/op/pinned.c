@@ -22,7 +22,9 @@ GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
     if (gx_unlikely(!thread || !gx_context_is_plain(ctx)))
         return NULL;
     gx_cache *cache = thread->pinned[ctx->device->index];
-    return gx_likely(cache) ? gx_cache_alloc(cache, true, bytes, ctx->serial) : NULL;
+    gx_origin origin = ctx->streams.origin;
+    return gx_likely(cache && origin) ? gx_cache_alloc(cache, true, bytes, ctx->serial, origin)
+                                      : NULL;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
@@ -52,7 +54,7 @@ static gpuctx_status free_unused(void *ptr)
     gx_block *block = NULL;
     GX_TRY(gx_block_to_free(ptr, true, false, &block));
     gx_heap *heap = gx_owner_heap(block->owner);
-    gx_site site = {.device = heap ? heap->device : NULL};
+    gx_site site = {.device = heap ? heap->device : NULL, .vouches = true};
     /* A cache only makes this faster, so the free goes on without one. */
     if (heap)
         (void)gx_thread_pinned_cache(heap->device, &site.cache);
@@ -84,7 +86,8 @@ GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
     gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->stores.pinned_frees : NULL;
     gx_block *block =
         gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->store.live_owner) : NULL;
-    if (gx_unlikely(!block || !gx_warm_context_is_plain(ctx)))
+    if (gx_unlikely(!block || block->origin != pinned_frees->store.origin ||
+                    !gx_warm_context_is_plain(ctx)))
         return free_slowly(ctx, ptr);
     if (gx_unlikely(gx_pinned_frees_put(pinned_frees, block)))
         gx_pinned_frees_advance(pinned_frees, GX_FENCE_AND_POLL,

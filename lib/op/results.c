@@ -192,6 +192,7 @@ static gpuctx_status await(gpuctx *ctx, gpuctx_result result, bool block)
         return GPUCTX_OK;
     if (!block)
         return gx_context_query(ctx);
+    void (*pause)(uint64_t waited_ns) = NULL;
     uint64_t start = gx_now_ns();
     for (uint64_t waited = 0, query_at = QUERY_EVERY_NS;; waited = gx_now_ns() - start) {
         for (int spin = waited < SPIN_NS ? SPINS_PER_CLOCK : 1; spin > 0; spin--) {
@@ -206,8 +207,11 @@ static gpuctx_status await(gpuctx *ctx, gpuctx_result result, bool block)
                 return status;
             query_at = waited + QUERY_EVERY_NS;
         }
-        if (waited >= SPIN_NS)
-            gx_pause(waited);
+        if (waited < SPIN_NS)
+            continue;
+        if (!pause)
+            pause = gx_device_waits_block(ctx->device) ? gx_doze : gx_pause;
+        pause(waited);
     }
 }
 

@@ -1,8 +1,9 @@
 /* Simple work on the exec stream. */
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "context/locate.h"
 #include "context/streams.h"
-#include "heap/locate.h"
+#include "op/uses.h"
 
 #include <gpuctx/memory.h>
 #include <string.h>
@@ -14,7 +15,7 @@ gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t bytes)
         return GPUCTX_OK;
     GX_REQUIRE(dst);
     gx_location where;
-    GX_TRY(gx_locate("dst", dst, bytes, &where));
+    GX_TRY(gx_context_locate(ctx, "dst", dst, bytes, &where));
     if (where.kind == GX_PAGEABLE)
         return gx_fail(GPUCTX_ERR_INVALID, "`dst` (%p) is pageable host memory; use memset", dst);
     if (where.kind == GX_DEVICE && where.device != ctx->device->index)
@@ -27,7 +28,7 @@ gpuctx_status gpuctx_fill(gpuctx *ctx, void *dst, int byte, size_t bytes)
     GX_TRY(gx_stream_capture(ctx->device, stream, &capture));
     GX_ON_DEVICE(ctx->device);
     if (capture && where.pooled)
-        GX_TRY(gpuctx_record_use(stream, dst, GPUCTX_USE_QUEUED));
+        GX_TRY(gx_record_use(ctx->device, stream, dst));
     return gx_check(ctx->device, gx_driver.fill(dst, byte, bytes, stream), "filling memory");
 }
 

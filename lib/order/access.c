@@ -1,9 +1,11 @@
 #include "order/access.h"
 
 #include "base/lock.h"
-#include "base/wait.h"
+
 #include "context/streams.h"
+#include "op/uses.h"
 #include "order/objects.h"
+#include "order/turns.h"
 
 #include <gpuctx/order.h>
 #include <stdlib.h>
@@ -24,7 +26,6 @@ typedef struct gx_access {
 /* Never held across a driver call that queues work. Taking all of an op's objects under one lock
  * is what rules out deadlock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t closed = PTHREAD_COND_INITIALIZER;
 
 #define ACCESS_OF(each) GX_CONTAINER(each, access, link)
 
@@ -48,19 +49,26 @@ void gx_accesses_stop(void)
     gx_objects_clear(forget);
 }
 
-static const access *open_conflict(size_t count, const gpuctx_intent *intents)
+/* An open access that these must wait for: any, or one of that thread. */
+static const access *open_conflict(const gx_turn *turn, const pthread_t *thread)
 {
-    for (size_t i = 0; i < count; i++) {
-        gx_object *object = gx_object_find(intents[i].object);
+    for (size_t i = 0; i < turn->count; i++) {
+        gx_object *object = gx_object_find(turn->intents[i].object);
         if (!object)
             continue;
         GX_LIST_FOR_EACH (link, &object->accesses) {
             const access *other = ACCESS_OF(link);
-            if (!other->fence && (other->writes || intents[i].access != GPUCTX_READ))
+            if (!other->fence && (other->writes || turn->intents[i].access != GPUCTX_READ) &&
+                (!thread || pthread_equal(other->thread, *thread)))
                 return other;
         }
     }
     return NULL;
+}
+
+static bool waits_for_this_thread(const gx_turn *turn)
+{
+    return open_conflict(turn, &(pthread_t){pthread_self()}) != NULL;
 }
 
 static void withdraw(gpuctx *ctx)
@@ -74,7 +82,7 @@ static void withdraw(gpuctx *ctx)
             gx_object_remove(object);
     }
     ctx->accesses.begun = false;
-    pthread_cond_broadcast(&closed);
+    gx_turns_wake();
 }
 
 void gx_access_abandon(gpuctx *ctx)
@@ -114,18 +122,26 @@ static gpuctx_status open_one(gpuctx *ctx, access model, gpuctx_intent intent,
     return gather(mine, waits);
 }
 
+/* The lock is held. */
+static gpuctx_status await_turn(size_t count, const gpuctx_intent *intents)
+{
+    gx_turn turn __attribute__((cleanup(gx_turn_leave))) = {.count = count, .intents = intents};
+    const access *own = open_conflict(&turn, &(pthread_t){pthread_self()});
+    if (own)
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "this thread has begun a conflicting access to %p on "
+                       "another context; end that first",
+                       own->object->key);
+    while (open_conflict(&turn, NULL) || gx_turn_must_give_way(&turn, waits_for_this_thread))
+        gx_turn_wait(&turn, &lock);
+    return GPUCTX_OK;
+}
+
 static gpuctx_status open_all(gpuctx *ctx, access model, size_t count, const gpuctx_intent *intents,
                               gx_dependency **waits)
 {
     GX_LOCKED(&lock);
-    for (const access *other; (other = open_conflict(count, intents));) {
-        if (pthread_equal(other->thread, model.thread))
-            return gx_fail(GPUCTX_ERR_STATE,
-                           "this thread has begun a conflicting access to %p on "
-                           "another context; end that first",
-                           other->object->key);
-        gx_cond_wait(&closed, &lock);
-    }
+    GX_TRY(await_turn(count, intents));
     ctx->accesses.begun = true;
     for (size_t i = 0; i < count; i++)
         GX_TRY(open_one(ctx, model, intents[i], waits));
@@ -178,6 +194,8 @@ gpuctx_status gpuctx_access_begin(gpuctx *ctx, size_t count, const gpuctx_intent
     access model = {.thread = pthread_self(),
                     .stream = ctx->streams.shares[GPUCTX_EXEC].owned->stream->serial};
     GX_TRY(gx_stream_capture(ctx->device, stream, &model.capture));
+    for (size_t i = 0; i < count; i++)
+        GX_TRY(gx_context_uses(ctx, intents[i].object));
     gx_dependency *waits = NULL;
     gpuctx_status status = open_all(ctx, model, count, intents, &waits);
     if (status == GPUCTX_OK)
@@ -247,7 +265,8 @@ gpuctx_status gpuctx_access_forget(const void *object)
     GX_LIBRARY_CALL();
     GX_REQUIRE(object);
     GX_LOCKED(&lock);
-    if (open_conflict(1, &(gpuctx_intent){object, GPUCTX_WRITE}))
+    if (open_conflict(&(gx_turn){.count = 1, .intents = &(gpuctx_intent){object, GPUCTX_WRITE}},
+                      NULL))
         return gx_fail(GPUCTX_ERR_STATE, "a context has begun an access to %p; end that first",
                        object);
     gx_object *found = gx_object_find(object);

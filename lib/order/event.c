@@ -1,6 +1,7 @@
 #include "order/event.h"
 
 #include "context/capture.h"
+#include "device/caller_stream.h"
 
 #include <gpuctx/event.h>
 
@@ -112,8 +113,15 @@ gpuctx_status gpuctx_event_record(gpuctx_event *event, gpuctx_stream stream)
     GX_PASSIVE_CALL();
     GX_TRY(check_usable(event));
     gx_id capture = 0;
+    gx_device *device = event->device;
+    if (gx_is_default_stream(stream))
+        GX_TRY(gx_caller_stream(&stream, &device));
     GX_TRY(gx_stream_capture(event->device, stream, &capture));
-    GX_TRY(gx_event_record(event, stream));
+    gpuctx_status status = gx_event_record(event, stream);
+    /* Examining every stream would slow every call, so it is done only to name the cause. */
+    if (status == GPUCTX_ERR_INVALID)
+        GX_TRY(gx_caller_stream(&stream, &device));
+    GX_TRY(status);
     event->state = GX_EVENT_RECORDED;
     event->capture = capture;
     return GPUCTX_OK;
@@ -127,13 +135,11 @@ static gpuctx_status refuse_captured(const gpuctx_event *event)
     return GPUCTX_OK;
 }
 
-static gpuctx_status query(const gpuctx_event *event, gx_code (*call)(gpuctx_native_event))
+static gpuctx_status query(const gpuctx_event *event)
 {
-    if (event->state != GX_EVENT_RECORDED)
-        return GPUCTX_OK;
     GX_TRY(refuse_captured(event));
     GX_ON_DEVICE(event->device);
-    return gx_check(event->device, call(event->native), "waiting for an event");
+    return gx_check(event->device, gx_driver.event_query(event->native), "waiting for an event");
 }
 
 gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
@@ -145,19 +151,19 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
     gx_device *device = NULL;
     if (gx_is_default_stream(stream))
         GX_TRY(gx_device_current(&device));
-    if (device)
-        GX_TRY(gx_device_open(device));
-    else
+    if (!device)
         device = event->device;
+    if (gx_is_default_stream(stream))
+        GX_TRY(gx_caller_stream(&stream, &device));
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(device, stream, &capture));
-    if (event->capture && (!stream || stream == GX_STREAM_LEGACY))
+    if (event->capture && gx_is_stream_zero(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the event is of a capture, which stream 0 cannot join");
     if (!capture && event->capture)
         GX_TRY(gx_refuse_joining_capture(stream));
     if (!capture || capture == event->capture)
         return gx_stream_wait(device, stream, event);
-    gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event, gx_driver.event_query);
+    gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event);
     if (status != GPUCTX_NOT_READY)
         return status;
     return gx_fail(GPUCTX_ERR_STATE, "the stream is capturing, and the event is from outside its "
@@ -168,14 +174,17 @@ gpuctx_status gpuctx_event_query(gpuctx_event *event)
 {
     GX_PASSIVE_CALL();
     GX_TRY(check_usable(event));
-    return query(event, gx_driver.event_query);
+    return event->state == GX_EVENT_RECORDED ? query(event) : GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_event_sync(gpuctx_event *event)
 {
     GX_PASSIVE_CALL();
     GX_TRY(check_usable(event));
-    return query(event, gx_driver.event_sync);
+    if (event->state != GX_EVENT_RECORDED)
+        return GPUCTX_OK;
+    GX_TRY(refuse_captured(event));
+    return gx_event_await(event, "waiting for an event");
 }
 
 static gpuctx_status check_timed(const gpuctx_event *event, const char *name)

@@ -92,7 +92,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_block_make_live(block,
                        gx_live_owner(heap) | (dependencies ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
-                       bytes, site->context);
+                       bytes, site->context, site->origin);
     gx_oom_count_block(heap, block, -1);
     if (gx_debug)
         gx_debug_hand_out(site, heap, block);

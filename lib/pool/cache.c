@@ -50,7 +50,8 @@ static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignmen
     return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
 }
 
-void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
+                         gx_origin origin)
 {
     if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
         return NULL;
@@ -60,7 +61,7 @@ void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t co
     gx_block *block = bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, index) : NULL;
     if (block || (block = from_arena(cache, size, gx_block_alignment(size)))) {
         block->bin = (uint16_t)index;
-        return gx_cache_hand_out(cache, block, size, bytes, context);
+        return gx_cache_hand_out(cache, block, size, bytes, context, origin);
     }
     gx_biased_leave(&cache->store.lock);
     return NULL;
@@ -82,6 +83,29 @@ static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
 {
     return put(cache, pinned, block);
+}
+
+bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block)
+{
+    gx_store *store = &cache->store;
+    if (!group)
+        return put(cache, store->heap->pinned, block);
+    gx_store_count(store, -(long)gx_peek(block->size));
+    gx_foreign_frees_put(&store->foreign, group, block);
+    return gx_peek(store->live) < gx_peek(cache->flush_below) ||
+           gx_peek(store->foreign.bytes) > SURPLUS;
+}
+
+bool gx_cache_free_stranger(gx_cache *cache, gx_block *block)
+{
+    gx_deferral *group = NULL;
+    gx_biased_enter(&cache->store.lock);
+    bool welcome = gx_store_welcome(&cache->store, block->origin, &group) != GX_NOT_HERE;
+    bool full = welcome && gx_cache_put_in(cache, group, block);
+    gx_biased_leave(&cache->store.lock);
+    if (gx_unlikely(full))
+        gx_cache_relieve(cache);
+    return welcome;
 }
 
 void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
@@ -178,8 +202,7 @@ static size_t listed_bytes(const gx_store *store)
     return bytes;
 }
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *user_lock,
-                              uint32_t context, gx_cache **cache)
+gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache)
 {
     static const gx_store_ops ops = {give_up, restore, listed_bytes, false};
     gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
@@ -190,9 +213,10 @@ gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex
     gx_arena_init(&made->small, GX_CACHED);
     made->refill = FIRST_REFILL;
     made->store.heap = heap;
-    made->store.user_lock = user_lock;
-    gx_poke(made->store.context, context);
-    gx_poke(made->store.streams[GPUCTX_EXEC], stream);
+    made->store.origin = owner.origin;
+    made->store.user_lock = owner.user_lock;
+    gx_poke(made->store.context, owner.context);
+    gx_poke(made->store.streams[GPUCTX_EXEC], owner.stream);
     set_threshold(made);
     gx_store_attach(&made->store, heap, &ops);
     *cache = made;
@@ -211,10 +235,13 @@ void gx_cache_destroy(gx_cache *cache)
 void gx_cache_relieve(gx_cache *cache)
 {
     gx_store *store = &cache->store;
-    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && ++cache->frees_over < FREES_PER_FLUSH)
+    size_t foreign = gx_peek(store->foreign.bytes);
+    size_t frees = FREES_PER_FLUSH * gx_max(gx_peek(store->foreign.group_count), 1);
+    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && foreign < LARGEST_SURPLUS &&
+        ++cache->frees_over < frees)
         return;
     cache->frees_over = 0;
-    if (gx_peek(store->live) < 0)
+    if (gx_peek(store->live) < 0 || foreign)
         store->heap->handoffs++;
     GX_NO_CANCEL();
     if (gx_store_flush(store, true) == GPUCTX_OK)

@@ -30,8 +30,15 @@ typedef struct gx_cache {
     gx_arena small;
 } gx_cache;
 
-gpuctx_status gx_cache_create(gx_heap *heap, gpuctx_stream stream, pthread_mutex_t *user_lock,
-                              uint32_t context, gx_cache **cache);
+/* Whose a cache is. Each member may be zero. */
+typedef struct gx_cache_owner {
+    gpuctx_stream stream;
+    gx_origin origin;
+    pthread_mutex_t *user_lock;
+    uint32_t context;
+} gx_cache_owner;
+
+gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache);
 
 /* How much a cache sets aside at a time for small blocks: a page, unless there are so many caches
  * that a page each would be much of the pool. */
@@ -70,6 +77,9 @@ static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, 
 /* True if the cache now has too much: call gx_cache_relieve after leaving the lock. */
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
 
+/* The same for a block that gx_store_welcome has sent to a group, unless that is NULL. */
+bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block);
+
 void gx_cache_relieve(gx_cache *cache);
 
 /* A retained block from the cache alone, trying harder than gx_cache_alloc; or NULL, and then it
@@ -83,28 +93,33 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_blo
 
 /* The warm paths, for the cache's one owner. Each has an inlined half for a hit in a size class,
  * and calls the other half otherwise. Neither makes a driver call unless the cache is full. */
-void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context);
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
+                         gx_origin origin);
 void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block);
 
+/* For a block whose origin is not the cache's. False leaves it to the general path. */
+bool gx_cache_free_stranger(gx_cache *cache, gx_block *block);
+
 static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t size, size_t bytes,
-                                      uint32_t context)
+                                      uint32_t context, gx_origin origin)
 {
     gx_store_count_alloc(&cache->store, size);
-    gx_block_make_live(block, cache->store.live_owner, bytes, context);
+    gx_block_make_live(block, cache->store.live_owner, bytes, context, origin);
     gx_biased_leave(&cache->store.lock);
     return gx_block_ptr(block);
 }
 
 /* NULL if the cache has nothing that fits, or `bytes` is 0 or absurd. */
-static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context)
+static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
+                                   gx_origin origin)
 {
     if (gx_likely(bytes - 1 < gx_largest_class(pinned) &&
                   gx_biased_try_enter(&cache->store.lock))) {
         gx_block *block = gx_cache_pop(cache, gx_class_of(bytes).index);
         if (gx_likely(block))
-            return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context);
+            return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context, origin);
     }
-    return gx_cache_alloc_any(cache, pinned, bytes, context);
+    return gx_cache_alloc_any(cache, pinned, bytes, context, origin);
 }
 
 /* Inside the lock. False unless the block's size class takes it, and the cache is not too full. */

@@ -1,5 +1,6 @@
 #include "base/lock.h"
 #include "base/trace.h"
+#include "base/wait.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
 #include "heap/heaps.h"
@@ -16,6 +17,17 @@ static gpuctx_status refuse_dead(const void *ptr)
                    "%p is a foreign pointer: it is not from this library's pools, "
                    "or is from before a shutdown or a reset",
                    ptr);
+}
+
+gpuctx_status gx_refuse_internal(const void *ptr)
+{
+    uintptr_t owner = 0;
+    if (gx_map_find_live(ptr, &owner) && owner & GX_INTERNAL)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "%p is scratch or another block that the library owns, and frees itself; "
+                       "borrow it, or detach it first",
+                       ptr);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_block **block)
@@ -36,10 +48,8 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
     if (heap->pinned != pinned)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is %s memory; free it with %s", ptr,
                        gx_heap_kind(heap), heap->pinned ? "gpuctx_host_free" : "gpuctx_free");
-    if (owner & GX_INTERNAL && !internal)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "%p is scratch or another block that the library owns; it frees that itself",
-                       ptr);
+    if (!internal)
+        GX_TRY(gx_refuse_internal(ptr));
     *block = found;
     return GPUCTX_OK;
 }
@@ -51,6 +61,19 @@ void gx_block_set_internal(const void *ptr, bool internal)
         block->owner |= GX_INTERNAL;
     else
         block->owner &= ~(uintptr_t)GX_INTERNAL;
+}
+
+gpuctx_status gx_block_add_origin(gx_block *block, gx_origin_use use)
+{
+    GX_LOCKED(gx_block_dependencies_lock(block));
+    if (!gx_owner_heap(block->owner))
+        return refuse_dead(gx_block_ptr(block));
+    gx_dependency **dependencies = gx_block_dependencies(block);
+    gpuctx_status status = gx_dependencies_add(dependencies, (gx_dependency){.use = use});
+    /* So that a free which needs no memory can still follow. */
+    if (!*dependencies)
+        block->owner &= ~(uintptr_t)GX_HAS_DEPENDENCIES;
+    return status;
 }
 
 /* The point of no return. */
@@ -75,14 +98,14 @@ static const gx_dependency *birthplace(const gx_dependency *dependencies,
     return NULL;
 }
 
-/* Only a block from this capture, that no other stream uses, may be reused in it. An older one may
- * be the input of every replay, and the host writes a pinned one before any replay. */
+/* Only a block from this stream of this capture, that no other stream uses, may be reused in it. An
+ * older one may be the input of every replay, and the host writes a pinned one before any replay.
+ */
 static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
                                 const gx_dependency *dependencies)
 {
-    return !heap->pinned && !site->streams[1] && heap->device == site->device &&
-           birthplace(dependencies, site->graph) && !dependencies->next &&
-           (!dependencies->used_there || dependencies->graph == site->graph);
+    return !heap->pinned && !site->streams[1] && dependencies && !dependencies->next &&
+           dependencies->born_there && dependencies->graph == site->graph;
 }
 
 static gpuctx_status add_site_work(const gx_site *site, gx_dependency **dependencies)
@@ -141,20 +164,57 @@ static gpuctx_status free_deferred(const gx_site *site, gx_heap *heap, gx_block 
     return GPUCTX_OK;
 }
 
-static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr_t owner)
+/* These two give GPUCTX_NOT_READY if the store cannot take the block. */
+static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr_t owner,
+                                   gx_origin origin)
 {
     gx_cache *cache = site->cache;
+    gx_deferral *group = NULL;
     gx_store_enter(&cache->store);
-    gpuctx_status status = gx_store_is_stream_cache(&cache->store)
-                               ? gx_store_renew_fence(&cache->store, site->streams[0])
+    gpuctx_status status = gx_store_welcome(&cache->store, origin, &group) == GX_NOT_HERE
+                               ? GPUCTX_NOT_READY
                                : GPUCTX_OK;
+    if (status == GPUCTX_OK && gx_store_is_stream_cache(&cache->store))
+        status = gx_store_renew_fence(&cache->store, site->streams[0]);
     if (status == GPUCTX_OK)
         status = claim(site, block, owner);
-    bool full = status == GPUCTX_OK && gx_cache_put(cache, cache->store.heap->pinned, block);
+    bool full = status == GPUCTX_OK && gx_cache_put_in(cache, group, block);
     gx_store_leave(&cache->store);
     if (full)
         gx_cache_relieve(cache);
     return status;
+}
+
+static gpuctx_status free_to_pinned_frees(const gx_site *site, gx_block *block, uintptr_t owner,
+                                          gx_origin origin)
+{
+    gx_pinned_frees *frees = site->pinned_frees;
+    gx_deferral *group = NULL;
+    gx_store_enter(&frees->store);
+    gpuctx_status status = gx_store_welcome(&frees->store, origin, &group) == GX_NOT_HERE
+                               ? GPUCTX_NOT_READY
+                               : claim(site, block, owner);
+    bool full = status == GPUCTX_OK && group && gx_pinned_frees_put_in(frees, group, block);
+    gx_store_leave(&frees->store);
+    GX_NO_CANCEL();
+    if (full)
+        (void)gx_store_flush(&frees->store, false);
+    if (status == GPUCTX_OK && !group && gx_pinned_frees_put(frees, block))
+        gx_pinned_frees_advance(frees, GX_FENCE_AND_POLL, site->cache);
+    return status;
+}
+
+static gpuctx_status free_to_store(const gx_site *site, gx_block *block, uintptr_t owner,
+                                   gx_origin origin)
+{
+    const gx_heap *heap = gx_owner_heap(owner);
+    bool ordered = site->streams[0] || site->streams[1];
+    if (site->cache && site->cache->store.heap == heap &&
+        !(heap->pinned ? ordered : !!site->streams[1]))
+        return free_to_cache(site, block, owner, origin);
+    if (site->pinned_frees && site->pinned_frees->store.heap == heap)
+        return free_to_pinned_frees(site, block, owner, origin);
+    return GPUCTX_NOT_READY;
 }
 
 /* No queued work uses the block, whatever its dependencies say. */
@@ -168,33 +228,39 @@ static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *
     return GPUCTX_OK;
 }
 
+/* The block's origin, or 0 if waiting for the site waits for that too. */
+static gx_origin origin_apart(const gx_site *site, const gx_heap *heap, const gx_block *block)
+{
+    gx_origin origin = gx_block_origin(block);
+    bool covered = site->vouches || !origin || origin == site->origin ||
+                   gx_origin_is_covered((gx_origin_use){origin, .both_streams = heap->pinned},
+                                        site->device, site->streams);
+    return covered ? 0 : origin;
+}
+
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
 {
     uintptr_t owner = block->owner;
     gx_heap *heap = gx_owner_heap(owner);
     if (!heap)
         return refuse_dead(gx_block_ptr(block));
-    bool idle = false;
+    gx_origin origin = origin_apart(site, heap, block);
+    bool plain = !(owner & GX_HAS_DEPENDENCIES) && !site->graph;
+    gpuctx_status status =
+        plain && !gx_debug ? free_to_store(site, block, owner, origin) : GPUCTX_NOT_READY;
+    if (status != GPUCTX_NOT_READY)
+        return status;
+    if (origin) {
+        GX_TRY(gx_block_add_origin(block, (gx_origin_use){origin, .both_streams = heap->pinned}));
+        owner |= GX_HAS_DEPENDENCIES;
+    }
+    bool idle = plain && !origin && !site->streams[0] && !site->streams[1];
     if (gx_debug)
         GX_TRY(gx_debug_take_back(site, heap, block, &idle));
-    if (idle)
-        return free_to_heap(site, heap, block, owner);
-    if (owner & GX_HAS_DEPENDENCIES || site->graph)
-        return free_deferred(site, heap, block);
-    bool ordered = site->streams[0] || site->streams[1];
-    if (site->cache && site->cache->store.heap == heap &&
-        !(heap->pinned ? ordered : !!site->streams[1]))
-        return free_to_cache(site, block, owner);
-    if (site->pinned_frees && site->pinned_frees->store.heap == heap) {
-        GX_TRY(claim(site, block, owner));
-        if (gx_pinned_frees_put(site->pinned_frees, block))
-            gx_pinned_frees_advance(site->pinned_frees, GX_FENCE_AND_POLL, site->cache);
-        return GPUCTX_OK;
-    }
-    return ordered ? free_deferred(site, heap, block) : free_to_heap(site, heap, block, owner);
+    return idle ? free_to_heap(site, heap, block, owner) : free_deferred(site, heap, block);
 }
 
-gpuctx_status gx_deallocate_idle(void *ptr)
+static gpuctx_status deallocate_on_no_stream(void *ptr, bool await_origin)
 {
     uintptr_t owner = 0;
     gx_block *block = gx_map_find_live(ptr, &owner);
@@ -202,12 +268,21 @@ gpuctx_status gx_deallocate_idle(void *ptr)
         return refuse_dead(ptr);
     gx_heap *heap = gx_owner_heap(owner);
     GX_TRY(gx_block_to_free(ptr, heap->pinned, true, &block));
-    return gx_deallocate(&(gx_site){.device = heap->device, .internal = true}, block);
+    gx_site site = {.device = heap->device, .internal = true};
+    if (await_origin && block->origin &&
+        gx_origin_await((gx_origin_use){block->origin, .both_streams = heap->pinned}))
+        site.vouches = true;
+    return gx_deallocate(&site, block);
+}
+
+gpuctx_status gx_deallocate_idle(void *ptr)
+{
+    return deallocate_on_no_stream(ptr, false);
 }
 
 void gx_free_internal(void *ptr)
 {
     GX_KEEP_ERROR();
-    if (gx_deallocate_idle(ptr) != GPUCTX_OK)
-        (void)gx_deallocate_idle(ptr);
+    if (deallocate_on_no_stream(ptr, false) != GPUCTX_OK)
+        (void)deallocate_on_no_stream(ptr, true);
 }

@@ -63,14 +63,16 @@ void gx_debug_hand_out(const gx_site *site, const gx_heap *heap, gx_block *block
     annotate(heap, block, gx_peek(block->bytes));
 }
 
-/* GPUCTX_NOT_READY if a graph may still use the block. */
+/* GPUCTX_NOT_READY if a graph may still use the block, or a capture keeps us from waiting. */
 static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
 {
     if (site->graph)
         return GPUCTX_NOT_READY;
     for (int i = 0; i < 2; i++)
         if (site->streams[i])
-            GX_TRY(sync_stream(site->device, site->streams[i]));
+            GX_TRY(gx_stream_is_usable(site->device, site->streams[i])
+                       ? sync_stream(site->device, site->streams[i])
+                       : GPUCTX_NOT_READY);
     if (!(block->owner & GX_HAS_DEPENDENCIES))
         return GPUCTX_OK;
     GX_LOCKED(gx_block_dependencies_lock(block));
@@ -78,10 +80,12 @@ static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
     for (const gx_dependency *each = block->dependencies; each; each = each->next)
         if (each->graph && !each->graph->ended)
             return GPUCTX_NOT_READY;
+    if (!gx_dependencies_fence_origins(block->dependencies))
+        return GPUCTX_NOT_READY;
     uint64_t start = gx_now_ns();
     gpuctx_status status;
     while ((status = gx_dependencies_poll(block->dependencies)) == GPUCTX_NOT_READY)
-        gx_pause(gx_now_ns() - start);
+        gx_doze(gx_now_ns() - start);
     return status;
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/lock.h"
 #include "device/guard.h"
-#include "device/stream_zero.h"
+
 #include "heap/heaps.h"
 
 #include <stdlib.h>
@@ -15,6 +15,8 @@ struct gx_known_stream {
     gx_device *device;
     uint64_t generation;
     promiser by;
+    gx_origin origin;
+    bool has_blocks; /* or may have: some were allocated with that origin */
     gx_link caches;
 };
 
@@ -40,13 +42,39 @@ uint64_t gx_known_streams_news(gpuctx_stream stream)
 }
 
 /* The functions down to the next public one are called with the bucket's lock held. */
+static gx_known_stream *find(const gx_device *device, gpuctx_stream stream)
+{
+    gx_known_stream *each = bucket_of(stream)->first;
+    while (each && (each->handle != stream || each->device != device ||
+                    each->generation != device->generation))
+        each = each->next;
+    return each;
+}
+
+/* All promises of one stream share its origin, which ends with the last. */
+static gx_origin origin_for(gx_device *device, gpuctx_stream stream, promiser by)
+{
+    if (by == BY_CUDA)
+        return gx_origin_of_stream_zero(device);
+    const gx_known_stream *earlier = find(device, stream);
+    if (earlier)
+        return earlier->origin;
+    gx_origin origin = gx_origin_open(device);
+    gx_origin_set_stream(origin, GPUCTX_EXEC, stream);
+    return origin;
+}
+
 static gx_known_stream *add(gx_device *device, gpuctx_stream stream, promiser by)
 {
     gx_known_stream *made = malloc(sizeof *made);
-    if (!made)
+    gx_origin origin = made ? origin_for(device, stream, by) : 0;
+    if (!origin) {
+        free(made);
         return NULL;
+    }
     bucket *home = bucket_of(stream);
-    *made = (gx_known_stream){home->first, stream, device, device->generation, by, {NULL, NULL}};
+    *made =
+        (gx_known_stream){home->first, stream, device, device->generation, by, .origin = origin};
     gx_list_init(&made->caches);
     home->first = made;
     home->additions++;
@@ -69,7 +97,7 @@ static void close_cache(gx_known_cache *self)
     destroy_if_unused(self);
 }
 
-static void end(gx_known_stream *known)
+static void end(gx_known_stream *known, bool idle)
 {
     gx_known_stream **link = &bucket_of(known->handle)->first;
     while (*link != known)
@@ -80,16 +108,14 @@ static void end(gx_known_stream *known)
         if (!CACHE_OF(each)->users)
             close_cache(CACHE_OF(each));
     }
+    gx_known_stream *heir = bucket_of(known->handle)->first;
+    while (heir && heir->origin != known->origin)
+        heir = heir->next;
+    if (heir)
+        heir->has_blocks |= known->has_blocks;
+    else
+        gx_origin_close(known->origin, idle || !known->has_blocks);
     free(known);
-}
-
-static gx_known_stream *find(const gx_device *device, gpuctx_stream stream)
-{
-    gx_known_stream *each = bucket_of(stream)->first;
-    while (each && (each->handle != stream || each->device != device ||
-                    each->generation != device->generation))
-        each = each->next;
-    return each;
 }
 
 static bool is_open(const gx_known_cache *self)
@@ -105,8 +131,8 @@ static gpuctx_status make_cache(gx_known_stream *known, bool common, gx_known_ca
     if (!made)
         return gx_fail_host_memory();
     *made = (gx_known_cache){.lock = PTHREAD_MUTEX_INITIALIZER, .handle = known->handle};
-    gpuctx_status status =
-        gx_cache_create(heap, known->handle, common ? &made->lock : NULL, 0, &made->cache);
+    gx_cache_owner owner = {known->handle, known->origin, common ? &made->lock : NULL, 0};
+    gpuctx_status status = gx_cache_create(heap, owner, &made->cache);
     if (status != GPUCTX_OK) {
         free(made);
         return status;
@@ -116,6 +142,7 @@ static gpuctx_status make_cache(gx_known_stream *known, bool common, gx_known_ca
     if (!common)
         made->cache->refill = gx_cache_span_bytes(heap);
     gx_list_append(&known->caches, &made->link);
+    known->has_blocks = true;
     *self = made;
     return GPUCTX_OK;
 }
@@ -186,8 +213,7 @@ gpuctx_status gx_known_cache_acquire(gx_thread_caches *table, gx_device *device,
                                      gpuctx_stream stream, uint64_t epoch, size_t bytes,
                                      gx_known_cache **known)
 {
-    if (stream == GX_STREAM_LEGACY && !gx_stream_zero_follow(device))
-        return GPUCTX_OK;
+
     GX_LOCKED(&bucket_of(stream)->lock);
     gx_thread_cache **chain = &table->chains[gx_stream_hash(stream)];
     gx_thread_cache *entry = unchain(chain, device, stream);
@@ -247,20 +273,29 @@ void gx_thread_caches_leave(gx_thread_caches *table)
 
 gx_known_stream *gx_known_stream_begin(gx_device *device, gpuctx_stream stream)
 {
-    if (stream == GX_STREAM_LEGACY)
-        (void)gx_stream_zero_follow(device);
+
     if (gx_is_default_stream(stream))
         return NULL;
     GX_LOCKED(&bucket_of(stream)->lock);
     return add(device, stream, BY_CONTEXT);
 }
 
-void gx_known_stream_end(gx_known_stream *known)
+gx_origin gx_known_stream_origin(const gx_device *device, gpuctx_stream stream)
+{
+    GX_LOCKED(&bucket_of(stream)->lock);
+    gx_known_stream *known = find(device, stream);
+    if (!known)
+        return 0;
+    known->has_blocks = true;
+    return known->origin;
+}
+
+void gx_known_stream_end(gx_known_stream *known, bool idle)
 {
     if (!known)
         return;
     GX_LOCKED(&bucket_of(known->handle)->lock);
-    end(known);
+    end(known, idle);
 }
 
 gpuctx_status gx_stream_declare(gx_device *device, gpuctx_stream stream)
@@ -284,7 +319,7 @@ gpuctx_status gx_stream_retract(gpuctx_stream stream)
         GX_TWICE(gx_driver.capture_status(stream, &capture)) == GX_SUCCESS &&
         capture != GX_CAPTURE_NONE)
         return gx_fail(GPUCTX_ERR_STATE, "the stream is capturing; retract it afterwards");
-    end(known);
+    end(known, false);
     return GPUCTX_OK;
 }
 
@@ -294,7 +329,7 @@ void gx_known_streams_stop(void)
         GX_LOCKED(&buckets[i].lock);
         for (gx_known_stream *next, *each = buckets[i].first; each; each = next) {
             next = each->next;
-            end(each);
+            end(each, true);
         }
     }
 }

@@ -82,8 +82,12 @@ uint64_t gx_known_streams_news(gpuctx_stream stream);
 /* For a context. This only makes calls faster, so after a failure it just gives NULL. */
 gx_known_stream *gx_known_stream_begin(gx_device *device, gpuctx_stream stream);
 
-/* Once this returns, the stream is touched only in calls that name it. NULL does nothing. */
-void gx_known_stream_end(gx_known_stream *known);
+/* Once this returns, the stream is touched only in calls that name it. `idle` says
+ * that it has no work left. NULL does nothing. */
+void gx_known_stream_end(gx_known_stream *known, bool idle);
+
+/* For a block that comes from no cache. 0 if the stream is not known. */
+gx_origin gx_known_stream_origin(const gx_device *device, gpuctx_stream stream);
 
 /* The same pair for the user, who has only the handle. */
 gpuctx_status gx_stream_declare(gx_device *device, gpuctx_stream stream);

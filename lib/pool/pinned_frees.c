@@ -48,14 +48,14 @@ static size_t listed_bytes(const gx_store *store)
     return bytes;
 }
 
-gpuctx_status gx_pinned_frees_create(gx_heap *heap, gpuctx_stream exec, gpuctx_stream special,
-                                     gx_pinned_frees **frees)
+gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_origin origin, gpuctx_stream exec,
+                                     gpuctx_stream special, gx_pinned_frees **frees)
 {
     static const gx_store_ops ops = {give_up, restore, listed_bytes, .locks_first = true};
     gx_pinned_frees *made = aligned_alloc(_Alignof(gx_pinned_frees), sizeof *made);
     if (!made)
         return gx_fail_host_memory();
-    *made = (gx_pinned_frees){.store.streams = {exec, special}};
+    *made = (gx_pinned_frees){.store.origin = origin, .store.streams = {exec, special}};
     gx_list_init(&made->queue);
     gx_store_attach(&made->store, heap, &ops);
     *frees = made;

@@ -16,8 +16,8 @@ typedef struct gx_pinned_frees {
     gx_link queue; /* of fenced deferrals, oldest first */
 } gx_pinned_frees;
 
-gpuctx_status gx_pinned_frees_create(gx_heap *heap, gpuctx_stream exec, gpuctx_stream special,
-                                     gx_pinned_frees **frees);
+gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_origin origin, gpuctx_stream exec,
+                                     gpuctx_stream special, gx_pinned_frees **frees);
 
 /* The streams must be idle. NULL does nothing. */
 void gx_pinned_frees_destroy(gx_pinned_frees *frees);
@@ -35,6 +35,17 @@ static inline bool gx_pinned_frees_put(gx_pinned_frees *frees, gx_block *block)
     bool full = ++frees->count >= GX_FREES_PER_DEFERRAL || frees->bytes >= GX_BYTES_PER_DEFERRAL;
     gx_biased_leave(&frees->store.lock);
     return full;
+}
+
+/* For a block that gx_store_welcome has sent to a group. True if it is time for gx_store_flush. It
+ * is called inside the lock. */
+static inline bool gx_pinned_frees_put_in(gx_pinned_frees *frees, gx_deferral *group,
+                                          gx_block *block)
+{
+    gx_store *store = &frees->store;
+    gx_store_count(store, -(long)gx_peek(block->size));
+    gx_foreign_frees_put(&store->foreign, group, block);
+    return gx_peek(store->foreign.bytes) >= GX_BYTES_PER_DEFERRAL;
 }
 
 typedef enum gx_advance { GX_POLL, GX_FENCE_AND_POLL, GX_STREAMS_IDLE } gx_advance;

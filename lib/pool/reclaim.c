@@ -57,9 +57,13 @@ gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t s
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_store *store = GX_STORE_OF(link);
         size_t cached = gx_store_cached(store);
-        if (store == asker || !cached || status != GPUCTX_OK)
+        if (!cached || status != GPUCTX_OK)
             continue;
-        if (!is_stream_cache_to_poll(store, size)) {
+        if (store == asker) {
+            /* What it has freed for others can serve it only by way of the heap. */
+            if (gx_peek(store->foreign.bytes) >= gx_max(size, WORTH_TAKING))
+                status = flush_if_possible(store, true);
+        } else if (!is_stream_cache_to_poll(store, size)) {
             if (!is_unneeded(store, cached) && !shares_stream(store, asker, size))
                 continue;
             status = flush_if_possible(store, true);

@@ -131,7 +131,7 @@ bool gx_graphs_reap_memory(void)
     if (gx_peek(any_retired))
         end_retired(false);
     gx_deferrals_pass_graph_blocks();
-    return any_retired;
+    return any_retired || gx_deferrals_are_parked();
 }
 
 void gx_graphs_stop(void)

@@ -59,7 +59,8 @@ static gpuctx_status order_after(search *s, const gx_dependency *fences)
 
 static gpuctx_status take_run(search *s, bool own_only)
 {
-    if (!s->request.stream || !gx_peek(s->heap->pending))
+    if (!s->request.stream || !gx_peek(s->heap->pending) ||
+        !gx_stream_is_usable(s->heap->device, s->request.stream))
         return GPUCTX_OK;
     gx_deferral *run = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.heap = s->heap}, &run));
@@ -337,7 +338,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
         if (heap->device->sealed && (!must_wait || waited > GX_FENCE_GRACE_NS))
             return gx_fail_sealed(heap, request->size);
         if (must_wait)
-            gx_pause(waited);
+            (gx_device_waits_block(heap->device) ? gx_doze : gx_pause)(waited);
         else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)

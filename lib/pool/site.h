@@ -15,6 +15,8 @@ typedef struct gx_site {
     gx_cache *cache;
     gx_pinned_frees *pinned_frees;
     uint32_t context;
+    gx_origin origin; /* what an allocation is given, and what a free need not wait for apart */
+    bool vouches;     /* that the block's origin has no work on it */
 
     /* Work from before a capture cannot be fenced during it, so the free of an older block waits in
      * this queue of deferrals. Without one it is refused. */
@@ -30,11 +32,17 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
 
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block);
 
-/* Frees a block of either kind that no queued work uses, apart from its dependencies. */
+/* Frees a block of either kind on no stream: it waits only for its origin and its dependencies. */
 gpuctx_status gx_deallocate_idle(void *ptr);
 
 /* The same for a block of the library's own, whose free nobody could retry. */
 void gx_free_internal(void *ptr);
+
+/* Makes the reuse of a live block wait for an origin's work too, up to the free or later. */
+gpuctx_status gx_block_add_origin(gx_block *block, gx_origin_use use);
+
+/* Refuses memory in a block that the library owns. */
+gpuctx_status gx_refuse_internal(const void *ptr);
 
 /* Passes a live block between the library and the user. */
 void gx_block_set_internal(const void *ptr, bool internal);

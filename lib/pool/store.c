@@ -3,8 +3,9 @@
 #include "base/lock.h"
 #include "device/guard.h"
 #include "device/runtime.h"
-#include "device/stream_zero.h"
-#include "pool/check.h"
+
+#include "heap/check.h"
+#include "heap/pending.h"
 
 pthread_mutex_t gx_stores_lock = PTHREAD_MUTEX_INITIALIZER;
 GX_THREAD_LOCAL unsigned gx_stores_fencing;
@@ -15,6 +16,7 @@ void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
+    gx_list_init(&store->foreign.groups);
     GX_LOCKED(&gx_stores_lock);
     /* The list is in the order of the stores' own locks. */
     gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
@@ -44,6 +46,17 @@ void gx_store_leave(gx_store *store)
     gx_biased_leave(&store->lock);
     if (store->user_lock)
         pthread_mutex_unlock(store->user_lock);
+}
+
+gx_welcome gx_store_welcome_stranger(gx_store *store, gx_origin origin, gx_deferral **group)
+{
+    gx_heap *heap = store->heap;
+    const gpuctx_stream streams[] = {store->streams[0], store->streams[1]};
+    if (gx_origin_is_covered((gx_origin_use){origin, .both_streams = heap->pinned}, heap->device,
+                             streams))
+        return GX_AS_OWN;
+    *group = gx_foreign_frees_group(&store->foreign, heap, origin);
+    return *group ? GX_AS_FOREIGN : GX_NOT_HERE;
 }
 
 static size_t set_states(gx_block *list, gx_block_state state)
@@ -103,28 +116,59 @@ static void go_out(gx_store *store, bool visitor)
         gx_store_leave(store);
 }
 
+/* Before the store's own blocks, whose leaving sets a cache's thresholds from what is left. */
+static void send_foreign(gx_store *store, gx_link *groups)
+{
+    gx_foreign_frees_take(&store->foreign, groups);
+    GX_LIST_FOR_EACH (link, groups)
+        (void)gx_store_send(store, GX_DEFERRAL_OF(link)->blocks);
+}
+
+static void take_back(gx_store *store, gx_block *blocks, gx_link *groups)
+{
+    GX_LIST_FOR_EACH (link, groups)
+        gx_store_receive(store, GX_DEFERRAL_OF(link)->blocks);
+    gx_foreign_frees_restore(&store->foreign, groups);
+    store->ops->restore(store, blocks);
+}
+
+static gpuctx_status fence_all(gx_store *store, gx_deferral *own, gx_link *groups)
+{
+    if (own->blocks || !gx_list_empty(groups))
+        GX_TRY(gx_deferral_fence(own, store->heap->device, store->streams));
+    GX_LIST_FOR_EACH (link, groups)
+        for (const gx_dependency *each = own->after; each; each = each->next)
+            GX_TRY(gx_dependencies_push(&GX_DEFERRAL_OF(link)->after,
+                                        (gx_dependency){.fence = gx_fence_share(each->fence)}));
+    return GPUCTX_OK;
+}
+
 /* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
 static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
 {
-    gx_deferral *deferral = NULL;
-    GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &deferral));
+    gx_deferral *own = NULL;
+    gx_link groups = {&groups, &groups};
+    GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &own));
     gx_giving all = visitor ? GX_RECORDS_TOO : GX_ALL_BLOCKS;
     come_in(store, visitor);
-    deferral->blocks = store->ops->give_up(store, keep_gaps ? GX_ALL_BUT_GAPS : all);
+    send_foreign(store, &groups);
+    own->blocks = store->ops->give_up(store, keep_gaps ? GX_ALL_BUT_GAPS : all);
     gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
     go_out(store, visitor);
-    gpuctx_status status = last.fence ? gx_dependencies_push(&deferral->after, last) : GPUCTX_OK;
+    gpuctx_status status = last.fence ? gx_dependencies_push(&own->after, last) : GPUCTX_OK;
     gx_stores_fencing++;
-    if (status == GPUCTX_OK && deferral->blocks)
-        status = gx_deferral_fence(deferral, store->heap->device, store->streams);
-    gx_stores_fencing--;
+    if (status == GPUCTX_OK)
+        status = fence_all(store, own, &groups);
     if (status == GPUCTX_OK) {
-        gx_deferral_submit(deferral);
-        return GPUCTX_OK;
+        gx_deferral_submit(own);
+        gx_deferrals_submit(&groups);
     }
-    gx_block *blocks = gx_deferral_cancel(deferral);
+    gx_stores_fencing--;
+    if (status == GPUCTX_OK)
+        return GPUCTX_OK;
+    gx_block *blocks = gx_deferral_cancel(own);
     come_in(store, visitor);
-    store->ops->restore(store, blocks);
+    take_back(store, blocks, &groups);
     go_out(store, visitor);
     return status;
 }
@@ -199,7 +243,12 @@ static void detach(gx_store *store)
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
+    gx_link groups = {&groups, &groups};
+    send_foreign(store, &groups);
     gx_heap_put_idle(heap, store->ops->give_up(store, GX_RECORDS_TOO));
+    gx_stores_fencing++;
+    gx_deferrals_submit(&groups);
+    gx_stores_fencing--;
     GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;
@@ -209,8 +258,10 @@ static void detach(gx_store *store)
 bool gx_store_detach(gx_store *store)
 {
     GX_LOCKED(&gx_stores_lock);
-    if (!store->attached)
+    if (!store->attached) {
+        gx_foreign_frees_forget(&store->foreign);
         return false;
+    }
     detach(store);
     return true;
 }
@@ -227,7 +278,7 @@ void gx_store_close(gx_store *store)
         gpuctx_status status = flush(store, true, false);
         /* Waiting is all that is left, and even that is not allowed in a capture. */
         if (status != GPUCTX_OK && status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
-            GX_INSIST(gx_driver.stream_sync(gx_stream_to_watch(device, store->streams[0])));
+            GX_INSIST(gx_driver.stream_sync(store->streams[0]));
     }
     gx_biased_visit(&store->lock);
     detach(store);
@@ -259,7 +310,8 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
         gx_biased_visit(&store->lock);
         live += store->live;
         cached += store->total - store->live;
-        listed += (long)store->ops->listed_bytes(store);
+        listed += (long)(store->ops->listed_bytes(store) +
+                         gx_foreign_frees_listed_bytes(&store->foreign));
     }
     gpuctx_status status = gx_heap_check(heap, live, cached, listed);
     GX_LIST_FOR_EACH (link, &heap->stores)

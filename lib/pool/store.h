@@ -4,7 +4,7 @@
 #define GX_POOL_STORE_H
 
 #include "base/biased_lock.h"
-#include "heap/deferral.h"
+#include "pool/foreign_frees.h"
 
 typedef struct gx_store gx_store;
 
@@ -24,6 +24,7 @@ struct gx_store {
     _Atomic long live;    /* bytes allocated here, less bytes freed here */
     _Atomic long high;    /* the top of `live` since the last sample */
     uintptr_t live_owner; /* the heap's gx_live_owner */
+    gx_origin origin;     /* of the blocks that it may take back with no question; may be 0 */
 
     /* Live plus cached: what it has had from the heap, less what it has sent back. A warm call
      * moves bytes between the two, and so leaves this alone. */
@@ -36,6 +37,8 @@ struct gx_store {
     /* The blocks are in the order of these streams, or of `last_fence`, or of nothing. */
     _Atomic(gpuctx_stream) streams[2];
     gx_fence *last_fence;
+
+    gx_foreign_frees foreign; /* these count as cached too */
 
     pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
     _Atomic uint32_t context;   /* for reports */
@@ -58,10 +61,10 @@ extern pthread_mutex_t gx_stores_lock;
 /* Above 0, this thread is making a fence for a store, and may have its lock or the stores'. */
 extern GX_THREAD_LOCAL unsigned gx_stores_fencing;
 
-/* For a store that is all zero, but for its streams, user lock and context. */
+/* For a store that is all zero, but for its origin, streams, user lock and context. */
 void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops);
 
-/* Ends a store whose blocks no queued work uses. False if its heap was gone. */
+/* Ends a store whose own streams have no work left on its blocks. False if its heap was gone. */
 bool gx_store_detach(gx_store *store);
 
 /* Ends a store from any thread, behind the work on its stream. Its owner finds it empty. */
@@ -94,7 +97,7 @@ static inline size_t gx_store_in_use(const gx_store *store)
     return balance > 0 ? (size_t)balance : 0;
 }
 
-/* These four are called inside the lock. */
+/* Those down to gx_store_receive are called inside the lock. */
 static inline void gx_store_count(gx_store *store, long bytes)
 {
     gx_poke(store->live, gx_peek(store->live) + bytes);
@@ -107,6 +110,20 @@ static inline void gx_store_count_alloc(gx_store *store, size_t bytes)
     gx_poke(store->live, live);
     if (gx_unlikely(live > gx_peek(store->high)))
         gx_poke(store->high, live);
+}
+
+/* What is to become of a live block of its heap that is freed on the store's streams: it is the
+ * store's to reuse, it joins `group`, or it needs the general path. */
+typedef enum gx_welcome { GX_AS_OWN, GX_AS_FOREIGN, GX_NOT_HERE } gx_welcome;
+gx_welcome gx_store_welcome_stranger(gx_store *store, gx_origin origin, gx_deferral **group);
+
+static inline gx_welcome gx_store_welcome(gx_store *store, gx_origin origin, gx_deferral **group)
+{
+    if (gx_likely(origin == store->origin) || !origin)
+        return GX_AS_OWN;
+    return (*group = gx_foreign_frees_recent(&store->foreign, origin))
+               ? GX_AS_FOREIGN
+               : gx_store_welcome_stranger(store, origin, group);
 }
 
 /* A list goes from cached to in transit, and is returned; or from in transit to cached. */

@@ -90,7 +90,8 @@ static gpuctx_status add(gx_heap *heap, const gx_stream_cache *wanted, gx_stream
     if (!made)
         return gx_fail_host_memory();
     *made = *wanted;
-    gpuctx_status status = gx_cache_create(heap, NULL, &home->lock, 0, &made->cache);
+    gpuctx_status status =
+        gx_cache_create(heap, (gx_cache_owner){.user_lock = &home->lock}, &made->cache);
     if (status != GPUCTX_OK) {
         free(made);
         return status;
@@ -103,20 +104,32 @@ static gpuctx_status add(gx_heap *heap, const gx_stream_cache *wanted, gx_stream
     return GPUCTX_OK;
 }
 
-static gpuctx_status id_of(gx_device *device, gpuctx_stream stream, gx_id *id)
+/* Asking a primary context's stream 0 for its id would be a use of it, so there the context's
+ * stands in. */
+static gx_code identify(gpuctx_stream stream, gx_id *stream_id, gx_id *context_id)
+{
+    gx_code code = gx_is_default_stream(stream)
+                       ? gx_driver.context_id(gx_green_context_of(stream), context_id)
+                       : GX_SUCCESS;
+    if (code != GX_SUCCESS || gx_is_stream_zero(stream)) {
+        *stream_id = *context_id;
+        return code;
+    }
+    return gx_driver.stream_id(stream, stream_id);
+}
+
+static gpuctx_status identify_on(gx_device *device, gpuctx_stream stream, gx_stream_cache *wanted)
 {
     GX_ON_STREAM(device, stream);
-    return gx_check(device, gx_driver.stream_id(stream, id), "examining the stream");
+    return gx_check(device, identify(stream, &wanted->stream_id, &wanted->context_id),
+                    "examining the stream");
 }
 
 gpuctx_status gx_stream_cache_acquire(gx_device *device, gpuctx_stream stream, uint64_t stamp,
                                       gx_stream_cache **entry)
 {
-    gx_stream_cache wanted = {.context_id = gx_is_default_stream(stream) ? device->context_id : 0,
-                              .stamp = stamp,
-                              .users = 1,
-                              .recent = true};
-    GX_TRY(id_of(device, stream, &wanted.stream_id));
+    gx_stream_cache wanted = {.stream = stream, .stamp = stamp, .users = 1, .recent = true};
+    GX_TRY(identify_on(device, stream, &wanted));
     if ((*entry = find(&wanted)))
         return GPUCTX_OK;
     gx_heap *heap = NULL;
@@ -131,8 +144,7 @@ static gx_stream_cache *enter_warm(gpuctx_stream stream, uint64_t stamp)
 {
     gx_id stream_id = 0;
     gx_id context_id = 0;
-    if ((gx_is_default_stream(stream) && gx_driver.context_id(NULL, &context_id) != GX_SUCCESS) ||
-        gx_driver.stream_id(stream, &stream_id) != GX_SUCCESS)
+    if (identify(stream, &stream_id, &context_id) != GX_SUCCESS)
         return NULL;
     pthread_mutex_lock(&bucket_of(stream_id)->lock);
     gx_stream_cache *entry = find_locked(stream_id, context_id);
@@ -150,12 +162,12 @@ void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint6
         return NULL;
     gx_cache *cache = entry->cache;
     bool wanted = !device || cache->store.heap->device == device;
-    void *block = wanted ? gx_cache_alloc(cache, false, bytes, 0) : NULL;
+    void *block = wanted ? gx_cache_alloc(cache, false, bytes, 0, 0) : NULL;
     pthread_mutex_unlock(cache->store.user_lock);
     return block;
 }
 
-bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr)
+bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr)
 {
     const gx_stream_cache *entry = enter_warm(stream, stamp);
     if (!entry)
@@ -165,9 +177,9 @@ bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr)
     gx_biased_enter(&store->lock);
     gx_block *block = gx_map_owned(ptr, store->live_owner);
     bool freed =
-        block &&
+        block && !gx_block_origin(block) && (!device || store->heap->device == device) &&
         gx_peek(store->live) - (long)gx_peek(block->size) >= gx_peek(entry->cache->flush_below) &&
-        gx_store_renew_fence(store, stream) == GPUCTX_OK &&
+        gx_store_renew_fence(store, entry->stream) == GPUCTX_OK &&
         gx_block_claim(block, store->live_owner);
     if (freed)
         (void)gx_cache_put(entry->cache, false, block);

@@ -8,6 +8,7 @@
 /* Its bucket's lock is the store's `user_lock`, and protects the rest. */
 typedef struct gx_stream_cache {
     gx_cache *cache;
+    gpuctx_stream stream; /* as the library names it; only for a call that names it too */
     gx_id stream_id;
     gx_id context_id; /* the default streams of two contexts differ even if their ids do not */
     uint64_t stamp;
@@ -29,7 +30,7 @@ void gx_stream_cache_release(gx_stream_cache *const *entry);
  * `device` may be NULL for any.  */
 void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint64_t stamp,
                             size_t bytes);
-bool gx_stream_cache_free(gpuctx_stream stream, uint64_t stamp, void *ptr);
+bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr);
 
 void gx_stream_caches_stop(void);
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 #include "context/blocks.h"
-#include "heap/locate.h"
+#include "context/locate.h"
 
 #include <gpuctx/table.cuh>
 #include <stdlib.h>
@@ -116,7 +116,7 @@ static gpuctx_status check_data(gpuctx *ctx, gpuctx_table *table, const void *da
         return GPUCTX_OK;
     GX_CONTEXT_CALL(ctx);
     gx_location location;
-    GX_TRY(gx_locate("data", data, bytes, &location));
+    GX_TRY(gx_context_locate(ctx, "data", data, bytes, &location));
     if (location.kind == GX_DEVICE)
         return gx_fail(GPUCTX_ERR_INVALID, "`data` is device memory; set a device-only array, "
                                            "and copy into it after the update");

@@ -21,6 +21,7 @@ class Block:
         # Holding the stream keeps it alive for the free. Holding the function keeps that possible
         # while the interpreter takes its modules apart.
         self._stream = stream
+        self._device = device
         self._free = _native.hooks().gx_framework_free
         try:
             self.address = _native.allocate(device, nbytes, stream.ptr)
@@ -29,5 +30,5 @@ class Block:
             self.address = _native.allocate(device, nbytes, stream.ptr)
 
     def __del__(self) -> None:
-        if self.address and self._free(self._stream.ptr, self.address):
+        if self.address and self._free(self._device, self._stream.ptr, self.address):
             self._kept_streams[self._stream.ptr] = self._stream

@@ -65,7 +65,7 @@ def hooks() -> ctypes.CDLL:
     library()
     loaded = _loader.load_bundled("hooks.so")
     loaded.gx_framework_malloc.argtypes = [c_int, c_void_p, c_size_t, _ADDRESS_OUT]
-    loaded.gx_framework_free.argtypes = [c_void_p, c_void_p]
+    loaded.gx_framework_free.argtypes = [c_int, c_void_p, c_void_p]
     return loaded
 
 

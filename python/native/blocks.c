@@ -7,6 +7,7 @@
 
 typedef struct late_free {
     struct late_free *next;
+    int device;
     gpuctx_stream stream;
     void *ptr;
 } late_free;
@@ -28,7 +29,7 @@ void gx_framework_catch_up(void)
          late = next) {
         next = late->next;
         if ((refused && late->stream == capturing) ||
-            gpuctx_free_async(late->stream, late->ptr) == GPUCTX_ERR_STATE) {
+            gpuctx_adapter_free_async(late->device, late->stream, late->ptr) == GPUCTX_ERR_STATE) {
             refused = true;
             capturing = late->stream;
             postpone(late);
@@ -44,16 +45,16 @@ gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, size_t bytes
     return gpuctx_adapter_malloc_async(device, stream, bytes, ptr);
 }
 
-gpuctx_status gx_framework_free(gpuctx_stream stream, void *ptr)
+gpuctx_status gx_framework_free(int device, gpuctx_stream stream, void *ptr)
 {
     stream = gx_on_any_thread(stream);
-    gpuctx_status status = gpuctx_free_async(stream, ptr);
+    gpuctx_status status = gpuctx_adapter_free_async(device, stream, ptr);
     late_free *late = status == GPUCTX_ERR_STATE ? malloc(sizeof *late) : NULL;
     if (!late)
         return status;
     /* The block is older than the capture, and the graph may read it on every replay. */
     (void)gpuctx_record_use(stream, ptr, GPUCTX_USE_QUEUED);
-    *late = (late_free){.stream = stream, .ptr = ptr};
+    *late = (late_free){.device = device, .stream = stream, .ptr = ptr};
     postpone(late);
     return GPUCTX_NOT_READY;
 }

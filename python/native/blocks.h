@@ -10,7 +10,7 @@ GPUCTX_API gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, s
 /* GPUCTX_NOT_READY if the free has to wait for the end of the stream's capture. The caller then
  * keeps the stream alive. Other failures come at exit, after a fork and on a lost device, where the
  * memory is past saving. */
-GPUCTX_API gpuctx_status gx_framework_free(gpuctx_stream stream, void *ptr);
+GPUCTX_API gpuctx_status gx_framework_free(int device, gpuctx_stream stream, void *ptr);
 
 /* Makes the frees whose captures have ended. */
 GPUCTX_API void gx_framework_catch_up(void);

@@ -23,8 +23,7 @@ GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
 GPUCTX_API void gx_torch_free(void *ptr, size_t bytes, int device, gpuctx_stream stream)
 {
     (void)bytes;
-    (void)device;
-    (void)gx_framework_free(stream, ptr);
+    (void)gx_framework_free(device, stream, ptr);
 }
 
 GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)

@@ -154,7 +154,7 @@ def test_a_lent_stream_outlives_its_thread_and_serves_the_next():
     gpuctx.set_option("stream_cache", 0)
     stream = on_new_thread(gpuctx.current_stream)
     address = _native.allocate(0, MIB, stream.handle)
-    _native.check(_native.hooks().gx_framework_free(stream.handle, address))
+    _native.check(_native.hooks().gx_framework_free(stream.device, stream.handle, address))
     assert {on_new_thread(gpuctx.current_stream) for _ in range(8)} == {stream}
 
 

@@ -87,6 +87,26 @@ def test_record_stream_holds_reuse_back(route, recorded):
         assert (copy == 1).all().item() == recorded
 
 
+def test_a_free_under_a_green_context_waits_for_its_default_stream():
+    green_contexts = pytest.importorskip("torch.cuda.green_contexts")
+    with on_pool("global") as torch:
+        side = torch.cuda.Stream()
+        green = green_contexts.GreenContext.create(num_sms=16, device_id=0)
+        green.set_context()
+        for cycles in (1, 5 * A_WHILE):
+            late = torch.empty(32 * MIB, device="cuda")
+            torch.cuda._sleep(cycles)
+            late.fill_(7)
+            del late
+            with torch.cuda.stream(side):
+                zeroed = [torch.zeros(32 * MIB, device="cuda") for _ in range(3)]
+            torch.cuda.current_stream().synchronize()
+            side.synchronize()
+            assert [each.max().item() for each in zeroed] == [0, 0, 0]
+            del zeroed
+        green.pop_context()
+
+
 def capture(torch, function, **options):
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())

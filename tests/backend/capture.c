@@ -1,6 +1,8 @@
 /* What a capture allows, and what breaks it. */
 #include "common.h"
 
+#include "device/stream_zero.h"
+
 typedef struct fixture {
     gpuctx_stream stream, other;
     gpuctx_native_event event;
@@ -157,6 +159,8 @@ static void stream_zero_breaks_a_blocking_capture(void)
     CHECK_THAT(test_capture_status(GX_STREAM_PER_THREAD), ==, GX_CAPTURE_NONE);
     CHECK_THAT(test_capture_status(blocking), ==, GX_CAPTURE_ACTIVE);
     CHECK_CODE(fill(buffer, 1, 1, NULL), GX_CAPTURE_IMPLICIT);
+    CHECK_THAT(test_capture_status(blocking), ==, GX_CAPTURE_ACTIVE);
+    CHECK_THAT(gx_bare_driver.fill(buffer, 1, 1, NULL), ==, GX_CAPTURE_IMPLICIT);
     CHECK_THAT(test_capture_end(blocking, NULL), ==, GX_CAPTURE_INVALIDATED);
     test_stream_destroy(blocking);
     test_buffer_destroy(buffer);

@@ -17,6 +17,7 @@ static void check_teardown(void)
 {
     CHECK_OK(gpuctx_shutdown());
     test_reset_device(0);
+    test_reset_device(1);
     check_no_handle_is_left(0);
 }
 
@@ -127,15 +128,13 @@ static void fault_and_exit(void *arg)
     queue_fault(ctx);
 }
 
-static void a_thread_exits_and_other_devices_go_on(void)
+static void a_thread_exits_and_other_devices_say_lost(void)
 {
     needs_faults();
-    gpuctx *healthy = test_create(1);
+    gpuctx *other = test_create(1);
     test_thread_join(test_thread_start(fault_and_exit, NULL));
-    void *block = test_malloc(healthy, SCENE_BYTES);
-    CHECK_OK(gpuctx_fill(healthy, block, 9, SCENE_BYTES));
-    CHECK(test_all_bytes(test_exec(healthy), block, 9, SCENE_BYTES));
-    CHECK_OK(gpuctx_destroy(healthy));
+    CHECK_STATUS(gpuctx_malloc(other, SCENE_BYTES, &(void *){NULL}), GPUCTX_ERR_DEVICE_LOST);
+    CHECK_OK(gpuctx_destroy(other));
     check_teardown();
 }
 
@@ -144,4 +143,4 @@ static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(every_call_works_or_says_lost_and_teardown_finishes),
                    TEST_CASE(an_allocation_says_lost_and_does_not_retry),
                    TEST_CASE(a_result_wait_ends), TEST_CASE(a_wait_at_the_pinned_limit_ends),
-                   TEST_CASE(a_thread_exits_and_other_devices_go_on))
+                   TEST_CASE(a_thread_exits_and_other_devices_say_lost))

@@ -13,7 +13,7 @@ void for_each_operation(void (*visit)(const operation *op))
     const char *pattern = getenv("TEST_OPERATION");
     for (size_t i = 0; i < TEST_COUNT(lists); i++) {
         for (const operation *op = lists[i]; op->name; op++) {
-            if ((op->needs & TWO_DEVICES && !test_on_host()) ||
+            if ((op->needs & TWO_DEVICES && !test_has_devices(2)) ||
                 (pattern && fnmatch(pattern, op->name, 0) != 0))
                 continue;
             unsigned failures = test_failures();

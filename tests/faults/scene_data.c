@@ -65,14 +65,21 @@ static void verify_table(scene *s)
     }
 }
 
+static void verify_buffer(const scene *s, const gpuctx_buffer *buffer)
+{
+    gpuctx_buffer_info info = {.struct_size = sizeof info};
+    REQUIRE_OK(gpuctx_buffer_get_info(buffer, &info));
+    gpuctx *reader = info.device > s->device ? s->other : s->ctx;
+    CHECK(test_all_bytes(test_exec(reader), gpuctx_buffer_data(buffer), BUFFER_BYTE, SCENE_BYTES));
+}
+
 void scene_verify_data(scene *s)
 {
     gpuctx_buffer *const *buffers[] = {&s->buffer, &s->host_buffer, &s->new_buffer};
     size_t filled = s->needs & (BUFFER | HOST_BUFFER | MANAGED_BUFFER) ? TEST_COUNT(buffers) : 0;
     for (size_t i = 0; i < filled; i++)
         if (scene_holds(buffers[i]) && gpuctx_buffer_size(*buffers[i]) > 0)
-            CHECK(test_all_bytes(test_exec(s->ctx), gpuctx_buffer_data(*buffers[i]), BUFFER_BYTE,
-                                 SCENE_BYTES));
+            verify_buffer(s, *buffers[i]);
     if (scene_holds(&s->table))
         verify_table(s);
 }

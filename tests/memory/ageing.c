@@ -185,8 +185,9 @@ static void ageing_breaks_no_capture(void)
     test_capture_begin(blocking, GX_MODE_GLOBAL);
     test_capture_begin(test_exec(ctx), GX_MODE_GLOBAL);
     test_option("idle_age", "%d ms", AGE_MS);
-    CHECK(mapped_falls_to(LARGE));
+    outlast_the_age();
     CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+    CHECK(mapped_falls_to(LARGE));
     CHECK_THAT(test_capture_end(blocking, NULL), ==, GX_SUCCESS);
     CHECK(mapped_falls_to(0));
     test_stream_destroy(blocking);

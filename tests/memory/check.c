@@ -117,7 +117,7 @@ static void the_check_notices_damaged_records(void)
     CHECK_NOTICES(gx_map_at(gx_block_end(idle))->ends, live, "from its end");
     CHECK_NOTICES(idle->prev, live, "arena's lists");
     CHECK_NOTICES(heap->idle.filled_words, 0, "in no list");
-    CHECK_NOTICES(cached->next, live, "cached block is in no list");
+    CHECK_NOTICES(cached->next, idle, "cached block is in no list");
 }
 
 static void option_debug_runs_the_check(void)

@@ -291,9 +291,10 @@ static void small_blocks_do_not_come_between_the_large_ones(void)
 
 enum { CROWD = 100 };
 
+/* In turn: a thread that comes during another's growth does not wait for it. */
 static void keep_a_small_block(size_t index, void *allocated)
 {
-    (void)index;
+    test_await(allocated, (unsigned)index);
     block_on(NULL, 256);
     test_raise(allocated);
     test_await(allocated, CROWD);

@@ -5,7 +5,7 @@ cd "${top_srcdir:-.}" || exit 1
 
 # The framework adapters have signatures of their own, and are tested in tests/tools.
 calls=$(grep -h --exclude=adapters.h '^GPUCTX_API' include/gpuctx/*.h | grep -o 'gpuctx_[a-z0-9_]*(' | tr -d '(')
-no_arguments="version last_error last_code shutdown"
+no_arguments="version last_error last_code shutdown thread_release"
 # These need no resource, so that no fault can reach them.
 cannot_fail="$no_arguments status_name option_name fail device multiprocessors is_initialized
     publish raise buffer_data buffer_size"

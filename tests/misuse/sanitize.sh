@@ -26,6 +26,7 @@ left_out=(
     'tests/memory/any_stream:a_stream_may_go_right_after_the_free*'
     'tests/memory/any_stream:reuse_waits_for_every_recorded_use*'
     'tests/memory/known_streams:*_may_go_at_once'
+    'tests/memory/known_streams:a_retraction_may_come_in_the_middle_of_a_free'
     'tests/memory/known_streams:a_thread_may_exit_with_work_queued'
     'tests/kernels/handover:*'
     'tests/kernels/results:a_late_value_for_a_discarded_token_harms_no_other'

@@ -84,11 +84,12 @@ static void run_one_thread_after_another(size_t index, void *all)
 
 static int count_devices(void)
 {
-    int devices = HOST_DEVICES;
-    if (test_on_host())
+    int devices = 0;
+    if (test_on_host() && test_has_devices(HOST_DEVICES))
         test_needs_devices(HOST_DEVICES);
-    else
-        REQUIRE_OK(gpuctx_device_count(&devices));
+    REQUIRE_OK(gpuctx_device_count(&devices));
+    /* The case has yet to set options that are read at start-up. */
+    REQUIRE_OK(gpuctx_shutdown());
     return devices;
 }
 

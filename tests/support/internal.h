@@ -69,6 +69,18 @@ void test_leave(test_scope scope, gx_code code, const char *what);
 gx_code test_cuda_hold(gpuctx_stream stream, uint32_t serial);
 void test_cuda_open(uint32_t serial);
 
+/* What stands behind neighbour.h. host.h says what each does. */
+typedef struct test_neighbour_calls {
+    gx_driver_context (*context_create)(int device, bool green);
+    void (*context_destroy)(gx_driver_context context);
+    gx_code (*capture_into)(gpuctx_stream stream, gx_native_graph graph);
+    gx_code (*capture_branch)(gpuctx_stream stream);
+    gx_code (*capture_alloc)(gpuctx_stream stream, size_t bytes, void **ptr);
+    void (*set_blocking_sync)(int device, bool on);
+} test_neighbour_calls;
+
+extern const test_neighbour_calls test_cuda_neighbour;
+
 typedef struct test_child {
     void (*body)(void);
     const char *setting; /* or NULL */

@@ -1,5 +1,7 @@
 #include "support/internal.h"
 
+#include "device/runtime.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,16 +37,25 @@ void test_needs_cuda(const char *why)
         test_skip("needs a GPU: %s", why);
 }
 
-void test_needs_devices(int count)
+bool test_has_devices(int count)
 {
-    if (test_on_host()) {
-        test_option("host_devices", "%d", count);
-        return;
-    }
+    if (test_on_host() && !getenv("GPUCTX_HOST_DEVICES"))
+        return true;
+    bool was_running = gx_running_backend() != NULL;
     int present = 0;
     REQUIRE_OK(gpuctx_device_count(&present));
-    if (present < count)
-        test_skip("needs %d GPUs, and there are %d", count, present);
+    /* The case may yet set an option that is read at start-up. */
+    if (!was_running)
+        REQUIRE_OK(gpuctx_shutdown());
+    return present >= count;
+}
+
+void test_needs_devices(int count)
+{
+    if (test_on_host() && !getenv("GPUCTX_HOST_DEVICES"))
+        test_option("host_devices", "%d", count);
+    if (!test_has_devices(count))
+        test_skip("needs %d devices", count);
 }
 
 void test_option(const char *name, const char *format, ...)

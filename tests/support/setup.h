@@ -9,10 +9,14 @@
 bool test_on_host(void);
 
 /* These skip the case if the need is not met. On the host backend test_needs_devices sets option
- * `host_devices`, so it comes before first use. */
+ * `host_devices`, so it comes before first use. But with GPUCTX_HOST_DEVICES set, it takes that for
+ * the machine's number, as it does on GPUs. */
 void test_needs_host(const char *why);
 void test_needs_cuda(const char *why);
 void test_needs_devices(int count);
+
+/* Whether test_needs_devices would let the case go on. */
+bool test_has_devices(int count);
 
 void test_option(const char *name, const char *format, ...) __attribute__((format(printf, 2, 3)));
 

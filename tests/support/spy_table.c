@@ -35,6 +35,12 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(context_set_current, (gx_driver_context a), (a), NONE)                                       \
     X(context_id, (gx_driver_context a, gx_id *b), (a, b), NONE)                                   \
     X(context_device, (int *a), (a), NONE)                                                         \
+    X(context_state, (int a, gx_context_state *b), (a, b), NONE)                                   \
+    X(stream_is_green, (gpuctx_stream a, bool *b), (a, b), NONE)                                   \
+    X(copy_peer, (gx_peer_rows a, gx_peer_rows b, size_t c, size_t d, gpuctx_stream e),            \
+      (a, b, c, d, e), NONE)                                                                       \
+    X(capture_front, (gpuctx_stream a, gx_native_graph *b, gx_nodes *c), (a, b, c), NONE)          \
+    X(node_parents, (gx_native_graph a, gx_native_node b, gx_nodes *c), (a, b, c), NONE)           \
     X(context_sync, (void), (), NONE)                                                              \
     X(stream_create, (bool a, bool b, gpuctx_stream *c), (a, b, c), TEST_STREAMS, 1)               \
     X(stream_destroy, (gpuctx_stream a), (a), TEST_STREAMS, -1)                                    \

@@ -22,6 +22,7 @@ GPUCTX_BEGIN_DECLS
 #include "support/foreign.h"
 #include "support/hold.h"
 #include "support/mallocs.h"
+#include "support/neighbour.h"
 #include "support/random.h"
 #include "support/runner.h"
 #include "support/setup.h"

@@ -43,6 +43,24 @@ static gx_code context_retain(int device, gx_driver_context *context)
     return (gx_code)gx_cu.DevicePrimaryCtxRetain(context, device);
 }
 
+static gx_code context_state(int device, gx_context_state *state)
+{
+    unsigned flags = 0;
+    int active = 0;
+    CUresult code = gx_cu.DevicePrimaryCtxGetState(device, &flags, &active);
+    *state = (gx_context_state){active, (flags & CU_CTX_SCHED_MASK) == CU_CTX_SCHED_BLOCKING_SYNC};
+    return (gx_code)code;
+}
+
+static gx_code stream_is_green(gpuctx_stream stream, bool *green)
+{
+    void *context = NULL;
+    CUresult code =
+        gx_cu.StreamGetGreenCtx ? gx_cu.StreamGetGreenCtx(stream, &context) : CUDA_SUCCESS;
+    *green = context != NULL;
+    return (gx_code)code;
+}
+
 static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *stream)
 {
     int lowest = 0;
@@ -66,6 +84,32 @@ static gx_code capture_info(gpuctx_stream stream, int *status, gx_id *id, gx_nat
     *status = (int)state;
     *id = number + 1; /* a gx_id is never 0 */
     return (gx_code)code;
+}
+
+/* The edges are not wanted, but without them both calls refuse a graph that has special ones. */
+static gx_code capture_front(gpuctx_stream stream, gx_native_graph *graph, gx_nodes *nodes)
+{
+    if (!gx_cu.GetCaptureFront)
+        return GX_NOT_SUPPORTED;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const CUgraphNode *front = NULL;
+    const void *edges = NULL;
+    nodes->count = 0;
+    CUresult code =
+        gx_cu.GetCaptureFront(stream, &status, NULL, graph, &front, &edges, &nodes->count);
+    for (size_t i = 0; code == CUDA_SUCCESS && i < nodes->count && i < GX_MOST_NODES; i++)
+        nodes->at[i] = front[i];
+    return (gx_code)code;
+}
+
+static gx_code node_parents(gx_native_graph graph, gx_native_node node, gx_nodes *nodes)
+{
+    (void)graph;
+    if (!gx_cu.GraphNodeGetDependencies)
+        return GX_NOT_SUPPORTED;
+    uint64_t edges[GX_MOST_NODES]; /* CUgraphEdgeData */
+    nodes->count = GX_MOST_NODES;
+    return (gx_code)gx_cu.GraphNodeGetDependencies(node, nodes->at, edges, &nodes->count);
 }
 
 /* A user object's destructor runs even if the graph never took it, so it is armed afterwards. */
@@ -115,9 +159,13 @@ gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
     table->peer_possible = peer_possible;
     table->peer_enable = peer_enable;
     table->context_retain = context_retain;
+    table->context_state = context_state;
     table->stream_create = stream_create;
+    table->stream_is_green = stream_is_green;
     table->event_create = event_create;
     table->capture_info = capture_info;
+    table->capture_front = capture_front;
+    table->node_parents = node_parents;
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     gx_cuda_fill_memory(table);

@@ -91,6 +91,25 @@ static gx_code copy_2d(void *dst, size_t dst_pitch, const void *src, size_t src_
     return (gx_code)gx_cu.Memcpy2DAsync(&shape, stream);
 }
 
+static gx_code copy_peer(gx_peer_rows dst, gx_peer_rows src, size_t width, size_t height,
+                         gpuctx_stream stream)
+{
+    CUDA_MEMCPY3D_PEER shape = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .srcDevice = address_of(src.start),
+                                .srcContext = src.context,
+                                .srcPitch = src.pitch,
+                                .srcHeight = height,
+                                .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .dstDevice = address_of(dst.start),
+                                .dstContext = dst.context,
+                                .dstPitch = dst.pitch,
+                                .dstHeight = height,
+                                .WidthInBytes = width,
+                                .Height = height,
+                                .Depth = 1};
+    return (gx_code)gx_cu.Memcpy3DPeerAsync(&shape, stream);
+}
+
 static gx_code copy_batch(void **dsts, void **srcs, size_t *sizes, size_t count,
                           gpuctx_stream stream)
 {
@@ -130,6 +149,7 @@ void gx_cuda_fill_memory(gx_backend *table)
     table->fill = fill;
     table->copy = copy;
     table->copy_2d = copy_2d;
+    table->copy_peer = copy_peer;
     table->copy_batch = copy_batch;
     table->managed_prefer = managed_prefer;
     table->managed_prefetch = managed_prefetch;

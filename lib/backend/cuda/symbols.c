@@ -30,6 +30,14 @@ static gx_code find_lookup(PFN_cuGetProcAddress_v12000 *lookup)
     return address ? GX_SUCCESS : GX_NO_DRIVER;
 }
 
+static void find_younger(PFN_cuGetProcAddress_v12000 lookup, const char *name, int version,
+                         void *entry)
+{
+    void *address = NULL;
+    (void)lookup(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+    memcpy(entry, &address, sizeof address);
+}
+
 gx_code gx_cuda_find_symbols(gx_backend *table)
 {
     const symbol symbols[] = {
@@ -75,13 +83,15 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
             code = GX_NO_DRIVER;
         memcpy(symbols[i].entry, &address, sizeof address);
     }
+    if (code != GX_SUCCESS)
+        return code;
+    find_younger(lookup, "cuStreamGetCaptureInfo", 12030, &gx_cu.GetCaptureFront);
+    find_younger(lookup, "cuGraphNodeGetDependencies", 12030, &gx_cu.GraphNodeGetDependencies);
+    find_younger(lookup, "cuStreamGetGreenCtx", 12040, &gx_cu.StreamGetGreenCtx);
 #if CUDA_VERSION >= 13000
-    void *batch = NULL;
-    if (code == GX_SUCCESS)
-        (void)lookup("cuMemcpyBatchAsync", &batch, 13000, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
-    memcpy(&gx_cu.MemcpyBatchAsync, &batch, sizeof batch);
+    find_younger(lookup, "cuMemcpyBatchAsync", 13000, &gx_cu.MemcpyBatchAsync);
 #endif
-    return code;
+    return GX_SUCCESS;
 }
 
 int gx_cuda_attribute(int device, int which, int otherwise)

@@ -20,6 +20,7 @@
     X(DeviceTotalMem, 3020)                                                                        \
     X(DeviceGetAttribute, 2000)                                                                    \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DevicePrimaryCtxGetState, 7000)                                                              \
     X(DeviceCanAccessPeer, 4000)                                                                   \
     X(CtxEnablePeerAccess, 4000)                                                                   \
     X(CtxGetStreamPriorityRange, 5050)                                                             \
@@ -42,6 +43,7 @@
     X(MemsetD8Async, 3020)                                                                         \
     X(MemcpyAsync, 4000)                                                                           \
     X(Memcpy2DAsync, 3020)                                                                         \
+    X(Memcpy3DPeerAsync, 4000)                                                                     \
     X(MemAdvise, 8000)                                                                             \
     X(MemPrefetchAsync, 8000)                                                                      \
     X(UserObjectCreate, 11030)                                                                     \
@@ -53,8 +55,16 @@ typedef struct gx_cuda_functions {
 #define GX_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
     GX_CUDA_FUNCTIONS(GX_CUDA_MEMBER)
 #undef GX_CUDA_MEMBER
+
+    /* Younger than 12.0, so each may be NULL, and is declared here. */
+    CUresult (*GetCaptureFront)(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                CUgraph *graph, const CUgraphNode **nodes, const void **edges,
+                                size_t *count);
+    CUresult (*GraphNodeGetDependencies)(CUgraphNode node, CUgraphNode *nodes, void *edges,
+                                         size_t *count);
+    CUresult (*StreamGetGreenCtx)(CUstream stream, void **green);
 #if CUDA_VERSION >= 13000
-    PFN_cuMemcpyBatchAsync_v13000 MemcpyBatchAsync; /* may be NULL */
+    PFN_cuMemcpyBatchAsync_v13000 MemcpyBatchAsync;
 #endif
 } gx_cuda_functions;
 

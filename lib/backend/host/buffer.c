@@ -7,6 +7,8 @@
 #include "backend/host/task.h"
 #include "base/units.h"
 
+static bool any_unborn; /* or ever was, so that most launches need not look */
+
 /* Managed memory may exceed its device, so only one absurd request is refused. */
 static size_t room_for(const gx_host_region *buffer)
 {
@@ -62,6 +64,37 @@ static gx_code managed_alloc(size_t bytes, void **ptr)
 static gx_code pinned_alloc(size_t bytes, void **ptr)
 {
     return allocate(GX_PINNED, bytes, ptr);
+}
+
+gx_code gx_host_capture_alloc(gpuctx_stream handle, size_t bytes, void **ptr)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    if (!stream->capture)
+        return GX_ILLEGAL_STATE;
+    gx_host_region buffer = {.bytes = bytes,
+                             .kind = GX_DEVICE,
+                             .device = stream->object.device,
+                             .unborn_in = stream->capture->graph};
+    GX_HOST_TRY(gx_host_region_add(&buffer, gx_host_system_page()));
+    buffer.device->used_bytes += bytes;
+    any_unborn = true;
+    *ptr = buffer.start;
+    return GX_SUCCESS;
+}
+
+gx_code gx_host_buffers_bear(const void *graph)
+{
+    gx_host_region *each;
+    for (size_t i = 0; any_unborn && (each = gx_host_region_at(i)); i++) {
+        if (each->unborn_in != graph)
+            continue;
+        if (!gx_host_map_fresh(each->start, gx_round_up(each->bytes, gx_host_system_page())))
+            return GX_OUT_OF_MEMORY;
+        each->unborn_in = NULL;
+    }
+    return GX_SUCCESS;
 }
 
 static gx_code find_buffer(const void *ptr, bool pinned, gx_host_region **buffer)
@@ -137,7 +170,7 @@ static gx_code pointer_info(const void *ptr, gx_pointer_info *info)
     const gx_host_device *device = region ? region->device : NULL;
     if (piece)
         device = piece->object.device;
-    if (region && device)
+    if (region && device && !region->unborn_in)
         *info = (gx_pointer_info){gx_host_kind_at(ptr), gx_host_device_index(device), region->start,
                                   region->bytes};
     else

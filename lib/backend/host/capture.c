@@ -152,21 +152,23 @@ void gx_host_capture_abandon(gx_host_stream *stream)
         leave(stream);
 }
 
-gx_code gx_host_capture_begin(gx_host_stream *stream, int mode)
+gx_code gx_host_capture_begin(gx_host_stream *stream, int mode, gx_host_graph *graph)
 {
-    if (stream->legacy)
+    if (!stream->object.handle && !stream->thread)
         return GX_CAPTURE_UNSUPPORTED;
     if (stream->capture)
         return GX_ILLEGAL_STATE;
     gx_host_capture *capture = malloc(sizeof *capture);
-    gx_host_graph *graph = capture ? gx_host_graph_create(stream->object.device) : NULL;
-    if (!graph) {
+    bool adds = graph != NULL;
+    if (!capture || (!adds && !(graph = gx_host_graph_create(stream->object.device)))) {
         free(capture);
         return GX_OUT_OF_MEMORY;
     }
-    *capture =
-        (gx_host_capture){.id = gx_host_new_id(), .mode = mode, .origin = stream, .graph = graph};
+    *capture = (gx_host_capture){
+        .id = gx_host_new_id(), .mode = mode, .origin = stream, .graph = graph, .adds = adds};
     capture->thread = gx_host_thread_id();
+    if (!adds)
+        graph->capture = capture->id;
     enter(stream, capture, 0);
     return GX_SUCCESS;
 }
@@ -190,10 +192,11 @@ gx_code gx_host_capture_end(gx_host_stream *stream, gx_native_graph *result)
     if (stream->capture->origin != stream)
         return gx_host_capture_break(stream->capture, GX_CAPTURE_UNMATCHED);
     gx_code code = verdict_on(stream->capture);
+    bool adds = stream->capture->adds;
     gx_host_graph *graph = dissolve(stream->capture);
     if (code == GX_SUCCESS)
         *result = graph->object.handle;
-    else
+    else if (!adds)
         gx_host_graph_end(graph);
     return code;
 }

@@ -4,7 +4,8 @@
 
 #include "backend/host/types.h"
 
-gx_code gx_host_capture_begin(gx_host_stream *stream, int mode);
+/* Into `graph`, or into a new one if that is NULL. */
+gx_code gx_host_capture_begin(gx_host_stream *stream, int mode, gx_host_graph *graph);
 
 /* Sets `*result` only if the capture gives a graph. */
 gx_code gx_host_capture_end(gx_host_stream *stream, gx_native_graph *result);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { MULTIPROCESSORS = 4 };
+enum { MULTIPROCESSORS = 4, MOST_PEERS = 8, OTHER_CONTEXTS = 16 };
 
 /* An integrated device counts the page cache as used, which is most of a busy machine. */
 enum { INTEGRATED_UNDERSTATEMENT = 16 };
@@ -19,6 +19,7 @@ size_t gx_host_pinned_bytes;
 unsigned gx_host_refused_abilities;
 size_t gx_host_address_limit = SIZE_MAX;
 
+static gx_host_context other_contexts[OTHER_CONTEXTS];
 static _Atomic int visible_devices;
 static unsigned features_off;  /* a bit for each gx_host_feature */
 static uint64_t has_numa_node; /* a bit for each device */
@@ -45,6 +46,7 @@ gx_code gx_host_devices_start(int *device_count)
     int count = (int)gx_option_value(GX_OPT_HOST_DEVICES);
     for (gx_host_device *device = gx_host_devices; device < gx_host_devices + count; device++) {
         if (!device->tasks.next) { /* the lists outlast a restart */
+            device->primary.device = device;
             gx_list_init(&device->tasks);
             gx_list_init(&device->default_streams);
             for (int kind = 0; kind < GX_HOST_KINDS; kind++)
@@ -63,21 +65,31 @@ gx_host_device *gx_host_device_at(int index)
     return index >= 0 && index < count ? &gx_host_devices[index] : NULL;
 }
 
-/* NULL for anything but the handle of a visible device: a restart may have left fewer. */
-static gx_host_device *device_of(const void *context)
+static bool is_among(const void *handle, const void *array, size_t bytes, size_t each)
 {
-    uintptr_t offset = (uintptr_t)context - (uintptr_t)gx_host_devices;
-    if (offset >= sizeof gx_host_devices || offset % sizeof(gx_host_device) != 0)
-        return NULL;
-    return gx_host_device_at((int)(offset / sizeof(gx_host_device)));
+    uintptr_t offset = (uintptr_t)handle - (uintptr_t)array;
+    return offset < bytes && offset % each == 0;
 }
 
-static gx_code context_id(gx_driver_context context, gx_id *id)
+/* A restart may have left fewer devices. */
+gx_host_context *gx_host_context_of(gx_driver_context handle)
 {
-    gx_host_device *device = device_of(context ? (void *)context : gx_host_self.current);
-    if (!device)
+    gx_host_context *context = (gx_host_context *)handle;
+    bool known =
+        is_among(handle, gx_host_devices, sizeof gx_host_devices, sizeof *gx_host_devices) ||
+        is_among(handle, other_contexts, sizeof other_contexts, sizeof *other_contexts);
+    return known && context->device && gx_host_device_at(gx_host_device_index(context->device))
+               ? context
+               : NULL;
+}
+
+static gx_code context_id(gx_driver_context handle, gx_id *id)
+{
+    const gx_host_context *context =
+        gx_host_context_of(handle ? handle : (gx_driver_context)gx_host_self.context);
+    if (!context)
         return GX_INVALID_CONTEXT;
-    gx_id value = gx_peek(device->context_id);
+    gx_id value = gx_peek(context->id);
     if (!value)
         return GX_CONTEXT_DESTROYED;
     *id = value;
@@ -172,19 +184,31 @@ static gx_code peer_possible(int device, int peer, int *possible)
     return GX_SUCCESS;
 }
 
-static gx_code peer_enable(gx_driver_context context)
+gx_code gx_host_link(gx_host_device *one, gx_host_device *other)
+{
+    uint64_t ones = one->links | (uint64_t)1 << gx_host_device_index(other);
+    uint64_t others = other->links | (uint64_t)1 << gx_host_device_index(one);
+    if (__builtin_popcountll(ones) > MOST_PEERS || __builtin_popcountll(others) > MOST_PEERS)
+        return GX_TOO_MANY_PEERS;
+    one->links = ones;
+    other->links = others;
+    return GX_SUCCESS;
+}
+
+static gx_code peer_enable(gx_driver_context handle)
 {
     GX_HOST_LOCKED();
     GX_HOST_TRY(gx_host_need_device());
     gx_host_device *device = gx_host_self.current;
-    const gx_host_device *peer = device_of(context);
-    if (!peer || !peer->context_id)
+    const gx_host_context *peer = gx_host_context_of(handle);
+    if (!peer || !peer->id)
         return GX_INVALID_CONTEXT;
-    if (peer == device || !gx_host_has_feature(GX_HOST_PEERS))
+    if (peer->device == device || !gx_host_has_feature(GX_HOST_PEERS))
         return GX_PEER_UNSUPPORTED;
-    uint64_t bit = (uint64_t)1 << gx_host_device_index(peer);
+    uint64_t bit = (uint64_t)1 << gx_host_device_index(peer->device);
     if (device->peers & bit)
         return GX_PEER_ALREADY_ENABLED;
+    GX_HOST_TRY(gx_host_link(device, peer->device));
     device->peers |= bit;
     return GX_SUCCESS;
 }
@@ -195,8 +219,8 @@ static gx_code context_retain(int index, gx_driver_context *context)
     gx_host_device *device = gx_host_device_at(index);
     if (!device)
         return GX_INVALID_DEVICE;
-    if (!device->context_id)
-        device->context_id = gx_host_new_id();
+    if (!device->primary.id)
+        device->primary.id = gx_host_new_id();
     device->was_initialized = true;
     *context = (gx_driver_context)device;
     return GX_SUCCESS;
@@ -204,16 +228,27 @@ static gx_code context_retain(int index, gx_driver_context *context)
 
 static gx_code context_get_current(gx_driver_context *context)
 {
-    *context = (gx_driver_context)device_of(gx_host_self.current);
+    *context = (gx_driver_context)gx_host_context_of((gx_driver_context)gx_host_self.context);
     return GX_SUCCESS;
 }
 
-static gx_code context_set_current(gx_driver_context context)
+static gx_code context_set_current(gx_driver_context handle)
 {
-    gx_host_device *device = device_of(context);
-    if (context && !device)
+    gx_host_context *context = gx_host_context_of(handle);
+    if (handle && !context)
         return GX_INVALID_CONTEXT;
-    gx_host_self.current = device;
+    gx_host_self.context = context;
+    gx_host_self.current = context ? context->device : NULL;
+    return GX_SUCCESS;
+}
+
+static gx_code context_state(int index, gx_context_state *state)
+{
+    GX_HOST_LOCKED();
+    const gx_host_device *device = gx_host_device_at(index);
+    if (!device)
+        return GX_INVALID_DEVICE;
+    *state = (gx_context_state){device->primary.id != 0, device->waits_block};
     return GX_SUCCESS;
 }
 
@@ -235,6 +270,32 @@ void gx_host_add_devices(gx_backend *table)
     table->context_set_current = context_set_current;
     table->context_id = context_id;
     table->context_device = context_device;
+    table->context_state = context_state;
+}
+
+gx_driver_context gx_host_context_create(int device, bool green)
+{
+    GX_HOST_LOCKED();
+    for (gx_host_context *each = other_contexts; each < other_contexts + OTHER_CONTEXTS; each++) {
+        if (each->id)
+            continue;
+        each->device = &gx_host_devices[device];
+        each->kind = green ? GX_HOST_GREEN : GX_HOST_USER_MADE;
+        each->id = gx_host_new_id();
+        return (gx_driver_context)each;
+    }
+    return NULL;
+}
+
+void gx_host_context_destroy(gx_driver_context context)
+{
+    gx_host_context_of(context)->id = 0;
+}
+
+void gx_host_set_blocking_sync(int device, bool on)
+{
+    GX_HOST_LOCKED();
+    gx_host_devices[device].waits_block = on;
 }
 
 bool gx_host_was_initialized(int device)
@@ -291,7 +352,7 @@ void gx_host_set_start_code(gx_code code)
 void gx_host_devices_restore(void)
 {
     for (int index = 0; index < GX_MAX_DEVICES; index++)
-        gx_host_devices[index].was_initialized = false;
+        gx_host_devices[index].was_initialized = gx_host_devices[index].waits_block = false;
     features_off = 0;
     are_integrated = false;
     gx_host_refused_abilities = 0;

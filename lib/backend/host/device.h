@@ -33,16 +33,30 @@ typedef enum gx_host_kind {
     GX_HOST_KINDS
 } gx_host_kind;
 
-/* A device and its primary context, whose handle is this address. */
+typedef enum gx_host_context_kind {
+    GX_HOST_PRIMARY,
+    GX_HOST_GREEN,
+    GX_HOST_USER_MADE
+} gx_host_context_kind;
+
+/* Its handle is this address. */
+typedef struct gx_host_context {
+    _Atomic gx_id id; /* 0 until it is made or retained, and once it is destroyed or reset */
+    struct gx_host_device *device;
+    gx_host_context_kind kind;
+} gx_host_context;
+
 typedef struct gx_host_device {
-    _Atomic gx_id context_id;      /* 0 until it is retained, and after a reset */
+    gx_host_context primary;
     _Atomic int blocking_captures; /* capturing streams that are ordered with stream 0 */
     gx_code fault;                 /* what calls on the device give until a reset */
     gx_code doom;                  /* the fault, from before calls report it */
     size_t transfers;              /* fills and copies that are running */
     bool was_initialized;
+    bool waits_block;
     int numa_node;
-    uint64_t peers; /* a bit for each device that this one reaches */
+    uint64_t peers; /* a bit for each device whose allocations this one reaches */
+    uint64_t links; /* and for each that it has had any access to or from */
     size_t used_bytes;
     gx_link objects[GX_HOST_KINDS]; /* those whose handles are open */
     gx_link tasks;                  /* unfinished, oldest first */
@@ -51,8 +65,9 @@ typedef struct gx_host_device {
 } gx_host_device;
 
 typedef struct gx_host_thread {
-    gx_host_device *current;
-    gx_id id; /* 0 until gx_host_thread_id is asked */
+    gx_host_context *context;
+    gx_host_device *current; /* that context's */
+    gx_id id;                /* 0 until gx_host_thread_id is asked */
     int capture_mode;
     bool is_worker; /* its calls are a host function's, which CUDA does not permit */
 } gx_host_thread;
@@ -74,11 +89,17 @@ static inline int gx_host_device_index(const gx_host_device *device)
     return (int)(device - gx_host_devices);
 }
 
+/* NULL for anything but the handle of a context on a visible device. */
+gx_host_context *gx_host_context_of(gx_driver_context handle);
+
 /* Succeeds if `gx_host_self.current` is a device with a live context. Needs no lock. */
 gx_code gx_host_need_context(void);
 
 /* The same, but a fault is an error too. This one needs the lock. */
 gx_code gx_host_need_device(void);
+
+/* GX_TOO_MANY_PEERS if either has as many as a machine without NVSwitch allows. */
+gx_code gx_host_link(gx_host_device *one, gx_host_device *other);
 
 /* The size of each device. */
 extern size_t gx_host_device_bytes;

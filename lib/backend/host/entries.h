@@ -17,4 +17,7 @@ void gx_host_exec_end(gx_host_object *object);
 /* Frees the device's allocations, and counts them. */
 void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses);
 
+/* Gives contents to the graph's own allocations, as its launch does. */
+gx_code gx_host_buffers_bear(const void *graph);
+
 #endif

@@ -11,6 +11,7 @@ static const double ns_per_ms = 1e6;
 
 typedef struct host_event {
     gx_host_object object;
+    const gx_host_context *context;
     bool timed;
     gx_host_task *task; /* of the last recording, unless that was captured */
     gx_id capture;      /* that it was last recorded in, or 0 */
@@ -49,6 +50,7 @@ static gx_code event_create(bool timed, gpuctx_native_event *handle)
     host_event *event = gx_host_object_create(GX_HOST_EVENT, gx_host_self.current, sizeof *event);
     if (!event)
         return GX_OUT_OF_MEMORY;
+    event->context = gx_host_self.context;
     event->timed = timed;
     *handle = event->object.handle;
     return GX_SUCCESS;
@@ -65,6 +67,12 @@ static gx_code event_destroy(gpuctx_native_event handle)
     return fault;
 }
 
+/* A green context shares its primary context's events. */
+static const gx_host_context *family_of(const gx_host_context *context)
+{
+    return context->kind == GX_HOST_GREEN ? &context->device->primary : context;
+}
+
 static gx_code event_record(gpuctx_native_event handle, gpuctx_stream stream_handle)
 {
     GX_HOST_LOCKED();
@@ -72,7 +80,7 @@ static gx_code event_record(gpuctx_native_event handle, gpuctx_stream stream_han
     gx_host_stream *stream;
     GX_HOST_TRY(find_event(handle, &event));
     GX_HOST_TRY(gx_host_stream_find(stream_handle, &stream));
-    if (event->object.device != stream->object.device)
+    if (family_of(event->context) != family_of(stream->context))
         return GX_INVALID_HANDLE;
     GX_HOST_TRY(gx_host_stream_add(stream, &gx_host_nothing, NULL));
     gx_host_task_keep(&event->task, stream->capture ? NULL : stream->last);

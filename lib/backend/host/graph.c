@@ -28,11 +28,21 @@ gx_code gx_host_graph_add(gx_host_graph *graph, const gx_host_work *work, gx_hos
     return GX_SUCCESS;
 }
 
+gx_code gx_host_graph_keep_branch(gx_host_graph *graph, gx_host_place last)
+{
+    if (graph->end)
+        GX_HOST_TRY(gx_host_graph_add(graph, &(gx_host_work){0}, &last, graph->end));
+    graph->end = last;
+    return GX_SUCCESS;
+}
+
 bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last)
 {
+    if (gx_host_graph_keep_branch(graph, last) != GX_SUCCESS)
+        return false;
     for (gx_host_place place = graph->count; place > 0; place--) {
         const gx_host_node *current = &graph->nodes[place - 1];
-        if (place != last && !current->leads_to_end) {
+        if (place != graph->end && !current->leads_to_end) {
             if (current->work.kind != GX_HOST_NOTHING)
                 return false;
             continue;
@@ -41,7 +51,6 @@ bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last)
             if (current->after[i])
                 graph->nodes[current->after[i] - 1].leads_to_end = true;
     }
-    graph->end = last;
     graph->finished = true;
     return true;
 }

@@ -11,7 +11,10 @@ gx_host_graph *gx_host_graph_create(gx_host_device *device);
 gx_code gx_host_graph_add(gx_host_graph *graph, const gx_host_work *work, gx_host_place *place,
                           gx_host_place also);
 
-/* Makes `last` the graph's end. False if some work does not lead to it. */
+/* Makes the graph's end come after `last` too. */
+gx_code gx_host_graph_keep_branch(gx_host_graph *graph, gx_host_place last);
+
+/* The same for a capture's last place. False if some work does not lead to the end. */
 bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
 
 /* Drops a reference. The last frees the graph and gives its chain of destructors, which the caller

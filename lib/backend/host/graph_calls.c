@@ -39,7 +39,7 @@ static gx_code capture_info(gpuctx_stream handle, int *status, gx_id *id, gx_nat
         return GX_CAPTURE_IMPLICIT;
     *status = gx_host_capture_status(stream);
     if (*status == GX_CAPTURE_ACTIVE && id)
-        *id = stream->capture->id;
+        *id = stream->capture->graph->capture;
     if (*status == GX_CAPTURE_ACTIVE && graph)
         *graph = stream->capture->graph->object.handle;
     return GX_SUCCESS;
@@ -51,7 +51,8 @@ static gx_code capture_status(gpuctx_stream handle, int *status)
     if (!gx_host_is_default_stream(handle))
         return gx_host_stream_status(handle, status);
     GX_HOST_TRY(gx_host_need_context());
-    if (gx_peek(gx_host_self.current->blocking_captures) > 0)
+    if (gx_peek(gx_host_self.current->blocking_captures) > 0 ||
+        gx_host_self.context->kind != GX_HOST_PRIMARY)
         return capture_info(handle, status, NULL, NULL);
     *status = GX_CAPTURE_NONE;
     return GX_SUCCESS;
@@ -64,7 +65,7 @@ static gx_code capture_begin(gpuctx_stream handle, int mode)
     GX_HOST_LOCKED();
     gx_host_stream *stream;
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
-    return gx_host_capture_begin(stream, mode);
+    return gx_host_capture_begin(stream, mode, NULL);
 }
 
 static gx_code capture_end(gpuctx_stream handle, gx_native_graph *result)
@@ -81,6 +82,58 @@ static gx_code find_graph(gx_native_graph handle, gx_host_graph **graph)
     GX_HOST_TRY(gx_host_need_context());
     *graph = gx_host_object_find(GX_HOST_GRAPH, handle);
     return *graph ? GX_SUCCESS : GX_INVALID_VALUE;
+}
+
+static void list_place(gx_host_place place, gx_nodes *nodes)
+{
+    if (place)
+        nodes->at[nodes->count++] = (gx_native_node)place;
+}
+
+static gx_code capture_front(gpuctx_stream handle, gx_native_graph *graph, gx_nodes *nodes)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    nodes->count = 0;
+    if (stream->capture) {
+        *graph = stream->capture->graph->object.handle;
+        list_place(stream->place, nodes);
+    }
+    return GX_SUCCESS;
+}
+
+static gx_code node_parents(gx_native_graph handle, gx_native_node node, gx_nodes *nodes)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    nodes->count = 0;
+    for (size_t i = 0; i < 2; i++)
+        list_place(graph->nodes[(gx_host_place)node - 1].after[i], nodes);
+    return GX_SUCCESS;
+}
+
+gx_code gx_host_capture_into(gpuctx_stream stream_handle, gx_native_graph handle)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    gx_host_graph *graph;
+    GX_HOST_TRY(gx_host_stream_find(stream_handle, &stream));
+    GX_HOST_TRY(find_graph(handle, &graph));
+    return gx_host_capture_begin(stream, GX_MODE_RELAXED, graph);
+}
+
+gx_code gx_host_capture_branch(gpuctx_stream handle)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    if (!stream->capture)
+        return GX_ILLEGAL_STATE;
+    GX_HOST_TRY(gx_host_graph_keep_branch(stream->capture->graph, stream->place));
+    stream->place = 0;
+    return GX_SUCCESS;
 }
 
 static gx_code graph_on_destroy(gx_native_graph handle, void (*fn)(void *arg), void *arg)
@@ -176,6 +229,7 @@ static gx_code graph_launch(gx_native_exec handle, gpuctx_stream stream_handle)
         return GX_INVALID_VALUE;
     GX_HOST_TRY(gx_host_allow_uncaptured(stream));
     GX_HOST_TRY(gx_host_workers_prepare());
+    GX_HOST_TRY(gx_host_buffers_bear(exec->graph));
     return launch(exec, stream);
 }
 
@@ -215,6 +269,8 @@ void gx_host_add_graphs(gx_backend *table)
     table->capture_mode_exchange = capture_mode_exchange;
     table->capture_status = capture_status;
     table->capture_info = capture_info;
+    table->capture_front = capture_front;
+    table->node_parents = node_parents;
     table->capture_begin = capture_begin;
     table->capture_end = capture_end;
     table->graph_on_destroy = graph_on_destroy;

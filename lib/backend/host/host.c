@@ -8,7 +8,7 @@ static void stop(void)
     GX_HOST_LOCKED();
     gx_host_workers_stop();
     for (int index = 0; index < GX_MAX_DEVICES; index++)
-        if (gx_host_devices[index].context_id)
+        if (gx_host_devices[index].primary.id)
             gx_host_idle_streams_end(&gx_host_devices[index]);
 }
 
@@ -59,10 +59,10 @@ gx_host_losses gx_host_reset_device(int device)
     if (device < 0 || device >= GX_MAX_DEVICES)
         return losses;
     gx_host_device *self = &gx_host_devices[device];
-    if (self->context_id) {
+    if (self->primary.id) {
         while (!gx_list_empty(&self->tasks))
             gx_host_device_wait(self);
-        self->context_id = 0;
+        self->primary.id = 0;
         losses.streams = end_each(&self->objects[GX_HOST_STREAM], gx_host_stream_end);
         losses.events = end_each(&self->objects[GX_HOST_EVENT], gx_host_event_end);
         losses.execs = end_each(&self->objects[GX_HOST_EXEC], gx_host_exec_end);
@@ -70,9 +70,11 @@ gx_host_losses gx_host_reset_device(int device)
         gx_host_buffers_end(self, &losses);
     }
     self->fault = self->doom = GX_SUCCESS;
-    self->peers = 0;
-    for (int other = 0; other < GX_MAX_DEVICES; other++)
+    self->peers = self->links = 0;
+    for (int other = 0; other < GX_MAX_DEVICES; other++) {
         gx_host_devices[other].peers &= ~((uint64_t)1 << device);
+        gx_host_devices[other].links &= ~((uint64_t)1 << device);
+    }
     return losses;
 }
 

@@ -17,10 +17,28 @@ typedef struct gx_host_losses {
  * ended. */
 gx_host_losses gx_host_reset_device(int device);
 
-/* A sticky fault, as of a kernel: work that has not started is skipped, and calls on the device
- * give `code` until a reset. Handles are still ended by calls that give `code`. It may be called
- * from a host function. */
+/* A sticky fault, as of a kernel: on every device in use, work that has not started is skipped,
+ * and calls give `code` until that device's reset. Handles are still ended by calls that give
+ * `code`. It may be called from a host function. */
 void gx_host_inject_fault(int device, gx_code code);
+
+/* A green context, or one as from cuCtxCreate. NULL if there are 16 already. */
+gx_driver_context gx_host_context_create(int device, bool green);
+void gx_host_context_destroy(gx_driver_context context);
+
+/* As cudaDeviceScheduleBlockingSync, but only `context_state` heeds it. */
+void gx_host_set_blocking_sync(int device, bool on);
+
+/* As cudaStreamBeginCaptureToGraph with no dependencies: a relaxed capture that adds a branch to a
+ * graph, under the id of that graph's first capture. */
+gx_code gx_host_capture_into(gpuctx_stream stream_handle, gx_native_graph handle);
+
+/* As cudaStreamUpdateCaptureDependencies with none: the stream's next work follows nothing. */
+gx_code gx_host_capture_branch(gpuctx_stream handle);
+
+/* As cudaMallocAsync during a capture: until the graph's first launch the memory looks pageable,
+ * and a thread that touches it crashes. It ends by `device_free`. */
+gx_code gx_host_capture_alloc(gpuctx_stream handle, size_t bytes, void **ptr);
 
 /* Whether the device's context was ever retained. */
 bool gx_host_was_initialized(int device);

@@ -200,15 +200,17 @@ static gx_code pages_unmap(void *address, size_t bytes)
 
 static gx_code allow_user(const gx_host_piece *piece, gx_place user)
 {
-    const gx_host_device *device = gx_host_device_at(user.device);
+    gx_host_device *device = gx_host_device_at(user.device);
     if (!device)
         return GX_INVALID_DEVICE;
     if (piece->on_host)
         return GX_SUCCESS;
     if (user.on_host)
         return GX_NOT_SUPPORTED;
-    return piece->object.device == device || gx_host_has_feature(GX_HOST_PEERS) ? GX_SUCCESS
-                                                                                : GX_INVALID_DEVICE;
+    if (piece->object.device == device)
+        return GX_SUCCESS;
+    return gx_host_has_feature(GX_HOST_PEERS) ? gx_host_link(device, piece->object.device)
+                                              : GX_INVALID_DEVICE;
 }
 
 /* Devices are threads here, and cannot be let in without the CPU. So a piece on the host stays shut

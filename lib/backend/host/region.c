@@ -138,8 +138,7 @@ bool gx_host_region_covers(const gx_host_region *region, const void *ptr, size_t
         return true;
     for (const char *next = ptr; next < (const char *)ptr + bytes;) {
         const gx_host_piece *piece = gx_host_region_piece(region, next);
-        /* A copy between devices needs no access to the peer. */
-        if (!piece || !piece->is_open || (piece->on_host && !allows(piece, user)))
+        if (!allows(piece, user) || !piece->is_open)
             return false;
         next = piece->start + piece->bytes;
     }

@@ -21,6 +21,7 @@ typedef struct gx_host_region {
     size_t bytes;
     gx_memory_kind kind;    /* of an allocation */
     gx_host_device *device; /* NULL for a range */
+    const void *unborn_in;  /* the graph whose first launch gives it contents, until then */
     gx_host_piece **pieces; /* those mapped in a range, by address */
     size_t piece_count, piece_capacity;
 } gx_host_region;

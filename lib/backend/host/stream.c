@@ -29,32 +29,35 @@ void gx_host_idle_streams_end(gx_host_device *device)
 }
 
 /* `thread` is 0 for the legacy stream. NULL if it has no record at present. */
-static gx_host_stream *known_default(gx_host_device *device, gx_id thread)
+static gx_host_stream *known_default(const gx_host_context *context, gx_id thread)
 {
-    GX_LIST_FOR_EACH (link, &device->default_streams) {
+    GX_LIST_FOR_EACH (link, &context->device->default_streams) {
         gx_host_stream *stream = GX_CONTAINER(link, gx_host_stream, object.link);
-        if (stream->thread == thread)
+        if (stream->context == context && stream->thread == thread)
             return stream;
     }
     return NULL;
 }
 
-/* An idle default stream needs no record, so that a thread leaves nothing to clean up. */
-static gx_host_stream *default_stream(gx_host_device *device, gx_id thread)
+/* An idle default stream needs no record, so that a thread leaves nothing to clean up. Only a
+ * primary context has streams that are ordered with its stream 0. */
+static gx_host_stream *default_stream(gx_host_context *context, gx_id thread)
 {
-    gx_host_stream *stream = known_default(device, thread);
+    gx_host_stream *stream = known_default(context, thread);
     if (stream)
         return stream;
-    gx_host_idle_streams_end(device);
+    gx_host_idle_streams_end(context->device);
     stream = malloc(sizeof *stream);
     if (!stream)
         return NULL;
-    *stream = (gx_host_stream){.object.device = device,
-                               .id = (thread + 1) << THREAD_ID_SHIFT ^ device->context_id,
+    bool primary = context->kind == GX_HOST_PRIMARY;
+    *stream = (gx_host_stream){.object.device = context->device,
+                               .context = context,
+                               .id = (thread + 1) << THREAD_ID_SHIFT ^ context->id,
                                .thread = thread,
-                               .blocking = thread != 0,
-                               .legacy = thread == 0};
-    gx_list_append(&device->default_streams, &stream->object.link);
+                               .blocking = primary && thread != 0,
+                               .legacy = primary && thread == 0};
+    gx_list_append(&context->device->default_streams, &stream->object.link);
     return stream;
 }
 
@@ -63,7 +66,9 @@ gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream)
     if (gx_host_is_default_stream(handle)) {
         GX_HOST_TRY(gx_host_need_device());
         gx_id thread = handle == GX_STREAM_PER_THREAD ? gx_host_thread_id() : 0;
-        *stream = default_stream(gx_host_self.current, thread);
+        if (thread && gx_host_self.context->kind == GX_HOST_GREEN)
+            return GX_INVALID_HANDLE;
+        *stream = default_stream(gx_host_self.context, thread);
         return *stream ? GX_SUCCESS : GX_OUT_OF_MEMORY;
     }
     if (gx_host_self.is_worker)
@@ -124,7 +129,7 @@ gx_code gx_host_stream_add(gx_host_stream *stream, const gx_host_work *work, gx_
     if (!task)
         return GX_OUT_OF_MEMORY;
     gx_host_task_after(task, also);
-    const gx_host_stream *legacy = stream->blocking ? known_default(task->device, 0) : NULL;
+    const gx_host_stream *legacy = stream->blocking ? known_default(stream->context, 0) : NULL;
     if (legacy)
         gx_host_task_after(task, legacy->last);
     gx_host_stream_submit(stream, task);
@@ -150,7 +155,8 @@ static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *h
     if (!stream)
         return GX_OUT_OF_MEMORY;
     stream->id = gx_host_new_id();
-    stream->blocking = blocking;
+    stream->context = gx_host_self.context;
+    stream->blocking = blocking && stream->context->kind == GX_HOST_PRIMARY;
     *handle = stream->object.handle;
     return GX_SUCCESS;
 }
@@ -219,8 +225,7 @@ static gx_code stream_id(gpuctx_stream handle, gx_id *id)
     GX_HOST_LOCKED();
     gx_host_stream *stream;
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
-    if (stream->capture)
-        return gx_host_allow_uncaptured(stream);
+    GX_HOST_TRY(gx_host_allow_uncaptured(stream));
     *id = stream->id;
     return GX_SUCCESS;
 }
@@ -230,7 +235,15 @@ static gx_code stream_context(gpuctx_stream handle, gx_driver_context *context)
     GX_HOST_LOCKED();
     gx_host_stream *stream;
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
-    *context = (gx_driver_context)stream->object.device;
+    *context = (gx_driver_context)stream->context;
+    return gx_host_allow_implicit(stream);
+}
+
+static gx_code stream_is_green(gpuctx_stream handle, bool *green)
+{
+    gx_driver_context context;
+    GX_HOST_TRY(stream_context(handle, &context));
+    *green = gx_host_context_of(context)->kind == GX_HOST_GREEN;
     return GX_SUCCESS;
 }
 
@@ -251,5 +264,6 @@ void gx_host_add_streams(gx_backend *table)
     table->stream_query = stream_query;
     table->stream_id = stream_id;
     table->stream_context = stream_context;
+    table->stream_is_green = stream_is_green;
     table->launch_host = launch_host;
 }

@@ -23,6 +23,7 @@ typedef struct gx_host_work {
     size_t dst_pitch, src_pitch, width, height;
     int byte;
     bool dst_pageable, src_pageable;
+    const gx_host_device *dst_user, *src_user; /* of a peer copy; else the stream's device */
 } gx_host_work;
 
 typedef struct gx_host_task gx_host_task;
@@ -42,6 +43,7 @@ typedef struct gx_host_graph {
     gx_host_node *nodes; /* place N is nodes[N - 1]; each comes only after earlier ones */
     size_t count, capacity;
     gx_host_place end;
+    gx_id capture;
     bool finished;
     gx_host_task *destructors; /* made ahead, so that the graph's end cannot fail */
 } gx_host_graph;
@@ -71,10 +73,11 @@ struct gx_host_task {
 
 typedef struct gx_host_stream {
     gx_host_object object; /* a default stream has no handle, and is linked to its device */
+    gx_host_context *context;
     gx_id id;
     gx_id thread;  /* whose per-thread stream it is, or 0 */
     bool blocking; /* it is ordered with stream 0 */
-    bool legacy;   /* it is stream 0 */
+    bool legacy;   /* it is stream 0 of a primary context */
     gx_host_task *last;
     struct gx_host_capture *capture; /* NULL unless it is capturing */
     gx_link in_capture;
@@ -82,11 +85,12 @@ typedef struct gx_host_stream {
 } gx_host_stream;
 
 typedef struct gx_host_capture {
-    gx_id id, thread;
+    gx_id id, thread; /* the id is its own; `capture_info` gives its graph's */
     int mode;
     bool broken;
     gx_host_stream *origin; /* it began the capture, and only it can end it */
     gx_host_graph *graph;
+    bool adds; /* to a graph that was there before */
 } gx_host_capture;
 
 #endif

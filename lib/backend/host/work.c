@@ -24,18 +24,20 @@ static size_t extent(const gx_host_work *work, size_t pitch)
     return bytes;
 }
 
-static bool is_usable(const void *ptr, size_t bytes, bool pageable, const gx_host_device *device)
+static bool is_usable(const void *ptr, size_t bytes, bool pageable, const gx_host_device *user)
 {
     if (pageable)
         return ptr && bytes < SIZE_MAX / 2;
-    return gx_host_region_covers(gx_host_region_find(ptr), ptr, bytes, device);
+    return gx_host_region_covers(gx_host_region_find(ptr), ptr, bytes, user);
 }
 
 bool gx_host_has_usable_memory(const gx_host_work *work, const gx_host_device *device)
 {
-    return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable, device) &&
+    return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable,
+                     work->dst_user ? work->dst_user : device) &&
            (work->kind == GX_HOST_FILL ||
-            is_usable(work->src, extent(work, work->src_pitch), work->src_pageable, device));
+            is_usable(work->src, extent(work, work->src_pitch), work->src_pageable,
+                      work->src_user ? work->src_user : device));
 }
 
 /* Sets all but a middle part that it could map afresh. */
@@ -74,18 +76,26 @@ static void fail_device(gx_host_device *device, gx_code code)
     device->fault = device->doom;
 }
 
+/* CUDA promises nothing of a process's other devices after a fault. */
+static void fail_process(gx_host_device *culprit, gx_code code)
+{
+    for (gx_host_device *each = gx_host_devices; each < gx_host_devices + GX_MAX_DEVICES; each++)
+        if (each == culprit || each->primary.id)
+            fail_device(each, code);
+}
+
 void gx_host_inject_fault(int device, gx_code code)
 {
     GX_HOST_LOCKED();
     if (device >= 0 && device < GX_MAX_DEVICES)
-        fail_device(&gx_host_devices[device], code);
+        fail_process(&gx_host_devices[device], code);
 }
 
 static void run_transfer(const gx_host_work *work, gx_host_device *device)
 {
     if (!gx_host_has_usable_memory(work, device)) {
         gx_host_dead_use_count++;
-        fail_device(device, GX_ILLEGAL_ADDRESS);
+        fail_process(device, GX_ILLEGAL_ADDRESS);
         return;
     }
     device->transfers++;

@@ -1,6 +1,6 @@
 /* Verifying a heap's records. */
-#ifndef GX_POOL_CHECK_H
-#define GX_POOL_CHECK_H
+#ifndef GX_HEAP_CHECK_H
+#define GX_HEAP_CHECK_H
 
 #include "heap/heap.h"
 

@@ -1,7 +1,11 @@
-#include "heap/locate.h"
+#include "context/locate.h"
 
-#include "device/guard.h"
+#include "context/capture.h"
 #include "heap/heaps.h"
+
+#include <errno.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 static gpuctx_status ask_driver(const char *name, const void *ptr, gx_location *location)
 {
@@ -10,7 +14,7 @@ static gpuctx_status ask_driver(const char *name, const void *ptr, gx_location *
     if (info.kind != GX_PAGEABLE && gx_heaps_contain(ptr))
         return gx_fail(GPUCTX_ERR_INVALID, "`%s` (%p) lies in pool memory that has been freed",
                        name, ptr);
-    *location = (gx_location){info.kind, info.device, false, info.start, info.bytes};
+    *location = (gx_location){info.kind, info.device, false, info.start, info.bytes, false};
     return GPUCTX_OK;
 }
 
@@ -23,8 +27,12 @@ gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_loca
     const gx_block *block = gx_map_find_live(ptr, &owner);
     if (block) {
         const gx_heap *heap = gx_owner_heap(owner);
-        *location = (gx_location){heap->pinned ? GX_PINNED : GX_DEVICE, heap->device->index, true,
-                                  gx_block_ptr(block), gx_peek(block->bytes)};
+        *location = (gx_location){heap->pinned ? GX_PINNED : GX_DEVICE,
+                                  heap->device->index,
+                                  true,
+                                  gx_block_ptr(block),
+                                  gx_peek(block->bytes),
+                                  block->segment->is_range};
     } else {
         GX_TRY(ask_driver(name, ptr, location));
     }
@@ -34,5 +42,25 @@ gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_loca
             GPUCTX_ERR_INVALID,
             "`%s` runs past the end of its block: %zu bytes at offset %zu, in a block of %zu", name,
             bytes, offset, location->bytes);
+    return GPUCTX_OK;
+}
+
+static bool is_out_of_hosts_reach(const void *ptr)
+{
+    char byte;
+    const struct iovec to = {&byte, 1};
+    const struct iovec from = {(void *)ptr, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
+}
+
+gpuctx_status gx_context_locate(gpuctx *ctx, const char *name, const void *ptr, size_t bytes,
+                                gx_location *location)
+{
+    GX_TRY(gx_locate(name, ptr, bytes, location));
+    gx_id capture = 0;
+    if (location->kind == GX_PAGEABLE)
+        GX_TRY(gx_context_capture(ctx, &capture));
+    if (capture && is_out_of_hosts_reach(ptr))
+        *location = (gx_location){.kind = GX_DEVICE, .device = ctx->device->index};
     return GPUCTX_OK;
 }

@@ -1,4 +1,4 @@
-#include "pool/check.h"
+#include "heap/check.h"
 
 #include "base/lock.h"
 #include "heap/pending.h"

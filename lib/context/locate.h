@@ -1,8 +1,8 @@
 /* What kind of memory an address is. */
-#ifndef GX_HEAP_LOCATE_H
-#define GX_HEAP_LOCATE_H
+#ifndef GX_CONTEXT_LOCATE_H
+#define GX_CONTEXT_LOCATE_H
 
-#include "device/device.h"
+#include "context/context.h"
 
 typedef struct gx_location {
     gx_memory_kind kind;
@@ -10,11 +10,17 @@ typedef struct gx_location {
     bool pooled; /* it lies in a live block of ours */
     char *start; /* of that block, or of the driver's allocation; NULL for pageable memory */
     size_t bytes;
+    bool mapped; /* it is pooled, and lies in pieces */
 } gx_location;
 
 /* Refuses a range that wraps, that lies in our pools but in no live block, or that runs past the
  * end of its block or of the driver's allocation. `name` is the argument's, for the message.
  * Our own blocks cost no driver call; anything else takes a driver-wide lock. */
 gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_location *location);
+
+/* The same where the context may be capturing. What cudaMallocAsync has given to a graph looks
+ * pageable until the graph's first launch, and this takes it for memory of the context's device. */
+gpuctx_status gx_context_locate(gpuctx *ctx, const char *name, const void *ptr, size_t bytes,
+                                gx_location *location);
 
 #endif

@@ -1,0 +1,110 @@
+#include "device/witness.h"
+
+#include "base/lock.h"
+#include "device/fence.h"
+#include "device/guard.h"
+
+#include <stdlib.h>
+
+typedef struct record {
+    struct record *next;
+    gx_device *device;
+    uint64_t generation;
+    gpuctx_stream stream;
+    gx_id number;
+} record;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static record *records;
+
+/* If the driver cannot say, it is taken to be. */
+static bool is_capturing(const record *self)
+{
+    int state = GX_CAPTURE_NONE;
+    return gx_device_unchanged(self->device, self->generation) && !self->device->lost &&
+           (GX_TWICE(gx_driver.capture_status(self->stream, &state)) != GX_SUCCESS ||
+            state != GX_CAPTURE_NONE);
+}
+
+static record *take_free(const gx_device *device)
+{
+    GX_LOCKED(&lock);
+    for (record *each, **link = &records; (each = *link); link = &each->next)
+        if (each->device == device && !is_capturing(each)) {
+            *link = each->next;
+            return each;
+        }
+    return NULL;
+}
+
+/* Also on a sealed device, where a warm-up with no capture could not have made one. */
+static gpuctx_status create(gx_device *device, record **made)
+{
+    GX_ON_DEVICE(device);
+    record *self = malloc(sizeof *self);
+    if (!self)
+        return gx_fail_host_memory();
+    *self = (record){.device = device, .generation = device->generation};
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.stream_create(false, false, &self->stream));
+    if (code != GX_SUCCESS) {
+        free(self);
+        return gx_check(device, code, "creating a stream");
+    }
+    device->streams++;
+    *made = self;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_witness_join(gx_device *device, gpuctx_stream stream, gx_id *witness)
+{
+    static gx_id last;
+    record *self = take_free(device);
+    if (!self)
+        GX_TRY(create(device, &self));
+    gx_fence *point = NULL;
+    gpuctx_status status = gx_fence_record(device, stream, &point);
+    if (status == GPUCTX_OK)
+        status = gx_stream_wait(device, self->stream, point);
+    gx_fence_drop(point);
+    GX_LOCKED(&lock);
+    self->number = ++last;
+    self->next = records;
+    records = self;
+    if (status == GPUCTX_OK)
+        *witness = self->number;
+    return status;
+}
+
+bool gx_witness_is_capturing(gx_id witness)
+{
+    GX_LOCKED(&lock);
+    const record *each = records;
+    while (each && each->number != witness)
+        each = each->next;
+    return each && is_capturing(each);
+}
+
+bool gx_witnesses_capture(void)
+{
+    GX_LOCKED(&lock);
+    const record *each = records;
+    while (each && !is_capturing(each))
+        each = each->next;
+    return each != NULL;
+}
+
+void gx_witnesses_close(gx_device *device, bool handles_alive)
+{
+    GX_LOCKED(&lock);
+    for (record *each, **link = &records; (each = *link);) {
+        if (each->device != device) {
+            link = &each->next;
+            continue;
+        }
+        *link = each->next;
+        if (handles_alive && gx_device_unchanged(device, each->generation))
+            GX_INSIST(gx_driver.stream_destroy(each->stream));
+        device->streams--;
+        free(each);
+    }
+}

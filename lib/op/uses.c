@@ -1,0 +1,95 @@
+#include "op/uses.h"
+
+#include "context/streams.h"
+#include "device/caller_stream.h"
+
+static gpuctx_status add_use(gx_block *block, gpuctx_use use, gx_device *device,
+                             gpuctx_stream stream)
+{
+    gx_id capture = 0;
+    GX_TRY(gx_stream_capture(device, stream, &capture));
+    GX_LOCKED(gx_block_dependencies_lock(block));
+    if (!gx_owner_heap(block->owner))
+        return gx_fail(GPUCTX_ERR_INVALID, "another thread has just freed the block");
+    gx_dependency **dependencies = gx_block_dependencies(block);
+    if (use == GPUCTX_USE_QUEUED || capture)
+        GX_TRY(gx_dependencies_add_work(dependencies, device, stream));
+    if (use == GPUCTX_USE_QUEUED)
+        return GPUCTX_OK;
+    gx_dependency until_free = {
+        .stream = stream, .device = device, .generation = device->generation};
+    /* A free may find stream 0 out of reach, and an origin can wait. */
+    if (stream == GX_STREAM_LEGACY)
+        until_free = (gx_dependency){.use = gx_use_of_stream_zero(device)};
+    return gx_dependencies_add(dependencies, until_free);
+}
+
+gpuctx_status gx_stream_of_user(gx_block *block, gpuctx_use use, gpuctx_stream *stream,
+                                gx_device **device)
+{
+    gx_heap *heap = gx_owner_heap(block->owner);
+    if (!heap)
+        return gx_fail(GPUCTX_ERR_INVALID, "another thread has just freed the block");
+    gpuctx_stream handle = *stream ? *stream : GX_STREAM_LEGACY;
+    *device = NULL;
+    if (gx_is_default_stream(handle))
+        GX_TRY(gx_device_current(device));
+    bool ambiguous = *device && *device != heap->device;
+    if (!*device)
+        *device = heap->device;
+    GX_TRY(gx_caller_stream(stream, device));
+    return ambiguous ? add_use(block, use, heap->device, handle) : GPUCTX_OK;
+}
+
+static gpuctx_status find_block(const void *ptr, gx_block **block)
+{
+    uintptr_t owner = 0;
+    *block = gx_map_find_live(ptr, &owner);
+    if (*block)
+        GX_TRY(gx_device_notice_reset(gx_owner_heap(owner)->device));
+    if (!*block || gx_owner_heap(owner)->dead)
+        return gx_fail(GPUCTX_ERR_INVALID, "%p is not in a live block of this library", ptr);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_record_use(gx_device *device, gpuctx_stream stream, const void *ptr)
+{
+    gx_block *block = NULL;
+    GX_TRY(find_block(ptr, &block));
+    return add_use(block, GPUCTX_USE_QUEUED, device, stream);
+}
+
+gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use)
+{
+    GX_LIBRARY_CALL();
+    if (use != GPUCTX_USE_QUEUED && use != GPUCTX_USE_UNTIL_FREE)
+        return gx_fail(GPUCTX_ERR_INVALID, "%d is not a gpuctx_use", (int)use);
+    GX_REQUIRE(ptr);
+    if (use == GPUCTX_USE_UNTIL_FREE && stream == GX_STREAM_PER_THREAD)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "cudaStreamPerThread means another stream on each thread, "
+                       "so it cannot be kept; use GPUCTX_USE_QUEUED after queueing the work");
+    gx_block *block = NULL;
+    gx_device *device = NULL;
+    GX_TRY(find_block(ptr, &block));
+    GX_TRY(gx_stream_of_user(block, use, &stream, &device));
+    return add_use(block, use, device, stream);
+}
+
+gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr)
+{
+    uintptr_t owner = 0;
+    gx_block *block = gx_map_find_live(ptr, &owner);
+    if (!block)
+        return GPUCTX_OK;
+    gpuctx_stream stream = ctx->streams.handles[GPUCTX_EXEC];
+    gx_id capture = 0;
+    gx_origin origin = 0;
+    GX_TRY(gx_stream_capture(ctx->device, stream, &capture));
+    if (capture)
+        return add_use(block, GPUCTX_USE_QUEUED, ctx->device, stream);
+    GX_TRY(gx_context_origin(ctx, &origin));
+    return block->origin == origin
+               ? GPUCTX_OK
+               : gx_block_add_origin(block, (gx_origin_use){origin, .both_streams = false});
+}
