@@ -1,0 +1,140 @@
+/* The runs, and what must hold after each. */
+#include "world.h"
+
+#include "heap/sizes.h"
+
+whole_world world;
+
+static void do_chore(actor *self)
+{
+    size_t chore = pick(self, 300);
+    if (chore == 0)
+        CHECK_OK(gpuctx_trim(0, pick(self, BUDGET)));
+    else if (chore < 3)
+        CHECK_OK(gpuctx_sync(self->lanes[EXEC].ctx));
+}
+
+static void act(size_t index, void *unused)
+{
+    (void)unused;
+    actor *self = &world.actors[index];
+    for (int step = 0; step < STEPS && test_failures() == 0; step++) {
+        if (pick(self, 30) == 0) {
+            capture_and_replay(self);
+            continue;
+        }
+        /* Half the time one slot, whose block then ends while its maker's late use is queued. */
+        size_t own = pick(self, 2) * pick(self, SLOTS / THREADS) * THREADS + index;
+        size_t slot = pick(self, 6) ? own : pick(self, SLOTS);
+        begin_step();
+        pthread_mutex_lock(&world.claims[slot]);
+        if (world.blocks[slot].ptr)
+            end_block(self, slot);
+        else
+            create_block(self, slot);
+        pthread_mutex_unlock(&world.claims[slot]);
+        do_chore(self);
+        end_step();
+    }
+    test_stream_sync(enter_lane(self, PER_THREAD)->stream);
+}
+
+/* CUDA ends a graph a moment after its last replay. */
+static gpuctx_stats stats_once_live_is(size_t device_bytes, size_t pinned_bytes)
+{
+    gpuctx_stats stats = test_stats(0);
+    for (double start = test_now_ms();
+         (stats.live_bytes != device_bytes || stats.pinned_live_bytes != pinned_bytes) &&
+         test_keep_waiting(start, TEST_PATIENCE_MS);)
+        stats = test_stats(0);
+    CHECK_THAT(stats.live_bytes, ==, device_bytes);
+    CHECK_THAT(stats.pinned_live_bytes, ==, pinned_bytes);
+    return stats;
+}
+
+static void check_counters(void)
+{
+    size_t live[2] = {0};
+    for (const block *each = world.blocks; each < world.blocks + SLOTS; each++)
+        if (each->ptr)
+            live[each->pinned] += gx_block_size(each->pinned, each->bytes);
+    gpuctx_stats stats = stats_once_live_is(live[0], live[1]);
+    CHECK_THAT(stats.held_bytes, >=, stats.live_bytes);
+    CHECK_THAT(stats.pinned_held_bytes, >=, stats.pinned_live_bytes);
+    if (on_pages())
+        CHECK_THAT(stats.held_bytes + stats.pinned_held_bytes, ==,
+                   (size_t)test_live(TEST_MAPPED_PAGES) * GX_PAGE_BYTES);
+}
+
+static void check_readings(const actor *self)
+{
+    CHECK_THAT(self->reading_count, >, STEPS / 4);
+    for (const reading *each = self->readings; each < self->readings + self->reading_count; each++)
+        for (size_t i = 0; i < SAMPLES; i++)
+            if (!CHECK_THAT(each->samples[i], ==, each->tag))
+                return;
+}
+
+static void open_world(uint64_t sequence, bool tight)
+{
+    warm_up();
+    memset(&world, 0, sizeof world);
+    world.tight = tight;
+    world.green = test_context_try(0, true);
+    for (size_t i = 0; i < SLOTS; i++)
+        pthread_mutex_init(&world.claims[i], NULL);
+    for (size_t i = 0; i < THREADS; i++) {
+        actor *each = &world.actors[i];
+        each->random = test_random_start(sequence * THREADS + i);
+        each->readings =
+            test_buffer_create(GX_PINNED, 0, sizeof(reading) * READINGS_PER_STEP * (STEPS + SLOTS));
+        open_lanes(each);
+    }
+}
+
+static void run_world(uint64_t sequence, bool tight)
+{
+    open_world(sequence, tight);
+    test_run_threads(THREADS, act, NULL);
+    check_counters();
+    for (size_t slot = 0; slot < SLOTS; slot++)
+        if (world.blocks[slot].ptr)
+            end_block(&world.actors[slot % THREADS], slot);
+    for (size_t i = 0; i < THREADS; i++)
+        sync_lanes(&world.actors[i]);
+    CHECK_THAT(gx_driver.context_sync(), ==, GX_SUCCESS);
+    check_pool_empties(0);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, ==, 0);
+    for (actor *each = world.actors; each < world.actors + THREADS; each++) {
+        check_readings(each);
+        test_buffer_destroy(each->readings);
+        close_lanes(each);
+    }
+    if (world.green)
+        test_context_destroy(world.green);
+}
+
+static void with_default_options(void)
+{
+    run_world(1, false);
+}
+
+static void with_tiny_caches_and_nothing_kept_idle(void)
+{
+    test_option("cache_limit", "256K");
+    test_option("idle_limit", "0");
+    test_option("event_cache", "2");
+    run_world(2, false);
+}
+
+static void at_tight_limits(void)
+{
+    const size_t limit = 2 * BUDGET;
+    test_option("device_limit", "%zu", limit);
+    test_option("pinned_limit", "6M");
+    run_world(3, true);
+    CHECK_THAT(test_stats(0).held_peak, <=, limit);
+}
+
+ON_BOTH_BACKINGS(TEST_CASE(with_default_options), TEST_CASE(with_tiny_caches_and_nothing_kept_idle),
+                 TEST_CASE(at_tight_limits))
