@@ -5,6 +5,11 @@ stage_check() {
     ./bootstrap check --enable-werror --prefix="$root/_build/prefix"
 }
 
+# Here no case can ask for more devices, as on a real machine with two GPUs.
+stage_pair() {
+    GPUCTX_BACKEND=host GPUCTX_HOST_DEVICES=2 stage_check
+}
+
 stage_bench() {
     configure_default
     make_in default bench-programs
