@@ -113,7 +113,7 @@ static record *take_closed(bucket *from, const gx_device *device)
 
 gx_origin gx_origin_open(gx_device *device)
 {
-    static _Atomic gx_origin last = GX_MAX_DEVICES;
+    static _Alignas(128) _Atomic gx_origin last = GX_MAX_DEVICES;
     record *made = malloc(sizeof *made);
     if (!made)
         return 0;

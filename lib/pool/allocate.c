@@ -9,7 +9,8 @@
 #include "pool/oom.h"
 #include "pool/search.h"
 
-/* A pinned cache tries its context's own freed blocks before it lets the heap grow. */
+/* A pinned cache tries its context's own freed blocks before it lets the heap grow, unless they are
+ * so few that it would soon need the next fence. */
 static gpuctx_status from_pinned_frees(const gx_site *site, gx_request *request, gx_block **block)
 {
     gx_pinned_frees_advance(site->pinned_frees, GX_POLL, site->cache);
@@ -19,6 +20,8 @@ static gpuctx_status from_pinned_frees(const gx_site *site, gx_request *request,
     GX_TRY(gx_heap_try_idle(site->cache->store.heap, request, &span));
     if (span)
         return gx_cache_refill(site->cache, request, span, block);
+    if (gx_store_cached(&site->pinned_frees->store) < GX_LEAST_BYTES_PER_DEFERRAL)
+        return GPUCTX_OK;
     gx_pinned_frees_advance(site->pinned_frees, GX_FENCE_AND_POLL, site->cache);
     *block = gx_cache_take(site->cache, request);
     return GPUCTX_OK;

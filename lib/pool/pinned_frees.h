@@ -8,6 +8,7 @@
 /* How much shares one pair of fences. */
 enum { GX_FREES_PER_DEFERRAL = 128 };
 #define GX_BYTES_PER_DEFERRAL (8 * GX_MIB)
+#define GX_LEAST_BYTES_PER_DEFERRAL (256 * GX_KIB)
 
 typedef struct gx_pinned_frees {
     _Alignas(128) gx_store store;

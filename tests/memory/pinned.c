@@ -71,6 +71,24 @@ static void a_loop_that_never_syncs_stays_bounded(void)
     CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 32 * GX_MIB);
 }
 
+static void frees_share_a_fence_even_in_a_full_pool(void)
+{
+    const uint64_t frees = 4096;
+    gpuctx *ctx = test_current();
+    gpuctx_stream stream = test_exec(ctx);
+    pinned_block(ctx, 4 * GX_KIB);
+    gpuctx_stats stats = test_stats(0);
+    for (size_t live = 32 * GX_KIB; live < stats.pinned_held_bytes; live += 4 * GX_KIB)
+        pinned_block(ctx, 4 * GX_KIB);
+    uint64_t records = test_calls(CALL(event_record));
+    for (uint64_t i = 0; i < frees; i++) {
+        CHECK_OK(gpuctx_host_free(ctx, pinned_block(ctx, 4 * GX_KIB)));
+        test_stream_sync(stream);
+    }
+    CHECK_THAT(test_calls(CALL(event_record)) - records, <=, frees / 32);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, 2 * stats.pinned_held_bytes);
+}
+
 /* Takes more than the cache holds, and is given none of `block`. */
 static void check_out_of_reach(gpuctx *ctx, const void *block, size_t bytes)
 {
@@ -215,7 +233,8 @@ static void a_rising_size_leaves_few_slabs(void)
 ON_BOTH_BACKINGS(
     TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
     TEST_CASE(a_warm_loop_never_calls_the_driver), TEST_CASE(a_loop_that_never_syncs_stays_bounded),
-    TEST_CASE(a_block_waits_for_both_streams), TEST_CASE(a_block_waits_for_a_recorded_use),
+    TEST_CASE(frees_share_a_fence_even_in_a_full_pool), TEST_CASE(a_block_waits_for_both_streams),
+    TEST_CASE(a_block_waits_for_a_recorded_use),
     TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
     TEST_CASE(only_live_blocks_make_a_request_fail),
     TEST_CASE(a_thread_with_no_context_frees_a_block), TEST_CASE(one_cache_serves_every_device),
