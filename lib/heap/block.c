@@ -10,7 +10,7 @@
 /* A sheet is aligned to its size, so a record leads to it. Spares come in doubling counts, so that
  * a small cache takes few. */
 #define SHEET_BYTES (128 * GX_KIB)
-enum { SHEET_BLOCKS = SHEET_BYTES / sizeof(gx_block) - 1, FIRST_COUNT = 4, LARGEST_COUNT = 64 };
+enum { SHEET_BLOCKS = SHEET_BYTES / sizeof(gx_block) - 1, FIRST_COUNT = 4, BATCH_COUNT = 64 };
 
 typedef struct sheet {
     struct sheet *next, *next_blank;
@@ -18,53 +18,76 @@ typedef struct sheet {
     gx_block blocks[SHEET_BLOCKS];
 } sheet;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Unused records change hands in batches, so that no list is walked inside the lock: other cores
+ * wrote it last. A batch's first record has its count in `bytes`, and the next batch in `prev`. */
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static _Atomic(sheet *) sheets;
 static sheet *blank_sheets;
-static gx_spares unused;
+static gx_block *batches;
 
-static bool add_sheet(void)
+static void move_records(gx_spares *from, gx_spares *to, size_t most)
 {
-    sheet *added = blank_sheets;
-    if (added) {
-        blank_sheets = added->next_blank;
-    } else {
-        if (!(added = aligned_alloc(SHEET_BYTES, sizeof *added)))
-            return false;
-        memset(added, 0, sizeof *added);
-        added->next = sheets;
-        sheets = added;
+    for (; most && from->count; most--)
+        gx_spares_push(to, gx_spares_pop(from));
+}
+
+static gx_spares pop_batch(void)
+{
+    gx_block *first = batches;
+    batches = first->prev;
+    return (gx_spares){.first = first, .count = (unsigned)gx_peek(first->bytes)};
+}
+
+static sheet *blank_sheet(void)
+{
+    sheet *blank = blank_sheets;
+    if (blank) {
+        blank_sheets = blank->next_blank;
+    } else if ((blank = aligned_alloc(SHEET_BYTES, sizeof *blank))) {
+        memset(blank, 0, sizeof *blank);
+        blank->next = sheets;
+        sheets = blank;
     }
-    for (size_t i = SHEET_BLOCKS; i-- > 0;)
-        gx_spares_push(&unused, &added->blocks[i]);
-    return true;
+    return blank;
+}
+
+/* A batch, or else a whole sheet. Empty if the host is out of memory. */
+static gx_spares take_unused(void)
+{
+    GX_LOCKED(&lock);
+    if (batches)
+        return pop_batch();
+    gx_spares records = {0};
+    sheet *blank = blank_sheet();
+    for (size_t i = 0; blank && i < SHEET_BLOCKS; i++)
+        gx_spares_push(&records, &blank->blocks[i]);
+    return records;
 }
 
 bool gx_spares_add(gx_spares *spares)
 {
     unsigned count = spares->next_count ? spares->next_count : FIRST_COUNT;
-    GX_LOCKED(&lock);
-    if (unused.count < count && !add_sheet())
-        return false;
-    for (unsigned i = 0; i < count; i++)
-        gx_spares_push(spares, gx_spares_pop(&unused));
-    spares->next_count = count < LARGEST_COUNT ? 2 * count : count;
+    do {
+        gx_spares taken = take_unused();
+        if (!taken.count)
+            return false;
+        move_records(&taken, spares, count);
+        gx_spares_shrink(&taken, 0);
+    } while (spares->count < GX_SPARES_LEAST);
+    spares->next_count = count < BATCH_COUNT ? 2 * count : count;
     return true;
 }
 
 void gx_spares_shrink(gx_spares *spares, unsigned keep)
 {
-    if (spares->count <= keep)
-        return;
-    gx_block *first = spares->first;
-    gx_block *last = NULL;
-    unsigned count = spares->count - keep;
-    while (spares->count > keep)
-        last = gx_spares_pop(spares);
-    GX_LOCKED(&lock);
-    last->next = unused.first;
-    unused.first = first;
-    unused.count += count;
+    while (spares->count > keep) {
+        gx_spares batch = {0};
+        move_records(spares, &batch, gx_min(spares->count - keep, BATCH_COUNT));
+        gx_poke(batch.first->bytes, batch.count);
+        GX_LOCKED(&lock);
+        batch.first->prev = batches;
+        batches = batch.first;
+    }
 }
 
 void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg)
@@ -82,27 +105,37 @@ static sheet *sheet_of(const gx_block *record)
     return (sheet *)gx_round_down((uintptr_t)record, SHEET_BYTES);
 }
 
-void gx_blocks_trim(void)
+/* Returns the unused records of the sheets that stay. */
+static gx_spares blank_unused_sheets(void)
 {
     GX_LOCKED(&lock);
     for (sheet *each = sheets; each; each = each->next)
         each->unused = 0;
-    for (const gx_block *record = unused.first; record; record = record->next)
-        sheet_of(record)->unused++;
-    for (gx_block **record = &unused.first; *record;)
-        if (sheet_of(*record)->unused == SHEET_BLOCKS)
-            *record = (*record)->next;
-        else
-            record = &(*record)->next;
+    for (const gx_block *batch = batches; batch; batch = batch->prev)
+        for (const gx_block *record = batch; record; record = record->next)
+            sheet_of(record)->unused++;
+    gx_spares kept = {0};
+    while (batches)
+        for (gx_spares batch = pop_batch(); batch.count;) {
+            gx_block *record = gx_spares_pop(&batch);
+            if (sheet_of(record)->unused != SHEET_BLOCKS)
+                gx_spares_push(&kept, record);
+        }
     size_t page = gx_min((size_t)sysconf(_SC_PAGESIZE), SHEET_BYTES);
     for (sheet *each = sheets; each; each = each->next) {
         if (each->unused != SHEET_BLOCKS)
             continue;
-        unused.count -= SHEET_BLOCKS;
         each->next_blank = blank_sheets;
         blank_sheets = each;
         (void)madvise((char *)each + page, SHEET_BYTES - page, MADV_DONTNEED);
     }
+    return kept;
+}
+
+void gx_blocks_trim(void)
+{
+    gx_spares kept = blank_unused_sheets();
+    gx_spares_shrink(&kept, 0);
 }
 
 void gx_blocks_stop(void)
@@ -112,6 +145,6 @@ void gx_blocks_stop(void)
         next = each->next;
         free(each);
     }
-    unused = (gx_spares){0};
+    batches = NULL;
     blank_sheets = NULL;
 }
