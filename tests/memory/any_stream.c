@@ -30,10 +30,7 @@ static void an_allocation_on_any_stream_is_ordered(void)
         test_hold *hold = write_late(test_exec(ctx), block, POOL);
         CHECK_OK(gpuctx_free(ctx, block));
         block = block_on(streams[i], POOL);
-        test_fill(streams[i], block, NEXT, POOL);
-        CHECK(!test_stream_finishes(streams[i], SETTLE_MS));
-        test_release(hold);
-        CHECK(test_all_bytes(streams[i], block, NEXT, POOL));
+        check_write_waits(streams[i], block, hold);
         CHECK_OK(gpuctx_free_async(streams[i], block));
     }
     test_stream_destroy(foreign);
@@ -50,10 +47,7 @@ static void a_stream_may_go_right_after_the_free(void)
     test_stream_destroy(doomed);
     gpuctx_stream successor = test_stream_create(0);
     block = block_on(successor, POOL);
-    test_fill(successor, block, NEXT, POOL);
-    CHECK(!test_stream_finishes(successor, SETTLE_MS));
-    test_release(hold);
-    CHECK(test_all_bytes(successor, block, NEXT, POOL));
+    check_write_waits(successor, block, hold);
     CHECK_OK(gpuctx_free_async(successor, block));
     test_stream_sync(successor);
     test_stream_destroy(successor);
@@ -87,10 +81,7 @@ static void take_on_own_default_stream(void *hold)
 {
     test_use_device(0);
     void *block = block_on(GX_STREAM_PER_THREAD, POOL);
-    test_fill(GX_STREAM_PER_THREAD, block, NEXT, POOL);
-    CHECK(!test_stream_finishes(GX_STREAM_PER_THREAD, SETTLE_MS));
-    test_release(hold);
-    CHECK(test_all_bytes(GX_STREAM_PER_THREAD, block, NEXT, POOL));
+    check_write_waits(GX_STREAM_PER_THREAD, block, hold);
 }
 
 static void per_thread_streams_are_not_one_stream(void)

@@ -36,6 +36,12 @@ static inline void *pinned_block(gpuctx *ctx, size_t bytes)
     return ptr;
 }
 
+static inline gpuctx *on_stream_zero(gpuctx *ctx)
+{
+    REQUIRE_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, NULL, GPUCTX_BORROWED, NULL));
+    return ctx;
+}
+
 static inline void *block_on(gpuctx_stream stream, size_t bytes)
 {
     void *ptr = NULL;

@@ -16,6 +16,15 @@ static inline test_hold *write_late(gpuctx_stream stream, void *block, size_t by
     return hold;
 }
 
+/* The stream has taken the whole pool as `block`; its write must wait for the hold. */
+static inline void check_write_waits(gpuctx_stream stream, void *block, test_hold *hold)
+{
+    test_fill(stream, block, NEXT, POOL);
+    CHECK(!test_stream_finishes(stream, SETTLE_MS));
+    test_release(hold);
+    CHECK(test_all_bytes(stream, block, NEXT, POOL));
+}
+
 /* A new context takes the whole pool without blocking; its write must wait for every hold. */
 static inline void check_next_owner_waits(test_hold *const *holds, size_t count)
 {

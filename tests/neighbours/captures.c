@@ -16,12 +16,6 @@ static void end_blocking_capture(gpuctx_stream stream)
     test_stream_destroy(stream);
 }
 
-static gpuctx *on_stream_zero(gpuctx *ctx)
-{
-    REQUIRE_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, NULL, GPUCTX_BORROWED, NULL));
-    return ctx;
-}
-
 static void trim_and_allocate(void *unused)
 {
     (void)unused;

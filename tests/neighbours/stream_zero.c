@@ -52,10 +52,7 @@ static void green_and_primary_share_no_cache(void)
         else
             test_use_device(0);
         block = block_on(NULL, POOL);
-        test_fill(NULL, block, NEXT, POOL);
-        CHECK(!test_stream_finishes(NULL, SETTLE_MS));
-        test_release(hold);
-        CHECK(test_all_bytes(NULL, block, NEXT, POOL));
+        check_write_waits(NULL, block, hold);
         CHECK_OK(gpuctx_free_async(NULL, block));
     }
     leave_green(green);

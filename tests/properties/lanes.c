@@ -1,13 +1,6 @@
 /* One stream of every kind, for each thread. */
 #include "world.h"
 
-static gpuctx *context_on_zero(void)
-{
-    gpuctx *ctx = test_create(0);
-    REQUIRE_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, NULL, GPUCTX_BORROWED, NULL));
-    return ctx;
-}
-
 /* Without green contexts, those lanes are the primary context's. */
 void open_lanes(actor *self)
 {
@@ -15,7 +8,7 @@ void open_lanes(actor *self)
     test_use_device(0);
     lanes[EXEC].ctx = test_create(0);
     REQUIRE_OK(gpuctx_fork(lanes[EXEC].ctx, 1, &lanes[CHILD].ctx));
-    lanes[ON_ZERO].ctx = context_on_zero();
+    lanes[ON_ZERO].ctx = on_stream_zero(test_create(0));
     lanes[SPECIAL].stream = test_special(lanes[EXEC].ctx);
     lanes[DECLARED].stream = test_stream_create(0);
     REQUIRE_OK(gpuctx_stream_declare(lanes[DECLARED].stream));
@@ -25,7 +18,7 @@ void open_lanes(actor *self)
     lanes[ON_GREEN_ZERO].green = lanes[GREEN].green = lanes[GREEN_ZERO].green = world.green;
     enter_lane(self, GREEN);
     lanes[GREEN].stream = test_stream_create_here();
-    lanes[ON_GREEN_ZERO].ctx = context_on_zero();
+    lanes[ON_GREEN_ZERO].ctx = on_stream_zero(test_create(0));
     for (size_t kind = 0; kind < CONTEXT_LANES; kind++)
         lanes[kind].stream = test_exec(lanes[kind].ctx);
 }
