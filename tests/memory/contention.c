@@ -55,6 +55,17 @@ static void stop_traffic(traffic *shared)
         test_thread_join(shared->threads[i]);
 }
 
+/* A device slab cannot go while a churner has its block there, so a refusal may be right. */
+static gpuctx_status cycle_large(gpuctx *ctx, bool pinned, size_t bytes)
+{
+    double start = test_now_ms();
+    gpuctx_status status = cycle(ctx, pinned, bytes);
+    while (status == GPUCTX_ERR_NO_MEMORY && !pinned && !on_pages() &&
+           test_keep_waiting(start, TEST_PATIENCE_MS))
+        status = cycle(ctx, pinned, bytes);
+    return status;
+}
+
 static void check_large_requests_get_through(bool pinned)
 {
     test_option(pinned ? "pinned_limit" : "device_limit", "%zu", LIMIT);
@@ -63,7 +74,7 @@ static void check_large_requests_get_through(bool pinned)
     start_traffic(&shared);
     /* Each is larger than the last, so no slab that an earlier one left will do. */
     for (size_t i = 0; i < REQUESTS; i++)
-        CHECK_OK(cycle(ctx, pinned, LIMIT / 2 + i * SMALL));
+        CHECK_OK(cycle_large(ctx, pinned, LIMIT / 2 + i * SMALL));
     stop_traffic(&shared);
 }
 
