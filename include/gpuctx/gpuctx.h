@@ -8,9 +8,11 @@
 #include <gpuctx/copy.h>
 #include <gpuctx/devices.h>
 #include <gpuctx/event.h>
+#include <gpuctx/export.h>
 #include <gpuctx/graph.h>
 #include <gpuctx/library.h>
 #include <gpuctx/memory.h>
+#include <gpuctx/op.h>
 #include <gpuctx/order.h>
 #include <gpuctx/ownership.h>
 #include <gpuctx/pool.h>

@@ -13,10 +13,25 @@ typedef struct gpuctx_graph gpuctx_graph;
  * cannot be captured is GPUCTX_ERR_STATE, and leaves the capture valid. */
 GPUCTX_API gpuctx_status gpuctx_graph_begin(gpuctx *ctx);
 
+/* The same for a graph that shares its temporaries with `other`, and with all that share with it,
+ * so that together they hold what the largest needs. NULL makes it the first of such a group;
+ * otherwise `other` is a graph that began with this call. Replays of a group run one after another,
+ * on whichever contexts, and one of its graphs is captured at a time.
+ *
+ * Temporaries are workspace, pushed scratch and device blocks. Each that is allocated in the
+ * capture must be freed in it, or its end gives GPUCTX_ERR_STATE: allocate outputs before. */
+GPUCTX_API gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *other);
+
 /* Ends that capture, which cudaStreamEndCapture may not do, on any thread, joining the special
  * stream if it took part. The caller owns the graph, which may outlive `ctx`. A NULL `graph` throws
  * the capture away. If CUDA rejects the capture, it is over all the same. */
 GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
+
+/* Ends the capture too, but puts its work in the place of `graph`'s, which is faster than making a
+ * new graph. Sizes, addresses and arguments may differ, but not the number, kinds and order of the
+ * steps: then it is GPUCTX_ERR_INVALID, the capture is over, and `graph` is as it was. Replays that
+ * are queued run as before; the old capture's memory and result tokens end after them. */
+GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.
  * Replays of one graph run one after another. One thread at a time launches a graph. */

@@ -19,6 +19,11 @@ GPUCTX_API gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t
  * does nothing. What is not the start of a live block is refused. */
 GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
 
+/* gpuctx_free for a destructor, which may run on any thread: on the context that
+ * gpuctx_find_current gives or, if there is none, after the allocating stream's work alone. It
+ * makes no context. */
+GPUCTX_API gpuctx_status gpuctx_free_anywhere(void *ptr);
+
 /* Twins of cudaMallocAsync and cudaFreeAsync, for any stream; blocks mix freely with those above.
  * The stream may be destroyed right after the call. As with cudaFreeAsync, a capturing stream
  * cannot free a block from before its capture.

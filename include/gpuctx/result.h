@@ -22,6 +22,13 @@ typedef struct gpuctx_result {
  * is released. One made during a capture is the graph's, and can be read after every replay. */
 GPUCTX_API gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result);
 
+/* A new token for a value of any size that the work queued so far on the exec stream leaves in
+ * device memory, such as a count from CUB. It queues a copy, so `src` may be freed at once, and a
+ * wait for it does not wait for later work. An op that asked for no result may keep the token in
+ * `op.result`, for gpuctx_op_end. */
+GPUCTX_API gpuctx_status gpuctx_result_fetch(gpuctx *ctx, const void *src, size_t bytes,
+                                             gpuctx_result *result);
+
 /* Blocks until the value is published, copies its first `bytes` bytes, and ends the token. Spins
  * briefly, then yields the core. GPUCTX_ERR_KERNEL, which ends the token too, if an op raised an
  * error, or both streams ran dry with nothing published. GPUCTX_ERR_STATE during a capture.
@@ -42,7 +49,7 @@ GPUCTX_API gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result
 GPUCTX_API gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t bytes);
 
 /* Where ops report errors; mapped pinned memory that kernels write. The first error stays until
- * the context's next sync or result wait returns it as GPUCTX_ERR_KERNEL. */
+ * the context's next sync, result wait or poll returns it as GPUCTX_ERR_KERNEL. */
 typedef struct gpuctx_error_slot {
     uint32_t state; /* 0 empty, 1 being written, 2 raised */
     int32_t code;   /* the library's while the slot is empty */
@@ -54,6 +61,10 @@ typedef struct gpuctx_error_slot {
  * error. A plain capture keeps this context's slot alive, and its replays raise their errors here.
  */
 GPUCTX_API gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot);
+
+/* Reports, and clears, an error that an op has raised by now, as gpuctx_sync would. It waits for
+ * nothing, so GPUCTX_OK says nothing of work that is still queued. */
+GPUCTX_API gpuctx_status gpuctx_errors_poll(gpuctx *ctx);
 
 /* Raises an error from host code, a host function included. Any thread. A longer message is cut. */
 GPUCTX_API gpuctx_status gpuctx_raise(gpuctx_error_slot *slot, int code, const char *message);

@@ -20,6 +20,10 @@ typedef enum gpuctx_slot { GPUCTX_REDUCTION, GPUCTX_SCALAR, GPUCTX_ALLOCATION } 
 GPUCTX_API gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes,
                                         void **ptr);
 
+/* Lets the slot's buffer go after the work queued so far, without waiting; the next request makes a
+ * new one. An adopted buffer is released if it is owned. GPUCTX_ERR_STATE during a capture. */
+GPUCTX_API gpuctx_status gpuctx_scratch_drop(gpuctx *ctx, gpuctx_slot slot);
+
 /* At least `count` ticket counters in device memory, apart from the three slots. They start at
  * zero, and a kernel leaves them at zero, as gpuctx_last_block in device.cuh does. Like a slot,
  * they move when they grow, and during a capture they are the graph's own. */

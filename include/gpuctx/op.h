@@ -1,0 +1,59 @@
+/* An op: all that one kernel launch needs, from one call.
+ *
+ *     gpuctx_op op;
+ *     if ((status = gpuctx_op_begin(NULL, workspace_bytes, 1, GPUCTX_OP_RESULT, &op)))
+ *         return status;
+ *     sum<<<blocks, 256, 0, op.stream>>>(x, n, op);
+ *     return gpuctx_op_end(&op, cudaGetLastError(), &total, sizeof total);
+ */
+#ifndef GPUCTX_OP_H
+#define GPUCTX_OP_H
+
+#include <gpuctx/result.h>
+
+GPUCTX_BEGIN_DECLS
+
+/* What an op may ask for beside workspace and tickets. */
+enum { GPUCTX_OP_RESULT = 1, GPUCTX_OP_ERRORS = 2 };
+
+/* Pass it by value to the kernel. What was not asked for is zero. Kernels are compiled against its
+ * layout, so that stays as it is. */
+typedef struct gpuctx_op {
+    gpuctx *ctx;
+    gpuctx_stream stream;      /* the exec stream: launch here */
+    void *workspace;           /* 256-byte aligned device memory, not cleared */
+    unsigned *tickets;         /* for gpuctx_last_block: zero, and to be left at zero */
+    gpuctx_error_slot *errors; /* for gpuctx_kernel_raise */
+    gpuctx_result result;      /* for gpuctx_kernel_publish */
+    uint64_t id;               /* the library's */
+} gpuctx_op;
+
+/* Opens an op on `ctx`, or on what gpuctx_current gives if that is NULL. `wants` is 0, or
+ * GPUCTX_OP_* joined with `|`. The workspace comes from the pool, and is the op's alone.
+ *
+ * Every op that was opened needs one gpuctx_op_end. Ops may nest, and end in any order. While one
+ * is open the context's streams cannot be replaced or moved; a release ends it. */
+GPUCTX_API gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes, size_t tickets,
+                                         unsigned wants, gpuctx_op *op);
+
+/* Ends the op, also when it fails, and frees the workspace after the work queued so far.
+ *
+ * `launch` is CUDA's code for that work: cudaGetLastError() after <<<>>>, or what cuLaunchKernel
+ * or CUB returned. The library cannot ask for it, since your code may have its own copy of CUDA's
+ * runtime. Unless it is 0, the result is discarded and the call fails with that code.
+ *
+ * With a `value`, this blocks as gpuctx_result_wait does on `op->result`. With NULL it does not
+ * wait, and a result stays yours to read or discard on `op->ctx`. */
+GPUCTX_API gpuctx_status gpuctx_op_end(gpuctx_op *op, int launch, void *value, size_t bytes);
+
+/* The device address of a copy of `data`, such as a shape or strides, which is read during the
+ * call. Equal bytes are uploaded once for all threads of a device, and kept while they fit in
+ * option `constant_limit`. The copy is 16-byte aligned and must not be written. It serves the work
+ * queued on `op->stream` before the op ends, and every replay of that work: ask again for each op.
+ * Zero bytes gives NULL. Blocks, for the upload alone, during a capture. */
+GPUCTX_API gpuctx_status gpuctx_op_constant(const gpuctx_op *op, const void *data, size_t bytes,
+                                            const void **address);
+
+GPUCTX_END_DECLS
+
+#endif
