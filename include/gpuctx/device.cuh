@@ -1,12 +1,30 @@
-/* What kernels call: publishing a result, raising an error, and finding the last block. */
+/* What kernels call: publishing a result, raising an error, and finding the last block.
+ * Under NVRTC include this header alone: it needs only our include path. */
 #ifndef GPUCTX_DEVICE_CUH
 #define GPUCTX_DEVICE_CUH
 
+/* NVRTC has no standard headers. A JIT's own prelude may define these names, in its own way, so
+ * they are lent to our headers as macros and leave no trace. */
+#ifdef __CUDACC_RTC__
+#define GPUCTX_WITHOUT_STANDARD_HEADERS_
+#define int32_t int
+#define uint32_t unsigned
+#define uint64_t unsigned long long
+#define uintptr_t unsigned long long
+#else
+#include <string.h>
+#include <type_traits>
+#endif
+
+#include <gpuctx/op.h>
 #include <gpuctx/result.h>
 #include <gpuctx/table.cuh>
 
-#include <string.h>
-#include <type_traits>
+#if defined(__clang__) && !defined(__NVCC__)
+#define GPUCTX_HAS_TRIVIAL_DESTRUCTOR_ __is_trivially_destructible
+#else
+#define GPUCTX_HAS_TRIVIAL_DESTRUCTOR_ __has_trivial_destructor
+#endif
 
 /* Sends `value` to the host's gpuctx_result_wait. One thread of the kernel calls it, once. It
  * orders nothing else: the kernel's other writes may land after the host has the value. */
@@ -14,7 +32,16 @@ template <typename T>
 __device__ inline void gpuctx_kernel_publish(gpuctx_result result, const T &value)
 {
     static_assert(sizeof(T) <= GPUCTX_MAX_RESULT_BYTES, "a result holds at most 16 bytes");
-    static_assert(std::is_trivially_copyable<T>::value, "a result is copied byte by byte");
+    /* The second kind has __half2, whose copy constructor is written out. */
+    static_assert(__is_trivially_copyable(T) ||
+                      (__is_standard_layout(T) && GPUCTX_HAS_TRIVIAL_DESTRUCTOR_(T)),
+                  "a result is copied byte by byte");
+
+    /* Under option `debug` the tag's top bit asks for a count, in the slot's last word. */
+    if (result.tag >> 31) {
+        atomicAdd(reinterpret_cast<unsigned *>(result.slot + 7), 1U);
+        __threadfence_system();
+    }
 
     uint32_t parts[4] = {0, 0, 0, 0};
     memcpy(parts, &value, sizeof(T));
@@ -130,5 +157,12 @@ __device__ inline bool gpuctx_last_block(unsigned *ticket)
 {
     return gpuctx_last_block(ticket, gridDim.x * gridDim.y * gridDim.z);
 }
+
+#ifdef __CUDACC_RTC__
+#undef int32_t
+#undef uint32_t
+#undef uint64_t
+#undef uintptr_t
+#endif
 
 #endif

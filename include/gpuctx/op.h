@@ -44,7 +44,7 @@ GPUCTX_API gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes, si
  *
  * With a `value`, this blocks as gpuctx_result_wait does on `op->result`. With NULL it does not
  * wait, and a result stays yours to read or discard on `op->ctx`. */
-GPUCTX_API gpuctx_status gpuctx_op_end(gpuctx_op *op, int launch, void *value, size_t bytes);
+GPUCTX_API gpuctx_status gpuctx_op_end(const gpuctx_op *op, int launch, void *value, size_t bytes);
 
 /* The device address of a copy of `data`, such as a shape or strides, which is read during the
  * call. Equal bytes are uploaded once for all threads of a device, and kept while they fit in

@@ -14,14 +14,20 @@
 #ifndef GPUCTX_TYPES_H
 #define GPUCTX_TYPES_H
 
+#ifndef GPUCTX_WITHOUT_STANDARD_HEADERS_ /* see device.cuh */
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 #define GPUCTX_VERSION_MAJOR 0
 #define GPUCTX_VERSION_MINOR 2
 #define GPUCTX_VERSION_PATCH 0
 
+#ifdef __CUDACC_RTC__
+#define GPUCTX_API __device__ /* NVRTC refuses even to see a host function */
+#else
 #define GPUCTX_API __attribute__((visibility("default")))
+#endif
 
 #ifdef __cplusplus
 #define GPUCTX_BEGIN_DECLS extern "C" {
@@ -51,7 +57,7 @@ typedef struct CUstream_st *gpuctx_stream; /* cudaStream_t, without CUDA's heade
 /* As in CUDA, stream 0 is that of the calling thread's current CUDA context, which may be a green
  * one. In code built with `--default-stream per-thread` it is cudaStreamPerThread. A stream of a
  * context from cuCtxCreate is refused. */
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) && !defined(__CUDACC_RTC__)
 static inline gpuctx_stream gpuctx_stream_meant_(gpuctx_stream stream)
 {
     return stream ? stream : (gpuctx_stream)0x2;

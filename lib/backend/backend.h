@@ -184,6 +184,8 @@ typedef struct gx_backend {
     /* All [current]. Copies work out their direction; nothing is promised about when pageable
      * memory is read or written before the stream is synced. `device` -1 is the host. */
     gx_code (*fill)(void *dst, int byte, size_t bytes, gpuctx_stream stream);
+    /* Stores 4 bytes in pinned memory, once all that earlier work wrote can be seen there. */
+    gx_code (*signal)(void *word, uint32_t value, gpuctx_stream stream);
     gx_code (*copy)(void *dst, const void *src, size_t bytes, gpuctx_stream stream);
     gx_code (*copy_2d)(void *dst, size_t dst_pitch, const void *src, size_t src_pitch, size_t width,
                        size_t height, gpuctx_stream stream);

@@ -16,6 +16,7 @@ typedef enum gx_option {
     GX_OPT_REDUCTION_SIZE,     /* 8 MiB; this and the next two are above 0 */
     GX_OPT_SCALAR_SIZE,        /* 16 B */
     GX_OPT_ALLOCATION_SIZE,    /* 8 MiB */
+    GX_OPT_CONSTANT_LIMIT,     /* 1 MiB; above 0 */
     GX_OPT_BACKING,            /* [start] gx_backing */
     GX_OPT_PINNED_BACKING,     /* [start] 1 for pages; slabs */
     GX_OPT_DEVICE_LIMIT,       /* a limit; none */

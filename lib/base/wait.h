@@ -24,6 +24,8 @@ void gx_pause(uint64_t waited_ns);
 /* The same, but it sleeps from the start. */
 void gx_doze(uint64_t waited_ns);
 
+typedef void (*gx_pauser)(uint64_t waited_ns);
+
 void gx_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
 
 static inline int gx_cancel_disable(void)

@@ -89,14 +89,16 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr)
     for (int tries = 0; ctx && tries < 2; tries++)
         if (gx_context_free(ctx, flags, ptr) == GPUCTX_OK)
             return;
-    gpuctx_status status = ctx ? gx_context_refuse_capture(ctx, "a sync") : GPUCTX_OK;
-    if (!ctx || ctx->device->lost || (status == GPUCTX_OK && gx_context_drain(ctx) == GPUCTX_OK)) {
+    gx_id capture = 0;
+    bool plain = ctx && gx_context_capture(ctx, &capture) == GPUCTX_OK && !capture;
+    if (!ctx || ctx->device->lost || (plain && gx_context_drain(ctx) == GPUCTX_OK)) {
         gx_free_internal(ptr);
         return;
     }
-    /* The driver can neither fence nor wait, so the block is left for the next sync. */
+    /* The driver can neither fence nor wait, as in a capture that has been invalidated, so the
+     * block is left for the next sync. In a valid one its graph may be using it. */
     gx_owned *late = NULL;
-    if (status != GPUCTX_ERR_STATE &&
+    if (!capture &&
         gx_owned_create(gx_owned_block(ctx->device, pinned, ptr, 0), &late) == GPUCTX_OK &&
         gx_context_defer_unfenced(ctx, late, NULL) != GPUCTX_OK)
         free(late);

@@ -15,6 +15,30 @@ gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, siz
                                   void **ptr);
 gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr);
 
+/* The warm paths of an internal device block. The first is for a plain context, and gives NULL if
+ * its cache has none. The second is for a warm one, and false leaves it to the general path. */
+GX_WARM_PATH void *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
+{
+    gx_cache *cache = ctx->stores.cache;
+    void *ptr = gx_likely(cache)
+                    ? gx_cache_alloc(cache, false, bytes, ctx->serial, ctx->streams.origin)
+                    : NULL;
+    if (gx_likely(ptr))
+        gx_poke(gx_map_peek((uintptr_t)ptr)->owner, cache->store.live_owner | GX_INTERNAL);
+    return ptr;
+}
+
+GX_WARM_PATH bool gx_warm_free_internal(gpuctx *ctx, gx_block *block)
+{
+    gx_cache *cache = ctx->stores.cache;
+    if (gx_unlikely(!cache || !gx_warm_context_is_plain(ctx) ||
+                    gx_peek(block->owner) != (cache->store.live_owner | GX_INTERNAL) ||
+                    block->origin != cache->store.origin))
+        return false;
+    gx_cache_free(cache, false, block);
+    return true;
+}
+
 /* Frees a block of either kind for a caller who could do nothing about a failure: if need be, it
  * waits for the streams. With no context the block is idle. A NULL block does nothing. */
 void gx_context_free_surely(gpuctx *ctx, void *ptr);

@@ -1,6 +1,7 @@
-/* Adopting, detaching and changing the flags of a context's resources. */
+/* Adopting, dropping, detaching and changing the flags of a context's resources. */
 #include "context/capture.h"
 #include "context/locate.h"
+#include "context/open_ops.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "device/caller_stream.h"
@@ -99,6 +100,8 @@ static gpuctx_status check_may_change(gpuctx *ctx, gpuctx_resource which)
                ? gx_context_refuse_in_use(ctx)
                : gx_refuse_in_use(&ctx->slots, "the context's scratch"));
     GX_TRY(gx_context_refuse_capture(ctx, "a change of resources"));
+    if (which == GPUCTX_RESOURCE_EXEC_STREAM)
+        GX_TRY(gx_context_refuse_open_op(ctx));
     if (which == GPUCTX_RESOURCE_ALLOCATION && ctx->slots.pushed_bytes)
         return gx_fail(GPUCTX_ERR_STATE,
                        "temporaries are pushed on the allocation buffer; pop them first");
@@ -157,6 +160,14 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     GX_TRY(gx_owned_create(model, &owned));
     gpuctx_status status = gx_context_replace_slot(ctx, slot, owned);
     return settle_adoption(status, owned, ownership, deleter);
+}
+
+gpuctx_status gpuctx_scratch_drop(gpuctx *ctx, gpuctx_slot slot)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(gx_check_slot(slot));
+    GX_TRY(check_may_change(ctx, (gpuctx_resource)slot));
+    return gx_context_replace_slot(ctx, slot, NULL);
 }
 
 static gpuctx_status admit_stream(gpuctx *ctx, gpuctx_stream *stream)

@@ -4,6 +4,7 @@
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/defer.h"
+#include "context/open_ops.h"
 #include "context/streams.h"
 #include "pool/debug.h"
 
@@ -63,6 +64,8 @@ void gx_context_refresh_slot(gpuctx *ctx, size_t index)
 gpuctx_status gx_context_replace_slot(gpuctx *ctx, size_t index, gx_owned *owned)
 {
     gx_owned *old = ctx->slots.shares[index].owned;
+    if (old)
+        GX_TRY(gx_open_ops_keep(ctx, old));
     /* A buffer that is ours alone goes back to the cache, where the next request finds it. */
     if (old && old->made && old->references == 1) {
         GX_TRY(gx_context_free(ctx, GX_BLOCK_INTERNAL | GX_BLOCK_BOTH_STREAMS, old->handle));

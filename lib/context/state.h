@@ -61,11 +61,18 @@ typedef struct gx_slots {
 typedef struct gx_capture {
     gx_graph_memory *graph;
     gx_ready ready[GX_SLOTS];
-    uint64_t *result_slots;
+    struct gx_graph_result *results;
+    const gx_owned *constants;  /* the last edition that `graph` was given a share of */
     _Atomic(gx_owned *) errors; /* the graph's own error slot, which `graph` keeps */
     bool keeps_errors;
     gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
 } gx_capture;
+
+/* context/open_ops.c */
+typedef struct gx_open_ops {
+    struct gx_open_op *open; /* oldest first */
+    size_t count, capacity;
+} gx_open_ops;
 
 /* op/temporaries.c */
 typedef struct gx_temporaries {
@@ -78,6 +85,7 @@ typedef struct gx_results {
     struct gx_result_entry *entries;
     uint32_t count, in_flight;
     uint32_t first_free, first_discarded; /* an index plus one */
+    bool published_twice;
 } gx_results;
 
 /* op/errors.c: the error slots of the graphs launched since the last sync. */
@@ -98,6 +106,12 @@ typedef struct gx_accesses {
     struct gx_access *open;
     bool begun;
 } gx_accesses;
+
+/* copy/constants.c */
+typedef struct gx_constants {
+    gx_owned *edition;
+    size_t visible_bytes; /* of it, whose uploads come before the exec stream's next work */
+} gx_constants;
 
 /* copy/backlog.c */
 enum { GX_BACKLOG_LAPS = 4 };
@@ -128,6 +142,8 @@ struct gpuctx {
     gx_slots slots;
     gx_capture capture;
     gx_link deferrals; /* context/defer.c */
+    gx_open_ops ops;
+    gx_constants constants;
     gx_temporaries temporaries;
     gx_results results;
     gx_watched_errors watched;
@@ -166,6 +182,12 @@ static inline bool gx_share_is_adopted(const gx_share *share)
 static inline gpuctx_stream gx_context_handle(const gpuctx *ctx, gpuctx_stream_kind kind)
 {
     return atomic_load_explicit(&ctx->streams.handles[kind], memory_order_acquire);
+}
+
+/* Never 0. The serial number makes it mean nothing to another context. */
+static inline gpuctx_mark gx_context_next_mark(gpuctx *ctx)
+{
+    return ((gpuctx_mark)ctx->serial << 40) + ++ctx->last_mark;
 }
 
 static inline gpuctx *gx_context_root(gpuctx *ctx)

@@ -151,18 +151,11 @@ GX_SLOW_PATH static gpuctx_status current_slowly(gpuctx **ctx)
 
 GX_WARM_ENTRY gpuctx_status gpuctx_current(gpuctx **ctx)
 {
-    const gx_thread *thread = gx_this_thread;
-    if (gx_unlikely(!thread || !ctx))
+    gpuctx *found = gx_likely(ctx) ? gx_warm_current() : NULL;
+    if (gx_unlikely(!found))
         return current_slowly(ctx);
-    gpuctx *found = thread->bound ? thread->bound : thread->recent;
-    gx_driver_context current;
-    if (gx_context_is_warm(found) &&
-        (thread->bound || gx_likely(gx_driver.context_get_current(&current) == GX_SUCCESS &&
-                                    current == found->driver_context))) {
-        *ctx = found;
-        return GPUCTX_OK;
-    }
-    return current_slowly(ctx);
+    *ctx = found;
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_find_current(gpuctx **ctx)

@@ -34,6 +34,21 @@ static inline gx_thread *gx_warm_thread(void)
     return gx_likely(thread && thread->pinned_epoch == gx_epoch_now()) ? thread : NULL;
 }
 
+/* What gpuctx_current gives, if that is warm; else NULL. */
+GX_WARM_PATH gpuctx *gx_warm_current(void)
+{
+    const gx_thread *thread = gx_this_thread;
+    if (gx_unlikely(!thread))
+        return NULL;
+    gpuctx *found = thread->bound ? thread->bound : thread->recent;
+    gx_driver_context current;
+    if (gx_context_is_warm(found) &&
+        (thread->bound || gx_likely(gx_driver.context_get_current(&current) == GX_SUCCESS &&
+                                    current == found->driver_context)))
+        return found;
+    return NULL;
+}
+
 /* Unbinds `ctx` if this thread has bound it. */
 void gx_thread_unbind(gpuctx *ctx);
 

@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "base/error.h"
+#include "base/wait.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -63,6 +64,12 @@ gpuctx_status gx_device_of_context(gx_driver_context context, gx_device **device
 /* Whether the program has asked that waits for the device sleep. It takes a lock of the driver's.
  */
 bool gx_device_waits_block(const gx_device *device);
+
+/* How a host that polls the device should pause, by the same wish. */
+static inline gx_pauser gx_device_pauser(const gx_device *device)
+{
+    return gx_device_waits_block(device) ? gx_doze : gx_pause;
+}
 
 gpuctx_status gx_describe(gx_device *device, gx_code code, const char *action)
     __attribute__((cold));

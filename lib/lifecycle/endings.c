@@ -8,6 +8,7 @@
 #include "base/wait.h"
 #include "context/capture.h"
 #include "context/thread.h"
+#include "copy/constants.h"
 #include "device/follower.h"
 #include "device/witness.h"
 #include "heap/heaps.h"
@@ -132,6 +133,7 @@ const gx_lifecycle_table gx_lifecycle = {
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,
+    .trim_begins = gx_constants_trim,
     .memory_ages = gx_pools_age,
     .give_back_idle = gx_pool_make_room,
 };

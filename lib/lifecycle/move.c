@@ -1,6 +1,7 @@
 /* Moving a context, and lending all of its resources. */
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "context/open_ops.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "lifecycle/release.h"
@@ -36,6 +37,7 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
     GX_CONTEXT_CALL(from);
     GX_TRY(check_pair(to, from));
     GX_TRY(gx_context_refuse_in_use(from));
+    GX_TRY(gx_context_refuse_open_op(from));
     if (from->parent || to->parent || !gx_list_empty(&from->children))
         return gx_fail(GPUCTX_ERR_STATE,
                        "a child of a fork, or a parent with children, cannot move");

@@ -3,6 +3,7 @@
 #include "base/wait.h"
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "context/open_ops.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
@@ -23,6 +24,8 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
     GX_MOVE(to->slots, from->slots);
     GX_MOVE(to->capture, from->capture);
     gx_list_splice(&to->deferrals, &from->deferrals);
+    GX_MOVE(to->ops, from->ops);
+    GX_MOVE(to->constants, from->constants);
     GX_MOVE(to->temporaries, from->temporaries);
     GX_MOVE(to->results, from->results);
     GX_MOVE(to->watched, from->watched);
@@ -55,6 +58,8 @@ void gx_context_empty(gpuctx *ctx)
     else
         gx_origin_close(gone.streams.origin, true);
     gx_capture_release(&gone.capture);
+    gx_open_ops_release(&gone.ops, handles_alive);
+    gx_owned_drop(gone.constants.edition);
     gx_temporaries_release(&gone.temporaries, handles_alive);
     gx_results_release(&gone.results, handles_alive);
     gx_watched_errors_release(&gone.watched, handles_alive);

@@ -5,6 +5,7 @@
 #include "context/affinity.h"
 #include "context/capture.h"
 #include "context/thread.h"
+#include "copy/constants.h"
 #include "copy/helpers.h"
 #include "heap/heaps.h"
 #include "lifecycle/endings.h"
@@ -97,6 +98,8 @@ static gpuctx_status stop(void)
     gx_known_streams_stop();
     gx_stream_caches_stop();
     gx_deferrals_stop();
+    for (int i = 0; i < gx_device_count; i++)
+        gx_constants_trim(&gx_devices[i]);
     gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)
         gx_debug_report_leaks();

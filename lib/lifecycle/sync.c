@@ -57,6 +57,7 @@ gpuctx_status gpuctx_sync(gpuctx *ctx)
     gx_watched_errors_release(&ctx->watched, false);
     if (!gx_debug)
         return GPUCTX_OK;
+    GX_TRY(gx_results_check_publications(ctx));
     GX_TRY(gx_context_check_tickets(ctx));
     return gx_pools_check();
 }

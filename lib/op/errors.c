@@ -17,12 +17,6 @@ typedef struct gx_watch {
     gx_owned *errors;
 } watch;
 
-static gx_owned *live_slot(gpuctx *root)
-{
-    gx_owned *owned = root->error_slot;
-    return owned && owned->generation == root->device->generation ? owned : NULL;
-}
-
 /* Kernels keep what they know of a slot by the round in its `code`: see device.cuh. That changes in
  * one store with the state, or one could take the old error for the new round's. */
 static void make_empty(gpuctx_error_slot *slot)
@@ -47,7 +41,8 @@ static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
     gx_owned *before = root->error_slot;
     gx_owned *made = NULL;
     GX_TRY(new_slot(ctx, &made));
-    if (!live_slot(root) && atomic_compare_exchange_strong(&root->error_slot, &before, made))
+    if (!gx_live_error_slot(root) &&
+        atomic_compare_exchange_strong(&root->error_slot, &before, made))
         made = before;
     gx_owned_drop(made);
     return GPUCTX_OK;
@@ -91,7 +86,7 @@ gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot)
     if (capture)
         return graph_slot(ctx, capture, slot);
     gx_owned *owned = NULL;
-    while (!(owned = live_slot(root)))
+    while (!(owned = gx_live_error_slot(root)))
         GX_TRY(make_slot(ctx, root));
     if (graph && !ctx->capture.keeps_errors) {
         GX_TRY(gx_keep_for_graph(graph, owned));
@@ -117,13 +112,13 @@ gpuctx_status gpuctx_raise(gpuctx_error_slot *slot, int code, const char *messag
 }
 
 /* A second raiser returns at once, and may publish while the first is still writing. */
-static uint32_t settled_state(const gpuctx_error_slot *slot)
+static uint32_t settled_state(const gpuctx_error_slot *slot, uint64_t grace_ns)
 {
     uint32_t state = __atomic_load_n(&slot->state, __ATOMIC_ACQUIRE);
     if (state != BEING_WRITTEN)
         return state;
     uint64_t start = gx_now_ns();
-    for (uint64_t waited = 0; state == BEING_WRITTEN && waited < WRITER_GRACE_NS;
+    for (uint64_t waited = 0; state == BEING_WRITTEN && waited < grace_ns;
          waited = gx_now_ns() - start) {
         gx_pause(waited);
         state = __atomic_load_n(&slot->state, __ATOMIC_ACQUIRE);
@@ -131,11 +126,11 @@ static uint32_t settled_state(const gpuctx_error_slot *slot)
     return state;
 }
 
-static gpuctx_status take_error(const gx_owned *owned)
+static gpuctx_status take_error(const gx_owned *owned, uint64_t grace_ns)
 {
     static pthread_mutex_t readers = PTHREAD_MUTEX_INITIALIZER;
     gpuctx_error_slot *slot = owned ? owned->handle : NULL;
-    if (gx_likely(!slot || settled_state(slot) != RAISED))
+    if (gx_likely(!slot || settled_state(slot, grace_ns) != RAISED))
         return GPUCTX_OK;
     /* Not an atomic claim on `state`: a kernel's atomics need not be atomic for the host. */
     GX_LOCKED(&readers);
@@ -147,12 +142,23 @@ static gpuctx_status take_error(const gx_owned *owned)
     return GPUCTX_ERR_KERNEL;
 }
 
+static gpuctx_status take_any_error(gpuctx *ctx, uint64_t grace_ns)
+{
+    GX_TRY(take_error(gx_live_error_slot(ctx), grace_ns));
+    for (const watch *each = ctx->watched.first; each; each = each->next)
+        GX_TRY(take_error(each->errors, grace_ns));
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_context_take_op_error(gpuctx *ctx)
 {
-    GX_TRY(take_error(live_slot(gx_context_root(ctx))));
-    for (const watch *each = ctx->watched.first; each; each = each->next)
-        GX_TRY(take_error(each->errors));
-    return GPUCTX_OK;
+    return take_any_error(ctx, WRITER_GRACE_NS);
+}
+
+gpuctx_status gpuctx_errors_poll(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    return take_any_error(ctx, 0);
 }
 
 static void drop_watch(watch **link)
@@ -170,7 +176,7 @@ static bool watches(gpuctx *ctx, const gx_owned *errors)
     for (watch **link = &ctx->watched.first; *link;) {
         const gx_owned *each = (*link)->errors;
         found |= each == errors;
-        if (each != errors && each->references == 1 && settled_state(each->handle) == EMPTY)
+        if (each != errors && each->references == 1 && settled_state(each->handle, 0) == EMPTY)
             drop_watch(link);
         else
             link = &(*link)->next;
@@ -208,5 +214,5 @@ void gx_watched_errors_release(gx_watched_errors *watched, bool discard)
     GX_KEEP_ERROR();
     for (; watched->first; drop_watch(&watched->first))
         if (discard)
-            (void)take_error(watched->first->errors);
+            (void)take_error(watched->first->errors, WRITER_GRACE_NS);
 }

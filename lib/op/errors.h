@@ -4,6 +4,13 @@
 
 #include "context/context.h"
 
+/* The slot of the context's root, or NULL if that has none since the last reset. */
+static inline gx_owned *gx_live_error_slot(gpuctx *ctx)
+{
+    gx_owned *owned = gx_context_root(ctx)->error_slot;
+    return owned && owned->generation == ctx->device->generation ? owned : NULL;
+}
+
 /* GPUCTX_ERR_KERNEL, once, if an op has raised an error. */
 gpuctx_status gx_context_take_op_error(gpuctx *ctx);
 

@@ -1,6 +1,8 @@
-/* gpuctx_malloc and gpuctx_free. */
+/* gpuctx_malloc and its frees. */
 #include "context/blocks.h"
+#include "context/thread.h"
 
+#include <gpuctx/context.h>
 #include <gpuctx/memory.h>
 
 GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, size_t bytes,
@@ -43,19 +45,51 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
     return ptr ? gx_context_free(ctx, 0, ptr) : GPUCTX_OK;
 }
 
-GX_WARM_ENTRY gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
+GX_WARM_PATH bool free_warm(gpuctx *ctx, void *ptr)
 {
     /* The lookup comes first so that its cache misses overlap with the driver's checks. */
     gx_cache *cache = gx_context_is_warm(ctx) ? ctx->stores.cache : NULL;
     gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
     if (gx_unlikely(!block))
-        return free_slowly(ctx, ptr);
+        return false;
     if (gx_peek(block->size) > GX_SMALL_BLOCK)
         __builtin_prefetch(gx_map_at(gx_block_end(block)));
     if (gx_unlikely(!gx_warm_context_is_plain(ctx)))
-        return free_slowly(ctx, ptr);
+        return false;
     if (gx_unlikely(block->origin != cache->store.origin))
-        return gx_cache_free_stranger(cache, block) ? GPUCTX_OK : free_slowly(ctx, ptr);
+        return gx_cache_free_stranger(cache, block);
     gx_cache_free(cache, false, block);
-    return GPUCTX_OK;
+    return true;
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr)
+{
+    return gx_likely(free_warm(ctx, ptr)) ? GPUCTX_OK : free_slowly(ctx, ptr);
+}
+
+/* No work runs on a lost device, so its context counts as none. */
+static gpuctx *usable_current(void)
+{
+    GX_KEEP_ERROR();
+    gpuctx *ctx = NULL;
+    return gpuctx_find_current(&ctx) == GPUCTX_OK && !ctx->device->lost ? ctx : NULL;
+}
+
+GX_SLOW_PATH static gpuctx_status free_anywhere_slowly(void *ptr)
+{
+    GX_NAME_CALL("gpuctx_free_anywhere");
+    GX_PASSIVE_CALL();
+    if (!ptr)
+        return GPUCTX_OK;
+    gpuctx *ctx = usable_current();
+    if (ctx)
+        return gpuctx_free(ctx, ptr);
+    GX_TRY(gx_block_to_free(ptr, false, false, &(gx_block *){NULL}));
+    return gx_deallocate_idle(ptr);
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_free_anywhere(void *ptr)
+{
+    gpuctx *ctx = gx_warm_current();
+    return gx_likely(ctx && free_warm(ctx, ptr)) ? GPUCTX_OK : free_anywhere_slowly(ptr);
 }

@@ -1,53 +1,20 @@
 #include "op/results.h"
 
-#include "base/wait.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/streams.h"
-#include "op/errors.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* A slot is a cache line. The kernel writes the first four words; a graph's slot keeps the host's
- * notes in the rest. */
-enum { VALUE_WORDS = 4, GRAPH_TAG = 4, GRAPH_STATE, GRAPH_NEXT, SLOT_WORDS = 8, PAGE_SLOTS = 64 };
-enum { LAUNCHED_UNREAD = 1, CLEARED_FOR_LAUNCH = 2 };
-enum { SPIN_NS = 40000, QUERY_EVERY_NS = 250000, SPINS_PER_CLOCK = 32 };
+enum { PAGE_SLOTS = 64 };
 
-#define GRAPH_INDEX UINT32_MAX
 #define GRAPH_MARK ((uint64_t)0x67726170 << 32)
 
 typedef struct gx_result_entry {
-    uint64_t *slot;
+    gx_result_slot *slot;
     uint32_t tag, next;
     bool in_flight;
 } entry;
-
-static uint64_t load(const uint64_t *word)
-{
-    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
-}
-
-static void store(uint64_t *word,
-                  uint64_t value) // NOLINT(readability-non-const-parameter): written
-{
-    __atomic_store_n(word, value, __ATOMIC_RELEASE);
-}
-
-static bool is_published(const uint64_t *slot, uint32_t tag)
-{
-    for (size_t i = VALUE_WORDS; i-- > 0;)
-        if (load(&slot[i]) >> 32 != tag)
-            return false;
-    return true;
-}
-
-static void clear_value(uint64_t *slot)
-{
-    for (size_t i = 0; i < VALUE_WORDS; i++)
-        store(&slot[i], 0);
-}
 
 static void push(gpuctx *ctx, uint32_t *list, uint32_t index)
 {
@@ -63,14 +30,19 @@ static gpuctx_status add_page(gpuctx *ctx)
         return gx_fail_host_memory();
     ctx->results.entries = entries;
     void *page = NULL;
-    size_t bytes = sizeof(uint64_t) * PAGE_SLOTS * SLOT_WORDS;
-    GX_TRY(gx_context_allocate_apart(ctx, true, bytes, &page));
+    GX_TRY(gx_context_allocate_apart(ctx, true, PAGE_SLOTS * sizeof(gx_result_slot), &page));
     for (uint32_t i = PAGE_SLOTS; i-- > 0;) {
-        entries[count + i] = (entry){.slot = (uint64_t *)page + (size_t)i * SLOT_WORDS};
+        entries[count + i] = (entry){.slot = (gx_result_slot *)page + i};
         push(ctx, &ctx->results.first_free, count + i);
     }
     ctx->results.count += PAGE_SLOTS;
     return GPUCTX_OK;
+}
+
+/* One whose publications are counted is watched until the streams are idle. */
+static bool is_done_with(const entry *ended)
+{
+    return !(ended->tag & GX_COUNTED_TAG) && gx_slot_is_filled(ended->slot, ended->tag);
 }
 
 void gx_results_recycle(gpuctx *ctx, bool all)
@@ -78,13 +50,29 @@ void gx_results_recycle(gpuctx *ctx, bool all)
     for (uint32_t *link = &ctx->results.first_discarded; *link;) {
         uint32_t index = *link - 1;
         entry *each = &ctx->results.entries[index];
-        if (all || is_published(each->slot, each->tag)) {
+        if (all || is_done_with(each)) {
+            ctx->results.published_twice |= gx_slot_publications(each->slot) > 1;
             *link = each->next;
             push(ctx, &ctx->results.first_free, index);
         } else {
             link = &each->next;
         }
     }
+}
+
+gpuctx_status gx_fail_published_twice(void)
+{
+    return gx_fail(GPUCTX_ERR_KERNEL,
+                   "a result was published twice; one thread publishes it, once, and a value "
+                   "that is written more often needs gpuctx_result_fetch");
+}
+
+gpuctx_status gx_results_check_publications(gpuctx *ctx)
+{
+    if (!ctx->results.published_twice)
+        return GPUCTX_OK;
+    ctx->results.published_twice = false;
+    return gx_fail_published_twice();
 }
 
 static bool streams_are_idle(gpuctx *ctx)
@@ -95,60 +83,102 @@ static bool streams_are_idle(gpuctx *ctx)
 
 static uint32_t next_tag(gpuctx *ctx)
 {
-    return ++ctx->last_tag ? ctx->last_tag : ++ctx->last_tag;
+    if (!(++ctx->last_tag & ~GX_COUNTED_TAG))
+        ++ctx->last_tag;
+    return gx_debug ? ctx->last_tag | GX_COUNTED_TAG : ctx->last_tag & ~GX_COUNTED_TAG;
 }
 
-static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, gpuctx_result *result)
+gpuctx_result gx_result_take(gpuctx *ctx)
 {
-    void *block = NULL;
-    GX_TRY(gx_context_allocate_for_graph(ctx, graph, true, SLOT_WORDS * sizeof(uint64_t), &block));
-    uint64_t *slot = block;
-    *result = (gpuctx_result){slot, next_tag(ctx), GRAPH_INDEX};
-    clear_value(slot);
-    store(&slot[GRAPH_TAG], GRAPH_MARK | result->tag);
-    store(&slot[GRAPH_STATE], 0);
-    slot[GRAPH_NEXT] = (uintptr_t)ctx->capture.result_slots;
-    ctx->capture.result_slots = slot;
-    return GPUCTX_OK;
-}
-
-gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result)
-{
-    GX_CONTEXT_CALL(ctx);
-    GX_REQUIRE(result);
-    gx_graph_memory *graph = NULL;
-    GX_TRY(gx_context_graph(ctx, &graph));
-    if (graph)
-        return create_for_graph(ctx, graph, result);
-    if (!ctx->results.first_free)
-        gx_results_recycle(ctx, ctx->results.first_discarded && streams_are_idle(ctx));
-    if (!ctx->results.first_free)
-        GX_TRY(add_page(ctx));
     uint32_t index = ctx->results.first_free - 1;
     entry *taken = &ctx->results.entries[index];
     ctx->results.first_free = taken->next;
     ctx->results.in_flight++;
     taken->in_flight = true;
     taken->tag = next_tag(ctx);
-    clear_value(taken->slot);
-    *result = (gpuctx_result){taken->slot, taken->tag, index};
+    taken->slot->fetched = NULL;
+    gx_slot_clear(taken->slot);
+    return (gpuctx_result){taken->slot->words, taken->tag, index};
+}
+
+static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, size_t fetched_bytes,
+                                      gpuctx_result *result)
+{
+    void *block = NULL;
+    GX_TRY(gx_context_allocate_for_graph(ctx, graph, true, sizeof(gx_graph_result) + fetched_bytes,
+                                         &block));
+    gx_graph_result *made = block;
+    *result = (gpuctx_result){made->slot.words, next_tag(ctx), UINT32_MAX};
+    *made = (gx_graph_result){
+        .slot = {.fetched = fetched_bytes ? made + 1 : NULL, .fetched_bytes = fetched_bytes},
+        .mark = GRAPH_MARK | result->tag,
+        .next = ctx->capture.results};
+    ctx->capture.results = made;
     return GPUCTX_OK;
 }
 
-static gpuctx_status check_token(const gpuctx *ctx, gpuctx_result result)
+static gpuctx_status create(gpuctx *ctx, size_t fetched_bytes, gpuctx_result *result)
 {
-    if (result.index == GRAPH_INDEX) {
-        uintptr_t owner = 0;
-        const gx_block *block = gx_map_find_live(result.slot, &owner);
-        if (block && gx_block_ptr(block) == result.slot && owner & GX_INTERNAL &&
-            gx_owner_heap(owner)->pinned &&
-            load(&result.slot[GRAPH_TAG]) == (GRAPH_MARK | result.tag))
-            return GPUCTX_OK;
-        return gx_fail(GPUCTX_ERR_INVALID, "the result token's graph is gone");
-    }
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
+    if (graph)
+        return create_for_graph(ctx, graph, fetched_bytes, result);
+    if (!ctx->results.first_free)
+        gx_results_recycle(ctx, ctx->results.first_discarded && streams_are_idle(ctx));
+    if (!ctx->results.first_free)
+        GX_TRY(add_page(ctx));
+    gpuctx_result made = gx_result_take(ctx);
+    gx_result_slot *slot = gx_slot_of(made);
+    slot->fetched_bytes = fetched_bytes;
+    gpuctx_status status = fetched_bytes
+                               ? gx_context_allocate(ctx, GX_BLOCK_PINNED | GX_BLOCK_INTERNAL,
+                                                     fetched_bytes, 0, &slot->fetched)
+                               : GPUCTX_OK;
+    if (status == GPUCTX_OK)
+        *result = made;
+    else
+        gx_result_discard(ctx, made);
+    return status;
+}
+
+gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(result);
+    return create(ctx, 0, result);
+}
+
+gpuctx_status gx_result_create_fetched(gpuctx *ctx, size_t bytes, gpuctx_result *result)
+{
+    GX_ASSERT(bytes);
+    return create(ctx, bytes, result);
+}
+
+static bool is_in_flight(const gpuctx *ctx, gpuctx_result result)
+{
     const entry *found =
         result.index < ctx->results.count ? &ctx->results.entries[result.index] : NULL;
-    if (found && found->in_flight && found->tag == result.tag && found->slot == result.slot)
+    return found && found->in_flight && found->tag == result.tag &&
+           found->slot == gx_slot_of(result);
+}
+
+static bool has_its_graph(gpuctx_result result)
+{
+    uintptr_t owner = 0;
+    const gx_block *block = gx_map_find_live(result.slot, &owner);
+    return block && gx_block_ptr(block) == result.slot && owner & GX_INTERNAL &&
+           gx_owner_heap(owner)->pinned &&
+           __atomic_load_n(&gx_graph_result_of(result)->mark, __ATOMIC_RELAXED) ==
+               (GRAPH_MARK | result.tag);
+}
+
+gpuctx_status gx_result_check(const gpuctx *ctx, gpuctx_result result)
+{
+    if (gx_graph_result_of(result))
+        return has_its_graph(result)
+                   ? GPUCTX_OK
+                   : gx_fail(GPUCTX_ERR_INVALID, "the result token's graph is gone");
+    if (is_in_flight(ctx, result))
         return GPUCTX_OK;
     return gx_fail(GPUCTX_ERR_INVALID, "the result token is not in flight on this context: it was "
                                        "already read or discarded, or is another context's");
@@ -156,126 +186,28 @@ static gpuctx_status check_token(const gpuctx *ctx, gpuctx_result result)
 
 static void end_token(gpuctx *ctx, uint32_t index)
 {
-    if (index == GRAPH_INDEX)
-        return;
     entry *ended = &ctx->results.entries[index];
+    void *fetched = ended->slot->fetched;
     ended->in_flight = false;
     ctx->results.in_flight--;
-    push(ctx,
-         is_published(ended->slot, ended->tag) ? &ctx->results.first_free
-                                               : &ctx->results.first_discarded,
+    push(ctx, is_done_with(ended) ? &ctx->results.first_free : &ctx->results.first_discarded,
          index);
+    if (fetched)
+        gx_context_free_surely(ctx, fetched);
 }
 
-/* A slot can be polled only if nothing but the awaited launch can have written it. */
-void gx_graph_results_arm(uint64_t *slots)
+void gx_result_discard(gpuctx *ctx, gpuctx_result result)
 {
-    for (uint64_t *slot = slots; slot; slot = (uint64_t *)(uintptr_t)slot[GRAPH_NEXT]) {
-        bool quiet = !(load(&slot[GRAPH_STATE]) & LAUNCHED_UNREAD);
-        if (quiet)
-            clear_value(slot);
-        store(&slot[GRAPH_STATE], LAUNCHED_UNREAD | (quiet ? CLEARED_FOR_LAUNCH : 0));
-    }
-}
-
-static bool can_poll(gpuctx_result result)
-{
-    return result.index != GRAPH_INDEX || load(&result.slot[GRAPH_STATE]) & CLEARED_FOR_LAUNCH;
-}
-
-/* GPUCTX_OK once the value is there, or the streams have run dry without it. */
-static gpuctx_status await(gpuctx *ctx, gpuctx_result result, bool block)
-{
-    if (!can_poll(result))
-        return block ? gx_context_drain(ctx) : gx_context_query(ctx);
-    if (is_published(result.slot, result.tag))
-        return GPUCTX_OK;
-    if (!block)
-        return gx_context_query(ctx);
-    void (*pause)(uint64_t waited_ns) = NULL;
-    uint64_t start = gx_now_ns();
-    for (uint64_t waited = 0, query_at = QUERY_EVERY_NS;; waited = gx_now_ns() - start) {
-        for (int spin = waited < SPIN_NS ? SPINS_PER_CLOCK : 1; spin > 0; spin--) {
-            if (is_published(result.slot, result.tag))
-                return GPUCTX_OK;
-            gx_spin_hint();
-        }
-        if (waited >= query_at) {
-            GX_TRY(gx_process_check());
-            gpuctx_status status = gx_context_query(ctx);
-            if (status != GPUCTX_NOT_READY)
-                return status;
-            query_at = waited + QUERY_EVERY_NS;
-        }
-        if (waited < SPIN_NS)
-            continue;
-        if (!pause)
-            pause = gx_device_waits_block(ctx->device) ? gx_doze : gx_pause;
-        pause(waited);
-    }
-}
-
-static gpuctx_status read_result(gpuctx *ctx, gpuctx_result result, void *value, size_t bytes,
-                                 bool block)
-{
-    if (bytes > GPUCTX_MAX_RESULT_BYTES)
-        return gx_fail(GPUCTX_ERR_INVALID, "a result has at most %d bytes, not %zu",
-                       GPUCTX_MAX_RESULT_BYTES, bytes);
-    GX_REQUIRE(value || !bytes);
-    GX_TRY(check_token(ctx, result));
-    GX_TRY(gx_context_refuse_capture(ctx, "a wait for a result"));
-    GX_TRY(await(ctx, result, block));
-    bool published = is_published(result.slot, result.tag);
-    uint32_t words[VALUE_WORDS];
-    for (size_t i = 0; i < VALUE_WORDS; i++)
-        words[i] = (uint32_t)load(&result.slot[i]);
-    if (result.index == GRAPH_INDEX && published)
-        store(&result.slot[GRAPH_STATE], load(&result.slot[GRAPH_STATE]) & CLEARED_FOR_LAUNCH);
-    end_token(ctx, result.index);
-    GX_TRY(gx_context_take_op_error(ctx));
-    if (!published)
-        return gx_fail(GPUCTX_ERR_KERNEL,
-                       "the result was never published: the context's streams are idle; "
-                       "check the launch, and that it is on one of them");
-    if (bytes)
-        memcpy(value, words, bytes);
-    return GPUCTX_OK;
-}
-
-gpuctx_status gpuctx_result_wait(gpuctx *ctx, gpuctx_result result, void *value, size_t bytes)
-{
-    GX_CONTEXT_CALL(ctx);
-    return read_result(ctx, result, value, bytes, true);
-}
-
-gpuctx_status gpuctx_result_poll(gpuctx *ctx, gpuctx_result result, void *value, size_t bytes)
-{
-    GX_CONTEXT_CALL(ctx);
-    return read_result(ctx, result, value, bytes, false);
+    if (is_in_flight(ctx, result))
+        end_token(ctx, result.index);
 }
 
 gpuctx_status gpuctx_result_discard(gpuctx *ctx, gpuctx_result result)
 {
     GX_PASSIVE_CALL();
     GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
-    GX_TRY(check_token(ctx, result));
-    end_token(ctx, result.index);
-    return GPUCTX_OK;
-}
-
-gpuctx_status gpuctx_publish(gpuctx_result result, const void *value, size_t bytes)
-{
-    GX_PLAIN_CALL();
-    GX_REQUIRE(result.slot);
-    GX_REQUIRE(value || !bytes);
-    if (bytes > GPUCTX_MAX_RESULT_BYTES)
-        return gx_fail(GPUCTX_ERR_INVALID, "a result has at most %d bytes, not %zu",
-                       GPUCTX_MAX_RESULT_BYTES, bytes);
-    uint32_t words[VALUE_WORDS] = {0};
-    if (bytes)
-        memcpy(words, value, bytes);
-    for (size_t i = 0; i < VALUE_WORDS; i++)
-        store(&result.slot[i], (uint64_t)result.tag << 32 | words[i]);
+    GX_TRY(gx_result_check(ctx, result));
+    gx_result_discard(ctx, result);
     return GPUCTX_OK;
 }
 
@@ -286,8 +218,22 @@ void gx_results_discard_all(gpuctx *ctx)
             end_token(ctx, i);
 }
 
+void gx_graph_results_arm(gx_graph_result *first)
+{
+    for (gx_graph_result *each = first; each; each = each->next) {
+        bool quiet = !gx_peek(each->launched_unread);
+        if (quiet)
+            gx_slot_clear(&each->slot);
+        gx_poke(each->cleared_for_launch, quiet);
+        gx_poke(each->launched_unread, true);
+    }
+}
+
 void gx_results_release(gx_results *results, bool handles_alive)
 {
+    for (uint32_t i = 0; handles_alive && i < results->count; i++)
+        if (results->entries[i].in_flight)
+            gx_context_free_surely(NULL, results->entries[i].slot->fetched);
     for (uint32_t i = 0; handles_alive && i < results->count; i += PAGE_SLOTS)
         gx_free_internal(results->entries[i].slot);
     free(results->entries);

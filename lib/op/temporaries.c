@@ -85,8 +85,7 @@ gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr)
         GX_TRY(allocate_block(ctx, bytes, &pushed.block));
         *ptr = pushed.block;
     }
-    /* The serial number makes another context's mark mean nothing here. */
-    pushed.mark = ((gpuctx_mark)ctx->serial << 40) + ++ctx->last_mark;
+    pushed.mark = gx_context_next_mark(ctx);
     ctx->temporaries.frames[ctx->temporaries.count++] = pushed;
     return GPUCTX_OK;
 }

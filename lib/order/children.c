@@ -2,6 +2,7 @@
  * and warm ones create nothing. */
 #include "base/options.h"
 #include "context/capture.h"
+#include "context/open_ops.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
@@ -147,6 +148,7 @@ static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, con
 /* The next user of this child inherits nothing. */
 static gpuctx_status scrub(gpuctx *child)
 {
+    gx_open_ops_close_all(child);
     gx_temporaries_pop_all(child);
     gx_results_discard_all(child);
     for (size_t i = 0; i < GX_SLOTS; i++)

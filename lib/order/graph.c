@@ -70,7 +70,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     ctx->capture.begun_here = 0;
     if (graph) {
         graph->capture = capture;
-        graph->result_slots = ctx->capture.result_slots;
+        graph->results = ctx->capture.results;
         graph->errors = ctx->capture.errors;
         status = gx_check(ctx->device, code, "ending the capture");
     }
@@ -129,7 +129,7 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_launcher_prepare(&ctx->streams.launcher, stream));
     GX_TRY(gx_errors_watch(ctx, graph->errors));
-    gx_graph_results_arm(graph->result_slots);
+    gx_graph_results_arm(graph->results);
     /* The first launch uploads the graph. */
     gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
     GX_TRY(gx_check(ctx->device, code, "launching a graph"));

@@ -51,6 +51,7 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
     GX_NO_CANCEL();
     GX_PROFILE("trim");
     reap_graphs(found);
+    gx_lifecycle.trim_begins(found);
     GX_TRY(gx_pool_trim(gx_heap_if_made(device, false), keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {

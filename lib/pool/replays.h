@@ -18,8 +18,8 @@ struct gpuctx_graph {
     uint64_t generation;
     gx_id capture;
     gx_native_exec exec; /* NULL after a shutdown */
-    uint64_t *result_slots;
-    struct gx_owned *errors; /* like the result slots, alive as long as `exec` */
+    struct gx_graph_result *results;
+    struct gx_owned *errors; /* like the results, alive as long as `exec` */
 
     /* Changed under the lock of the list that `link` is in. */
     gx_link link;

@@ -338,7 +338,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
         if (heap->device->sealed && (!must_wait || waited > GX_FENCE_GRACE_NS))
             return gx_fail_sealed(heap, request->size);
         if (must_wait)
-            (gx_device_waits_block(heap->device) ? gx_doze : gx_pause)(waited);
+            gx_device_pauser(heap->device)(waited);
         else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)

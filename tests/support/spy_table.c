@@ -71,6 +71,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(pages_allow, (void *a, size_t b, gx_place c), (a, b, c), NONE)                               \
     X(pointer_info, (const void *a, gx_pointer_info *b), (a, b), NONE)                             \
     X(fill, (void *a, int b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)                       \
+    X(signal, (void *a, uint32_t b, gpuctx_stream c), (a, b, c), NONE)                             \
     X(copy, (void *a, const void *b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)               \
     X(copy_2d, (void *a, size_t b, const void *c, size_t d, size_t e, size_t f, gpuctx_stream g),  \
       (a, b, c, d, e, f, g), NONE)                                                                 \

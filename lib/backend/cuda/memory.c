@@ -72,6 +72,12 @@ static gx_code fill(void *dst, int byte, size_t bytes, gpuctx_stream stream)
     return (gx_code)gx_cu.MemsetD8Async(address_of(dst), (unsigned char)byte, bytes, stream);
 }
 
+static gx_code signal_host(void *word, uint32_t value, gpuctx_stream stream)
+{
+    return (gx_code)gx_cu.StreamWriteValue32(stream, address_of(word), value,
+                                             CU_STREAM_WRITE_VALUE_DEFAULT);
+}
+
 static gx_code copy(void *dst, const void *src, size_t bytes, gpuctx_stream stream)
 {
     return (gx_code)gx_cu.MemcpyAsync(address_of(dst), address_of(src), bytes, stream);
@@ -147,6 +153,7 @@ void gx_cuda_fill_memory(gx_backend *table)
     table->pinned_device_address = pinned_device_address;
     table->pointer_info = pointer_info;
     table->fill = fill;
+    table->signal = signal_host;
     table->copy = copy;
     table->copy_2d = copy_2d;
     table->copy_peer = copy_peer;

@@ -41,6 +41,7 @@
     X(MemSetAccess, 10020)                                                                         \
     X(PointerGetAttributes, 7000)                                                                  \
     X(MemsetD8Async, 3020)                                                                         \
+    X(StreamWriteValue32, 11070)                                                                   \
     X(MemcpyAsync, 4000)                                                                           \
     X(Memcpy2DAsync, 3020)                                                                         \
     X(Memcpy3DPeerAsync, 4000)                                                                     \

@@ -23,6 +23,14 @@ static gx_code fill(void *dst, int byte, size_t bytes, gpuctx_stream stream)
     return enqueue(&work, stream);
 }
 
+static gx_code signal_host(void *word, uint32_t value, gpuctx_stream stream)
+{
+    GX_HOST_LOCKED();
+    gx_host_work work = {
+        .kind = GX_HOST_SIGNAL, .dst = word, .value = value, .width = sizeof value, .height = 1};
+    return enqueue(&work, stream);
+}
+
 static gx_code copy_rows(gx_peer_rows dst, gx_peer_rows src, size_t width, size_t height,
                          gpuctx_stream stream)
 {
@@ -80,6 +88,7 @@ static gx_code copy_batch(void **dsts, void **srcs, size_t *sizes, size_t count,
 void gx_host_add_copies(gx_backend *table)
 {
     table->fill = fill;
+    table->signal = signal_host;
     table->copy = copy;
     table->copy_2d = copy_2d;
     table->copy_peer = copy_peer;

@@ -11,6 +11,7 @@ typedef enum gx_host_work_kind {
     GX_HOST_CALL,
     GX_HOST_DESTRUCTOR, /* a call that a fault does not skip */
     GX_HOST_FILL,
+    GX_HOST_SIGNAL,
     GX_HOST_COPY
 } gx_host_work_kind;
 
@@ -22,6 +23,7 @@ typedef struct gx_host_work {
     const char *src;
     size_t dst_pitch, src_pitch, width, height;
     int byte;
+    uint32_t value; /* of a signal */
     bool dst_pageable, src_pageable;
     const gx_host_device *dst_user, *src_user; /* of a peer copy; else the stream's device */
 } gx_host_work;

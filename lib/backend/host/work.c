@@ -35,7 +35,7 @@ bool gx_host_has_usable_memory(const gx_host_work *work, const gx_host_device *d
 {
     return is_usable(work->dst, extent(work, work->dst_pitch), work->dst_pageable,
                      work->dst_user ? work->dst_user : device) &&
-           (work->kind == GX_HOST_FILL ||
+           (work->kind != GX_HOST_COPY ||
             is_usable(work->src, extent(work, work->src_pitch), work->src_pageable,
                       work->src_user ? work->src_user : device));
 }
@@ -101,6 +101,8 @@ static void run_transfer(const gx_host_work *work, gx_host_device *device)
     device->transfers++;
     if (work->kind == GX_HOST_FILL)
         run_fill(work);
+    else if (work->kind == GX_HOST_SIGNAL)
+        __atomic_store_n((uint32_t *)work->dst, work->value, __ATOMIC_RELEASE);
     else
         run_copy(work);
     if (--device->transfers == 0)

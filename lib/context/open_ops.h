@@ -1,0 +1,43 @@
+/* The ops between gpuctx_op_begin and gpuctx_op_end, and the memory that each of them keeps. */
+#ifndef GX_CONTEXT_OPEN_OPS_H
+#define GX_CONTEXT_OPEN_OPS_H
+
+#include "context/context.h"
+
+#include <gpuctx/op.h>
+
+typedef struct gx_open_op {
+    uint64_t id;
+    gx_block *workspace; /* internal; NULL if it has none */
+    /* What it has been given of the context's, which a nested op may outgrow. */
+    const gx_owned *tickets, *constants;
+    gx_link *outgrown; /* a stack of deferrals, each with a share of such memory */
+} gx_open_op;
+
+/* Makes sure that one more fits. */
+gpuctx_status gx_open_ops_make_room(gx_open_ops *ops);
+
+/* The innermost op, if it is this one; else NULL. */
+static inline gx_open_op *gx_open_op_if_innermost(const gpuctx *ctx, const gpuctx_op *op)
+{
+    gx_open_op *last = ctx->ops.count ? &ctx->ops.open[ctx->ops.count - 1] : NULL;
+    return gx_likely(last && last->id == op->id) ? last : NULL;
+}
+
+/* Refuses an op that has ended. The record moves when another op begins or ends. */
+gpuctx_status gx_open_op_find(const gpuctx *ctx, const gpuctx_op *op, gx_open_op **found);
+
+/* Before the context lets go of its tickets or constants: the ops that use them keep them. */
+gpuctx_status gx_open_ops_keep(gpuctx *ctx, gx_owned *owned);
+
+/* Its memory goes back after the work queued so far. */
+void gx_open_op_close(gpuctx *ctx, gx_open_op *op);
+void gx_open_ops_close_all(gpuctx *ctx);
+
+/* GPUCTX_ERR_STATE if an op is open, whose launch is still to come on the exec stream. */
+gpuctx_status gx_context_refuse_open_op(const gpuctx *ctx);
+
+/* The streams are idle or dead. */
+void gx_open_ops_release(gx_open_ops *ops, bool handles_alive);
+
+#endif
