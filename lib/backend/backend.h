@@ -42,6 +42,7 @@
     X(GX_CAPTURE_IMPLICIT, 906, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT")                              \
     X(GX_CAPTURED_EVENT, 907, "CUDA_ERROR_CAPTURED_EVENT")                                         \
     X(GX_CAPTURE_WRONG_THREAD, 908, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD")                      \
+    X(GX_GRAPH_DIFFERS, 910, "CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE")                               \
     X(GX_UNKNOWN, 999, "CUDA_ERROR_UNKNOWN")
 
 typedef int gx_code;
@@ -71,6 +72,9 @@ typedef struct gx_place {
 /* What a piece can be made able to do: be reached by a network card, and be exported as a POSIX
  * descriptor or as a fabric handle. */
 enum { GX_PIECE_RDMA = 1, GX_PIECE_DESCRIPTOR = 2, GX_PIECE_FABRIC = 4 };
+
+/* Beside those: it is going to be exported, which the host backend must know ahead. */
+enum { GX_PIECE_FOR_EXPORT = 8 };
 
 enum { GX_CAPTURE_NONE, GX_CAPTURE_ACTIVE, GX_CAPTURE_BROKEN };
 enum { GX_MODE_GLOBAL, GX_MODE_THREAD_LOCAL, GX_MODE_RELAXED };
@@ -178,6 +182,8 @@ typedef struct gx_backend {
     gx_code (*piece_map)(void *address, size_t bytes, gx_piece piece);
     gx_code (*pages_unmap)(void *address, size_t bytes);
     gx_code (*pages_allow)(void *address, size_t bytes, gx_place user);
+    gx_code (*piece_export)(void *address, int *descriptor); /* the one mapped there */
+    gx_code (*piece_import)(int descriptor, gx_piece *piece, int *device);
 
     gx_code (*pointer_info)(const void *ptr, gx_pointer_info *info); /* succeeds on any address */
 
@@ -215,6 +221,7 @@ typedef struct gx_backend {
     gx_code (*graph_on_destroy)(gx_native_graph graph, void (*fn)(void *arg), void *arg);
     gx_code (*graph_instantiate)(gx_native_graph graph, gx_native_exec *exec);
     gx_code (*graph_launch)(gx_native_exec exec, gpuctx_stream stream);
+    gx_code (*exec_update)(gx_native_exec exec, gx_native_graph graph); /* for later launches */
     gx_code (*graph_destroy)(gx_native_graph graph);
     gx_code (*exec_destroy)(gx_native_exec exec);
 

@@ -31,6 +31,9 @@ void gx_pages_land(gx_growth *growth);
  * for no work. The budget's lock or the heap's `upkeep` is held. */
 gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most);
 
+/* Gives back a retained exported block, which no queued work uses. No lock may be held. */
+void gx_pages_release_exported(gx_heap *heap, gx_block *block);
+
 void gx_pages_close(gx_heap *heap, bool handles_alive);
 
 void gx_slabs_plan(const gx_heap *heap, gx_growth *growth);

@@ -25,6 +25,8 @@ typedef struct gx_segment {
     uintptr_t start;
     size_t size;
     bool is_range;
+    bool is_private;  /* a range in which only its maker's gx_fresh requests map pieces */
+    bool is_exported; /* a private range with one block, which another process may have too */
     void *annotation;
 } gx_segment;
 

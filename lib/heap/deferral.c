@@ -2,6 +2,7 @@
 
 #include "base/housekeeper.h"
 #include "base/lock.h"
+#include "heap/backings.h"
 #include "heap/pending.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -45,7 +46,7 @@ static void park(gx_deferral *deferral)
     gx_list_init(&deferral->behind);
     GX_LOCKED(&lock);
     GX_LIST_FOR_EACH (link, &parked)
-        if (GX_DEFERRAL_OF(link)->origin == deferral->origin) {
+        if (deferral->origin && GX_DEFERRAL_OF(link)->origin == deferral->origin) {
             gx_list_append(&GX_DEFERRAL_OF(link)->behind, &deferral->link);
             return;
         }
@@ -87,6 +88,22 @@ bool gx_deferrals_are_parked(void)
     return any_parked;
 }
 
+/* It may not be pending, where a stream could take it. So it is parked until its fences pass. */
+static void release_exported(gx_deferral *deferral)
+{
+    GX_KEEP_ERROR();
+    gx_heap *heap = deferral->heap;
+    heap->exports_leaving += !deferral->leaving;
+    deferral->leaving = true;
+    if (gx_dependencies_poll(deferral->after) != GPUCTX_OK) {
+        park(deferral);
+        gx_housekeeper_request();
+        return;
+    }
+    gx_pages_release_exported(heap, gx_deferral_cancel(deferral));
+    heap->exports_leaving--;
+}
+
 void gx_deferral_submit(gx_deferral *deferral)
 {
     GX_ASSERT(!deferral->release != !deferral->heap);
@@ -102,6 +119,8 @@ void gx_deferral_submit(gx_deferral *deferral)
     if (!fenced) {
         park(deferral);
         gx_housekeeper_request();
+    } else if (heap && deferral->exported) {
+        release_exported(deferral);
     } else if (heap) {
         gx_pending_add(deferral);
     } else {

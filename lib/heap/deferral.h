@@ -5,6 +5,7 @@
  * 2. with each graph that it depends on, until that has ended;
  * 3. parked, while a capture keeps an origin that it depends on from being fenced;
  * 4. if it has blocks, in their heap, until its fences have passed. The blocks are then pending.
+ *    An exported block stays parked instead, and then goes back to the driver.
  *
  * One with a function has only the first two: it stays in its maker's queue until its fences have
  * passed, and the function runs once its graphs have ended too. */
@@ -26,6 +27,7 @@ typedef struct gx_deferral {
 
     gx_heap *heap;
     gx_block *blocks;
+    bool exported, leaving; /* its one block goes to the driver; it counts in `exports_leaving` */
 
     unsigned awaited; /* while pending: its fences that are still in a queue */
 

@@ -2,7 +2,6 @@
 
 #include "base/housekeeper.h"
 #include "base/lock.h"
-#include "device/fence.h"
 #include "device/graph_order.h"
 #include "device/guard.h"
 #include "device/witness.h"
@@ -68,6 +67,40 @@ static gx_graph_memory *find(gx_id capture, const gx_device *device, gpuctx_stre
     return NULL;
 }
 
+static void init(gx_graph_memory *graph, gx_device *device, gx_id capture)
+{
+    graph->capture = capture;
+    graph->device = device;
+    graph->order_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    graph->references = 1;
+    gx_list_init(&graph->link);
+    gx_list_init(&graph->deferrals);
+    gx_arena_init(&graph->arena, GX_RETAINED);
+}
+
+/* The lock is held, here and in the next two. */
+static gx_graph_memory *first_of(gx_id capture)
+{
+    gx_id_link *first = gx_id_table_first(&by_capture, capture);
+    return first ? GRAPH_WITH(first) : NULL;
+}
+
+static void enter_group(gx_graph_memory *graph, gx_graph_group *group)
+{
+    graph->group = group;
+    group->records++;
+    gx_graph_memory_share(&group->memory);
+}
+
+static void enlist(gx_graph_memory *graph)
+{
+    const gx_graph_memory *sibling = first_of(graph->capture);
+    if (sibling && sibling->group)
+        enter_group(graph, sibling->group);
+    gx_list_append(&graphs, &graph->link);
+    gx_id_table_add(&by_capture, &graph->by_capture, graph->capture);
+}
+
 static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_hand,
                             gx_graph_memory **out)
 {
@@ -80,24 +113,18 @@ static gpuctx_status create(gx_device *device, gpuctx_stream stream, bool by_han
     gx_graph_memory *graph = calloc(1, sizeof *graph);
     if (!graph)
         return gx_fail_host_memory();
-    graph->capture = capture;
-    graph->device = device;
+    init(graph, device, capture);
     graph->stream = stream;
     graph->key = gx_stream_key(stream);
-    graph->order_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     graph->by_hand = by_hand;
-    graph->references = by_hand ? 1 : 2;
-    gx_list_init(&graph->link);
-    gx_list_init(&graph->deferrals);
-    gx_arena_init(&graph->arena, GX_RETAINED);
+    graph->references += !by_hand;
     gx_code code = by_hand ? GX_SUCCESS : gx_driver.graph_on_destroy(native, graph_gone, graph);
     if (code != GX_SUCCESS) {
         free(graph);
         return gx_check(device, code, "tying memory to a graph");
     }
     GX_LOCKED(&lock);
-    gx_list_append(&graphs, &graph->link);
-    gx_id_table_add(&by_capture, &graph->by_capture, capture);
+    enlist(graph);
     gx_captures_seen++;
     *out = graph;
     return GPUCTX_OK;
@@ -143,8 +170,8 @@ gx_graph_memory *gx_graph_memory_seen(gx_id capture)
     if (!capture)
         return NULL;
     GX_LOCKED(&lock);
-    gx_id_link *first = gx_id_table_first(&by_capture, capture);
-    return first ? gx_graph_memory_share(GRAPH_WITH(first)) : NULL;
+    gx_graph_memory *first = first_of(capture);
+    return first ? gx_graph_memory_share(first) : NULL;
 }
 
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture)
@@ -159,8 +186,33 @@ void gx_graph_memory_end(gx_id capture)
 {
     GX_LOCKED(&lock);
     for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
-         each = gx_id_table_next(each))
+         each = gx_id_table_next(each)) {
+        gx_graph_group *group = GRAPH_WITH(each)->group;
+        if (group && group->open_capture == capture)
+            group->open_capture = 0;
         mark_ended(GRAPH_WITH(each));
+    }
+}
+
+gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group)
+{
+    GX_LOCKED(&lock);
+    gx_graph_memory *graph = first_of(capture);
+    if (group && group->open_capture)
+        return gx_fail(GPUCTX_ERR_STATE, "another graph that shares with this one is being "
+                                         "captured; end that first");
+    if (!group) {
+        if (!(group = calloc(1, sizeof *group)))
+            return gx_fail_host_memory();
+        /* CUDA counts captures from 0, so none has this id. */
+        init(&group->memory, graph->device, ~capture);
+        group->replay_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        enlist(&group->memory);
+    }
+    group->open_capture = capture;
+    group->borrowed = 0;
+    enter_group(graph, group);
+    return GPUCTX_OK;
 }
 
 bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
@@ -189,14 +241,9 @@ static void leave_behind(gx_graph_memory *graph)
     }
 }
 
-gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
-                                   gx_block **block)
+gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *request,
+                                  gx_block **block)
 {
-    GX_LOCKED(&graph->order_lock);
-    bool in_line = advance(graph);
-    GX_LOCKED(&heap->lock);
-    if (!in_line)
-        leave_behind(graph);
     if (!graph->heap)
         return GPUCTX_OK;
     if (!gx_spares_ready(&graph->arena.spares))
@@ -205,6 +252,17 @@ gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const 
     if (*block)
         gx_poke((*block)->owner, GX_RETAINED);
     return GPUCTX_OK;
+}
+
+gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
+                                   gx_block **block)
+{
+    GX_LOCKED(&graph->order_lock);
+    bool in_line = advance(graph);
+    GX_LOCKED(&heap->lock);
+    if (!in_line)
+        leave_behind(graph);
+    return gx_graph_memory_cut(graph, request, block);
 }
 
 void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
@@ -219,6 +277,15 @@ void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
         leave_behind(graph);
 }
 
+void gx_graph_memory_put_aside(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
+{
+    GX_LOCKED(&heap->lock);
+    graph->heap = heap;
+    block->next = graph->left_behind;
+    graph->left_behind = block;
+}
+
+/* To its group while that lasts, else to the heap. The lock is held. */
 static void return_blocks(gx_graph_memory *graph)
 {
     gx_heap *heap = graph->heap;
@@ -226,9 +293,35 @@ static void return_blocks(gx_graph_memory *graph)
         return;
     GX_LOCKED(&heap->lock);
     leave_behind(graph);
-    heap->live -= (long)gx_blocks_bytes(graph->left_behind);
-    gx_arena_put_list(&heap->idle, graph->left_behind);
+    bool shared = graph->group && !graph->group->memory.ended;
+    if (!shared)
+        heap->live -= (long)gx_blocks_bytes(graph->left_behind);
+    gx_arena_put_list(shared ? &graph->group->memory.arena : &heap->idle, graph->left_behind);
+    graph->left_behind = NULL;
     gx_spares_shrink(&graph->arena.spares, 0);
+}
+
+gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed)
+{
+    GX_LOCKED(&lock);
+    gx_graph_memory *first = first_of(capture);
+    gx_graph_group *group = first ? first->group : NULL;
+    *unfreed = group ? group->borrowed : 0;
+    if (!group)
+        return NULL;
+    for (gx_id_link *each = &first->by_capture; each; each = gx_id_table_next(each))
+        return_blocks(GRAPH_WITH(each));
+    group->open_capture = 0;
+    return group;
+}
+
+static void leave_group(gx_graph_group *group)
+{
+    if (!--group->records) {
+        gx_fence_drop(group->last_replay);
+        mark_ended(&group->memory);
+    }
+    gx_graph_memory_drop(&group->memory);
 }
 
 /* The list's reference is then the caller's to drop. */
@@ -239,11 +332,12 @@ static void close_graph(gx_graph_memory *graph, gx_link *due)
     gx_id_table_remove(&by_capture, &graph->by_capture);
     gx_list_splice(due, &graph->deferrals);
     return_blocks(graph);
+    if (graph->group)
+        leave_group(graph->group);
 }
 
-static void close_ended(gx_link *due)
+static void close_stack(gx_link *due)
 {
-    closing = true;
     /* Turned round, so that deleters run in the order in which their graphs ended. */
     gx_graph_memory *first = NULL;
     for (gx_graph_memory *next, *graph = atomic_exchange(&last_ended, NULL); graph; graph = next) {
@@ -262,18 +356,24 @@ static void close_ended(gx_link *due)
     }
 }
 
+/* A group ends as its last graph is closed. */
+static void close_ended(gx_link *due)
+{
+    closing = true;
+    while (last_ended)
+        close_stack(due);
+}
+
 void gx_graph_memory_close(bool all, gx_link *due)
 {
     if (!all && !last_ended && !closing)
         return;
     GX_LOCKED(&lock);
     gx_list_splice(due, &overdue);
-    close_ended(due);
     if (all)
-        GX_LIST_FOR_EACH (link, &graphs) {
-            close_graph(GRAPH_OF(link), due);
-            gx_graph_memory_drop(GRAPH_OF(link));
-        }
+        GX_LIST_FOR_EACH (link, &graphs)
+            mark_ended(GRAPH_OF(link));
+    close_ended(due);
     closing = false;
 }
 

@@ -4,6 +4,7 @@
 #define GX_HEAP_GRAPH_MEMORY_H
 
 #include "base/id_table.h"
+#include "device/fence.h"
 #include "heap/heap.h"
 
 typedef struct gx_graph_memory {
@@ -19,7 +20,8 @@ typedef struct gx_graph_memory {
     gpuctx_stream key; /* of its stream; NULL once that has gone on to another capture */
     gx_id witness;     /* 0 until the stream allocates or frees, and if it ends by hand */
     bool by_hand;
-    gx_link deferrals; /* that wait for its end */
+    struct gx_graph_group *group; /* NULL unless the capture shares its temporaries */
+    gx_link deferrals;            /* that wait for its end */
 
     /* Under `order_lock`: where the stream was when it last allocated or freed. */
     pthread_mutex_t order_lock;
@@ -32,6 +34,25 @@ typedef struct gx_graph_memory {
     gx_arena arena;
     gx_block *left_behind;
 } gx_graph_memory;
+
+/* Graphs that share their temporaries. A capture borrows blocks from `memory`, and gives them back
+ * at its end, so that the next one gets the same. */
+typedef struct gx_graph_group {
+    gx_graph_memory memory; /* of no stream; it ends with the last record that names the group */
+
+    /* Under the lock of the list. */
+    size_t records;
+    gx_id open_capture; /* or 0 */
+
+    _Atomic size_t borrowed; /* blocks that the open capture has allocated and not freed */
+
+    /* Under the heap's lock: where it last grew. */
+    gx_segment *range;
+    uintptr_t top;
+
+    pthread_mutex_t replay_lock;
+    gx_fence *last_replay;
+} gx_graph_group;
 
 /* That of the stream's capture, made if need be; NULL if it is not capturing. The pointer is valid
  * until the capture ends, or for as long as it is shared. */
@@ -52,6 +73,14 @@ extern _Atomic uint64_t gx_captures_seen;
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture);
 void gx_graph_memory_end(gx_id capture);
 
+/* Makes such a capture, before it has done anything, one of `group`, or of a new one if that is
+ * NULL. Refuses a group that has another capture open. */
+gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group);
+
+/* The capture is over: gives its group, or NULL, and hands that the blocks which were freed in it.
+ * `unfreed` gets the number of the others. */
+gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed);
+
 static inline gx_graph_memory *gx_graph_memory_share(gx_graph_memory *graph)
 {
     graph->references++;
@@ -68,6 +97,13 @@ bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral);
 gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
                                    gx_block **block);
 void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block);
+
+/* The first, whatever the order of the work. The heap's lock is held. */
+gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *request,
+                                  gx_block **block);
+
+/* The second, for a block that nothing in this capture may reuse. */
+void gx_graph_memory_put_aside(gx_graph_memory *graph, gx_heap *heap, gx_block *block);
 
 /* Closes those that have ended, or all. Their blocks become idle, and their deferrals go to `due`.
  */

@@ -17,8 +17,8 @@ static gpuctx_status take_record(gx_heap *heap, gx_block **record)
     return GPUCTX_OK;
 }
 
-/* The heap's lock is held. */
-static void land(gx_heap *heap, gx_growth *growth, gx_block *record)
+/* The heap's lock is held. Gives the idle block that it is now in. */
+static gx_block *land(gx_heap *heap, gx_growth *growth, gx_block *record)
 {
     if (growth->segment->is_range)
         gx_pages_land(growth);
@@ -31,10 +31,10 @@ static void land(gx_heap *heap, gx_growth *growth, gx_block *record)
     gx_poke(record->start, growth->start);
     gx_poke(record->size, growth->size);
     record->segment = growth->segment;
-    gx_arena_put(&heap->idle, record);
     heap->held += growth->size;
     heap->held_peak = gx_max(heap->held_peak, heap->held);
     heap->device->driver_allocations++;
+    return gx_arena_put(&heap->idle, record);
 }
 
 /* The budget counts the memory from before it is asked for, so that two growths keep to one limit.
@@ -58,8 +58,11 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
     pthread_mutex_lock(&heap->lock);
     heap->budget->held -= planned - (status == GPUCTX_OK ? growth->size : 0);
     if (status == GPUCTX_OK) {
-        land(heap, growth, record);
-        status = gx_heap_cut_idle(heap, request, true, block);
+        gx_block *landed = land(heap, growth, record);
+        if (request->fresh)
+            *block = gx_heap_cut(heap, landed, gx_peek(landed->start), gx_peek(landed->size));
+        else
+            status = gx_heap_cut_idle(heap, request, true, block);
     } else {
         gx_spares_push(&heap->idle.spares, record);
     }
@@ -73,7 +76,7 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
 /* Slabs need no range of addresses, and pinned ones may lie on any NUMA node. */
 static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_status status)
 {
-    return heap->may_use_slabs && status == GPUCTX_ERR_NO_MEMORY &&
+    return heap->may_use_slabs && !failed->request->fresh && status == GPUCTX_ERR_NO_MEMORY &&
            (heap->pinned ? failed->shortfall > 0 : failed->shortfall == GX_SHORT_OF_ADDRESSES);
 }
 
@@ -85,7 +88,7 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     *grown = (gx_grown){0};
     gx_request asked = *request;
     bool no_addresses = false;
-    for (bool as_slab = !heap->maps_pieces || heap->prefers_slabs;
+    for (bool as_slab = !request->fresh && (!heap->maps_pieces || heap->prefers_slabs);
          !grown->block && !grown->shortfall;) {
         gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
         gpuctx_status status = GPUCTX_OK;

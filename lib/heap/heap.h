@@ -14,11 +14,20 @@ typedef struct gx_budget {
     pthread_cond_t shortage_over;
 } gx_budget;
 
-/* How much of some free memory has gone unused, and since when. See pool/ageing.c. */
+/* How much of some free memory has gone unused, and since when. See lifecycle/ageing.c. */
 typedef struct gx_disuse {
     uint64_t since;
     size_t least, most;
 } gx_disuse;
+
+/* Asks for new pieces in a private range, so no idle memory can serve the request. Its size is
+ * whole pages. */
+typedef struct gx_fresh {
+    gx_segment *range;     /* to go on in, if there is one and it has room */
+    size_t size_elsewhere; /* what a new range is to get, if that is more than the request's size */
+    bool exported;         /* one piece, in a range that it fills */
+    gx_piece imported;     /* that piece, if another process has made it; else 0 */
+} gx_fresh;
 
 typedef struct gx_request {
     size_t size, alignment;
@@ -27,6 +36,7 @@ typedef struct gx_request {
     bool roomy;                     /* a new slab is to have room for all of the refill */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
+    const gx_fresh *fresh;          /* or NULL */
     bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
 } gx_request;
 
@@ -57,7 +67,8 @@ struct gx_heap {
 
     bool streams_lag; /* under the budget's lock; see pool/search.c */
 
-    _Atomic size_t reserved; /* idle bytes that only a trim gives back */
+    _Atomic size_t exports_leaving; /* freed exported blocks that only wait for their fences */
+    _Atomic size_t reserved;        /* idle bytes that only a trim gives back */
 
     /* For giving memory back without the budget's lock, which would hold requests up. Closing the
      * heap takes both. */

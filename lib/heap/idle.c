@@ -35,6 +35,8 @@ gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool th
                                gx_block **block)
 {
     gx_arena *idle = &heap->idle;
+    if (request->fresh)
+        return GPUCTX_OK;
     if (!gx_spares_ready(&idle->spares))
         return gx_fail_host_memory();
     if ((*block = lengthen_tail(heap, request)))

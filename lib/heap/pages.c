@@ -28,10 +28,14 @@ static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **
     const gx_request *request = growth->request;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     (void)getrlimit(RLIMIT_AS, &limit);
+    const gx_fresh *fresh = request->fresh;
     size_t padding = gx_round_down(request->alignment - 1, GX_PAGE_BYTES);
-    size_t needed = gx_round_up(request->size + padding, GX_PAGE_BYTES);
+    size_t needed = gx_max(gx_round_up(request->size + padding, GX_PAGE_BYTES),
+                           fresh ? fresh->size_elsewhere : 0);
     size_t wanted = gx_min(RANGE_PER_CARD * heap->device->properties.total_bytes,
                            limit.rlim_cur / RANGES_PER_ADDRESS_LIMIT);
+    if (fresh)
+        wanted = fresh->exported ? 0 : wanted / RANGE_PER_CARD;
     size_t size = 0;
     void *base = NULL;
     gx_code code = GX_OUT_OF_MEMORY;
@@ -42,10 +46,13 @@ static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **
     if (code == GX_OUT_OF_MEMORY)
         growth->shortfall = GX_SHORT_OF_ADDRESSES;
     GX_TRY(gx_check(heap->device, code, "reserving address space"));
-    if ((*range = gx_range_create((uintptr_t)base, size)))
-        return GPUCTX_OK;
-    GX_INSIST(gx_driver.range_free(base, size));
-    return gx_fail_host_memory();
+    if (!(*range = gx_range_create((uintptr_t)base, size))) {
+        GX_INSIST(gx_driver.range_free(base, size));
+        return gx_fail_host_memory();
+    }
+    (*range)->segment.is_private = fresh != NULL;
+    (*range)->segment.is_exported = fresh && fresh->exported;
+    return GPUCTX_OK;
 }
 
 static void free_range(gx_range *range)
@@ -92,13 +99,27 @@ static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t e
     return true;
 }
 
+static bool try_private_hole(gx_range *range, uintptr_t hole, uintptr_t end, gx_growth *growth)
+{
+    const gx_request *request = growth->request;
+    size_t size =
+        range->taken_bytes ? request->size : gx_max(request->size, request->fresh->size_elsewhere);
+    if (size > end - hole)
+        return false;
+    growth->segment = &range->segment;
+    growth->start = hole;
+    growth->size = size;
+    return true;
+}
+
 static bool find_hole(gx_heap *heap, gx_range *range, gx_growth *growth)
 {
     uintptr_t top = range->segment.start + range->segment.size;
     for (uintptr_t hole, end = range->segment.start;
          (hole = gx_range_next(range, GX_TAKEN, end, false)) < top;) {
         end = gx_range_next(range, GX_TAKEN, hole, true);
-        if (try_hole(heap, range, hole, end, growth))
+        if (growth->request->fresh ? try_private_hole(range, hole, end, growth)
+                                   : try_hole(heap, range, hole, end, growth))
             return true;
     }
     return false;
@@ -122,10 +143,13 @@ static void take_hole(gx_heap *heap, gx_growth *growth)
 
 static bool take_lowest_hole(gx_heap *heap, gx_growth *growth)
 {
+    const gx_fresh *fresh = growth->request->fresh;
     GX_LOCKED(&heap->lock);
     GX_LIST_FOR_EACH (link, &heap->segments) {
-        gx_range *range = gx_range_of(GX_SEGMENT_OF(link));
-        if (range && find_hole(heap, range, growth)) {
+        gx_segment *segment = GX_SEGMENT_OF(link);
+        gx_range *range = gx_range_of(segment);
+        bool may_use = fresh ? segment == fresh->range : !segment->is_private;
+        if (range && may_use && find_hole(heap, range, growth)) {
             take_hole(heap, growth);
             return true;
         }
@@ -193,15 +217,17 @@ gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
 {
     if (!take_lowest_hole(heap, growth))
         GX_TRY(take_new_range(heap, growth));
-    growth->piece = GX_PAGE_BYTES;
-    if (growth->size <= GX_PAGE_BYTES)
+    const gx_fresh *fresh = growth->request->fresh;
+    growth->piece = gx_max(growth->size, GX_PAGE_BYTES);
+    if (growth->size <= GX_PAGE_BYTES || (fresh && fresh->imported))
         return GPUCTX_OK;
     /* Finding out piece by piece that a large request cannot be met would take long. */
     size_t room = 0;
     gpuctx_status status = gx_pieces_room(heap, &room);
     if (status == GPUCTX_OK && growth->size <= room) {
         size_t may_hold = heap->held + gx_min(gx_min(room, growth->room), heap->capacity);
-        growth->piece = piece_size(heap, gx_min(may_hold, heap->capacity));
+        if (!growth->segment->is_exported)
+            growth->piece = piece_size(heap, gx_min(may_hold, heap->capacity));
         return GPUCTX_OK;
     }
     gx_pages_cancel(heap, growth);
@@ -216,7 +242,8 @@ gpuctx_status gx_pages_fetch(gx_heap *heap, gx_growth *growth)
         gx_pages_cancel(heap, growth);
         return gx_fail_host_memory();
     }
-    gx_code code = gx_pieces_map(heap, growth->start, growth->size, growth->piece);
+    gx_code code =
+        gx_pieces_map(heap, growth->start, growth->size, growth->piece, growth->request->fresh);
     if (code == GX_SUCCESS)
         return GPUCTX_OK;
     gx_map_uncover(growth->start, growth->size);
@@ -283,12 +310,11 @@ static gx_block *cut_runs(gx_heap *heap, size_t *least, size_t *most)
     return list;
 }
 
-static gx_code unmap_run(gx_heap *heap, gx_block *block)
+/* The block's memory from `end` up has been unmapped. */
+static void forget_top(gx_heap *heap, gx_block *block, uintptr_t end)
 {
     gx_range *range = gx_range_of(block->segment);
     uintptr_t top = gx_block_end(block);
-    uintptr_t end = top;
-    gx_code code = gx_pieces_unmap(heap, range, gx_peek(block->start), &end);
     gx_map_wipe(end, top - end);
     pthread_mutex_lock(&heap->lock);
     gx_heap_subtract(heap, block, top - end);
@@ -297,6 +323,13 @@ static gx_code unmap_run(gx_heap *heap, gx_block *block)
     gx_map_uncover(end, top - end);
     if (empty)
         free_range(empty);
+}
+
+static gx_code unmap_run(gx_heap *heap, gx_block *block)
+{
+    uintptr_t end = gx_block_end(block);
+    gx_code code = gx_pieces_unmap(heap, gx_range_of(block->segment), gx_peek(block->start), &end);
+    forget_top(heap, block, end);
     return code;
 }
 
@@ -308,6 +341,19 @@ gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most)
         GX_TRY(gx_check(heap->device, code, "unmapping memory"));
     }
     return GPUCTX_OK;
+}
+
+void gx_pages_release_exported(gx_heap *heap, gx_block *block)
+{
+    GX_LOCKED(&heap->upkeep);
+    if (heap->dead)
+        return;
+    GX_ON_DEVICE_IF_POSSIBLE(heap->device);
+    uintptr_t start = gx_peek(block->start);
+    /* If this fails the block stays retained, since it must never be handed out again. */
+    if (gx_is_worth_retrying(GX_TWICE(gx_driver.pages_unmap((void *)start, gx_peek(block->size)))))
+        return;
+    forget_top(heap, block, start);
 }
 
 /* Pieces belong to no CUDA context, so they outlive a reset and must be given back. */

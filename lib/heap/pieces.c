@@ -71,17 +71,17 @@ static gx_place place_of(const gx_heap *heap)
 
 /* Devices refuse abilities that they claim to have, so a heap's first piece finds out. Fabric
  * handles need a daemon that few machines run, and WSL2 refuses RDMA. */
-static gx_code create(gx_heap *heap, size_t bytes, gx_piece *piece)
+static gx_code create(gx_heap *heap, size_t bytes, unsigned purpose, gx_piece *piece)
 {
     static const unsigned without[] = {0, GX_PIECE_FABRIC, GX_PIECE_FABRIC | GX_PIECE_RDMA,
                                        GX_PIECE_FABRIC | GX_PIECE_DESCRIPTOR, ~0U};
     if (heap->abilities_known)
-        return gx_driver.piece_create(place_of(heap), bytes, heap->abilities, piece);
+        return gx_driver.piece_create(place_of(heap), bytes, heap->abilities | purpose, piece);
     unsigned claimed = heap->pinned ? 0 : heap->device->properties.piece_abilities;
     gx_code code = GX_SUCCESS;
     for (size_t i = 0; i < sizeof without / sizeof *without; i++) {
         unsigned abilities = claimed & ~without[i];
-        code = gx_driver.piece_create(place_of(heap), bytes, abilities, piece);
+        code = gx_driver.piece_create(place_of(heap), bytes, abilities | purpose, piece);
         if (code == GX_SUCCESS) {
             heap->abilities = abilities;
             heap->abilities_known = true;
@@ -103,20 +103,24 @@ static gx_code allow(gx_heap *heap, uintptr_t start, size_t size)
     return code;
 }
 
-gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece)
+gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece,
+                      const gx_fresh *fresh)
 {
+    const gx_piece imported = fresh ? fresh->imported : 0;
+    const unsigned purpose = fresh && fresh->exported ? GX_PIECE_FOR_EXPORT : 0;
     JOB(mapping, heap);
     gx_code code = GX_SUCCESS;
     size_t done = 0;
     while (done < size && code == GX_SUCCESS) {
         next_piece(&mapping);
         size_t bytes = gx_min(piece, size - done);
-        gx_piece handle = 0;
-        if ((code = create(heap, bytes, &handle)) != GX_SUCCESS)
+        gx_piece handle = imported;
+        if (!imported && (code = create(heap, bytes, purpose, &handle)) != GX_SUCCESS)
             break;
         code = gx_driver.piece_map((void *)(start + done), bytes, handle);
         /* The mapping keeps the piece alive, so no handle need be remembered. */
-        GX_INSIST(gx_driver.piece_release(handle));
+        if (!imported)
+            GX_INSIST(gx_driver.piece_release(handle));
         if (code != GX_SUCCESS)
             break;
         code = allow(heap, start + done, bytes);
@@ -132,7 +136,7 @@ gx_code gx_pieces_try_peer(gx_heap *heap, const gx_device *peer)
     void *page = NULL;
     gx_code code = gx_driver.range_reserve(GX_PAGE_BYTES, &page);
     if (code == GX_SUCCESS) {
-        code = gx_pieces_map(heap, (uintptr_t)page, GX_PAGE_BYTES, GX_PAGE_BYTES);
+        code = gx_pieces_map(heap, (uintptr_t)page, GX_PAGE_BYTES, GX_PAGE_BYTES, NULL);
         if (code == GX_SUCCESS) {
             code = gx_driver.pages_allow(page, GX_PAGE_BYTES, (gx_place){peer->index, false});
             GX_INSIST(gx_driver.pages_unmap(page, GX_PAGE_BYTES));

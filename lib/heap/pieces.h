@@ -11,8 +11,9 @@ size_t gx_piece_size(const gx_heap *heap, size_t may_hold);
 /* What the driver could still give; SIZE_MAX where its answer means little. */
 gpuctx_status gx_pieces_room(gx_heap *heap, size_t *room);
 
-/* All or nothing. The last piece may be shorter than the others. */
-gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece);
+/* All or nothing. The last piece may be shorter than the others. `fresh` may be NULL. */
+gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece,
+                      const gx_fresh *fresh);
 
 /* Unmaps from the top down, and lowers `end` as far as it got. It stops when the process exits. */
 gx_code gx_pieces_unmap(gx_heap *heap, const gx_range *range, uintptr_t start, uintptr_t *end);

@@ -12,11 +12,11 @@
 #include "device/follower.h"
 #include "device/witness.h"
 #include "heap/heaps.h"
+#include "lifecycle/ageing.h"
 #include "lifecycle/orphans.h"
 #include "lifecycle/release.h"
 #include "lifecycle/report.h"
 #include "order/access.h"
-#include "pool/ageing.h"
 #include "pool/controls.h"
 #include "pool/give_back.h"
 

@@ -41,21 +41,10 @@ gpuctx_status gx_stream_of_user(gx_block *block, gpuctx_use use, gpuctx_stream *
     return ambiguous ? add_use(block, use, heap->device, handle) : GPUCTX_OK;
 }
 
-static gpuctx_status find_block(const void *ptr, gx_block **block)
-{
-    uintptr_t owner = 0;
-    *block = gx_map_find_live(ptr, &owner);
-    if (*block)
-        GX_TRY(gx_device_notice_reset(gx_owner_heap(owner)->device));
-    if (!*block || gx_owner_heap(owner)->dead)
-        return gx_fail(GPUCTX_ERR_INVALID, "%p is not in a live block of this library", ptr);
-    return GPUCTX_OK;
-}
-
 gpuctx_status gx_record_use(gx_device *device, gpuctx_stream stream, const void *ptr)
 {
     gx_block *block = NULL;
-    GX_TRY(find_block(ptr, &block));
+    GX_TRY(gx_block_find(ptr, &block));
     return add_use(block, GPUCTX_USE_QUEUED, device, stream);
 }
 
@@ -71,7 +60,7 @@ gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_us
                        "so it cannot be kept; use GPUCTX_USE_QUEUED after queueing the work");
     gx_block *block = NULL;
     gx_device *device = NULL;
-    GX_TRY(find_block(ptr, &block));
+    GX_TRY(gx_block_find(ptr, &block));
     GX_TRY(gx_stream_of_user(block, use, &stream, &device));
     return add_use(block, use, device, stream);
 }

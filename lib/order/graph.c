@@ -1,4 +1,5 @@
-/* Our own begin, end, launch and destroy. What a graph points to is kept by its graph memory. */
+/* Our own begin, end, update, launch and destroy. What a graph points to is kept by its graph
+ * memory. */
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/streams.h"
@@ -11,9 +12,20 @@
 
 #include <stdlib.h>
 
-gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
+static gpuctx_status check_graph(const gpuctx *ctx, const gpuctx_graph *graph)
 {
-    GX_CONTEXT_CALL(ctx);
+    GX_REQUIRE(graph);
+    if (graph->device != ctx->device)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the graph is on device %d, but the context is on device %d",
+                       graph->device->index, ctx->device->index);
+    if (graph->generation != ctx->generation)
+        GX_TRY(gx_device_check_generation(graph->device, graph->generation, "graph"));
+    return GPUCTX_OK;
+}
+
+static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *group)
+{
     GX_TRY(gx_context_refuse_in_use(ctx));
     GX_TRY(gx_context_refuse_capture(ctx, "the start of another capture"));
     gpuctx_stream stream = NULL;
@@ -34,11 +46,31 @@ gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
     ctx->capture.begun_here = 0;
     gpuctx_status status =
         gx_graph_memory_open_by_hand(ctx->device, stream, &ctx->capture.begun_here);
+    if (status == GPUCTX_OK && shares)
+        status = gx_graph_memory_join(ctx->capture.begun_here, group);
     if (status == GPUCTX_OK)
         status = gx_context_graph(ctx, &graph);
     if (status != GPUCTX_OK)
         (void)gx_context_abort_capture(ctx);
     return status;
+}
+
+gpuctx_status gpuctx_graph_begin(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    return begin_capture(ctx, false, NULL);
+}
+
+gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *other)
+{
+    GX_CONTEXT_CALL(ctx);
+    if (!other)
+        return begin_capture(ctx, true, NULL);
+    GX_TRY(check_graph(ctx, other));
+    if (!other->group)
+        return gx_fail(GPUCTX_ERR_INVALID, "`other` has its temporaries to itself; capture it with "
+                                           "gpuctx_graph_begin_sharing too, passing NULL");
+    return begin_capture(ctx, true, other->group);
 }
 
 static gpuctx_status join_special(gpuctx *ctx)
@@ -51,6 +83,31 @@ static gpuctx_status join_special(gpuctx *ctx)
     GX_TRY(gx_stream_capture(ctx->device, special, &special_capture));
     return special_capture && special_capture == exec_capture ? gx_context_order(ctx, exec, special)
                                                               : GPUCTX_OK;
+}
+
+static gpuctx_status refuse_unfreed(size_t blocks)
+{
+    if (!blocks)
+        return GPUCTX_OK;
+    return gx_fail(
+        GPUCTX_ERR_STATE,
+        "%zu of the capture's blocks were not freed in it, and the graphs that it shares "
+        "with would overwrite them; allocate outputs before the capture",
+        blocks);
+}
+
+/* Makes `native` the work of `exec` or, if that is NULL, of a new executable. */
+static gpuctx_status load(gx_device *device, gx_native_graph native, gx_native_exec *exec)
+{
+    if (!*exec)
+        return gx_check(device, GX_MAKING_ROOM(device, gx_driver.graph_instantiate(native, exec)),
+                        "instantiating the graph");
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.exec_update(*exec, native));
+    if (code == GX_GRAPH_DIFFERS)
+        return gx_fail_code(GPUCTX_ERR_INVALID, code,
+                            "the capture's steps differ from the graph's in number, kind or order; "
+                            "capture again, and make a new graph with gpuctx_graph_end");
+    return gx_check(device, code, "updating the graph");
 }
 
 /* The capture is over unless ctx->capture.begun_here is still set. */
@@ -67,16 +124,17 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     gx_code code = gx_driver.capture_end(stream, &native);
     if (code != GX_SUCCESS && !gx_stream_is_plain(stream))
         return gx_check(ctx->device, code, "ending the capture");
+    size_t unfreed = 0;
+    gx_graph_group *group = gx_graph_memory_hand_back(ctx->capture.begun_here, &unfreed);
     ctx->capture.begun_here = 0;
     if (graph) {
         graph->capture = capture;
+        graph->group = group;
         graph->results = ctx->capture.results;
         graph->errors = ctx->capture.errors;
-        status = gx_check(ctx->device, code, "ending the capture");
-    }
-    if (graph && status == GPUCTX_OK) {
-        code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_instantiate(native, &graph->exec));
-        status = gx_check(ctx->device, code, "instantiating the graph");
+        if ((status = gx_check(ctx->device, code, "ending the capture")) == GPUCTX_OK &&
+            (status = refuse_unfreed(unfreed)) == GPUCTX_OK)
+            status = load(ctx->device, native, &graph->exec);
     }
     if (native)
         GX_INSIST(gx_driver.graph_destroy(native));
@@ -85,54 +143,97 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     return graph ? status : GPUCTX_OK;
 }
 
-gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
+/* Gives a record of what was captured, unless `made` is NULL. It is in no list. */
+static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_graph **made)
 {
-    GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_context_refuse_in_use(ctx));
     if (!ctx->capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
-    gpuctx_graph *made = graph ? calloc(1, sizeof *made) : NULL;
-    if (graph && !made)
+    gpuctx_graph *graph = made ? malloc(sizeof *graph) : NULL;
+    if (made && !graph)
         return gx_fail_host_memory();
-    gpuctx_status status = finish_capture(ctx, made);
+    if (graph)
+        *graph =
+            (gpuctx_graph){.device = ctx->device, .generation = ctx->generation, .exec = to_update};
+    gpuctx_status status = finish_capture(ctx, graph);
     if (!ctx->capture.begun_here) {
         GX_KEEP_ERROR();
         gx_capture_release(&ctx->capture);
         if (gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK)
             gx_context_advance_deferrals(ctx);
     }
-    if (status != GPUCTX_OK || !made) {
-        free(made);
-        return status;
+    if (status == GPUCTX_OK && made)
+        *made = graph;
+    else
+        free(graph);
+    return status;
+}
+
+gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(end_capture(ctx, NULL, graph));
+    if (graph) {
+        gx_graph_register(*graph);
+        gx_oom_count_graph(ctx->device, -1);
     }
-    made->device = ctx->device;
-    made->generation = ctx->generation;
-    gx_graph_register(made);
-    gx_oom_count_graph(made->device, -1);
-    *graph = made;
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph)
+{
+    GX_CONTEXT_CALL(ctx);
+    GX_TRY(check_graph(ctx, graph));
+    gpuctx_graph *other = NULL;
+    GX_TRY(end_capture(ctx, graph->exec, &other));
+    /* The record of the new capture becomes that of the old one. */
+    gx_id old_capture = graph->capture;
+    graph->capture = other->capture;
+    graph->group = other->group;
+    graph->results = other->results;
+    graph->errors = other->errors;
+    *other = (gpuctx_graph){
+        .device = graph->device, .generation = graph->generation, .capture = old_capture};
+    gx_graph_retire_capture(graph, other);
+    gx_graphs_reap();
+    return GPUCTX_OK;
+}
+
+static gpuctx_status launch(gpuctx *ctx, gpuctx_graph *graph, gpuctx_stream stream)
+{
+    gx_graph_results_arm(graph->results);
+    /* The first launch uploads the graph. */
+    gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
+    return gx_check(ctx->device, code, "launching a graph");
+}
+
+static gpuctx_status launch_in_turn(gpuctx *ctx, gpuctx_graph *graph, gpuctx_stream stream)
+{
+    gx_graph_group *group = graph->group;
+    GX_LOCKED(&group->replay_lock);
+    if (group->last_replay)
+        GX_TRY(gx_fence_order(group->last_replay, ctx->device, stream));
+    GX_TRY(launch(ctx, graph, stream));
+    gx_fence *fence = NULL;
+    GX_KEEP_ERROR();
+    if (gx_fence_record(ctx->device, stream, &fence) != GPUCTX_OK)
+        GX_INSIST(gx_driver.stream_sync(stream));
+    gx_fence_drop(group->last_replay);
+    group->last_replay = fence;
     return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
 {
     GX_CONTEXT_CALL(ctx);
-    GX_REQUIRE(graph);
-    if (graph->device != ctx->device)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "the graph is on device %d, but the context is on device %d",
-                       graph->device->index, ctx->device->index);
-    if (graph->generation != ctx->generation)
-        GX_TRY(gx_device_check_generation(graph->device, graph->generation, "graph"));
+    GX_TRY(check_graph(ctx, graph));
     GX_TRY(gx_context_refuse_capture(ctx, "the launch of a graph"));
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_launcher_prepare(&ctx->streams.launcher, stream));
     GX_TRY(gx_errors_watch(ctx, graph->errors));
-    gx_graph_results_arm(graph->results);
-    /* The first launch uploads the graph. */
-    gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
-    GX_TRY(gx_check(ctx->device, code, "launching a graph"));
+    GX_TRY((graph->group ? launch_in_turn : launch)(ctx, graph, stream));
     gx_graph_note_launch(graph, ctx->streams.launcher);
     return GPUCTX_OK;
 }

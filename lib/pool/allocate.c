@@ -6,6 +6,7 @@
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "pool/debug.h"
+#include "pool/graph_group.h"
 #include "pool/oom.h"
 #include "pool/search.h"
 
@@ -42,6 +43,11 @@ static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_blo
     return GPUCTX_OK;
 }
 
+static gx_graph_group *group_of(const gx_site *site, const gx_heap *heap)
+{
+    return site->graph && !heap->pinned ? site->graph->group : NULL;
+}
+
 /* Only idle memory will do: a graph may be launched on any stream, at any time. */
 static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *request,
                                gx_block **block)
@@ -51,10 +57,30 @@ static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *r
     if (*block)
         return GPUCTX_OK;
     request->stream = NULL;
-    GX_TRY(gx_search(heap, NULL, request, block));
-    gx_heap_retain(heap, *block);
+    if (group_of(site, heap)) {
+        GX_TRY(gx_graph_group_take(group_of(site, heap), heap, request, block));
+    } else {
+        GX_TRY(gx_search(heap, NULL, request, block));
+        gx_heap_retain(heap, *block);
+    }
     if (!heap->pinned)
         (void)gx_stores_sample(heap, NULL);
+    return GPUCTX_OK;
+}
+
+/* An exported block gets one that waits for nothing, and keeps it out of every cache. */
+static gpuctx_status first_dependencies(const gx_site *site, gx_graph_group *group,
+                                        gx_dependency **list)
+{
+    if (site->fresh)
+        GX_TRY(gx_dependencies_push(list, (gx_dependency){0}));
+    if (group)
+        GX_TRY(gx_dependencies_push(
+            list, (gx_dependency){.graph = gx_graph_memory_share(&group->memory)}));
+    if (site->graph)
+        GX_TRY(
+            gx_dependencies_push(list, (gx_dependency){.graph = gx_graph_memory_share(site->graph),
+                                                       .born_there = true}));
     return GPUCTX_OK;
 }
 
@@ -66,20 +92,20 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
     size_t padded = gx_debug && !site->graph ? bytes + GX_GUARD_BYTES : bytes;
-    size_t size = gx_block_size(pinned, padded);
+    size_t size = site->fresh ? gx_round_up(bytes, GX_PAGE_BYTES) : gx_block_size(pinned, padded);
     gx_request request = {.size = size,
                           .alignment = gx_max(alignment, gx_block_alignment(size)),
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
+                          .fresh = site->fresh,
                           .no_wait = site->no_wait};
     gx_dependency *dependencies = NULL;
-    if (site->graph)
-        GX_TRY(gx_dependencies_add(
-            &dependencies,
-            (gx_dependency){.graph = gx_graph_memory_share(site->graph), .born_there = true}));
+    gx_graph_group *group = group_of(site, heap);
     gx_block *block = NULL;
     size_t held = gx_peek(heap->held);
-    gpuctx_status status = site->cache && !site->graph ? from_cache(site, &request, &block)
-                                                       : from_heap(heap, site, &request, &block);
+    gpuctx_status status = first_dependencies(site, group, &dependencies);
+    if (status == GPUCTX_OK)
+        status = site->cache && !site->graph ? from_cache(site, &request, &block)
+                                             : from_heap(heap, site, &request, &block);
     if (status != GPUCTX_OK) {
         gx_dependencies_drop(dependencies);
         return status;
@@ -97,7 +123,9 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
                            (site->internal ? GX_INTERNAL : 0),
                        bytes, site->context, site->origin);
     gx_oom_count_block(heap, block, -1);
-    if (gx_debug)
+    if (group)
+        group->borrowed++;
+    if (gx_debug && !site->fresh)
         gx_debug_hand_out(site, heap, block);
     if (gx_tracing)
         gx_trace_alloc(site->context, site->device->index, pinned, gx_block_ptr(block), bytes,

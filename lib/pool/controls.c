@@ -35,7 +35,8 @@ static void reap_graphs(const gx_device *device)
 {
     gx_graphs_reap();
     for (uint64_t waited = 0, start = gx_now_ns();
-         gx_graphs_ending(device) && waited <= GX_FENCE_GRACE_NS; waited = gx_now_ns() - start) {
+         gx_live_memory_is_going(device) && waited <= GX_FENCE_GRACE_NS;
+         waited = gx_now_ns() - start) {
         gx_pause(waited);
         gx_graphs_reap();
     }

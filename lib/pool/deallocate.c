@@ -19,14 +19,28 @@ static gpuctx_status refuse_dead(const void *ptr)
                    ptr);
 }
 
+static gpuctx_status fail_internal(const void *ptr)
+{
+    return gx_fail(GPUCTX_ERR_INVALID,
+                   "%p is scratch or another block that the library owns, and frees itself; "
+                   "borrow it, or detach it first",
+                   ptr);
+}
+
 gpuctx_status gx_refuse_internal(const void *ptr)
 {
     uintptr_t owner = 0;
-    if (gx_map_find_live(ptr, &owner) && owner & GX_INTERNAL)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "%p is scratch or another block that the library owns, and frees itself; "
-                       "borrow it, or detach it first",
-                       ptr);
+    return gx_map_find_live(ptr, &owner) && owner & GX_INTERNAL ? fail_internal(ptr) : GPUCTX_OK;
+}
+
+gpuctx_status gx_block_find(const void *ptr, gx_block **block)
+{
+    uintptr_t owner = 0;
+    *block = gx_map_find_live(ptr, &owner);
+    if (*block)
+        GX_TRY(gx_device_notice_reset(gx_owner_heap(owner)->device));
+    if (!*block || gx_owner_heap(owner)->dead)
+        return gx_fail(GPUCTX_ERR_INVALID, "%p is not in a live block of this library", ptr);
     return GPUCTX_OK;
 }
 
@@ -48,8 +62,8 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
     if (heap->pinned != pinned)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is %s memory; free it with %s", ptr,
                        gx_heap_kind(heap), heap->pinned ? "gpuctx_host_free" : "gpuctx_free");
-    if (!internal)
-        GX_TRY(gx_refuse_internal(ptr));
+    if (!internal && owner & GX_INTERNAL)
+        return fail_internal(ptr);
     *block = found;
     return GPUCTX_OK;
 }
@@ -108,6 +122,21 @@ static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
            dependencies->born_there && dependencies->graph == site->graph;
 }
 
+/* All that a group's capture does with its own block is over when a replay is. */
+static gpuctx_status return_to_group(const gx_site *site, gx_heap *heap, gx_block *block,
+                                     gx_dependency *dependencies)
+{
+    gx_graph_memory *graph = site->graph;
+    bool in_line = !site->streams[1];
+    for (const gx_dependency *each = dependencies; each; each = each->next)
+        in_line &= each->graph == graph || each->graph == &graph->group->memory;
+    GX_TRY(claim(site, block, block->owner));
+    gx_dependencies_drop(dependencies);
+    (in_line ? gx_graph_memory_put : gx_graph_memory_put_aside)(graph, heap, block);
+    graph->group->borrowed--;
+    return GPUCTX_OK;
+}
+
 static gpuctx_status add_site_work(const gx_site *site, gx_dependency **dependencies)
 {
     GX_TRY(gx_dependencies_close(dependencies));
@@ -135,6 +164,8 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
         return GPUCTX_OK;
     }
     bool predates_capture = site->graph && !birthplace(*dependencies, site->graph);
+    if (site->graph && site->graph->group && !predates_capture && !heap->pinned)
+        return return_to_group(site, heap, block, *dependencies);
     if (predates_capture && !site->queue)
         return gx_fail(GPUCTX_ERR_STATE,
                        "%p is from before the stream's capture; free it afterwards",
@@ -143,6 +174,7 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
     gx_deferral *made = NULL;
     GX_TRY(gx_deferral_create((gx_deferral){.after = *dependencies, .heap = heap, .blocks = block},
                               &made));
+    made->exported = block->segment->is_exported;
     (void)claim(site, block, block->owner);
     if (predates_capture)
         gx_list_append(site->queue, &made->link);
@@ -255,7 +287,7 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
         owner |= GX_HAS_DEPENDENCIES;
     }
     bool idle = plain && !origin && !site->streams[0] && !site->streams[1];
-    if (gx_debug)
+    if (gx_debug && !block->segment->is_exported)
         GX_TRY(gx_debug_take_back(site, heap, block, &idle));
     return idle ? free_to_heap(site, heap, block, owner) : free_deferred(site, heap, block);
 }

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "device/guard.h"
 #include "heap/deferral.h"
+#include "heap/heaps.h"
 
 #include <stdlib.h>
 
@@ -114,9 +115,10 @@ static void end_retired(bool all)
     any_retired = !gx_list_empty(&waiting);
 }
 
-bool gx_graphs_ending(const gx_device *device)
+bool gx_live_memory_is_going(const gx_device *device)
 {
-    return ending[device->index];
+    const gx_heap *heap = gx_heap_if_made(device->index, false);
+    return ending[device->index] || (heap && heap->exports_leaving);
 }
 
 void gx_graphs_reap(void)
@@ -172,19 +174,31 @@ void gx_graph_note_launch(gpuctx_graph *graph, gx_launcher *launcher)
     set_launcher(graph, launcher);
 }
 
-void gx_graph_retire(gpuctx_graph *graph)
+static void retire(gpuctx_graph *graph)
 {
-    GX_LOCKED(&lock);
-    if (!graph->exec) {
-        free(graph);
-        return;
-    }
     gx_launcher *launcher = graph->launcher ? graph->launcher : &nobody;
     if (gx_list_empty(&launcher->retired))
         gx_list_append(&waiting, &launcher->link);
     gx_list_remove(&graph->link);
     gx_list_append(&launcher->retired, &graph->link);
     any_retired = true;
+}
+
+void gx_graph_retire(gpuctx_graph *graph)
+{
+    GX_LOCKED(&lock);
+    if (graph->exec)
+        retire(graph);
+    else
+        free(graph);
+}
+
+void gx_graph_retire_capture(const gpuctx_graph *graph, gpuctx_graph *old)
+{
+    GX_LOCKED(&lock);
+    gx_list_init(&old->link);
+    set_launcher(old, graph->launcher);
+    retire(old);
 }
 
 void gx_graphs_follow_stream(gx_launcher **launcher, gpuctx_stream stream)

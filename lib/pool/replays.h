@@ -17,7 +17,8 @@ struct gpuctx_graph {
     gx_device *device;
     uint64_t generation;
     gx_id capture;
-    gx_native_exec exec; /* NULL after a shutdown */
+    struct gx_graph_group *group; /* or NULL */
+    gx_native_exec exec;          /* NULL after a shutdown */
     struct gx_graph_result *results;
     struct gx_owned *errors; /* like the results, alive as long as `exec` */
 
@@ -41,8 +42,12 @@ void gx_graphs_follow_stream(gx_launcher **launcher, gpuctx_stream stream);
 /* Frees the graph, and ends its memory, once its replays are done. */
 void gx_graph_retire(gpuctx_graph *graph);
 
-/* Whether a destroyed graph of the device only waits for a fence. */
-bool gx_graphs_ending(const gx_device *device);
+/* The same for what `graph` had before an update, which `old` describes. That has no `exec`. */
+void gx_graph_retire_capture(const gpuctx_graph *graph, gpuctx_graph *old);
+
+/* Whether memory that counts as live only waits for a fence: a destroyed graph's, or a freed
+ * exported block. */
+bool gx_live_memory_is_going(const gx_device *device);
 
 /* Gives back what belongs to graphs of any origin that are gone. No lock may be held. */
 void gx_graphs_reap(void);

@@ -119,6 +119,9 @@ static gpuctx_status grow(search *s)
     /* A pool that must grow is usually at a peak, which may be over before anyone looks. */
     if (!s->heap->pinned)
         (void)gx_stores_sample(s->heap, NULL);
+    /* New pieces stand in for the idle ones that any other request would have used. */
+    if (s->request.fresh && !s->request.fresh->imported && !s->heap->device->sealed)
+        GX_TRY(gx_heap_release_spare(s->heap, s->request.size, s->request.size));
     return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap), true)
                                                 : GPUCTX_OK;
 }
@@ -304,13 +307,12 @@ static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
 static gpuctx_status try_once(search *s, uint64_t turn_ns)
 {
     gx_heap *heap = s->heap;
-    /* A destroyed graph's memory counts as live until its last replay is done. Read first, so that
-     * a graph which ends during this try earns another. */
-    bool graph_ending = gx_graphs_ending(heap->device) &&
-                        s->request.size <= gx_min(gx_heap_limit(heap), heap->capacity);
+    /* Read first, so that what goes during this try earns another. */
+    bool going = gx_live_memory_is_going(heap->device) &&
+                 s->request.size <= gx_min(gx_heap_limit(heap), heap->capacity);
     gx_graphs_reap();
     GX_TRY(follow_all_steps(s, turn_ns));
-    return graph_ending && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
+    return going && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *request, gx_block **block)

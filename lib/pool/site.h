@@ -12,6 +12,7 @@ typedef struct gx_site {
     bool no_wait;             /* GPUCTX_NOT_READY instead of waiting for memory */
     bool internal;            /* the block is the library's, and the user may not free it */
     gx_graph_memory *graph;
+    const gx_fresh *fresh; /* for an exported block */
     gx_cache *cache;
     gx_pinned_frees *pinned_frees;
     uint32_t context;
@@ -26,6 +27,9 @@ typedef struct gx_site {
 /* `bytes` is above 0. An alignment of 0 asks for the usual one. */
 gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
                           void **ptr);
+
+/* The live block around `ptr`, on a device that has not been reset. */
+gpuctx_status gx_block_find(const void *ptr, gx_block **block);
 
 /* Finds the live block that starts at `ptr`, or says what is wrong with it. */
 gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_block **block);

@@ -69,6 +69,8 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(piece_map, (void *a, size_t b, gx_piece c), (a, b, c), TEST_MAPPED_PAGES, PAGES(b))          \
     X(pages_unmap, (void *a, size_t b), (a, b), TEST_MAPPED_PAGES, -PAGES(b))                      \
     X(pages_allow, (void *a, size_t b, gx_place c), (a, b, c), NONE)                               \
+    X(piece_export, (void *a, int *b), (a, b), NONE)                                               \
+    X(piece_import, (int a, gx_piece *b, int *c), (a, b, c), TEST_PIECES, 1)                       \
     X(pointer_info, (const void *a, gx_pointer_info *b), (a, b), NONE)                             \
     X(fill, (void *a, int b, size_t c, gpuctx_stream d), (a, b, c, d), NONE)                       \
     X(signal, (void *a, uint32_t b, gpuctx_stream c), (a, b, c), NONE)                             \
@@ -86,6 +88,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(graph_on_destroy, (gx_native_graph a, void (*b)(void *), void *c), (a, b, c), NONE)          \
     X(graph_instantiate, (gx_native_graph a, gx_native_exec *b), (a, b), TEST_EXECS, 1)            \
     X(graph_launch, (gx_native_exec a, gpuctx_stream b), (a, b), NONE)                             \
+    X(exec_update, (gx_native_exec a, gx_native_graph b), (a, b), NONE)                            \
     X(graph_destroy, (gx_native_graph a), (a), TEST_GRAPHS, -1)                                    \
     X(exec_destroy, (gx_native_exec a), (a), TEST_EXECS, -1)
 /* clang-format on */

@@ -151,6 +151,12 @@ static gx_code graph_instantiate(gx_native_graph graph, gx_native_exec *exec)
     return (gx_code)gx_cu.GraphInstantiateWithFlags(exec, graph, 0);
 }
 
+static gx_code exec_update(gx_native_exec exec, gx_native_graph graph)
+{
+    CUgraphExecUpdateResultInfo why;
+    return (gx_code)gx_cu.GraphExecUpdate(exec, graph, &why);
+}
+
 gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
 {
     table->name = "cuda";
@@ -168,6 +174,7 @@ gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
     table->node_parents = node_parents;
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
+    table->exec_update = exec_update;
     gx_cuda_fill_memory(table);
     gx_cuda_fill_pages(table);
     gx_cuda_fill_nvtx(table);

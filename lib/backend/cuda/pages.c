@@ -1,6 +1,7 @@
 /* The CUDA backend: virtual memory. */
 #include "backend/cuda/symbols.h"
 
+#include <fcntl.h>
 #include <glob.h>
 
 #if CUDA_VERSION >= 13000
@@ -117,6 +118,37 @@ static gx_code pages_allow(void *address, size_t bytes, gx_place user)
     return (gx_code)gx_cu.MemSetAccess((uintptr_t)address, bytes, &access, 1);
 }
 
+static gx_code piece_export(void *address, int *descriptor)
+{
+    CUmemGenericAllocationHandle piece = 0;
+    CUresult code = gx_cu.MemRetainAllocationHandle(&piece, address);
+    if (code != CUDA_SUCCESS)
+        return (gx_code)code;
+    code = gx_cu.MemExportToShareableHandle(descriptor, piece,
+                                            CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    if (code == CUDA_SUCCESS)
+        (void)fcntl(*descriptor, F_SETFD, FD_CLOEXEC);
+    (void)gx_cu.MemRelease(piece);
+    return (gx_code)code;
+}
+
+static gx_code piece_import(int descriptor, gx_piece *piece, int *device)
+{
+    CUmemGenericAllocationHandle opened = 0;
+    CUresult code = gx_cu.MemImportFromShareableHandle(&opened, (void *)(intptr_t)descriptor,
+                                                       CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (code != CUDA_SUCCESS)
+        return (gx_code)code;
+    CUmemAllocationProp properties = {0};
+    if ((code = gx_cu.MemGetAllocationPropertiesFromHandle(&properties, opened)) != CUDA_SUCCESS) {
+        (void)gx_cu.MemRelease(opened);
+        return (gx_code)code;
+    }
+    *piece = opened;
+    *device = properties.location.id;
+    return GX_SUCCESS;
+}
+
 void gx_cuda_fill_pages(gx_backend *table)
 {
     table->range_reserve = range_reserve;
@@ -125,4 +157,6 @@ void gx_cuda_fill_pages(gx_backend *table)
     table->piece_map = piece_map;
     table->pages_unmap = pages_unmap;
     table->pages_allow = pages_allow;
+    table->piece_export = piece_export;
+    table->piece_import = piece_import;
 }

@@ -37,6 +37,11 @@
     X(MemGetAllocationGranularity, 10020)                                                          \
     X(MemCreate, 10020)                                                                            \
     X(MemMap, 10020)                                                                               \
+    X(MemRelease, 10020)                                                                           \
+    X(MemRetainAllocationHandle, 11000)                                                            \
+    X(MemExportToShareableHandle, 10020)                                                           \
+    X(MemImportFromShareableHandle, 10020)                                                         \
+    X(MemGetAllocationPropertiesFromHandle, 10020)                                                 \
     X(MemUnmap, 10020)                                                                             \
     X(MemSetAccess, 10020)                                                                         \
     X(PointerGetAttributes, 7000)                                                                  \
@@ -47,6 +52,7 @@
     X(Memcpy3DPeerAsync, 4000)                                                                     \
     X(MemAdvise, 8000)                                                                             \
     X(MemPrefetchAsync, 8000)                                                                      \
+    X(GraphExecUpdate, 12000)                                                                      \
     X(UserObjectCreate, 11030)                                                                     \
     X(UserObjectRelease, 11030)                                                                    \
     X(GraphRetainUserObject, 11030)                                                                \

@@ -55,6 +55,18 @@ bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last)
     return true;
 }
 
+bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b)
+{
+    bool alike = a->count == b->count && a->end == b->end;
+    for (size_t i = 0; alike && i < a->count; i++) {
+        const gx_host_node *one = &a->nodes[i];
+        const gx_host_node *other = &b->nodes[i];
+        alike = one->work.kind == other->work.kind && one->after[0] == other->after[0] &&
+                one->after[1] == other->after[1];
+    }
+    return alike;
+}
+
 gx_host_task *gx_host_graph_release(gx_host_graph *graph)
 {
     if (--graph->references > 0)

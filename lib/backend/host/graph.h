@@ -17,6 +17,9 @@ gx_code gx_host_graph_keep_branch(gx_host_graph *graph, gx_host_place last);
 /* The same for a capture's last place. False if some work does not lead to the end. */
 bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
 
+/* Whether they have the same kinds of work in the same order. */
+bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b);
+
 /* Drops a reference. The last frees the graph and gives its chain of destructors, which the caller
  * must submit; any other gives NULL. */
 gx_host_task *gx_host_graph_release(gx_host_graph *graph);

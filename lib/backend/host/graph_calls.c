@@ -168,6 +168,22 @@ static gx_code graph_instantiate(gx_native_graph handle, gx_native_exec *result)
     return GX_SUCCESS;
 }
 
+static gx_code exec_update(gx_native_exec exec_handle, gx_native_graph handle)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    host_exec *exec = gx_host_object_find(GX_HOST_EXEC, exec_handle);
+    if (!exec)
+        return GX_INVALID_VALUE;
+    if (!gx_host_graphs_are_alike(exec->graph, graph))
+        return GX_GRAPH_DIFFERS;
+    graph->references++;
+    gx_host_submit(gx_host_graph_release(exec->graph));
+    exec->graph = graph;
+    return GX_SUCCESS;
+}
+
 /* Fills `tasks` from index 1: one for each place up to the graph's end, and one after them. */
 static gx_code create_tasks(const gx_host_graph *graph, gx_host_device *device,
                             gx_host_task **tasks)
@@ -276,6 +292,7 @@ void gx_host_add_graphs(gx_backend *table)
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     table->graph_launch = graph_launch;
+    table->exec_update = exec_update;
     table->graph_destroy = graph_destroy;
     table->exec_destroy = exec_destroy;
 }

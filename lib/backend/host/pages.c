@@ -1,12 +1,17 @@
 /* The host backend's virtual memory. A piece's contents belong to its mapping, so it is mapped in
- * one place at a time, and is poisoned each time. */
+ * one place at a time, and is poisoned each time. Only one that is exported keeps them, in a file.
+ */
 #include "backend/host/capture.h"
 #include "backend/host/entries.h"
+#include "backend/host/export.h"
 #include "backend/host/poison.h"
 #include "backend/host/region.h"
+#include "base/wait.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* All of a process's address space on x86-64. */
 #define LARGEST_RANGE ((size_t)1 << 47)
@@ -77,6 +82,28 @@ static gx_code allow_abilities(unsigned abilities)
     return refused ? GX_INVALID_VALUE : GX_SUCCESS;
 }
 
+static void close_file(int file)
+{
+    GX_NO_CANCEL();
+    if (file >= 0)
+        close(file);
+}
+
+/* `model` has its size, abilities, place and file, which this takes over. */
+static gx_code add_piece(gx_host_device *device, gx_host_piece model, gx_piece *handle)
+{
+    gx_host_piece *piece = gx_host_object_create(GX_HOST_PIECE, device, sizeof *piece);
+    if (!piece) {
+        close_file(model.file);
+        return GX_OUT_OF_MEMORY;
+    }
+    model.object = piece->object;
+    *piece = model;
+    *account_of(piece) += piece->imported ? 0 : piece->bytes;
+    *handle = (uintptr_t)piece->object.handle;
+    return GX_SUCCESS;
+}
+
 static gx_code piece_create(gx_place place, size_t bytes, unsigned abilities, gx_piece *handle)
 {
     GX_HOST_LOCKED();
@@ -92,22 +119,45 @@ static gx_code piece_create(gx_place place, size_t bytes, unsigned abilities, gx
     GX_HOST_TRY(allow_abilities(abilities));
     if (bytes > (place.on_host ? gx_host_pinned_room() : gx_host_device_room(device)))
         return GX_OUT_OF_MEMORY;
-    gx_host_piece *piece = gx_host_object_create(GX_HOST_PIECE, device, sizeof *piece);
-    if (!piece)
+    gx_host_piece model = {
+        .bytes = bytes, .abilities = abilities, .on_host = place.on_host, .file = -1};
+    if (abilities & GX_PIECE_FOR_EXPORT &&
+        (model.file = gx_host_export_create(place.device, bytes)) < 0)
         return GX_OUT_OF_MEMORY;
-    piece->bytes = bytes;
-    piece->abilities = abilities;
-    piece->on_host = place.on_host;
-    *account_of(piece) += bytes;
-    *handle = (uintptr_t)piece->object.handle;
-    return GX_SUCCESS;
+    return add_piece(device, model, handle);
+}
+
+static gx_code piece_export(void *address, int *descriptor)
+{
+    GX_HOST_LOCKED();
+    GX_HOST_TRY(allow_call());
+    const gx_host_piece *piece = gx_host_region_piece(gx_host_region_find(address), address);
+    if (!piece || piece->file < 0 || !(piece->abilities & GX_PIECE_DESCRIPTOR))
+        return GX_INVALID_VALUE;
+    *descriptor = fcntl(piece->file, F_DUPFD_CLOEXEC, 0);
+    return *descriptor < 0 ? GX_OUT_OF_MEMORY : GX_SUCCESS;
+}
+
+static gx_code piece_import(int descriptor, gx_piece *handle, int *index)
+{
+    GX_HOST_LOCKED();
+    GX_HOST_TRY(allow_call());
+    gx_host_piece model = {.abilities = GX_PIECE_DESCRIPTOR, .imported = true};
+    if (!gx_host_export_describe(descriptor, index, &model.bytes))
+        return GX_INVALID_VALUE;
+    gx_host_device *device = gx_host_device_at(*index);
+    if (!device)
+        return GX_INVALID_DEVICE;
+    model.file = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    return model.file < 0 ? GX_OUT_OF_MEMORY : add_piece(device, model, handle);
 }
 
 static void end_if_unused(gx_host_piece *piece)
 {
     if (piece->start || piece->object.handle)
         return;
-    *account_of(piece) -= piece->bytes;
+    *account_of(piece) -= piece->imported ? 0 : piece->bytes;
+    close_file(piece->file);
     free(piece);
 }
 
@@ -234,8 +284,10 @@ static gx_code open_pieces(piece_run run, gx_place user)
         }
         if (!gx_host_map_fresh((*first)->start, bytes))
             return GX_OUT_OF_MEMORY;
-        while (first < next)
-            (*first++)->is_open = true;
+        for (; first < next; (*first++)->is_open = true)
+            if ((*first)->file >= 0 &&
+                !gx_host_export_map((*first)->file, (*first)->start, (*first)->bytes))
+                return GX_OUT_OF_MEMORY;
     }
     return GX_SUCCESS;
 }
@@ -263,4 +315,6 @@ void gx_host_add_pages(gx_backend *table)
     table->piece_map = piece_map;
     table->pages_unmap = pages_unmap;
     table->pages_allow = pages_allow;
+    table->piece_export = piece_export;
+    table->piece_import = piece_import;
 }

@@ -10,6 +10,8 @@ typedef struct gx_host_piece {
     size_t bytes;
     unsigned abilities;
     bool on_host;
+    int file;         /* with its contents, if it is exported or imported; else -1 */
+    bool imported;    /* so it is another process that pays for it */
     char *start;      /* NULL unless it is mapped */
     uint64_t allowed; /* a bit for each device */
     bool is_open;     /* it has contents, and a thread that touches it does not crash */

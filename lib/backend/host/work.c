@@ -40,13 +40,18 @@ bool gx_host_has_usable_memory(const gx_host_work *work, const gx_host_device *d
                       work->src_user ? work->src_user : device));
 }
 
+static bool is_private_device_memory(const void *ptr)
+{
+    const gx_host_piece *piece = gx_host_region_piece(gx_host_region_find(ptr), ptr);
+    return gx_host_kind_at(ptr) == GX_DEVICE && !(piece && piece->file >= 0);
+}
+
 /* Sets all but a middle part that it could map afresh. */
 static void run_fill(const gx_host_work *work)
 {
     size_t head = work->width;
     size_t middle = 0;
-    if (work->byte == 0 && work->width >= LAZY_ZERO_BYTES &&
-        gx_host_kind_at(work->dst) == GX_DEVICE) {
+    if (work->byte == 0 && work->width >= LAZY_ZERO_BYTES && is_private_device_memory(work->dst)) {
         size_t page = gx_host_system_page();
         head = gx_round_up((uintptr_t)work->dst, page) - (uintptr_t)work->dst;
         middle = gx_round_down(work->width - head, page);

@@ -1,6 +1,6 @@
 /* Giving back memory that has gone unused for option `idle_age`. */
-#ifndef GX_POOL_AGEING_H
-#define GX_POOL_AGEING_H
+#ifndef GX_LIFECYCLE_AGEING_H
+#define GX_LIFECYCLE_AGEING_H
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 /* No block has a time stamp, which would cost every warm call. Instead each look asks how few free
  * bytes there have been since the last: that many were not needed. The driver is called only when
  * something is due, so a program that uses its memory is never touched. */
-#include "pool/ageing.h"
+#include "lifecycle/ageing.h"
 
 #include "base/lock.h"
 #include "base/options.h"
