@@ -7,10 +7,18 @@
  * they are lent to our headers as macros and leave no trace. */
 #ifdef __CUDACC_RTC__
 #define GPUCTX_WITHOUT_STANDARD_HEADERS_
+#ifndef int32_t
 #define int32_t int
+#define GPUCTX_LENT_INT32_T_
+#endif
+#ifndef uint32_t
 #define uint32_t unsigned
+#define GPUCTX_LENT_UINT32_T_
+#endif
+#ifndef uint64_t
 #define uint64_t unsigned long long
-#define uintptr_t unsigned long long
+#define GPUCTX_LENT_UINT64_T_
+#endif
 #else
 #include <string.h>
 #include <type_traits>
@@ -85,7 +93,7 @@ __device__ inline uint32_t round_of(const gpuctx_error_slot *slot)
     asm volatile("ld.ca.u64 %0, [%1];" : "=l"(state_and_code) : "l"(slot));
     if (static_cast<uint32_t>(state_and_code) == 0)
         return static_cast<uint32_t>(state_and_code >> 32);
-    return 1U << 31 | static_cast<uint32_t>(reinterpret_cast<uintptr_t>(slot) / sizeof *slot);
+    return 1U << 31 | static_cast<uint32_t>(reinterpret_cast<uint64_t>(slot) / sizeof *slot);
 }
 
 /* The slot is host memory, where threads take turns at about 1 us each. So one thread goes there,
@@ -158,11 +166,14 @@ __device__ inline bool gpuctx_last_block(unsigned *ticket)
     return gpuctx_last_block(ticket, gridDim.x * gridDim.y * gridDim.z);
 }
 
-#ifdef __CUDACC_RTC__
+#ifdef GPUCTX_LENT_INT32_T_
 #undef int32_t
+#endif
+#ifdef GPUCTX_LENT_UINT32_T_
 #undef uint32_t
+#endif
+#ifdef GPUCTX_LENT_UINT64_T_
 #undef uint64_t
-#undef uintptr_t
 #endif
 
 #endif

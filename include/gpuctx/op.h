@@ -31,8 +31,8 @@ typedef struct gpuctx_op {
 /* Opens an op on `ctx`, or on what gpuctx_current gives if that is NULL. `wants` is 0, or
  * GPUCTX_OP_* joined with `|`. The workspace comes from the pool, and is the op's alone.
  *
- * Every op that was opened needs one gpuctx_op_end. Ops may nest, and end in any order. While one
- * is open the context's streams cannot be replaced or moved; a release ends it. */
+ * Every op that was opened needs one gpuctx_op_end or gpuctx_op_cancel. Ops may nest, and end in
+ * any order. While one is open the exec stream cannot be replaced or moved; a release ends it. */
 GPUCTX_API gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes, size_t tickets,
                                          unsigned wants, gpuctx_op *op);
 
@@ -45,6 +45,10 @@ GPUCTX_API gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes, si
  * With a `value`, this blocks as gpuctx_result_wait does on `op->result`. With NULL it does not
  * wait, and a result stays yours to read or discard on `op->ctx`. */
 GPUCTX_API gpuctx_status gpuctx_op_end(const gpuctx_op *op, int launch, void *value, size_t bytes);
+
+/* Ends the op, and discards its result, after a failure of your own. It gives `status` back and
+ * leaves gpuctx_last_error() as it is, so that you can return it. */
+GPUCTX_API gpuctx_status gpuctx_op_cancel(const gpuctx_op *op, gpuctx_status status);
 
 /* The device address of a copy of `data`, such as a shape or strides, which is read during the
  * call. Equal bytes are uploaded once for all threads of a device, and kept while they fit in

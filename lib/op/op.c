@@ -1,4 +1,4 @@
-/* gpuctx_op_begin and gpuctx_op_end. */
+/* Beginning and ending an op. */
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
@@ -148,4 +148,12 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_end(const gpuctx_op *op, int launch, void 
     if (gx_unlikely(!op || launch || !close_warm(op)))
         GX_TRY(close_slowly(op, launch));
     return value ? await_value(op, value, bytes) : GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_op_cancel(const gpuctx_op *op, gpuctx_status status)
+{
+    GX_KEEP_ERROR();
+    if (gpuctx_op_end(op, 0, NULL, 0) == GPUCTX_OK && op->result.slot)
+        (void)gpuctx_result_discard(op->ctx, op->result);
+    return status;
 }

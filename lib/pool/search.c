@@ -121,7 +121,7 @@ static gpuctx_status grow(search *s)
         (void)gx_stores_sample(s->heap, NULL);
     /* New pieces stand in for the idle ones that any other request would have used. */
     if (s->request.fresh && !s->request.fresh->imported && !s->heap->device->sealed)
-        GX_TRY(gx_heap_release_spare(s->heap, s->request.size, s->request.size));
+        GX_TRY(gx_heap_release_spare(s->heap, s->request.size, SIZE_MAX));
     return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap), true)
                                                 : GPUCTX_OK;
 }

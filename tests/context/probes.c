@@ -135,6 +135,18 @@ gpuctx_event *new_event(gpuctx *ctx, gpuctx_event_kind kind)
     return event;
 }
 
+gpuctx_op begin_op(gpuctx *ctx, size_t workspace_bytes, size_t tickets, unsigned wants)
+{
+    gpuctx_op op;
+    REQUIRE_OK(gpuctx_op_begin(ctx, workspace_bytes, tickets, wants, &op));
+    return op;
+}
+
+void end_op(const gpuctx_op *op)
+{
+    CHECK_OK(gpuctx_op_end(op, 0, NULL, 0));
+}
+
 gpuctx_error_slot *errors_of(gpuctx *ctx)
 {
     gpuctx_error_slot *slot = NULL;

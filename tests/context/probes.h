@@ -42,6 +42,9 @@ gpuctx_resource_info resource_of(gpuctx *ctx, gpuctx_resource resource);
 gpuctx_event *new_event(gpuctx *ctx, gpuctx_event_kind kind);
 gpuctx_error_slot *errors_of(gpuctx *ctx);
 
+gpuctx_op begin_op(gpuctx *ctx, size_t workspace_bytes, size_t tickets, unsigned wants);
+void end_op(const gpuctx_op *op);
+
 /* Large enough that another context is given such a block once it is free. */
 #define WHOLE_BLOCK (4 * GX_MIB)
 

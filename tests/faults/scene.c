@@ -3,13 +3,14 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { POISON = 0xA5 };
 
 void for_each_operation(void (*visit)(const operation *op))
 {
     static const operation *const lists[] = {context_operations, memory_operations,
-                                             ordering_operations, data_operations};
+                                             ordering_operations, data_operations, op_operations};
     const char *pattern = getenv("TEST_OPERATION");
     for (size_t i = 0; i < TEST_COUNT(lists); i++) {
         for (const operation *op = lists[i]; op->name; op++) {
@@ -74,6 +75,10 @@ static void open_memory(scene *s)
         REQUIRE_OK(gpuctx_host_free(s->ctx, ptr));
         REQUIRE_OK(gpuctx_sync(s->ctx));
     }
+    if (s->needs & EXPORTED) {
+        REQUIRE_OK(gpuctx_malloc_exportable(s->ctx, SCENE_BYTES, &s->exported));
+        REQUIRE_OK(gpuctx_export(s->exported, &s->descriptor.number));
+    }
     if (s->needs & FOREIGN_BUFFER)
         s->foreign_buffer = test_buffer_create(GX_DEVICE, s->device, SCENE_BYTES);
 }
@@ -90,6 +95,18 @@ static void open_events(scene *s)
     }
     if (s->needs & TIMER)
         REQUIRE_OK(gpuctx_timer_start(s->ctx, &s->timer));
+}
+
+void scene_begin_capture(scene *s)
+{
+    gpuctx_graph *other = scene_holds(&s->graph) ? s->graph : NULL;
+    REQUIRE_OK(s->needs & SHARING ? gpuctx_graph_begin_sharing(s->ctx, other)
+                                  : gpuctx_graph_begin(s->ctx));
+    if (!(s->needs & (GRAPH | ENDS_CAPTURE)))
+        return;
+    void *temporary = test_malloc(s->ctx, SCENE_BYTES);
+    REQUIRE_OK(gpuctx_fill(s->ctx, temporary, 1, SCENE_BYTES));
+    REQUIRE_OK(gpuctx_free(s->ctx, temporary));
 }
 
 static void open_ordering(scene *s)
@@ -114,18 +131,18 @@ static void open_ordering(scene *s)
         REQUIRE_OK(gpuctx_result_create(s->ctx, &s->result));
         REQUIRE_OK(gpuctx_publish(s->result, &value, sizeof value));
     }
-    if (s->needs & (GRAPH | CAPTURING))
-        REQUIRE_OK(gpuctx_graph_begin(s->ctx));
-    if (s->needs & (GRAPH | ENDS_CAPTURE)) {
-        void *temporary = test_malloc(s->ctx, SCENE_BYTES);
-        REQUIRE_OK(gpuctx_fill(s->ctx, temporary, 1, SCENE_BYTES));
-        REQUIRE_OK(gpuctx_free(s->ctx, temporary));
-    }
-    if (s->needs & GRAPH)
+    if (s->needs & GRAPH) {
+        scene_begin_capture(s);
         REQUIRE_OK(gpuctx_graph_end(s->ctx, &s->graph));
+    }
+    if (s->needs & CAPTURING)
+        scene_begin_capture(s);
+    if (s->needs & OP)
+        REQUIRE_OK(
+            gpuctx_op_begin(s->ctx, SCENE_BYTES, 4, GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS, &s->op));
 }
 
-void scene_open(scene *s, int device, unsigned needs)
+void scene_open(scene *s, int device, uint64_t needs)
 {
     memset(s, POISON, sizeof *s);
     s->device = device;
@@ -139,7 +156,7 @@ void scene_open(scene *s, int device, unsigned needs)
     s->table_info.struct_size = sizeof s->table_info;
     s->transfer_stats.struct_size = sizeof s->transfer_stats;
     memset(s->pageable, PAGEABLE_BYTE, sizeof s->pageable);
-    if (!(needs & ~(unsigned)(USES_CURRENT_DEVICE | PLACES_THREAD)))
+    if (!(needs & ~(uint64_t)(USES_CURRENT_DEVICE | PLACES_THREAD)))
         return;
     s->ctx = test_create(device);
     if (needs & (OTHER | ACCESSED)) {
@@ -189,6 +206,11 @@ static void close_memory(scene *s, bool broken)
 {
     SCENE_END(s->block, gpuctx_free(s->ctx, s->block));
     SCENE_END(s->new_block, gpuctx_free(s->ctx, s->new_block));
+    SCENE_END(s->exported, gpuctx_free(s->ctx, s->exported));
+    if (scene_holds(&s->descriptor))
+        close(s->descriptor.number);
+    if (scene_holds(&s->new_descriptor))
+        close(s->new_descriptor.number);
     SCENE_END(s->pinned, gpuctx_host_free(s->ctx, s->pinned));
     SCENE_END(s->new_pinned, gpuctx_host_free(s->ctx, s->new_pinned));
 }

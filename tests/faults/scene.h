@@ -46,12 +46,24 @@ enum {
     ENDS_CAPTURE = 1 << 27,    /* even if it fails */
     FREES_TO_DRIVER = 1 << 28, /* memory from outside the pool */
     PLACES_THREAD = 1 << 29,   /* the fault sweep leaves it with no current device */
+    MAKES_PARTS = 1 << 30,     /* such as tickets or an error slot, which stay after a failure */
 };
+
+/* More needs, which an enumerator cannot hold. */
+#define OP ((uint64_t)1 << 31)       /* open, with all that it can have */
+#define SHARING ((uint64_t)1 << 32)  /* the graph and the capture are of one group */
+#define EXPORTED ((uint64_t)1 << 33) /* an exportable block and its descriptor */
+
+/* As wide as a pointer, for scene_holds. */
+typedef union scene_descriptor {
+    int number;
+    void *wide;
+} scene_descriptor;
 
 /* Every byte that holds nothing is poisoned, so that any output of a failed call shows. */
 typedef struct scene {
     int device;
-    unsigned needs;
+    uint64_t needs;
     gpuctx *ctx, *other, *created;
     gpuctx *children[SCENE_CHILDREN];
     void *block, *pinned, *new_block, *new_pinned, *foreign_buffer;
@@ -62,7 +74,9 @@ typedef struct scene {
     gpuctx_graph *graph;
     gpuctx_buffer *buffer, *host_buffer, *new_buffer;
     gpuctx_table *table;
-    void *detached;
+    void *detached, *exported;
+    scene_descriptor descriptor, new_descriptor;
+    gpuctx_op op;
     gpuctx_result result;
     gpuctx_mark mark;
     char *text;
@@ -79,6 +93,7 @@ typedef struct scene {
     gpuctx_option_info option_info;
     union {
         void *ptr;
+        const void *constant;
         const char *text;
         gpuctx *ctx;
         gpuctx_stream stream;
@@ -96,13 +111,13 @@ typedef struct scene {
 
 typedef struct operation {
     const char *name;
-    unsigned needs;
+    uint64_t needs;
     gpuctx_status (*run)(scene *s);
 } operation;
 
 /* Each list ends with a NULL name. */
 extern const operation context_operations[], memory_operations[], ordering_operations[],
-    data_operations[];
+    data_operations[], op_operations[];
 
 /* Calls `visit` for each operation, or for those that the shell pattern in TEST_OPERATION matches,
  * and names the operation after a failed check. Those for two devices run on the host backend. */
@@ -112,7 +127,10 @@ void for_each_operation(void (*visit)(const operation *op));
 void scene_set_options(void);
 
 /* With `needs` 0 this does not start the library. */
-void scene_open(scene *s, int device, unsigned needs);
+void scene_open(scene *s, int device, uint64_t needs);
+
+/* Begins the capture that the scene needs, again if an operation has ended it. */
+void scene_begin_capture(scene *s);
 
 /* Checks that memory holds what the operations so far should have left there. */
 void scene_verify(scene *s);

@@ -72,7 +72,7 @@ static void check_unchanged(const scene *s, const snapshot *before)
         return;
     CHECK_THAT(after.capturing, ==, before->capturing);
     /* What the call had given to a graph returns with that graph, which check_nothing_left sees. */
-    if (!after.capturing) {
+    if (!after.capturing && !(s->needs & MAKES_PARTS)) {
         CHECK_THAT(after.live_bytes, ==, before->live_bytes);
         CHECK_THAT(after.pinned_live_bytes, ==, before->pinned_live_bytes);
     }
@@ -140,7 +140,7 @@ static gpuctx_status retry(const operation *op, scene *s)
     if (op->needs & ENDS_CAPTURE)
         CHECK_OK(gpuctx_is_capturing(s->ctx, &capturing));
     if (!capturing)
-        CHECK_OK(gpuctx_graph_begin(s->ctx));
+        scene_begin_capture(s);
     return op->run(s);
 }
 

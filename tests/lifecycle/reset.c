@@ -41,7 +41,7 @@ static void run_first_after_a_reset(const operation *op)
     gpuctx_status status = op->run(&s);
     CHECK(status != GPUCTX_ERR_CUDA && status != GPUCTX_ERR_NO_MEMORY);
     if (!(op->needs &
-          ~(unsigned)(CONTEXT | OTHER | IDLE_MEMORY | USES_CURRENT_DEVICE | PLACES_THREAD)))
+          ~(uint64_t)(CONTEXT | OTHER | IDLE_MEMORY | USES_CURRENT_DEVICE | PLACES_THREAD)))
         CHECK_OK(status);
     scene_close(&s, true);
     CHECK_OK(gpuctx_set_device(0));

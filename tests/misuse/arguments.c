@@ -203,5 +203,38 @@ static void results(void)
     finish_scene();
 }
 
+static void ops(void)
+{
+    scene_open(&s, 0, OP | BLOCK | SCRATCH);
+    gpuctx_op made_up = s.op;
+    made_up.id++;
+    const gpuctx_op bad[] = {{0}, made_up};
+    for (size_t i = 0; i < TEST_COUNT(bad); i++) {
+        REFUSED(gpuctx_op_end(&bad[i], 0, NULL, 0));
+        REFUSED(gpuctx_op_constant(&bad[i], s.pageable, 4, &s.out.constant));
+    }
+    REFUSED(gpuctx_op_begin(s.ctx, 0, 0, 0, NULL));
+    REFUSED(gpuctx_op_begin(s.ctx, 0, 0, 4, &s.op));
+    REFUSED(gpuctx_op_begin(s.ctx, SIZE_MAX, 0, 0, &s.op));
+    REFUSED(gpuctx_op_begin(s.ctx, 1, SIZE_MAX, GPUCTX_OP_RESULT, &s.op));
+    REFUSED(gpuctx_op_end(NULL, 0, NULL, 0));
+    CHECK_STATUS(gpuctx_op_cancel(NULL, GPUCTX_ERR_STATE), GPUCTX_ERR_STATE);
+    REFUSED(gpuctx_op_constant(NULL, s.pageable, 4, &s.out.constant));
+    REFUSED(gpuctx_op_constant(&s.op, NULL, 4, &s.out.constant));
+    REFUSED(gpuctx_op_constant(&s.op, s.pageable, SIZE_MAX, &s.out.constant));
+    REFUSED(gpuctx_op_constant(&s.op, s.pageable, 4, NULL));
+    REFUSED(gpuctx_result_fetch(NULL, s.block, 4, &s.result));
+    REFUSED(gpuctx_result_fetch(s.ctx, NULL, 4, &s.result));
+    REFUSED(gpuctx_result_fetch(s.ctx, s.pageable, 4, &s.result));
+    REFUSED(gpuctx_result_fetch(s.ctx, s.block, 0, &s.result));
+    REFUSED(gpuctx_result_fetch(s.ctx, s.block, SCENE_BYTES + 1, &s.result));
+    REFUSED(gpuctx_result_fetch(s.ctx, s.block, 4, NULL));
+    REFUSED(gpuctx_errors_poll(NULL));
+    REFUSED(gpuctx_scratch_drop(NULL, GPUCTX_SCALAR));
+    REFUSED(gpuctx_scratch_drop(s.ctx, GPUCTX_ALLOCATION + 1));
+    CHECK_OK(gpuctx_op_end(&s.op, 0, NULL, 0));
+    finish_scene();
+}
+
 TEST_MAIN(TEST_CASE(library), TEST_CASE(devices), TEST_CASE(contexts), TEST_CASE(attachments),
-          TEST_CASE(scratch), TEST_CASE(ownership), TEST_CASE(results))
+          TEST_CASE(scratch), TEST_CASE(ownership), TEST_CASE(results), TEST_CASE(ops))

@@ -17,6 +17,7 @@ static void device_memory(void)
     for (size_t i = 0; i < TEST_COUNT(not_blocks); i++) {
         REFUSED(gpuctx_free(s.ctx, not_blocks[i]));
         REFUSED(gpuctx_free_async(s.foreign_stream, not_blocks[i]));
+        REFUSED(gpuctx_free_anywhere(not_blocks[i]));
     }
     REFUSED(gpuctx_record_use(s.foreign_stream, NULL, GPUCTX_USE_QUEUED));
     REFUSED(gpuctx_record_use(s.foreign_stream, s.pageable, GPUCTX_USE_QUEUED));
@@ -29,6 +30,24 @@ static void device_memory(void)
     REFUSED(gpuctx_report(GPUCTX_TEXT, NULL));
     REFUSED(gpuctx_report(TOO_HIGH, &s.text));
     CHECK_OK(gpuctx_set_oom_callback(NULL, &s));
+    finish_scene();
+}
+
+static void exported_memory(void)
+{
+    scene_open(&s, 0, BLOCK | EXPORTED);
+    REFUSED(gpuctx_malloc_exportable(NULL, 1, &s.new_block));
+    REFUSED(gpuctx_malloc_exportable(s.ctx, 0, &s.new_block));
+    REFUSED(gpuctx_malloc_exportable(s.ctx, SIZE_MAX, &s.new_block));
+    REFUSED(gpuctx_malloc_exportable(s.ctx, 1, NULL));
+    const void *const not_exportable[] = {NULL, s.pageable, s.block, (char *)s.exported + 256};
+    for (size_t i = 0; i < TEST_COUNT(not_exportable); i++)
+        REFUSED(gpuctx_export(not_exportable[i], &s.out.number));
+    REFUSED(gpuctx_export(s.exported, NULL));
+    REFUSED(gpuctx_import(NULL, s.descriptor.number, SCENE_BYTES, &s.new_block));
+    REFUSED(gpuctx_import(s.ctx, NEGATIVE, SCENE_BYTES, &s.new_block));
+    REFUSED(gpuctx_import(s.ctx, s.descriptor.number, 0, &s.new_block));
+    REFUSED(gpuctx_import(s.ctx, s.descriptor.number, SCENE_BYTES, NULL));
     finish_scene();
 }
 
@@ -157,6 +176,10 @@ static void graphs(void)
     REFUSED(gpuctx_graph_begin(NULL));
     REFUSED(gpuctx_graph_end(NULL, &s.graph));
     CHECK_STATUS(gpuctx_graph_end(s.ctx, &s.graph), GPUCTX_ERR_STATE);
+    REFUSED(gpuctx_graph_begin_sharing(NULL, NULL));
+    REFUSED(gpuctx_graph_begin_sharing(s.ctx, s.graph));
+    REFUSED(gpuctx_graph_update(NULL, s.graph));
+    REFUSED(gpuctx_graph_update(s.ctx, NULL));
     REFUSED(gpuctx_graph_launch(NULL, s.graph));
     REFUSED(gpuctx_graph_launch(s.ctx, NULL));
     CHECK_OK(gpuctx_graph_destroy(NULL));
@@ -167,6 +190,6 @@ static void graphs(void)
 
 static const char *const settings[] = {"debug=off", "debug=on", NULL};
 
-TEST_MAIN_FOR_EACH(settings, TEST_CASE(device_memory), TEST_CASE(pinned_memory),
-                   TEST_CASE(sizes_that_overflow), TEST_CASE(events), TEST_CASE(ordering),
-                   TEST_CASE(access_intents), TEST_CASE(graphs))
+TEST_MAIN_FOR_EACH(settings, TEST_CASE(device_memory), TEST_CASE(exported_memory),
+                   TEST_CASE(pinned_memory), TEST_CASE(sizes_that_overflow), TEST_CASE(events),
+                   TEST_CASE(ordering), TEST_CASE(access_intents), TEST_CASE(graphs))

@@ -8,7 +8,7 @@ calls=$(grep -h --exclude=adapters.h '^GPUCTX_API' include/gpuctx/*.h | grep -o 
 no_arguments="version last_error last_code shutdown thread_release"
 # These need no resource, so that no fault can reach them.
 cannot_fail="$no_arguments status_name option_name fail device multiprocessors is_initialized
-    publish raise buffer_data buffer_size"
+    publish raise op_cancel buffer_data buffer_size"
 
 status=0
 # require EXEMPT FILE...

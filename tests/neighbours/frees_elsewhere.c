@@ -37,6 +37,31 @@ static void on_another_context(void)
     CHECK_OK(gpuctx_destroy(maker));
 }
 
+static void free_with_no_context(void *block)
+{
+    CHECK_OK(gpuctx_free_anywhere(block));
+    CHECK_STATUS(gpuctx_find_current(&(gpuctx *){NULL}), GPUCTX_ERR_NOT_FOUND);
+}
+
+static void from_a_destructor_with_or_without_a_context(void)
+{
+    confine_pool(POOL);
+    gpuctx *maker = with_stream();
+    gpuctx *freer = test_current();
+    for (int round = 0; round < ROUNDS; round++) {
+        void *block = test_malloc(maker, POOL);
+        test_hold *hold = write_late(test_exec(maker), block, POOL);
+        test_thread_join(test_thread_start(free_with_no_context, block));
+        check_taker_waits(freer, hold);
+
+        block = test_malloc(maker, POOL);
+        hold = write_late(test_exec(freer), block, POOL);
+        CHECK_OK(gpuctx_free_anywhere(block));
+        check_taker_waits(maker, hold);
+    }
+    CHECK_OK(gpuctx_destroy(maker));
+}
+
 static void between_any_two_kinds_of_stream(void)
 {
     confine_pool(POOL);
@@ -278,15 +303,13 @@ static void contexts_that_free_for_each_other_hold_little(void)
     CHECK_OK(gpuctx_destroy(pair[1]));
 }
 
-ON_BOTH_BACKINGS(TEST_CASE(on_another_context), TEST_CASE(between_any_two_kinds_of_stream),
-                 TEST_CASE(the_origin_may_end_first),
-                 TEST_CASE(the_origin_follows_a_move_and_a_new_stream),
-                 TEST_CASE(the_origin_outlasts_a_release),
-                 TEST_CASE(a_stream_is_an_origin_until_its_last_promise_ends),
-                 TEST_CASE(the_freeing_context_may_end_first), TEST_CASE(a_buffer_with_no_context),
-                 TEST_CASE(a_table_with_no_context), TEST_CASE(a_pinned_block),
-                 TEST_CASE(a_declared_access_delays_the_reuse),
-                 TEST_CASE(option_debug_waits_for_the_origin_too),
-                 TEST_CASE(a_capturing_origin_keeps_its_capture_and_the_block),
-                 TEST_CASE(many_frees_share_an_event),
-                 TEST_CASE(contexts_that_free_for_each_other_hold_little))
+ON_BOTH_BACKINGS(
+    TEST_CASE(on_another_context), TEST_CASE(from_a_destructor_with_or_without_a_context),
+    TEST_CASE(between_any_two_kinds_of_stream), TEST_CASE(the_origin_may_end_first),
+    TEST_CASE(the_origin_follows_a_move_and_a_new_stream), TEST_CASE(the_origin_outlasts_a_release),
+    TEST_CASE(a_stream_is_an_origin_until_its_last_promise_ends),
+    TEST_CASE(the_freeing_context_may_end_first), TEST_CASE(a_buffer_with_no_context),
+    TEST_CASE(a_table_with_no_context), TEST_CASE(a_pinned_block),
+    TEST_CASE(a_declared_access_delays_the_reuse), TEST_CASE(option_debug_waits_for_the_origin_too),
+    TEST_CASE(a_capturing_origin_keeps_its_capture_and_the_block),
+    TEST_CASE(many_frees_share_an_event), TEST_CASE(contexts_that_free_for_each_other_hold_little))

@@ -1,0 +1,105 @@
+/* gpuctx_graph_update. */
+#include "context/probes.h"
+
+typedef struct version {
+    void *temporary;
+    gpuctx_result result;
+} version;
+
+/* Work whose result is `byte`, from the end of a temporary of this size. */
+static version queue_version(gpuctx *ctx, int byte, size_t bytes)
+{
+    gpuctx_op op = begin_op(ctx, bytes, 0, 0);
+    version made = {.temporary = op.workspace};
+    CHECK_OK(gpuctx_fill(ctx, op.workspace, byte, bytes));
+    REQUIRE_OK(gpuctx_result_fetch(ctx, (char *)op.workspace + bytes - 1, 1, &made.result));
+    end_op(&op);
+    return made;
+}
+
+static int replay(gpuctx *ctx, gpuctx_graph *graph, version of)
+{
+    unsigned char byte = 0;
+    CHECK_OK(gpuctx_graph_launch(ctx, graph));
+    CHECK_OK(gpuctx_result_wait(ctx, of.result, &byte, 1));
+    return byte;
+}
+
+static gpuctx_graph *first_version(gpuctx *ctx, bool shares, version *first)
+{
+    gpuctx_graph *graph = NULL;
+    REQUIRE_OK(shares ? gpuctx_graph_begin_sharing(ctx, NULL) : gpuctx_graph_begin(ctx));
+    *first = queue_version(ctx, 1, WHOLE_BLOCK);
+    REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+    return graph;
+}
+
+static void check_many_updates(bool shares)
+{
+    gpuctx *ctx = test_current();
+    version last;
+    gpuctx_graph *graph = first_version(ctx, shares, &last);
+    for (int byte = 2; byte < 200; byte++) {
+        REQUIRE_OK(shares ? gpuctx_graph_begin_sharing(ctx, graph) : gpuctx_graph_begin(ctx));
+        last = queue_version(ctx, byte, WHOLE_BLOCK - (size_t)byte * 4096);
+        REQUIRE_OK(gpuctx_graph_update(ctx, graph));
+        CHECK_THAT(replay(ctx, graph, last), ==, byte);
+    }
+    CHECK_THAT(test_calls(CALL(graph_instantiate)), ==, 1);
+    CHECK_THAT(test_stats(0).held_peak, <=, (shares ? 1 : 5) * WHOLE_BLOCK);
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    CHECK(live_bytes_return_to(0, 0));
+}
+
+static void a_graph_runs_the_new_work_with_no_new_executable(void)
+{
+    check_many_updates(false);
+}
+
+static void one_that_shares_with_itself_needs_no_new_memory(void)
+{
+    check_many_updates(true);
+}
+
+static void a_queued_replay_keeps_the_old_work_and_memory(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    version old;
+    gpuctx_graph *graph = first_version(ctx, false, &old);
+    CHECK_THAT(replay(other, graph, old), ==, 1);
+    test_hold *hold = test_hold_for(test_exec(other), 2000);
+    CHECK_OK(gpuctx_graph_launch(other, graph));
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    version new = queue_version(ctx, 2, WHOLE_BLOCK);
+    REQUIRE_OK(gpuctx_graph_update(ctx, graph));
+    const bool avoided = pool_avoids(ctx, old.temporary, WHOLE_BLOCK);
+    CHECK(avoided || !test_is_held(hold));
+    test_release(hold);
+    CHECK_THAT(replay(ctx, graph, new), ==, 2);
+    CHECK(live_bytes_return_to(0, WHOLE_BLOCK));
+    CHECK_STATUS(gpuctx_result_wait(ctx, old.result, NULL, 0), GPUCTX_ERR_INVALID);
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static void other_steps_are_refused_and_the_graph_stays(void)
+{
+    gpuctx *ctx = test_current();
+    version old;
+    gpuctx_graph *graph = first_version(ctx, false, &old);
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_STATE);
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    queue_version(ctx, 2, WHOLE_BLOCK);
+    queue_version(ctx, 3, WHOLE_BLOCK);
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("steps differ");
+    CHECK_THAT(replay(ctx, graph, old), ==, 1);
+    CHECK(live_bytes_return_to(0, WHOLE_BLOCK));
+    CHECK_OK(gpuctx_graph_destroy(graph));
+}
+
+TEST_MAIN(TEST_CASE(a_graph_runs_the_new_work_with_no_new_executable),
+          TEST_CASE(one_that_shares_with_itself_needs_no_new_memory),
+          TEST_CASE(a_queued_replay_keeps_the_old_work_and_memory),
+          TEST_CASE(other_steps_are_refused_and_the_graph_stays))
