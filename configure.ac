@@ -21,6 +21,7 @@ GX_CUDA
 GX_NVCC
 GX_CUNIT
 GX_MPI
+GX_NCCL
 dnl Otherwise automake takes this variable of tests/support for a typo.
 AC_SUBST([TEST_LDFLAGS])
 AC_ARG_VAR([PYTHON], [Python 3 interpreter, for tests and benchmarks])
@@ -35,4 +36,5 @@ AC_MSG_NOTICE([libgpuctx $PACKAGE_VERSION
   kernels  $gx_nvcc_summary
   cuBLAS   $gx_have_cublas
   MPI      $gx_have_mpi
+  NCCL     $gx_nccl_summary
   CUnit    $gx_have_cunit])
