@@ -1,6 +1,10 @@
 #!/bin/bash
-# Runs the README's example, and checks what it prints.
+# Checks that readme.cu is the README's example, runs it, and checks what it prints.
 set -eu
+
+sources=${top_srcdir:-.}
+diff <(sed -n '/^```cuda$/,/^```$/{/^```/!p}' "$sources/README") \
+    <(sed -n '/^#include/,$p' "$sources/examples/readme.cu")
 
 if [ "${GPUCTX_BACKEND:-cuda}" != cuda ]; then
     echo "Skipped: this example needs a GPU."

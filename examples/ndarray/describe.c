@@ -107,8 +107,6 @@ gpuctx_status nd_describe_whole(nd_reduction_kind kind, const nd_array *x, const
         return status;
     if (kind == ND_ARGMAX && nd_length(x) == 0)
         return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: an empty array has no largest element");
-    if (!output.address && !output.result.slot)
-        return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: the output is NULL");
 
     if (kind != ND_DOT)
         y = x;

@@ -1,6 +1,6 @@
-/* A small set of ops on strided float arrays. Each takes its stream, scratch, tickets and results
- * from a context, whose device must be current. They run as CUDA kernels, or as host functions on
- * the host backend. After a failure, gpuctx_last_error() gives the cause. */
+/* A small set of ops on strided float arrays. Each runs on a context whose device is current, or
+ * on the thread's if `ctx` is NULL. They run as CUDA kernels, or as host functions on the host
+ * backend. After a failure, gpuctx_last_error() gives the cause. */
 #ifndef ND_NDARRAY_H
 #define ND_NDARRAY_H
 

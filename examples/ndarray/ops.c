@@ -1,4 +1,4 @@
-/* The ops: each describes its jobs, fetches what they need from the context, and queues them. */
+/* The ops: each describes its job, opens a gpuctx_op with what that needs, and launches it. */
 #include "jobs.h"
 
 #include <string.h>
@@ -10,99 +10,84 @@ static bool on_host_backend(void)
     return gpuctx_backend(&backend) == GPUCTX_OK && strcmp(backend, "host") == 0;
 }
 
-static gpuctx_status launch_reduction(gpuctx *ctx, const nd_reduction *job)
+static gpuctx_status launch_reduction(const gpuctx_op *op, const nd_reduction *job)
 {
-    gpuctx_stream stream = NULL;
-
     if (on_host_backend())
-        return gpuctx_launch_host_copy(ctx, nd_host_reduce, job, sizeof *job);
-
-    const gpuctx_status status = gpuctx_exec_stream(ctx, &stream);
-    return status ? status : nd_cuda_reduce(stream, job);
+        return gpuctx_launch_host_copy(op->ctx, nd_host_reduce, job, sizeof *job);
+    return nd_cuda_reduce(op->stream, job);
 }
 
-static gpuctx_status queue_map(gpuctx *ctx, const nd_map *job)
+static gpuctx_status launch_map(const gpuctx_op *op, const nd_map *job)
 {
-    gpuctx_stream stream = NULL;
-
-    if (job->walk.length == 0)
-        return GPUCTX_OK;
     if (on_host_backend())
-        return gpuctx_launch_host_copy(ctx, nd_host_map, job, sizeof *job);
-
-    const gpuctx_status status = gpuctx_exec_stream(ctx, &stream);
-    return status ? status : nd_cuda_map(stream, job);
+        return gpuctx_launch_host_copy(op->ctx, nd_host_map, job, sizeof *job);
+    return nd_cuda_map(op->stream, job);
 }
 
-/* Pops to `mark`, and gives the first failure. */
-static gpuctx_status pop_after(gpuctx_status status, gpuctx *ctx, gpuctx_mark mark)
+/* Our launches give a status with its own message, not a code of CUDA's, so a failure is kept. */
+static gpuctx_status end_op(const gpuctx_op *op, gpuctx_status launched, void *value, size_t bytes)
 {
-    const gpuctx_status popped = gpuctx_scratch_pop(ctx, mark);
-
-    return status ? status : popped;
+    if (launched == GPUCTX_OK)
+        return gpuctx_op_end(op, 0, value, bytes);
+    if (op->result.slot)
+        (void)gpuctx_result_discard(op->ctx, op->result);
+    (void)gpuctx_op_end(op, 0, NULL, 0);
+    return launched;
 }
 
-static gpuctx_status launch_split_reduction(gpuctx *ctx, nd_reduction *job)
+/* With a `value`, the job's output goes there, and this waits for it. */
+static gpuctx_status reduce(gpuctx *ctx, nd_reduction *job, void *value, size_t bytes)
 {
-    const size_t bytes = job->rows.length * job->splits * sizeof(nd_partial);
-    gpuctx_mark mark = 0;
-    gpuctx_status status = gpuctx_tickets(ctx, job->tiles, &job->tickets);
+    gpuctx_op op;
+    gpuctx_status status = ctx ? GPUCTX_OK : gpuctx_current(&ctx);
 
-    if (status)
+    if (status || job->rows.length == 0)
         return status;
-
-    /* Other kernels on this context may keep a ticket in the reduction buffer: stay below it. */
-    if (bytes <= GPUCTX_REDUCTION_TICKET_OFFSET) {
-        status = gpuctx_scratch(ctx, GPUCTX_REDUCTION, bytes, (void **)&job->partials);
-        return status ? status : launch_reduction(ctx, job);
-    }
-
-    status = gpuctx_scratch_mark(ctx, &mark);
-    if (status)
-        return status;
-    status = gpuctx_scratch_push(ctx, bytes, (void **)&job->partials);
-    return pop_after(status ? status : launch_reduction(ctx, job), ctx, mark);
-}
-
-static gpuctx_status queue_reduction(gpuctx *ctx, nd_reduction *job)
-{
-    if (job->rows.length == 0)
-        return GPUCTX_OK;
-    if (job->kind == ND_ARGMAX) {
-        const gpuctx_status status = gpuctx_errors(ctx, &job->errors);
-        if (status)
-            return status;
-    }
     nd_plan(job, gpuctx_multiprocessors(ctx));
-    return job->splits == 1 ? launch_reduction(ctx, job) : launch_split_reduction(ctx, job);
+
+    const bool is_split = job->splits > 1;
+    const size_t partials = is_split ? job->rows.length * job->splits : 0;
+    const unsigned wants =
+        (value ? GPUCTX_OP_RESULT : 0) | (job->kind == ND_ARGMAX ? GPUCTX_OP_ERRORS : 0);
+    status =
+        gpuctx_op_begin(ctx, partials * sizeof(nd_partial), is_split ? job->tiles : 0, wants, &op);
+    if (status)
+        return status;
+    job->partials = op.workspace;
+    job->tickets = op.tickets;
+    job->errors = op.errors;
+    if (value)
+        job->output = nd_to_result(op.result);
+    return end_op(&op, launch_reduction(&op, job), value, bytes);
+}
+
+static gpuctx_status refuse_null_output(void)
+{
+    return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: the output is NULL");
 }
 
 static gpuctx_status queue_whole(gpuctx *ctx, nd_reduction_kind kind, const nd_array *x,
                                  const nd_array *y, nd_output output)
 {
     nd_reduction job;
-    const gpuctx_status status = nd_describe_whole(kind, x, y, output, &job);
 
-    return status ? status : queue_reduction(ctx, &job);
+    if (!output.address && !output.result.slot)
+        return refuse_null_output();
+
+    const gpuctx_status status = nd_describe_whole(kind, x, y, output, &job);
+    return status ? status : reduce(ctx, &job, NULL, 0);
 }
 
 static gpuctx_status wait_for_whole(gpuctx *ctx, nd_reduction_kind kind, const nd_array *x,
                                     const nd_array *y, void *value, size_t bytes)
 {
-    gpuctx_result result;
+    nd_reduction job;
 
     if (!value)
-        return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: the output is NULL");
+        return refuse_null_output();
 
-    gpuctx_status status = gpuctx_result_create(ctx, &result);
-    if (status)
-        return status;
-    status = queue_whole(ctx, kind, x, y, nd_to_result(result));
-    if (status) {
-        (void)gpuctx_result_discard(ctx, result);
-        return status;
-    }
-    return gpuctx_result_wait(ctx, result, value, bytes);
+    const gpuctx_status status = nd_describe_whole(kind, x, y, (nd_output){0}, &job);
+    return status ? status : reduce(ctx, &job, value, bytes);
 }
 
 nd_output nd_to_result(gpuctx_result result)
@@ -150,32 +135,34 @@ gpuctx_status nd_sum_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_arr
     nd_reduction job;
     const gpuctx_status status = nd_describe_sum_axis(x, axis, out, &job);
 
-    return status ? status : queue_reduction(ctx, &job);
+    return status ? status : reduce(ctx, &job, NULL, 0);
 }
 
+/* The sums of the rows lie in this op's workspace, and an op inside it computes them. */
 gpuctx_status nd_softmax(gpuctx *ctx, const nd_array *x, const nd_array *out)
 {
     nd_reduction sums;
     nd_map normalize;
-    gpuctx_mark mark = 0;
+    gpuctx_op op;
     gpuctx_status status = nd_describe_softmax(x, out, &sums, &normalize);
 
-    if (status || normalize.walk.length == 0 || (status = gpuctx_scratch_mark(ctx, &mark)))
+    if (status || normalize.walk.length == 0 ||
+        (status = gpuctx_op_begin(ctx, sums.rows.length * sizeof(nd_partial), 0, 0, &op)))
         return status;
-    status = gpuctx_scratch_push(ctx, sums.rows.length * sizeof(nd_partial), &sums.output.address);
-    normalize.exp_sums = sums.output.address;
-    if (!status)
-        status = queue_reduction(ctx, &sums);
-    if (!status)
-        status = queue_map(ctx, &normalize);
-    return pop_after(status, ctx, mark);
+    sums.output = nd_to_device(op.workspace);
+    normalize.exp_sums = op.workspace;
+    status = reduce(op.ctx, &sums, NULL, 0);
+    return end_op(&op, status ? status : launch_map(&op, &normalize), NULL, 0);
 }
 
 gpuctx_status nd_axpby(gpuctx *ctx, float a, const nd_array *x, float b, const nd_array *y,
                        const nd_array *out)
 {
     nd_map job;
-    const gpuctx_status status = nd_describe_axpby(a, x, b, y, out, &job);
+    gpuctx_op op;
+    gpuctx_status status = nd_describe_axpby(a, x, b, y, out, &job);
 
-    return status ? status : queue_map(ctx, &job);
+    if (status || job.walk.length == 0 || (status = gpuctx_op_begin(ctx, 0, 0, 0, &op)))
+        return status;
+    return end_op(&op, launch_map(&op, &job), NULL, 0);
 }
