@@ -19,6 +19,7 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 
 GX_CUDA
 GX_NVCC
+GX_NVRTC
 GX_CUNIT
 GX_MPI
 GX_NCCL
@@ -35,6 +36,7 @@ AC_MSG_NOTICE([libgpuctx $PACKAGE_VERSION
   CUDA     $gx_cuda_summary
   kernels  $gx_nvcc_summary
   cuBLAS   $gx_have_cublas
+  NVRTC    $gx_have_nvrtc
   MPI      $gx_have_mpi
   NCCL     $gx_nccl_summary
   CUnit    $gx_have_cunit])
