@@ -6,6 +6,9 @@
 GPUCTX_BEGIN_DECLS
 
 void lookup_rows(void);
+void op_rows(void);
+void constant_rows(void);
+void shape_rows(void);
 void sum_rows(void);
 void thread_rows(void);
 void footprint_rows(void);

@@ -55,6 +55,11 @@ static void beside_typedefs_made_of_long_long(void)
                            ours);
 }
 
+static void beside_macros_of_those_names(void)
+{
+    CHECK(compiles("#define uint64_t unsigned long", "__device__ uint64_t mine;", ours));
+}
+
 static void beside_cccls_integers(void)
 {
     check_before_and_after("#include <cuda/std/cstdint>\n"
@@ -87,5 +92,6 @@ static void an_op_has_the_hosts_layout(void)
 }
 
 TEST_MAIN(TEST_CASE(our_include_path_is_needed_and_enough), TEST_CASE(beside_typedefs_made_of_long),
-          TEST_CASE(beside_typedefs_made_of_long_long), TEST_CASE(beside_cccls_integers),
-          TEST_CASE(beside_half_floats_which_it_can_publish), TEST_CASE(an_op_has_the_hosts_layout))
+          TEST_CASE(beside_typedefs_made_of_long_long), TEST_CASE(beside_macros_of_those_names),
+          TEST_CASE(beside_cccls_integers), TEST_CASE(beside_half_floats_which_it_can_publish),
+          TEST_CASE(an_op_has_the_hosts_layout))

@@ -27,12 +27,7 @@ static gpuctx_status launch_map(const gpuctx_op *op, const nd_map *job)
 /* Our launches give a status with its own message, not a code of CUDA's, so a failure is kept. */
 static gpuctx_status end_op(const gpuctx_op *op, gpuctx_status launched, void *value, size_t bytes)
 {
-    if (launched == GPUCTX_OK)
-        return gpuctx_op_end(op, 0, value, bytes);
-    if (op->result.slot)
-        (void)gpuctx_result_discard(op->ctx, op->result);
-    (void)gpuctx_op_end(op, 0, NULL, 0);
-    return launched;
+    return launched ? gpuctx_op_cancel(op, launched) : gpuctx_op_end(op, 0, value, bytes);
 }
 
 /* With a `value`, the job's output goes there, and this waits for it. */

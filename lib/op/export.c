@@ -89,7 +89,8 @@ static gpuctx_status blame_argument(gpuctx_status status, const char *cause)
     int code = gpuctx_last_code();
     if (status != GPUCTX_ERR_CUDA)
         return status;
-    return gx_fail_code(GPUCTX_ERR_INVALID, code, "%s (%s)", cause, gx_driver.code_name(code));
+    return gx_fail_code(code == GX_UNKNOWN ? status : GPUCTX_ERR_INVALID, code, "%s (%s)", cause,
+                        gx_driver.code_name(code));
 }
 
 static gpuctx_status open_import(import *self, int descriptor)

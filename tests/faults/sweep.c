@@ -144,10 +144,21 @@ static gpuctx_status retry(const operation *op, scene *s)
     return op->run(s);
 }
 
+/* The device keeps them for the next context. Only once no graph has them can a trim take them. */
+static void trim_constants(int device)
+{
+    for (double start = test_now_ms(); CHECK_OK(gpuctx_trim(device, 0)) &&
+                                       test_stats(device).live_bytes &&
+                                       test_keep_waiting(start, TEST_PATIENCE_MS);)
+        ;
+}
+
 static void check_nothing_left(scene *s)
 {
     scene_verify(s);
     scene_close(s, false);
+    if (s->needs & OP)
+        trim_constants(s->device);
     check_no_block_is_live(s->device);
     CHECK_OK(gpuctx_shutdown());
     /* A driver that cannot even select a device cannot be given its memory back. */

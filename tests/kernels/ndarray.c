@@ -93,7 +93,7 @@ static void random_slices_of_four_axes(void)
     sample_destroy(ctx, data);
 }
 
-/* The partial results of this sum are too many to fit below the ticket. */
+/* Kernels in libnd4j's style may share the context with these ops. */
 static void the_ticket_in_the_reduction_buffer_is_left_alone(void)
 {
     gpuctx *ctx = start();

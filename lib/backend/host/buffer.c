@@ -1,7 +1,7 @@
 /* The host backend's plain allocations: device, managed and pinned. */
 #include "backend/host/capture.h"
+#include "backend/host/contents.h"
 #include "backend/host/entries.h"
-#include "backend/host/poison.h"
 #include "backend/host/region.h"
 #include "backend/host/stream.h"
 #include "backend/host/task.h"

@@ -2,9 +2,8 @@
  * one place at a time, and is poisoned each time. Only one that is exported keeps them, in a file.
  */
 #include "backend/host/capture.h"
+#include "backend/host/contents.h"
 #include "backend/host/entries.h"
-#include "backend/host/export.h"
-#include "backend/host/poison.h"
 #include "backend/host/region.h"
 #include "base/wait.h"
 

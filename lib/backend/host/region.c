@@ -1,6 +1,6 @@
 #include "backend/host/region.h"
 
-#include "backend/host/poison.h"
+#include "backend/host/contents.h"
 #include "base/units.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "backend/host/work.h"
 
-#include "backend/host/poison.h"
+#include "backend/host/contents.h"
 #include "backend/host/region.h"
 #include "base/units.h"
 #include "base/wait.h"
