@@ -52,7 +52,7 @@ __device__ inline void gpuctx_kernel_publish(gpuctx_result result, const T &valu
     }
 
     uint32_t parts[4] = {0, 0, 0, 0};
-    memcpy(parts, &value, sizeof(T));
+    memcpy(parts, static_cast<const void *>(&value), sizeof(T));
 
     /* Each word carries the tag, so they may arrive in any order and need no fence. */
     const uint64_t tag = static_cast<uint64_t>(result.tag) << 32;

@@ -137,8 +137,9 @@ static gx_code piece_import(int descriptor, gx_piece *piece, int *device)
     CUmemGenericAllocationHandle opened = 0;
     CUresult code = gx_cu.MemImportFromShareableHandle(&opened, (void *)(intptr_t)descriptor,
                                                        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    /* The driver has no better word for a descriptor that is not one of its own. */
     if (code != CUDA_SUCCESS)
-        return (gx_code)code;
+        return code == CUDA_ERROR_UNKNOWN ? GX_INVALID_VALUE : (gx_code)code;
     CUmemAllocationProp properties = {0};
     if ((code = gx_cu.MemGetAllocationPropertiesFromHandle(&properties, opened)) != CUDA_SUCCESS) {
         (void)gx_cu.MemRelease(opened);
