@@ -1,0 +1,146 @@
+/* A guard for an op.
+ *
+ *     gpuctxx::op<float> op(workspace_bytes, 1);
+ *     sum<<<blocks, 256, 0, op.stream()>>>(x, n, op); // the kernel takes a gpuctx_op
+ *     return op.end();
+ */
+#ifndef GPUCTX_OP_HPP
+#define GPUCTX_OP_HPP
+
+#include <gpuctx/op.h>
+#include <gpuctx/result.hpp>
+
+#include <type_traits>
+
+namespace gpuctxx
+{
+
+namespace detail
+{
+
+/* Only a CUDA compiler's files define it, so class op reads the same in all files of a program.
+ * Its name is what other compilers say of a bare end(). It is always inlined, because each shared
+ * library may have its own copy of CUDA's runtime, with its own last error. */
+struct outside_nvcc_pass_the_launch_code;
+
+#ifdef __CUDACC__
+struct outside_nvcc_pass_the_launch_code {
+    __attribute__((always_inline)) static int last()
+    {
+        return cudaGetLastError();
+    }
+};
+#endif
+
+} // namespace detail
+
+/* An op whose kernel publishes a T, or nothing for op<>. It always has the error slot. One that is
+ * left without end(), as by an exception, ends unchecked and discards its result. */
+template <typename T = void> class op
+{
+  public:
+    /* A NULL `ctx` is the current one, which saves a call. */
+    [[nodiscard]] explicit op(size_t workspace_bytes = 0, size_t tickets = 0, gpuctx *ctx = nullptr)
+    {
+        unsigned wants = GPUCTX_OP_ERRORS;
+        if constexpr (!std::is_void_v<T>) {
+            static_assert(sizeof(T) <= GPUCTX_MAX_RESULT_BYTES,
+                          "at most 16 bytes can be published; fetch a larger value");
+            wants |= GPUCTX_OP_RESULT;
+        }
+        check(gpuctx_op_begin(ctx, workspace_bytes, tickets, wants, &op_));
+    }
+
+    op(const op &) = delete;
+    op &operator=(const op &) = delete;
+
+    ~op()
+    {
+        if (!open_)
+            return;
+        (void)gpuctx_op_end(&op_, 0, nullptr, 0);
+        if constexpr (!std::is_void_v<T>)
+            (void)gpuctx_result_discard(op_.ctx, op_.result);
+    }
+
+    /* What the kernel takes. */
+    const gpuctx_op &get() const noexcept
+    {
+        return op_;
+    }
+
+    operator const gpuctx_op &() const noexcept
+    {
+        return op_;
+    }
+
+    gpuctx_stream stream() const noexcept
+    {
+        return op_.stream;
+    }
+
+    template <typename Element = void> Element *workspace() const noexcept
+    {
+        return static_cast<Element *>(op_.workspace);
+    }
+
+    /* The device address of a copy of host data, such as a shape, for this op's work. */
+    template <typename Element>
+    [[nodiscard]] const Element *constant(const Element *data, size_t count) const
+    {
+        static_assert(alignof(Element) <= 16, "a constant is 16-byte aligned");
+        const void *address = nullptr;
+        check(gpuctx_op_constant(&op_, data, detail::bytes_of<Element>(count), &address));
+        return static_cast<const Element *>(address);
+    }
+
+    /* gpuctxx::fetch on the op's context. `source` may lie in the workspace. */
+    template <typename Value> result<Value> fetch(const Value *source) const
+    {
+        return gpuctxx::fetch(source, op_.ctx);
+    }
+
+    /* Ends the op, and throws unless `launch`, a cudaError_t or CUresult, is 0. An op<T> then
+     * blocks until it can return the value. */
+    T end(int launch)
+    {
+        open_ = false;
+        if constexpr (std::is_void_v<T>) {
+            check(gpuctx_op_end(&op_, launch, nullptr, 0));
+        } else {
+            T value{};
+            check(gpuctx_op_end(&op_, launch, &value, detail::bytes_of<T>(1)));
+            return value;
+        }
+    }
+
+    /* The same for an op<T>, but it does not wait. This is the end to use during a capture. */
+    result<T> end_async(int launch)
+    {
+        static_assert(!std::is_void_v<T>, "an op<> has no result, and its end() does not wait");
+        open_ = false;
+        check(gpuctx_op_end(&op_, launch, nullptr, 0));
+        return {op_.result, op_.ctx};
+    }
+
+    /* Under nvcc, these two take `launch` from cudaGetLastError(). */
+    template <typename Launch = detail::outside_nvcc_pass_the_launch_code>
+    __attribute__((always_inline)) T end()
+    {
+        return end(Launch::last());
+    }
+
+    template <typename Launch = detail::outside_nvcc_pass_the_launch_code>
+    __attribute__((always_inline)) result<T> end_async()
+    {
+        return end_async(Launch::last());
+    }
+
+  private:
+    gpuctx_op op_;
+    bool open_ = true;
+};
+
+} // namespace gpuctxx
+
+#endif
