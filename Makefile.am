@@ -30,9 +30,10 @@ AM_CXXFLAGS = -std=c++17 -pthread $(WARNINGS)
 # Headers and manual pages are found, not listed.
 source_files = $(patsubst $(srcdir)/%,%,$(wildcard $(addprefix $(srcdir)/,$(1))))
 gpuctxincludedir = $(includedir)/gpuctx
-gpuctxinclude_HEADERS = $(call source_files,include/gpuctx/*.h include/gpuctx/*.cuh)
+gpuctxinclude_HEADERS = $(call source_files,include/gpuctx/*.h include/gpuctx/*.hpp include/gpuctx/*.cuh)
 private_dirs = lib/* lib/backend/* tests/* examples examples/* bench bench/* tools tools/*
-EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir)/*.cuh) docs/*)
+EXTRA_DIST += $(call source_files,$(foreach dir,$(private_dirs),$(dir)/*.h $(dir)/*.hpp \
+	$(dir)/*.cuh) docs/*)
 
 # Both installed libraries are made from libgx. The tests link libchecked, which has the same
 # sources with their assertions on, and in which they can reach the hidden symbols.
@@ -85,12 +86,15 @@ include tests/misuse/local.am
 include tests/stress/local.am
 include tests/data/local.am
 include tests/kernels/local.am
+include tests/cpp/local.am
 include tests/tools/local.am
 include tests/options/local.am
 include tests/install/local.am
 include examples/local.am
 include examples/scene/local.am
+include examples/pipeline/local.am
 include bench/local.am
 include bench/data.am
+include bench/pipeline.am
 include tools/local.am
 include python/local.am

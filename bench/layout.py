@@ -32,6 +32,7 @@ LEADING = [
 ]
 TOPICS = {
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
+    "Thrust and CUB": ["pipeline"],
     "Errors from kernels": ["raise"],
     "Allocation": ["malloc", "handoff", "pinned", "population", "replay"],
     "Allocation on any stream": ["known-streams", "unknown-streams", "many-streams"],
