@@ -1,5 +1,6 @@
 /* GEMMs from many short-lived threads. A cuBLAS handle is slow to make, so it hangs on the context
- * as an attachment, and the next thread that gets the stream gets the handle too. */
+ * as an attachment, and the next thread that gets the stream gets the handle too, with every
+ * setting that its last user left. */
 #include "../common/example.h"
 
 #include <cublas_v2.h>
@@ -12,7 +13,7 @@
 #define ELEMENTS (SIDE * SIDE)
 #define WORKSPACE_BYTES (32 << 20)
 
-static atomic_int handles_made, handles_destroyed, wrong_products;
+static atomic_int handles_made, handles_destroyed, stale_handles, wrong_products;
 
 static gpuctx_status from_cublas(cublasStatus_t status, const char *what)
 {
@@ -23,18 +24,13 @@ static gpuctx_status from_cublas(cublasStatus_t status, const char *what)
 
 static gpuctx_status create_handle(gpuctx *ctx, void *user, void **object)
 {
-    gpuctx_stream stream = NULL;
     cublasHandle_t handle = NULL;
-    gpuctx_status status = gpuctx_exec_stream(ctx, &stream);
+    const gpuctx_status status = from_cublas(cublasCreate(&handle), "cublasCreate");
 
+    (void)ctx;
     (void)user;
-    if (status || (status = from_cublas(cublasCreate(&handle), "cublasCreate")))
+    if (status)
         return status;
-    status = from_cublas(cublasSetStream(handle, stream), "cublasSetStream");
-    if (status) {
-        cublasDestroy(handle);
-        return status;
-    }
     handles_made++;
     *object = handle;
     return GPUCTX_OK;
@@ -50,26 +46,73 @@ static void destroy_handle(void *object, void *user)
 static const gpuctx_attachment_type cublas_handle = {
     .struct_size = sizeof cublas_handle, .create = create_handle, .destroy = destroy_handle};
 
-/* Queues c = a * b, all column-major. The handle outlives the context's scratch, so it is told its
- * workspace on every call. */
+/* Makes a recycled handle act as a new one, on the op's stream and workspace. */
+static cublasStatus_t reset_handle(cublasHandle_t handle, const gpuctx_op *op)
+{
+    cublasStatus_t status = cublasSetStream(handle, op->stream);
+
+    if (!status) /* after the stream, because setting that drops the workspace */
+        status = cublasSetWorkspace(handle, op->workspace, WORKSPACE_BYTES);
+    if (!status)
+        status = cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST);
+    if (!status)
+        status = cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+    if (!status)
+        status = cublasSetAtomicsMode(handle, CUBLAS_ATOMICS_NOT_ALLOWED);
+    if (!status)
+        status = cublasSetSmCountTarget(handle, 0);
+    return status;
+}
+
+/* A stale setting need not spoil a small product, so the example also asks the handle. */
+static bool is_reset(cublasHandle_t handle, const gpuctx_op *op)
+{
+    cudaStream_t stream;
+    cublasPointerMode_t pointers;
+    cublasMath_t math;
+    cublasAtomicsMode_t atomics;
+    int multiprocessors;
+
+    return !cublasGetStream(handle, &stream) && stream == op->stream &&
+           !cublasGetPointerMode(handle, &pointers) && pointers == CUBLAS_POINTER_MODE_HOST &&
+           !cublasGetMathMode(handle, &math) && math == CUBLAS_DEFAULT_MATH &&
+           !cublasGetAtomicsMode(handle, &atomics) && atomics == CUBLAS_ATOMICS_NOT_ALLOWED &&
+           !cublasGetSmCountTarget(handle, &multiprocessors) && multiprocessors == 0;
+}
+
+/* Queues c = a * b, all column-major. */
 static gpuctx_status multiply(gpuctx *ctx, const float *a, const float *b, float *c)
 {
     const float one = 1;
     const float zero = 0;
     void *handle = NULL;
-    void *workspace = NULL;
+    gpuctx_op op;
     gpuctx_status status = gpuctx_attachment(ctx, &cublas_handle, &handle);
 
-    if (!status)
-        status = gpuctx_scratch(ctx, GPUCTX_ALLOCATION, WORKSPACE_BYTES, &workspace);
-    if (!status)
-        status = from_cublas(cublasSetWorkspace(handle, workspace, WORKSPACE_BYTES),
-                             "cublasSetWorkspace");
+    if (status || (status = gpuctx_op_begin(ctx, WORKSPACE_BYTES, 0, 0, &op)))
+        return status;
+    status = from_cublas(reset_handle(handle, &op), "resetting the handle");
+    stale_handles += !is_reset(handle, &op);
     if (!status)
         status = from_cublas(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, SIDE, SIDE, SIDE, &one,
                                          a, SIDE, b, SIDE, &zero, c, SIDE),
                              "cublasSgemm");
-    return status;
+
+    /* cuBLAS has checked its own launches, and its codes are not CUDA's. */
+    const gpuctx_status ended = gpuctx_op_end(&op, 0, NULL, 0);
+    return status ? status : ended;
+}
+
+/* Leaves the handle as other code might, for the next thread to find. */
+static void change_every_setting(gpuctx *ctx)
+{
+    void *handle = NULL;
+
+    must(gpuctx_attachment(ctx, &cublas_handle, &handle));
+    if (cublasSetStream(handle, NULL) || cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE) ||
+        cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH) ||
+        cublasSetAtomicsMode(handle, CUBLAS_ATOMICS_ALLOWED) || cublasSetSmCountTarget(handle, 2))
+        die("cuBLAS refused a setting.");
 }
 
 static bool is_product(const float *a, const float *b, const float *c)
@@ -102,6 +145,7 @@ static void run_thread(int index, void *first_seed)
     must(multiply(ctx, device, device + ELEMENTS, device + 2 * ELEMENTS));
     must(gpuctx_copy(ctx, host + 2 * ELEMENTS, device + 2 * ELEMENTS, bytes));
     must(gpuctx_free(ctx, device));
+    change_every_setting(ctx);
 
     wrong_products += !is_product(host, host + ELEMENTS, host + 2 * ELEMENTS);
     free(host);
@@ -120,7 +164,8 @@ int main(int argc, char **argv)
     }
     must(gpuctx_shutdown());
 
-    printf("%d threads, %d wrong products; %d cuBLAS handles made, %d destroyed\n", at_once * waves,
-           wrong_products, handles_made, handles_destroyed);
-    return wrong_products || handles_made > at_once || handles_destroyed != handles_made;
+    printf("%d threads, %d wrong products; %d cuBLAS handles made, %d destroyed, %d stale\n",
+           at_once * waves, wrong_products, handles_made, handles_destroyed, stale_handles);
+    return wrong_products || stale_handles || handles_made > at_once ||
+           handles_destroyed != handles_made;
 }
