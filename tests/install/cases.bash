@@ -48,3 +48,8 @@ compile() {
 try_kernel() {
     if [[ -n ${KERNEL_COMPILER:-} ]]; then try "$@"; else skip "$1" "needs nvcc"; fi
 }
+
+# try_cccl NAME COMMAND...: skipped unless the toolkit has CCCL 3.
+try_cccl() {
+    if [[ -n ${CCCL_INCLUDE:-} ]]; then try "$@"; else skip "$1" "needs CUDA 13"; fi
+}

@@ -2,7 +2,7 @@
 # `make installcheck`: a program outside the tree builds and runs from the installed files alone.
 # shellcheck disable=SC2046,SC2086  # flags are lists of words
 . "$top_srcdir/tests/install/cases.bash"
-cp "$top_srcdir"/tests/install/{consumer.c,CMakeLists.txt} "$work" && cd "$work" || exit 99
+cp "$top_srcdir"/tests/install/{consumer.c,consumer.cpp,CMakeLists.txt} "$work" && cd "$work" || exit 99
 export PKG_CONFIG_PATH=$libdir/pkgconfig
 unset MAKEFLAGS MAKELEVEL
 
@@ -23,6 +23,18 @@ pkg_config_default() {
 pkg_config_static() {
     $CC $CFLAGS $LDFLAGS consumer.c -Wl,--as-needed -l:libgpuctx.a \
         $(pkg-config --static --cflags --libs gpuctx) -o static && runs_static ./static
+}
+
+pkg_config_cpp() {
+    $CXX -std=c++17 $CXXFLAGS $LDFLAGS consumer.cpp $(pkg-config --cflags --libs gpuctx) \
+        -Wl,-rpath,"$libdir" -o cpp && runs ./cpp
+}
+
+every_header_is_installed() {
+    local header
+    for header in "$top_srcdir"/include/gpuctx/*; do
+        cmp "$header" "$includedir/gpuctx/${header##*/}" || return
+    done
 }
 
 nvcc_default() {
@@ -58,7 +70,13 @@ cmake_refuses_newer() {
     cmake_build default 99 2>&1 | grep "gpuctxConfig.cmake, version: $VERSION"
 }
 
+try "headers" every_header_is_installed
 try_with pkg-config "pkg-config" pkg_config_default
+if command -v "${CXX%% *}" >/dev/null; then
+    try_with pkg-config "pkg-config, C++" pkg_config_cpp
+else
+    skip "pkg-config, C++" "needs $CXX"
+fi
 try_nvcc "pkg-config, nvcc" nvcc_default
 try_with cmake "CMake" cmake_default
 if [[ -f $libdir/libgpuctx.a ]]; then

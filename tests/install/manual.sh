@@ -1,10 +1,14 @@
 #!/bin/bash
-# Compiles every C, C++ and CUDA block of the README and the manual.
+# Compiles every C, C++ and CUDA block of the README and the manual, or of the pages named.
+# Blocks that use RMM or a later CCCL than the toolkit's need RMM_CPPFLAGS.
 . "$top_srcdir/tests/install/cases.bash"
+cd "$top_srcdir" || exit 99
+pages=("$@")
+(($#)) || pages=(README docs/*.md)
 
 # Writes each block to a file, and prints "LANGUAGE FILE PAGE:LINE" for it.
 extract_blocks() {
-    cd "$top_srcdir" && awk -v work="$work" '
+    awk -v work="$work" '
         /^ *```/ && file { close(file); file = ""; next }
         /^ *```(c|cpp|cuda) *$/ {
             file = work "/block" NR
@@ -12,13 +16,25 @@ extract_blocks() {
             print substr($1, 4), file, FILENAME ":" FNR
             next
         }
-        file { print >file }' README docs/*.md
+        file { print >file }' "${pages[@]}"
 }
 
 read -ra flags <<<"$CUDA_CPPFLAGS $MPI_CFLAGS -Wno-unused-function"
+read -ra rmm_flags <<<"${RMM_CPPFLAGS:-}"
+kernel_flags=(-diag-suppress 177 -Xcompiler -Wno-unused-function)
 while read -r language file place; do
-    if [[ $language == cuda ]]; then
-        try_kernel "$place" compile cuda "$file" -diag-suppress 177 -Xcompiler -Wno-unused-function
+    library=$(grep -om1 -E 'cu(blas_v2|solverDn|fft|sparse)\.h' "$file")
+    if grep -qE '<rmm/|cub_env' "$file"; then
+        if ((${#rmm_flags[@]})); then
+            KERNEL_COMPILER=${KERNEL_COMPILER/c++17/c++20} \
+                try_kernel "$place" compile cuda "$file" "${kernel_flags[@]}" "${rmm_flags[@]}"
+        else
+            skip "$place" "needs RMM and its CCCL, which \`.ci/run cccl\` brings"
+        fi
+    elif [[ -n $library ]] && ! $CC "${flags[@]}" -E -include "$library" - </dev/null &>/dev/null; then
+        skip "$place" "needs $library"
+    elif [[ $language == cuda ]]; then
+        try_kernel "$place" compile cuda "$file" "${kernel_flags[@]}"
     elif [[ -z $CUDA_ROOT ]] && grep -q '#include <cu' "$file"; then
         skip "$place" "needs CUDA"
     elif [[ -z $MPI_CFLAGS ]] && grep -q '#include <mpi' "$file"; then
