@@ -15,6 +15,43 @@ stage_bench() {
     make_in default bench-programs
 }
 
+# The check stage has the toolkit's CCCL. Here are 3.1, which changed the interface, and the newest.
+stage_cccl() {
+    configure_default
+    if [[ -z $(make_variables '$(NVCC_COMPILE)') || -z $(make_variables '$(CCCL_INCLUDE)') ]]; then
+        echo "Skipped: this needs CUDA 13 with nvcc."
+        return "$stage_skipped"
+    fi
+    fetch_wheels cccl-3.1 'nvidia-cuda-cccl==13.1.*'
+    fetch_wheels cccl-newest nvidia-cuda-cccl
+    fetch_wheels rmm librmm-cu13
+    export PYTHONPATH=$root/_build/rmm
+    quietly make_in default tests/support/libsupport.la lib/libchecked.la lib/libgpuctx.la
+
+    # The object goes afterwards, so that the next `make check` has the toolkit's CCCL again.
+    local cccl include object=_build/default/tests/cpp/resources-resources.o
+    for cccl in cccl-3.1 cccl-newest; do
+        include=$root/_build/$cccl/nvidia/cu13/include/cccl
+        grep -h 'define CCCL_VERSION ' "$include/cuda/std/__cccl/version.h"
+        rm -f $object
+        make_in default tests/cpp/resources CCCL_INCLUDE="$include" CXXFLAGS=-O0
+        rm $object
+        GPUCTX_BACKEND=host _build/default/tests/cpp/resources
+    done
+    tidy "-std=c++17 -isystem $include $(tidy_flags)" tests/cpp/resources.cpp
+
+    # shellcheck disable=SC2046  # a list of words
+    $(make_variables '$(NVCC_COMPILE)') -Xcompiler -Wconversion -I"$include" -c tests/cpp/kernels.cu \
+        -o _build/cccl-newest/kernels.o &
+    make_in default check-rmm
+    wait $!
+    RMM_CPPFLAGS=$(python3 -B bench/peers/packages.py cflags) make_in default check-cpp-page &
+    make_in default bench-peer-pipeline
+    wait $!
+    echo "RMM $(<_build/default/bench/modules/pipeline.txt)"
+    [[ -f _build/default/bench/modules/pipeline.so ]]
+}
+
 stage_install() {
     configure_default
     rm -rf _build/prefix

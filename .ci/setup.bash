@@ -45,6 +45,13 @@ fetch_cuda() {
     touch "$2/fetched"
 }
 
+# fetch_wheels NAME REQUIREMENT: the newest that meets it, with what that needs, in _build/NAME.
+fetch_wheels() {
+    use_python_tools
+    rm -rf "_build/$1"
+    pip install -q --disable-pip-version-check --target "_build/$1" "$2"
+}
+
 # fetch_sysroot VERSION DIR: that glibc's headers and libraries, from conda-forge, as DIR/sysroot.
 fetch_sysroot() {
     [[ ! -d $2/sysroot ]] || return 0
@@ -78,4 +85,10 @@ configure_default() {
 # make_in NAME ARGUMENT...
 make_in() {
     make -s -C "_build/$1" -j"$jobs" "${@:2}"
+}
+
+# make_variables TEXT: what the default build's Makefile expands it to.
+make_variables() {
+    quietly make_in default Makefile
+    make_in default --eval "expand: ; @echo $1" expand srcdir="$root"
 }

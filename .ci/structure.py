@@ -11,7 +11,7 @@ FOLDERS = [
     *("copy", "buffer", "table", "adapters", "lifecycle"),
 ]
 MOST_SOURCES = 16
-SOURCE_SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp"}
+SOURCE_SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp", ".hpp"}
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 
 

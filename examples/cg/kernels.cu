@@ -10,12 +10,12 @@ constexpr unsigned THREADS = 256;
 
 static __device__ int first_row()
 {
-    return blockIdx.x * THREADS + threadIdx.x;
+    return static_cast<int>(blockIdx.x * THREADS + threadIdx.x);
 }
 
 static __device__ int row_step()
 {
-    return gridDim.x * THREADS;
+    return static_cast<int>(gridDim.x * THREADS);
 }
 
 static __device__ void report(const cg_workspace &work, gpuctx_result result, double squares)

@@ -62,7 +62,7 @@ void cg_plain_solver::solve(const cg_system &system, bool as_graph)
 
     must(cg_queue_start(stream, system, work, {}));
     queue_copy(work);
-    const cudaGraphExec_t iteration = as_graph ? capture_iteration(system, work) : nullptr;
+    cudaGraphExec_t iteration = as_graph ? capture_iteration(system, work) : nullptr;
     MUST_CUDA(cudaStreamSynchronize(stream));
 
     const double first = *squared_residual;

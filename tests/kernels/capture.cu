@@ -39,7 +39,7 @@ static cudaGraphExec_t end_capture(gpuctx *ctx)
  * result. */
 static recording queue_ops(gpuctx *ctx)
 {
-    const cudaStream_t stream = test_exec(ctx);
+    cudaStream_t stream = test_exec(ctx);
     recording made = {};
     gpuctx_mark mark = 0;
     unsigned *temporary = nullptr;
@@ -178,7 +178,7 @@ static void children_of_a_fork_join_the_capture(void)
     for (int i = 0; i < 3; i++)
         parts[i] = queue_ops(children[i]);
     CHECK_OK(gpuctx_join(ctx, 3, children, GPUCTX_JOIN_RELEASE));
-    const cudaGraphExec_t graph = end_capture(ctx);
+    cudaGraphExec_t graph = end_capture(ctx);
 
     for (unsigned round = 0; round < 20; round++) {
         for (unsigned i = 0; i < 3; i++)

@@ -138,7 +138,7 @@ static void a_context_waits_for_a_block_freed_on_stream_0(void)
 static void check_reuse_waits_for(gpuctx_use use)
 {
     handover state = start();
-    const cudaStream_t owner = test_exec(test_current());
+    cudaStream_t owner = test_exec(test_current());
 
     state.block = whole_pool_on(owner);
     write_late(state, cudaStreamLegacy);

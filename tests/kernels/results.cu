@@ -29,7 +29,7 @@ static __global__ void raise_and_publish(gpuctx_error_slot *slot, int code, cons
 /* Each message can be told from its code. */
 static __global__ void raise_everywhere(gpuctx_error_slot *slot)
 {
-    const int letter = (blockIdx.x + threadIdx.x) % 26;
+    const int letter = static_cast<int>((blockIdx.x + threadIdx.x) % 26);
     char message[41] = {};
 
     memset(message, 'A' + letter, sizeof message - 1);
@@ -135,7 +135,7 @@ static void a_wait_does_not_wait_for_later_work(void)
 static void a_late_value_for_a_discarded_token_harms_no_other(void)
 {
     gpuctx *ctx = gpu_context();
-    const gpuctx_stream special = test_special(ctx);
+    gpuctx_stream special = test_special(ctx);
     const gpuctx_result discarded = new_result(ctx);
     test_hold *hold = test_hold_stream(test_exec(ctx));
 

@@ -141,7 +141,7 @@ static void the_buffer_ticket_is_zero_after_recycling(void)
 static void the_special_stream_waits_for_the_zeroing(void)
 {
     gpuctx *ctx = gpu_context();
-    const gpuctx_stream special = test_special(ctx);
+    gpuctx_stream special = test_special(ctx);
 
     load_kernel(count_blocks_in_buffer);
     CHECK_OK(gpuctx_result_discard(ctx, new_result(ctx)));
