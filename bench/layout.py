@@ -12,6 +12,7 @@ from results import HEADINGS, Record, cells, measured, median_cell, tally
 LEADING = [
     "Context, stream and scratch, 1 thread",
     "Context, stream and scratch, 16 threads",
+    "Begin and end an op with workspace, a ticket and the error slot, 1 thread",
     "Sum of 4,096 floats to the host, 1 thread",
     "Sum of 4,096 floats to the host, 16 threads",
     "New thread, one op, exit",
@@ -32,6 +33,7 @@ LEADING = [
 ]
 TOPICS = {
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
+    "Op calls, constants and shapes": ["op", "constants", "shapes"],
     "Thrust and CUB": ["pipeline"],
     "Errors from kernels": ["raise"],
     "Allocation": ["malloc", "handoff", "pinned", "population", "replay"],

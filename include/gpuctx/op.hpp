@@ -56,11 +56,8 @@ template <typename T = void> class op
 
     ~op()
     {
-        if (!open_)
-            return;
-        (void)gpuctx_op_end(&op_, 0, nullptr, 0);
-        if constexpr (!std::is_void_v<T>)
-            (void)gpuctx_result_discard(op_.ctx, op_.result);
+        if (open_)
+            (void)gpuctx_op_cancel(&op_, GPUCTX_OK);
     }
 
     /* What the kernel takes. */

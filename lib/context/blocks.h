@@ -17,15 +17,17 @@ gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr);
 
 /* The warm paths of an internal device block. The first is for a plain context, and gives NULL if
  * its cache has none. The second is for a warm one, and false leaves it to the general path. */
-GX_WARM_PATH void *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
+GX_WARM_PATH gx_block *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
 {
     gx_cache *cache = ctx->stores.cache;
     void *ptr = gx_likely(cache)
                     ? gx_cache_alloc(cache, false, bytes, ctx->serial, ctx->streams.origin)
                     : NULL;
-    if (gx_likely(ptr))
-        gx_poke(gx_map_peek((uintptr_t)ptr)->owner, cache->store.live_owner | GX_INTERNAL);
-    return ptr;
+    if (gx_unlikely(!ptr))
+        return NULL;
+    gx_block *block = gx_map_peek((uintptr_t)ptr);
+    gx_poke(block->owner, cache->store.live_owner | GX_INTERNAL);
+    return block;
 }
 
 GX_WARM_PATH bool gx_warm_free_internal(gpuctx *ctx, gx_block *block)

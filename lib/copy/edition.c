@@ -6,20 +6,25 @@
 
 enum { ALIGNMENT = 16 };
 
+static uint64_t mix(uint64_t word)
+{
+    word *= 0x9e3779b97f4a7c15U;
+    return word ^ word >> 32;
+}
+
+/* Each word is mixed with its offset and not with the last one, so that they go side by side. */
 static size_t hash(const void *data, size_t bytes)
 {
-    const uint64_t odd = 0x9e3779b97f4a7c15U;
-    uint64_t mixed = bytes;
-    for (size_t done = 0; done < bytes; done += sizeof mixed) {
-        uint64_t word = 0;
-        if (bytes - done >= sizeof word)
-            memcpy(&word, (const char *)data + done, sizeof word);
-        else
-            memcpy(&word, (const char *)data + done, bytes - done);
-        mixed = (mixed ^ word) * odd;
-        mixed ^= mixed >> 32;
+    uint64_t sum = bytes;
+    uint64_t word = 0;
+    size_t done = 0;
+    for (; bytes - done >= sizeof word; done += sizeof word) {
+        memcpy(&word, (const char *)data + done, sizeof word);
+        sum += mix(mix(word) + done);
     }
-    return mixed * odd >> 32;
+    for (word = 0; done < bytes; done++)
+        word = word << 8 | ((const unsigned char *)data)[done];
+    return mix(sum + mix(word));
 }
 
 /* The entry with these bytes, or the empty place where it would be. */

@@ -28,6 +28,12 @@ struct gx_dependency {
     bool being_polled;
 };
 
+/* What a block waits for of its origin. Either of a context's streams may use pinned memory. */
+static inline gx_origin_use gx_use_of_origin(const gx_heap *heap, gx_origin origin)
+{
+    return (gx_origin_use){origin, .both_streams = heap->pinned};
+}
+
 /* Adds a copy to a list, taking over its references even after a failure. It calls no driver. */
 gpuctx_status gx_dependencies_push(gx_dependency **list, gx_dependency dependency);
 

@@ -13,14 +13,14 @@
 enum { ALL_WANTS = GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS };
 
 /* There is room for the record. */
-GX_WARM_PATH void open_op(gpuctx *ctx, gpuctx_op *op)
+GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, gpuctx_op *op)
 {
     op->ctx = ctx;
     op->stream = gx_stream_handle(gx_peek(ctx->streams.handles[GPUCTX_EXEC]));
     op->id = gx_context_next_mark(ctx);
     ctx->ops.open[ctx->ops.count++] =
         (gx_open_op){.id = op->id,
-                     .workspace = op->workspace ? gx_map_peek((uintptr_t)op->workspace) : NULL,
+                     .workspace = workspace,
                      .tickets = op->tickets ? ctx->slots.shares[GX_TICKETS].owned : NULL};
 }
 
@@ -62,7 +62,7 @@ GX_SLOW_PATH static gpuctx_status begin_slowly(gpuctx *ctx, size_t workspace_byt
     /* The callback may also throw, and the op must then leave nothing behind. */
     gpuctx_op made __attribute__((cleanup(undo_unless_open))) = {.ctx = ctx};
     GX_TRY(gather(ctx, workspace_bytes, tickets, wants, &made));
-    open_op(ctx, &made);
+    open_op(ctx, made.workspace ? gx_map_peek((uintptr_t)made.workspace) : NULL, &made);
     *op = made;
     return GPUCTX_OK;
 }
@@ -81,14 +81,14 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes,
                     (wants & GPUCTX_OP_ERRORS && !errors) ||
                     (wants & GPUCTX_OP_RESULT && !self->results.first_free)))
         return begin_slowly(ctx, workspace_bytes, tickets, wants, op);
-    void *workspace = workspace_bytes ? gx_warm_allocate_internal(self, workspace_bytes) : NULL;
+    gx_block *workspace = workspace_bytes ? gx_warm_allocate_internal(self, workspace_bytes) : NULL;
     if (gx_unlikely(workspace_bytes && !workspace))
         return begin_slowly(ctx, workspace_bytes, tickets, wants, op);
-    op->workspace = workspace;
+    op->workspace = workspace ? gx_block_ptr(workspace) : NULL;
     op->tickets = tickets ? counters->ptr : NULL;
     op->errors = errors ? errors->handle : NULL;
     op->result = wants & GPUCTX_OP_RESULT ? gx_result_take(self) : (gpuctx_result){0};
-    open_op(self, op);
+    open_op(self, workspace, op);
     return GPUCTX_OK;
 }
 

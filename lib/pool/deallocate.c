@@ -264,9 +264,9 @@ static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *
 static gx_origin origin_apart(const gx_site *site, const gx_heap *heap, const gx_block *block)
 {
     gx_origin origin = gx_block_origin(block);
-    bool covered = site->vouches || !origin || origin == site->origin ||
-                   gx_origin_is_covered((gx_origin_use){origin, .both_streams = heap->pinned},
-                                        site->device, site->streams);
+    bool covered =
+        site->vouches || !origin || origin == site->origin ||
+        gx_origin_is_covered(gx_use_of_origin(heap, origin), site->device, site->streams);
     return covered ? 0 : origin;
 }
 
@@ -283,7 +283,7 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
     if (status != GPUCTX_NOT_READY)
         return status;
     if (origin) {
-        GX_TRY(gx_block_add_origin(block, (gx_origin_use){origin, .both_streams = heap->pinned}));
+        GX_TRY(gx_block_add_origin(block, gx_use_of_origin(heap, origin)));
         owner |= GX_HAS_DEPENDENCIES;
     }
     bool idle = plain && !origin && !site->streams[0] && !site->streams[1];
@@ -301,8 +301,7 @@ static gpuctx_status deallocate_on_no_stream(void *ptr, bool await_origin)
     gx_heap *heap = gx_owner_heap(owner);
     GX_TRY(gx_block_to_free(ptr, heap->pinned, true, &block));
     gx_site site = {.device = heap->device, .internal = true};
-    if (await_origin && block->origin &&
-        gx_origin_await((gx_origin_use){block->origin, .both_streams = heap->pinned}))
+    if (await_origin && block->origin && gx_origin_await(gx_use_of_origin(heap, block->origin)))
         site.vouches = true;
     return gx_deallocate(&site, block);
 }

@@ -52,8 +52,7 @@ gx_welcome gx_store_welcome_stranger(gx_store *store, gx_origin origin, gx_defer
 {
     gx_heap *heap = store->heap;
     const gpuctx_stream streams[] = {store->streams[0], store->streams[1]};
-    if (gx_origin_is_covered((gx_origin_use){origin, .both_streams = heap->pinned}, heap->device,
-                             streams))
+    if (gx_origin_is_covered(gx_use_of_origin(heap, origin), heap->device, streams))
         return GX_AS_OWN;
     *group = gx_foreign_frees_group(&store->foreign, heap, origin);
     return *group ? GX_AS_FOREIGN : GX_NOT_HERE;
