@@ -37,6 +37,10 @@ every_header_is_installed() {
     done
 }
 
+the_manual_is_installed() {
+    cmp "$top_srcdir/README" "$docdir/README" && diff -r "$top_srcdir/docs" "$docdir/docs"
+}
+
 nvcc_default() {
     $KERNEL_COMPILER -x cu consumer.c -cudart shared $(pkg-config --cflags --libs gpuctx) \
         -Xlinker -rpath="$libdir" -o nvcc-default && runs ./nvcc-default
@@ -71,6 +75,7 @@ cmake_refuses_newer() {
 }
 
 try "headers" every_header_is_installed
+try "manual" the_manual_is_installed
 try_with pkg-config "pkg-config" pkg_config_default
 if command -v "${CXX%% *}" >/dev/null; then
     try_with pkg-config "pkg-config, C++" pkg_config_cpp
