@@ -202,8 +202,9 @@ GRAPH_CASE(a_graph_keeps_its_constants_and_uploads_none)
     capture_begin(graph, test_current());
     gpuctx_op op = begin_op(NULL, 0, 0, 0);
     delay_the_next_copy();
-    for (uint64_t i = 0; i < 2; i++)
-        test_copy(op.stream, &seen[i], constant(&op, i), sizeof *seen);
+    const void *addresses[] = {constant(&op, 0), constant(&op, 1)};
+    for (size_t i = 0; i < 2; i++)
+        test_copy(op.stream, &seen[i], addresses[i], sizeof *seen);
     end_op(&op);
     capture_end(graph, op.ctx);
     for (int replay = 0; replay < 2; replay++) {
