@@ -28,6 +28,12 @@ inline void sync(gpuctx *ctx = current())
     check(gpuctx_sync(ctx));
 }
 
+/* Throws an error that an op has raised by now, and waits for nothing. */
+inline void errors_poll(gpuctx *ctx = current())
+{
+    check(gpuctx_errors_poll(ctx));
+}
+
 /* Binds `ctx` to this thread for a scope; NULL unbinds for it. Afterwards the context that was
  * current is so again, with its device, and is bound again unless it is the thread's own. A thread
  * that had no context stays on the device of `ctx`. */

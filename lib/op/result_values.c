@@ -102,6 +102,10 @@ static gpuctx_status deliver(gpuctx *ctx, gpuctx_result result, void *value, siz
     if (arrived && gx_graph_result_of(result))
         gx_poke(gx_graph_result_of(result)->launched_unread, false);
     GX_TRY(gx_context_take_op_error(ctx));
+    if (!arrived && gx_graph_result_of(result))
+        return gx_fail(GPUCTX_ERR_KERNEL,
+                       "the result was never published: the context's streams are idle; launch "
+                       "its graph first, and wait on the context of that launch");
     if (!arrived)
         return gx_fail(GPUCTX_ERR_KERNEL,
                        "the result was never published: the context's streams are idle; "

@@ -177,7 +177,8 @@ gpuctx_status gx_result_check(const gpuctx *ctx, gpuctx_result result)
     if (gx_graph_result_of(result))
         return has_its_graph(result)
                    ? GPUCTX_OK
-                   : gx_fail(GPUCTX_ERR_INVALID, "the result token's graph is gone");
+                   : gx_fail(GPUCTX_ERR_INVALID,
+                             "the result token's graph is gone, or has been updated");
     if (is_in_flight(ctx, result))
         return GPUCTX_OK;
     return gx_fail(GPUCTX_ERR_INVALID, "the result token is not in flight on this context: it was "

@@ -124,12 +124,12 @@ static gpuctx_status describe_shortage(gx_heap *heap, size_t size)
         return gx_fail(
             GPUCTX_ERR_NO_MEMORY,
             "out of pinned memory: asked %s (%zu bytes), live %s, held %s, pinned_limit %s; "
-            "free blocks, call gpuctx_trim for idle ones, or raise the limit",
+            "free some blocks, call gpuctx_trim for idle ones, or raise the limit",
             gx_size(size).text, size, gx_size(live).text, gx_size(heap->budget->held).text,
             limit_text.text);
     return gx_fail(GPUCTX_ERR_NO_MEMORY,
                    "out of memory on device %d: asked %s (%zu bytes), live %s, held %s, "
-                   "device_limit %s, free on the device %s; free blocks%s",
+                   "device_limit %s, free on the device %s; free some blocks%s",
                    heap->device->index, gx_size(size).text, size, gx_size(live).text,
                    gx_size(heap->held).text, limit_text.text,
                    gx_size(device_free_bytes(heap->device)).text,

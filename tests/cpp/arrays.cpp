@@ -93,6 +93,16 @@ static void a_download_reports_an_op_error()
     CHECK_THAT(output.download().size(), ==, 4);
 }
 
+static void a_poll_throws_an_op_error_once()
+{
+    gpuctxx::op<> op;
+    launch_raise(op, 9, "index out of range");
+    op.end(0);
+    test_stream_sync(op.stream());
+    CHECK_THROWS(gpuctxx::errors_poll(), GPUCTX_ERR_KERNEL, "index out of range");
+    gpuctxx::errors_poll();
+}
+
 static void it_outlives_its_maker_and_ends_on_a_thread_with_no_context()
 {
     array<char> orphan;
@@ -160,7 +170,7 @@ static void it_may_end_during_the_process_exit()
 TEST_MAIN(TEST_CASE(values_come_back), TEST_CASE(an_empty_array_holds_nothing),
           TEST_CASE(a_move_hands_the_block_over), TEST_CASE(bad_sizes_are_refused),
           TEST_CASE(a_full_pool_is_out_of_memory), TEST_CASE(a_download_to_pinned_memory_waits),
-          TEST_CASE(a_download_reports_an_op_error),
+          TEST_CASE(a_download_reports_an_op_error), TEST_CASE(a_poll_throws_an_op_error_once),
           TEST_CASE(it_outlives_its_maker_and_ends_on_a_thread_with_no_context),
           TEST_CASE(a_block_waits_for_its_maker_when_another_thread_ends_it),
           TEST_CASE(it_may_end_during_a_threads_exit),

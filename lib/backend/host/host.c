@@ -22,7 +22,7 @@ static const char *code_name(gx_code code)
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
         if (names[i].code == code)
             return names[i].name;
-    return "CUDA_ERROR_UNKNOWN";
+    return "an error of CUDA's";
 }
 
 gx_code gx_host_backend_start(gx_backend *table, int *device_count)
