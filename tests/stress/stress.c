@@ -99,6 +99,7 @@ static void set_up_devices(size_t limit)
     test_option("idle_age", "%d ms", IDLE_AGE_MS);
     test_option("pinned_limit", "%zu", (4 + threads / 4) * GX_PAGE_BYTES);
     test_option("reduction_size", "128K");
+    test_option("constant_limit", "%zu", CONSTANT_LIMIT);
     /* Copies between devices then run both with peer access and without. */
     if (test_on_host())
         CHECK_OK(gpuctx_enable_peer_access(0, 1));
@@ -107,11 +108,13 @@ static void set_up_devices(size_t limit)
 static void check_all_is_returned(int devices, size_t limit)
 {
     double patience = test_now_ms() + TEST_PATIENCE_MS;
-    for (int device = 0; device < devices; device++) {
-        /* The memory of the last graphs comes back a little later. */
+    /* The memory of the last graphs comes back a little later. */
+    for (int device = 0; device < devices; device++)
         while (CHECK_OK(gpuctx_trim(device, 0)) && test_stats(device).held_bytes &&
                test_now_ms() < patience)
             test_sleep_ms(1);
+    /* Only now, since the pinned bytes include the constants of every device. */
+    for (int device = 0; device < devices; device++) {
         gpuctx_stats stats = test_stats(device);
         CHECK_THAT(stats.live_bytes + stats.pinned_live_bytes, ==, 0);
         CHECK_THAT(stats.held_bytes, ==, 0);
@@ -128,6 +131,7 @@ static void run_load(int devices, size_t limit, const action *own_actions)
     workers = 0;
     add_actions(memory_actions);
     add_actions(work_actions);
+    add_actions(op_actions);
     add_actions(foreign_actions);
     add_actions(own_actions);
     worker *all = calloc(threads, sizeof *all);

@@ -9,6 +9,7 @@
 #define MAX_LARGE_BYTES ((size_t)1 << 30)
 #define LARGE_SAMPLES 6
 #define IDLE_AGE_MS 5
+#define CONSTANT_LIMIT ((size_t)4 << 10)
 #define SPOILED 0xEE /* what a freed block is left with; no live one has this byte */
 
 /* Device memory that is full of `byte` once the work queued so far on its holder is done. */
@@ -42,7 +43,7 @@ typedef struct action {
 } action;
 
 /* Each list ends with a NULL name. */
-extern const action memory_actions[], work_actions[], foreign_actions[];
+extern const action memory_actions[], work_actions[], op_actions[], foreign_actions[];
 extern const action tight_actions[], large_actions[]; /* each for one size of limit */
 
 /* Whether the call succeeded. Under the tight limit it may run out of memory, and nothing else. */
