@@ -4,6 +4,7 @@
 
 #include <gpuctx/context.h>
 #include <gpuctx/error.hpp>
+#include <gpuctx/result.h>
 
 namespace gpuctxx
 {

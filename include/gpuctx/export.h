@@ -9,7 +9,7 @@ GPUCTX_BEGIN_DECLS
 /* A block that can be exported, and that ncclCommRegister takes. It is one new piece of physical
  * memory, rounded up to 2 MiB, so it costs a driver allocation: make few, and keep them. Any
  * stream may use it at once. It is freed like any block, and then goes back to the driver, not to
- * the pool. GPUCTX_ERR_STATE if the device cannot export. */
+ * the pool. GPUCTX_ERR_STATE during a capture, and if the device cannot export. */
 GPUCTX_API gpuctx_status gpuctx_malloc_exportable(gpuctx *ctx, size_t bytes, void **ptr);
 
 /* A new file descriptor for such a block, which the caller closes. Send it over a Unix socket, or

@@ -19,7 +19,8 @@ GPUCTX_API gpuctx_status gpuctx_graph_begin(gpuctx *ctx);
  * on whichever contexts, and one of its graphs is captured at a time.
  *
  * Temporaries are workspace, pushed scratch and device blocks. Each that is allocated in the
- * capture must be freed in it, or its end gives GPUCTX_ERR_STATE: allocate outputs before. */
+ * capture must be freed in it, or its end gives GPUCTX_ERR_STATE: allocate outputs before. One that
+ * outlasts the capture is good only for freeing. */
 GPUCTX_API gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *other);
 
 /* Ends that capture, which cudaStreamEndCapture may not do, on any thread, joining the special
@@ -30,7 +31,8 @@ GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
 /* Ends the capture too, but puts its work in the place of `graph`'s, which is faster than making a
  * new graph. Sizes, addresses and arguments may differ, but not the number, kinds and order of the
  * steps: then it is GPUCTX_ERR_INVALID, the capture is over, and `graph` is as it was. Replays that
- * are queued run as before; the old capture's memory and result tokens end after them. */
+ * are queued run as before, and the old capture's memory returns after them. Its result tokens end
+ * here. */
 GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.

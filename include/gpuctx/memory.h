@@ -20,8 +20,9 @@ GPUCTX_API gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t
 GPUCTX_API gpuctx_status gpuctx_free(gpuctx *ctx, void *ptr);
 
 /* gpuctx_free for a destructor, which may run on any thread: on the context that
- * gpuctx_find_current gives or, if there is none, after the allocating stream's work alone. It
- * makes no context. */
+ * gpuctx_find_current gives or, if there is none, on no stream. It still waits for the allocating
+ * stream, if that is known to be alive: see below. It makes no context, and works also in a capture
+ * that has been invalidated. */
 GPUCTX_API gpuctx_status gpuctx_free_anywhere(void *ptr);
 
 /* Twins of cudaMallocAsync and cudaFreeAsync, for any stream; blocks mix freely with those above.

@@ -32,7 +32,10 @@ typedef struct gpuctx_op {
  * GPUCTX_OP_* joined with `|`. The workspace comes from the pool, and is the op's alone.
  *
  * Every op that was opened needs one gpuctx_op_end or gpuctx_op_cancel. Ops may nest, and end in
- * any order. While one is open the exec stream cannot be replaced or moved; a release ends it. */
+ * any order. While one is open the exec stream cannot be replaced or moved; a release ends it.
+ *
+ * An op that begins in a capture serves that capture alone. One that is open when a capture begins
+ * leaves its memory to the graph; with a plain capture, it must end before that does. */
 GPUCTX_API gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes, size_t tickets,
                                          unsigned wants, gpuctx_op *op);
 

@@ -27,7 +27,9 @@ struct thrust_allocator {
 
     void deallocate(char *block, size_t) const noexcept
     {
-        (void)gpuctx_free(ctx, block);
+        /* That is refused once a capture has been invalidated. */
+        if (gpuctx_free(ctx, block) != GPUCTX_OK)
+            (void)gpuctx_free_anywhere(block);
     }
 };
 

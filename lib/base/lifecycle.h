@@ -15,8 +15,10 @@ typedef struct gx_lifecycle_table {
     void (*thread_exits)(void *thread);
     void (*process_exits)(void);
     void (*limit_changed)(void);
-    void (*trim_begins)(struct gx_device *device); /* no lock is held */
-    bool (*memory_ages)(void);                     /* false if there is none left to watch */
+    bool (*memory_ages)(void); /* false if there is none left to watch */
+
+    /* Frees the device's constants if nobody uses them; true if it did. No lock is held. */
+    bool (*drop_constants)(struct gx_device *device);
 
     /* Gives the device's idle and cached memory to the driver, as far as it can; true if it gave
      * any. Any lock above the heap's may be held. */

@@ -109,6 +109,9 @@ static gpuctx_status keep_for(gpuctx *ctx, gx_owned *storage)
         GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
         return gx_record_use(ctx->device, stream, storage->handle);
     }
+    gx_context_advance_deferrals(ctx);
+    if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL])
+        return GPUCTX_OK;
     gpuctx_status status = gx_context_defer(ctx, gx_owned_share(storage));
     if (status != GPUCTX_OK)
         storage->references--;

@@ -123,11 +123,11 @@ gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, 
 
 gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, gx_owned **owned)
 {
-    GX_TRY(gx_owned_create(gx_owned_block(ctx->device, pinned, NULL, bytes), owned));
-    gpuctx_status status = gx_context_allocate_apart(ctx, pinned, bytes, &(*owned)->handle);
-    if (status != GPUCTX_OK)
-        gx_owned_drop(*owned);
-    return status;
+    gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
+    GX_TRY(gx_owned_create(gx_owned_block(ctx->device, pinned, NULL, bytes), &made));
+    GX_TRY(gx_context_allocate_apart(ctx, pinned, bytes, &made->handle));
+    GX_MOVE(*owned, made);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,

@@ -15,8 +15,8 @@ gpuctx_status gx_context_allocate(gpuctx *ctx, unsigned flags, size_t bytes, siz
                                   void **ptr);
 gpuctx_status gx_context_free(gpuctx *ctx, unsigned flags, void *ptr);
 
-/* The warm paths of an internal device block. The first is for a plain context, and gives NULL if
- * its cache has none. The second is for a warm one, and false leaves it to the general path. */
+/* The warm paths of an internal device block. Both are for a plain context, and NULL or false
+ * leaves it to the general path. */
 GX_WARM_PATH gx_block *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
 {
     gx_cache *cache = ctx->stores.cache;
@@ -33,8 +33,7 @@ GX_WARM_PATH gx_block *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
 GX_WARM_PATH bool gx_warm_free_internal(gpuctx *ctx, gx_block *block)
 {
     gx_cache *cache = ctx->stores.cache;
-    if (gx_unlikely(!cache || !gx_warm_context_is_plain(ctx) ||
-                    gx_peek(block->owner) != (cache->store.live_owner | GX_INTERNAL) ||
+    if (gx_unlikely(!cache || gx_peek(block->owner) != (cache->store.live_owner | GX_INTERNAL) ||
                     block->origin != cache->store.origin))
         return false;
     gx_cache_free(cache, false, block);

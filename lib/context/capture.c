@@ -1,5 +1,7 @@
 #include "context/capture.h"
 
+#include "context/open_ops.h"
+
 #include <gpuctx/graph.h>
 
 static gpuctx_status capturing_stream(gpuctx *ctx, gpuctx_stream *stream, gx_id *capture)
@@ -48,6 +50,18 @@ void gx_capture_release(gx_capture *capture)
     *capture = (gx_capture){.begun_here = capture->begun_here};
 }
 
+static gpuctx_status keep_op_for_graph(gx_graph_memory *graph, const gx_open_op *op)
+{
+    GX_TRY(gx_keep_for_graph(graph, op->constants));
+    for (gx_link *each = op->outgrown; each; each = each->next)
+        GX_TRY(gx_keep_for_graph(graph, GX_DEFERRAL_OF(each)->arg));
+    if (!op->workspace)
+        return GPUCTX_OK;
+    GX_LOCKED(gx_block_dependencies_lock(op->workspace));
+    return gx_dependencies_add(gx_block_dependencies(op->workspace),
+                               (gx_dependency){.graph = gx_graph_memory_share(graph)});
+}
+
 gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph)
 {
     gpuctx_stream stream = NULL;
@@ -63,6 +77,8 @@ gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph)
         return GPUCTX_OK;
     for (size_t i = 0; i < GX_SLOTS; i++)
         GX_TRY(gx_keep_for_graph(*graph, ctx->slots.shares[i].owned));
+    for (size_t i = 0; i < ctx->ops.count; i++)
+        GX_TRY(keep_op_for_graph(*graph, &ctx->ops.open[i]));
     GX_TRY(gx_keep_for_graph(*graph, gx_context_root(ctx)->error_slot));
     ctx->capture.graph = gx_graph_memory_share(*graph);
     return GPUCTX_OK;

@@ -11,7 +11,8 @@ gpuctx_status gx_context_capture(gpuctx *ctx, gx_id *capture);
 gpuctx_status gx_context_refuse_capture(gpuctx *ctx, const char *what);
 
 /* The graph memory of the context's capture, or NULL. The first time a capture is seen, its graph
- * is given a share of the context's slots, whose addresses it may have been handed already. */
+ * is given a share of the context's slots and of what its open ops have, whose addresses it may
+ * have been handed already. */
 gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph);
 
 /* Shares `owned`, which may be NULL, until the graph ends. */

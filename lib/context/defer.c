@@ -15,8 +15,16 @@ static void fence_newest(gpuctx *ctx)
         link = link->next;
 }
 
+static bool is_plain(gpuctx *ctx)
+{
+    GX_KEEP_ERROR();
+    return gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK;
+}
+
 void gx_context_advance_deferrals(gpuctx *ctx)
 {
+    if (gx_list_empty(&ctx->deferrals) || !is_plain(ctx))
+        return;
     fence_newest(ctx);
     /* The queue is read afresh each time, because a release may call back into this context. */
     while (!gx_list_empty(&ctx->deferrals)) {
@@ -47,14 +55,8 @@ gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned)
 {
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
-    if (graph)
-        return gx_context_defer_unfenced(ctx, owned, graph);
-    gx_context_advance_deferrals(ctx);
-    if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL]) {
-        gx_owned_drop(owned);
-        return GPUCTX_OK;
-    }
-    GX_TRY(gx_context_defer_unfenced(ctx, owned, NULL));
-    fence_newest(ctx);
+    GX_TRY(gx_context_defer_unfenced(ctx, owned, graph));
+    if (!graph)
+        fence_newest(ctx);
     return GPUCTX_OK;
 }

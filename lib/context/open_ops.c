@@ -45,7 +45,7 @@ gpuctx_status gx_open_ops_keep(gpuctx *ctx, gx_owned *owned)
 {
     for (size_t i = 0; i < ctx->ops.count; i++) {
         gx_open_op *op = &ctx->ops.open[i];
-        const gx_owned **use = op->tickets == owned ? &op->tickets : &op->constants;
+        gx_owned **use = op->tickets == owned ? &op->tickets : &op->constants;
         if (*use != owned)
             continue;
         GX_TRY(keep(op, owned));
@@ -64,17 +64,16 @@ static void pass_on_outgrown(gx_link *outgrown, gx_link *queue)
 
 void gx_open_op_close(gpuctx *ctx, gx_open_op *op)
 {
+    /* So that a capture which has begun since the op did is given what the op has. */
+    GX_KEEP_ERROR();
+    (void)gx_context_graph(ctx, &(gx_graph_memory *){NULL});
     gx_open_op closed = *op;
     const gx_open_op *end = ctx->ops.open + --ctx->ops.count;
     memmove(op, op + 1, (size_t)(end - op) * sizeof *op);
     if (closed.workspace)
         gx_context_free_surely(ctx, gx_block_ptr(closed.workspace));
-    if (!closed.outgrown)
-        return;
-    GX_KEEP_ERROR();
     pass_on_outgrown(closed.outgrown, &ctx->deferrals);
-    if (gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK)
-        gx_context_advance_deferrals(ctx);
+    gx_context_advance_deferrals(ctx);
 }
 
 void gx_open_ops_close_all(gpuctx *ctx)

@@ -10,7 +10,7 @@ typedef struct gx_open_op {
     uint64_t id;
     gx_block *workspace; /* internal; NULL if it has none */
     /* What it has been given of the context's, which a nested op may outgrow. */
-    const gx_owned *tickets, *constants;
+    gx_owned *tickets, *constants;
     gx_link *outgrown; /* a stack of deferrals, each with a share of such memory */
 } gx_open_op;
 

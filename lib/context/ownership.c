@@ -1,5 +1,6 @@
 /* Adopting, dropping, detaching and changing the flags of a context's resources. */
 #include "context/capture.h"
+#include "context/defer.h"
 #include "context/locate.h"
 #include "context/open_ops.h"
 #include "context/slots.h"
@@ -65,14 +66,16 @@ static void set_flag(gx_owned *owned, gpuctx_ownership ownership, const gpuctx_d
 }
 
 /* The flag is set last, so that a failed adoption releases nothing. */
-static gpuctx_status settle_adoption(gpuctx_status status, gx_owned *owned,
+static gpuctx_status settle_adoption(gpuctx *ctx, gpuctx_status status, gx_owned *owned,
                                      gpuctx_ownership ownership, const gpuctx_deleter *deleter)
 {
-    if (status == GPUCTX_OK)
-        set_flag(owned, ownership, deleter);
-    else
+    if (status != GPUCTX_OK) {
         gx_owned_drop(owned);
-    return status;
+        return status;
+    }
+    set_flag(owned, ownership, deleter);
+    gx_context_advance_deferrals(ctx);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_ownership ownership,
@@ -159,7 +162,7 @@ gpuctx_status gpuctx_adopt_scratch(gpuctx *ctx, gpuctx_slot slot, void *ptr, siz
     model.pooled = where.pooled;
     GX_TRY(gx_owned_create(model, &owned));
     gpuctx_status status = gx_context_replace_slot(ctx, slot, owned);
-    return settle_adoption(status, owned, ownership, deleter);
+    return settle_adoption(ctx, status, owned, ownership, deleter);
 }
 
 gpuctx_status gpuctx_scratch_drop(gpuctx *ctx, gpuctx_slot slot)
@@ -167,7 +170,9 @@ gpuctx_status gpuctx_scratch_drop(gpuctx *ctx, gpuctx_slot slot)
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_check_slot(slot));
     GX_TRY(check_may_change(ctx, (gpuctx_resource)slot));
-    return gx_context_replace_slot(ctx, slot, NULL);
+    GX_TRY(gx_context_replace_slot(ctx, slot, NULL));
+    gx_context_advance_deferrals(ctx);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status admit_stream(gpuctx *ctx, gpuctx_stream *stream)
@@ -208,7 +213,7 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
     gpuctx_status status = gx_stream_wrap(ctx->device, stream, &owned->stream);
     if (status == GPUCTX_OK)
         status = gx_context_replace_stream(ctx, kind, owned);
-    return settle_adoption(status, owned, ownership, deleter);
+    return settle_adoption(ctx, status, owned, ownership, deleter);
 }
 
 static gpuctx_status check_present(gpuctx *ctx, gpuctx_resource which)

@@ -151,6 +151,9 @@ static gpuctx_status use_adopted(gpuctx *ctx, const gx_graph_memory *graph, size
 
 gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void **ptr)
 {
+    /* Before a growth and not after, since a deleter could change the slot again. */
+    if (!serves(&ctx->slots.ready[index], index, min_bytes))
+        gx_context_advance_deferrals(ctx);
     GX_IN_USE(&ctx->slots);
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));

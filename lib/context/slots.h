@@ -11,7 +11,7 @@ const char *gx_slot_name(size_t index);
 gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void **ptr);
 
 /* Puts memory, or none, in the slot, and lets the old one go after the work queued so far. After a
- * failure the new one is still the caller's. */
+ * failure the new one is still the caller's. Like gx_context_defer, it runs no deleter. */
 gpuctx_status gx_context_replace_slot(gpuctx *ctx, size_t index, gx_owned *owned);
 
 /* Brings what the warm path sees up to date with slots.shares[index]. */

@@ -85,7 +85,6 @@ typedef struct gx_results {
     struct gx_result_entry *entries;
     uint32_t count, in_flight;
     uint32_t first_free, first_discarded; /* an index plus one */
-    bool published_twice;
 } gx_results;
 
 /* op/errors.c: the error slots of the graphs launched since the last sync. */
@@ -151,6 +150,7 @@ struct gpuctx {
     gx_accesses accesses;
     gx_backlog backlog;
     _Atomic(gx_owned *) error_slot; /* op/errors.c; children use their root's */
+    atomic_bool published_twice;    /* op/results.c; likewise */
 
     _Atomic gx_role role;
     _Atomic uint64_t generation; /* of the device, when the parts were filled */

@@ -27,18 +27,10 @@ static gx_owned *share_newest(const gpuctx *ctx, const gx_owned *full, gx_owned 
 }
 
 /* Work that is queued, and ops that are open, go on using the old one. */
-static gpuctx_status leave_edition(gpuctx *ctx)
+static gpuctx_status leave_edition(gpuctx *ctx, gx_owned *old)
 {
-    gx_owned *old = ctx->constants.edition;
-    if (!old)
-        return GPUCTX_OK;
     GX_TRY(gx_open_ops_keep(ctx, old));
-    gx_constants kept = ctx->constants;
-    ctx->constants = (gx_constants){0};
-    gpuctx_status status = gx_context_defer(ctx, old);
-    if (status != GPUCTX_OK && !ctx->constants.edition)
-        ctx->constants = kept;
-    return status;
+    return gx_context_defer(ctx, old);
 }
 
 static gpuctx_status move_to_next_edition(gpuctx *ctx, size_t capacity)
@@ -50,13 +42,15 @@ static gpuctx_status move_to_next_edition(gpuctx *ctx, size_t capacity)
         next = share_newest(ctx, ctx->constants.edition, &made);
         gx_owned_drop(made);
     }
-    gpuctx_status status = leave_edition(ctx);
-    /* A deleter that has run meanwhile may have asked for a constant. */
-    if (status == GPUCTX_OK && !ctx->constants.edition)
-        ctx->constants.edition = next;
-    else
+    gx_owned *old = ctx->constants.edition;
+    gpuctx_status status = old ? leave_edition(ctx, old) : GPUCTX_OK;
+    if (status != GPUCTX_OK) {
         gx_owned_drop(next);
-    return status;
+        return status;
+    }
+    ctx->constants = (gx_constants){.edition = next};
+    gx_context_advance_deferrals(ctx);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status place(gpuctx *ctx, const void *data, size_t bytes, gx_placement *placed)
@@ -145,7 +139,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_constant(const gpuctx_op *op, const void *
     return GPUCTX_OK;
 }
 
-void gx_constants_trim(gx_device *device)
+bool gx_constants_trim(gx_device *device)
 {
     gx_owned *unused = NULL;
     pthread_mutex_lock(&lock);
@@ -153,5 +147,7 @@ void gx_constants_trim(gx_device *device)
     if (*place && (*place)->references == 1)
         GX_MOVE(unused, *place);
     pthread_mutex_unlock(&lock);
+    bool dropped = unused != NULL;
     gx_owned_drop(unused);
+    return dropped;
 }

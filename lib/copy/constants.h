@@ -4,7 +4,7 @@
 
 #include "context/context.h"
 
-/* Lets go of the device's edition if nobody else has it. No lock may be held. */
-void gx_constants_trim(gx_device *device);
+/* Lets go of the device's edition if nobody else has it; true if it did. No lock may be held. */
+bool gx_constants_trim(gx_device *device);
 
 #endif

@@ -113,25 +113,16 @@ static gpuctx_status furnish(gpuctx *ctx, gx_edition *edition)
     edition->mask = places - 1;
     if (!(edition->entries = calloc(places, sizeof *edition->entries)))
         return gx_fail_host_memory();
-    for (int pinned = 0; pinned < 2; pinned++) {
-        gx_owned *block = NULL;
-        GX_TRY(gx_context_allocate_owned(ctx, pinned, edition->capacity, &block));
-        edition->blocks[pinned] = block;
-    }
+    for (int pinned = 0; pinned < 2; pinned++)
+        GX_TRY(gx_context_allocate_owned(ctx, pinned, edition->capacity, &edition->blocks[pinned]));
     edition->on_device = edition->blocks[false]->handle;
     edition->on_host = edition->blocks[true]->handle;
     return gx_stream_take(ctx->device, GPUCTX_SPECIAL, false, &edition->stream);
 }
 
-static void drop_unless_taken(gx_owned *const *owned)
-{
-    gx_owned_drop(*owned);
-}
-
 gpuctx_status gx_edition_create(gpuctx *ctx, size_t capacity, gx_owned **owned)
 {
-    /* The out-of-memory callback may throw. */
-    gx_owned *made __attribute__((cleanup(drop_unless_taken))) = NULL;
+    gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
     gx_owned model = {.device = ctx->device, .ownership = GPUCTX_OWNED, .deleter = {end_edition}};
     GX_TRY(gx_owned_create(model, &made));
     gx_edition *edition = made->handle = calloc(1, sizeof *edition);

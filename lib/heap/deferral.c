@@ -93,15 +93,16 @@ static void release_exported(gx_deferral *deferral)
 {
     GX_KEEP_ERROR();
     gx_heap *heap = deferral->heap;
-    heap->exports_leaving += !deferral->leaving;
-    deferral->leaving = true;
+    if (!deferral->leaving_bytes)
+        heap->exports_leaving += deferral->leaving_bytes = gx_blocks_bytes(deferral->blocks);
     if (gx_dependencies_poll(deferral->after) != GPUCTX_OK) {
         park(deferral);
         gx_housekeeper_request();
         return;
     }
+    size_t bytes = deferral->leaving_bytes;
     gx_pages_release_exported(heap, gx_deferral_cancel(deferral));
-    heap->exports_leaving--;
+    heap->exports_leaving -= bytes;
 }
 
 void gx_deferral_submit(gx_deferral *deferral)

@@ -27,7 +27,8 @@ typedef struct gx_deferral {
 
     gx_heap *heap;
     gx_block *blocks;
-    bool exported, leaving; /* its one block goes to the driver; it counts in `exports_leaving` */
+    bool exported;        /* its one block goes back to the driver */
+    size_t leaving_bytes; /* its part of the heap's `exports_leaving` */
 
     unsigned awaited; /* while pending: its fences that are still in a queue */
 

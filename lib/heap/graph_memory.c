@@ -78,11 +78,21 @@ static void init(gx_graph_memory *graph, gx_device *device, gx_id capture)
     gx_arena_init(&graph->arena, GX_RETAINED);
 }
 
-/* The lock is held, here and in the next two. */
+/* The lock is held, here and in the next three. */
 static gx_graph_memory *first_of(gx_id capture)
 {
     gx_id_link *first = gx_id_table_first(&by_capture, capture);
     return first ? GRAPH_WITH(first) : NULL;
+}
+
+/* Not every record has it: the streams of other devices keep their temporaries to themselves. */
+static gx_graph_group *group_of(gx_id capture)
+{
+    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
+         each = gx_id_table_next(each))
+        if (GRAPH_WITH(each)->group)
+            return GRAPH_WITH(each)->group;
+    return NULL;
 }
 
 static void enter_group(gx_graph_memory *graph, gx_graph_group *group)
@@ -94,9 +104,9 @@ static void enter_group(gx_graph_memory *graph, gx_graph_group *group)
 
 static void enlist(gx_graph_memory *graph)
 {
-    const gx_graph_memory *sibling = first_of(graph->capture);
-    if (sibling && sibling->group)
-        enter_group(graph, sibling->group);
+    gx_graph_group *group = group_of(graph->capture);
+    if (group && group->memory.device == graph->device)
+        enter_group(graph, group);
     gx_list_append(&graphs, &graph->link);
     gx_id_table_add(&by_capture, &graph->by_capture, graph->capture);
 }
@@ -206,6 +216,7 @@ gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group)
             return gx_fail_host_memory();
         /* CUDA counts captures from 0, so none has this id. */
         init(&group->memory, graph->device, ~capture);
+        group->memory.is_group = true;
         group->replay_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         enlist(&group->memory);
     }
@@ -277,14 +288,6 @@ void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
         leave_behind(graph);
 }
 
-void gx_graph_memory_put_aside(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
-{
-    GX_LOCKED(&heap->lock);
-    graph->heap = heap;
-    block->next = graph->left_behind;
-    graph->left_behind = block;
-}
-
 /* To its group while that lasts, else to the heap. The lock is held. */
 static void return_blocks(gx_graph_memory *graph)
 {
@@ -303,16 +306,38 @@ static void return_blocks(gx_graph_memory *graph)
 
 gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed)
 {
+    if (!capture)
+        return NULL;
     GX_LOCKED(&lock);
-    gx_graph_memory *first = first_of(capture);
-    gx_graph_group *group = first ? first->group : NULL;
+    gx_graph_group *group = group_of(capture);
     *unfreed = group ? group->borrowed : 0;
     if (!group)
         return NULL;
-    for (gx_id_link *each = &first->by_capture; each; each = gx_id_table_next(each))
-        return_blocks(GRAPH_WITH(each));
+    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
+         each = gx_id_table_next(each))
+        if (GRAPH_WITH(each)->group)
+            return_blocks(GRAPH_WITH(each));
     group->open_capture = 0;
     return group;
+}
+
+void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, gx_heap *heap,
+                              gx_block *block)
+{
+    GX_LOCKED(&lock);
+    if (group->memory.ended) {
+        gx_heap_put_idle(heap, block);
+        return;
+    }
+    GX_LOCKED(&heap->lock);
+    if (!borrower || borrower->capture != group->open_capture) {
+        gx_arena_put(&group->memory.arena, block);
+        return;
+    }
+    borrower->heap = heap;
+    block->next = borrower->left_behind;
+    borrower->left_behind = block;
+    group->borrowed--;
 }
 
 static void leave_group(gx_graph_group *group)

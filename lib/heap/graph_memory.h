@@ -20,6 +20,7 @@ typedef struct gx_graph_memory {
     gpuctx_stream key; /* of its stream; NULL once that has gone on to another capture */
     gx_id witness;     /* 0 until the stream allocates or frees, and if it ends by hand */
     bool by_hand;
+    bool is_group;                /* it is the first member of a gx_graph_group */
     struct gx_graph_group *group; /* NULL unless the capture shares its temporaries */
     gx_link deferrals;            /* that wait for its end */
 
@@ -98,12 +99,14 @@ gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const 
                                    gx_block **block);
 void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block);
 
-/* The first, whatever the order of the work. The heap's lock is held. */
+/* As gx_graph_memory_take, whatever the order of the work. The heap's lock is held. */
 gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *request,
                                   gx_block **block);
 
-/* The second, for a block that nothing in this capture may reuse. */
-void gx_graph_memory_put_aside(gx_graph_memory *graph, gx_heap *heap, gx_block *block);
+/* For a retained block that `borrower`, which may be NULL, had from the group. While that capture
+ * is open, nothing in it reuses the block. */
+void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, gx_heap *heap,
+                              gx_block *block);
 
 /* Closes those that have ended, or all. Their blocks become idle, and their deferrals go to `due`.
  */

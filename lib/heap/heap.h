@@ -37,6 +37,7 @@ typedef struct gx_request {
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
     const gx_fresh *fresh;          /* or NULL */
+    bool optional;                  /* no block rather than the callback, or a failure */
     bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
 } gx_request;
 
@@ -67,7 +68,7 @@ struct gx_heap {
 
     bool streams_lag; /* under the budget's lock; see pool/search.c */
 
-    _Atomic size_t exports_leaving; /* freed exported blocks that only wait for their fences */
+    _Atomic size_t exports_leaving; /* freed exported bytes that only wait for their fences */
     _Atomic size_t reserved;        /* idle bytes that only a trim gives back */
 
     /* For giving memory back without the budget's lock, which would hold requests up. Closing the

@@ -133,7 +133,7 @@ const gx_lifecycle_table gx_lifecycle = {
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,
-    .trim_begins = gx_constants_trim,
+    .drop_constants = gx_constants_trim,
     .memory_ages = gx_pools_age,
     .give_back_idle = gx_pool_make_room,
 };

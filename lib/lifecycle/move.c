@@ -44,6 +44,7 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
     GX_TRY(release_wholly(to));
     gx_context_move_parts(to, from);
     to->error_slot = atomic_exchange(&from->error_slot, NULL);
+    to->published_twice = atomic_exchange(&from->published_twice, false);
     if (to->stores.cache)
         to->stores.cache->store.context = to->serial;
     return GPUCTX_OK;

@@ -57,6 +57,7 @@ void gx_context_empty(gpuctx *ctx)
         ctx->streams.origin = gone.streams.origin;
     else
         gx_origin_close(gone.streams.origin, true);
+    (void)gx_graph_memory_hand_back(gone.capture.begun_here, &(size_t){0});
     gx_capture_release(&gone.capture);
     gx_open_ops_release(&gone.ops, handles_alive);
     gx_owned_drop(gone.constants.edition);
@@ -69,6 +70,7 @@ void gx_context_empty(gpuctx *ctx)
     gx_slots_release(&gone.slots);
     gx_streams_release(&gone.streams);
 
+    ctx->published_twice = false;
     /* After a reset, children on other threads may still look at the dead error slot. */
     if (handles_alive || gx_list_empty(&ctx->children))
         gx_owned_drop(atomic_exchange(&ctx->error_slot, NULL));

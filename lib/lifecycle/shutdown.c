@@ -99,7 +99,7 @@ static gpuctx_status stop(void)
     gx_stream_caches_stop();
     gx_deferrals_stop();
     for (int i = 0; i < gx_device_count; i++)
-        gx_constants_trim(&gx_devices[i]);
+        (void)gx_constants_trim(&gx_devices[i]);
     gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)
         gx_debug_report_leaks();

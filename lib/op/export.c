@@ -1,6 +1,6 @@
 /* Blocks that processes share. Each is one piece in a range of its own, and never becomes idle:
  * after its free another process may still be using it. */
-#include "context/context.h"
+#include "context/capture.h"
 #include "context/streams.h"
 #include "heap/heaps.h"
 
@@ -24,11 +24,12 @@ static gpuctx_status refuse_unable(const gx_device *device, unsigned abilities)
                    device->index);
 }
 
-static gpuctx_status check_request(const gpuctx *ctx, size_t bytes, void *const *ptr)
+static gpuctx_status check_request(gpuctx *ctx, size_t bytes, void *const *ptr)
 {
     GX_REQUIRE(ptr);
     if (bytes == 0)
         return gx_fail(GPUCTX_ERR_INVALID, "`bytes` is 0, and processes cannot share nothing");
+    GX_TRY(gx_context_refuse_capture(ctx, "the making of a shared block"));
     return refuse_unable(ctx->device, ctx->device->properties.piece_abilities);
 }
 

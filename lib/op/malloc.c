@@ -75,17 +75,27 @@ static gpuctx *usable_current(void)
     return gpuctx_find_current(&ctx) == GPUCTX_OK && !ctx->device->lost ? ctx : NULL;
 }
 
+static gpuctx_status free_on(gpuctx *ctx, void *ptr)
+{
+    GX_CONTEXT_CALL(ctx);
+    gpuctx_status status = gx_context_free(ctx, 0, ptr);
+    if (status != GPUCTX_ERR_STATE)
+        return status;
+    /* Its capture has been invalidated, and a destructor cannot try again after the end. */
+    gx_block_set_internal(ptr, true);
+    gx_context_free_surely(ctx, ptr);
+    return GPUCTX_OK;
+}
+
 GX_SLOW_PATH static gpuctx_status free_anywhere_slowly(void *ptr)
 {
     GX_NAME_CALL("gpuctx_free_anywhere");
     GX_PASSIVE_CALL();
     if (!ptr)
         return GPUCTX_OK;
-    gpuctx *ctx = usable_current();
-    if (ctx)
-        return gpuctx_free(ctx, ptr);
     GX_TRY(gx_block_to_free(ptr, false, false, &(gx_block *){NULL}));
-    return gx_deallocate_idle(ptr);
+    gpuctx *ctx = usable_current();
+    return ctx ? free_on(ctx, ptr) : gx_deallocate_idle(ptr);
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_free_anywhere(void *ptr)

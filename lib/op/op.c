@@ -119,7 +119,7 @@ GX_SLOW_PATH static gpuctx_status close_slowly(const gpuctx_op *op, int launch)
 GX_WARM_PATH bool close_warm(const gpuctx_op *op)
 {
     gpuctx *ctx = op->ctx;
-    const gx_open_op *open = gx_context_is_warm(ctx) ? gx_open_op_if_innermost(ctx, op) : NULL;
+    const gx_open_op *open = gx_context_is_plain(ctx) ? gx_open_op_if_innermost(ctx, op) : NULL;
     if (gx_unlikely(!open || open->outgrown))
         return false;
     if (open->workspace && gx_unlikely(!gx_warm_free_internal(ctx, open->workspace)))

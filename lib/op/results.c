@@ -51,7 +51,8 @@ void gx_results_recycle(gpuctx *ctx, bool all)
         uint32_t index = *link - 1;
         entry *each = &ctx->results.entries[index];
         if (all || is_done_with(each)) {
-            ctx->results.published_twice |= gx_slot_publications(each->slot) > 1;
+            if (gx_slot_publications(each->slot) > 1)
+                gx_context_root(ctx)->published_twice = true;
             *link = each->next;
             push(ctx, &ctx->results.first_free, index);
         } else {
@@ -69,10 +70,8 @@ gpuctx_status gx_fail_published_twice(void)
 
 gpuctx_status gx_results_check_publications(gpuctx *ctx)
 {
-    if (!ctx->results.published_twice)
-        return GPUCTX_OK;
-    ctx->results.published_twice = false;
-    return gx_fail_published_twice();
+    bool twice = atomic_exchange(&gx_context_root(ctx)->published_twice, false);
+    return twice ? gx_fail_published_twice() : GPUCTX_OK;
 }
 
 static bool streams_are_idle(gpuctx *ctx)

@@ -2,6 +2,7 @@
  * and warm ones create nothing. */
 #include "base/options.h"
 #include "context/capture.h"
+#include "context/defer.h"
 #include "context/open_ops.h"
 #include "context/slots.h"
 #include "context/streams.h"
@@ -158,7 +159,9 @@ static gpuctx_status scrub(gpuctx *child)
         gx_capture_release(&child->capture);
     if (*child->label)
         gx_context_set_label(child, "");
-    return renew_streams(child);
+    GX_TRY(renew_streams(child));
+    gx_context_advance_deferrals(child);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *const *children)

@@ -89,11 +89,11 @@ static gpuctx_status refuse_unfreed(size_t blocks)
 {
     if (!blocks)
         return GPUCTX_OK;
-    return gx_fail(
-        GPUCTX_ERR_STATE,
-        "%zu of the capture's blocks were not freed in it, and the graphs that it shares "
-        "with would overwrite them; allocate outputs before the capture",
-        blocks);
+    return gx_fail(GPUCTX_ERR_STATE,
+                   "%zu of the capture's blocks were not freed in it, or are used outside it, and "
+                   "the graphs that it shares "
+                   "with would overwrite them; allocate outputs before the capture",
+                   blocks);
 }
 
 /* Makes `native` the work of `exec` or, if that is NULL, of a new executable. */
@@ -159,8 +159,7 @@ static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_g
     if (!ctx->capture.begun_here) {
         GX_KEEP_ERROR();
         gx_capture_release(&ctx->capture);
-        if (gx_context_refuse_capture(ctx, "a fence") == GPUCTX_OK)
-            gx_context_advance_deferrals(ctx);
+        gx_context_advance_deferrals(ctx);
     }
     if (status == GPUCTX_OK && made)
         *made = graph;

@@ -84,6 +84,12 @@ static gpuctx_status first_dependencies(const gx_site *site, gx_graph_group *gro
     return GPUCTX_OK;
 }
 
+/* Also when the out-of-memory callback throws. */
+static void drop_unless_taken(gx_dependency *const *list)
+{
+    gx_dependencies_drop(*list);
+}
+
 gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
                           void **ptr)
 {
@@ -98,28 +104,24 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
                           .fresh = site->fresh,
                           .no_wait = site->no_wait};
-    gx_dependency *dependencies = NULL;
+    gx_dependency *dependencies __attribute__((cleanup(drop_unless_taken))) = NULL;
     gx_graph_group *group = group_of(site, heap);
     gx_block *block = NULL;
     size_t held = gx_peek(heap->held);
-    gpuctx_status status = first_dependencies(site, group, &dependencies);
-    if (status == GPUCTX_OK)
-        status = site->cache && !site->graph ? from_cache(site, &request, &block)
-                                             : from_heap(heap, site, &request, &block);
-    if (status != GPUCTX_OK) {
-        gx_dependencies_drop(dependencies);
-        return status;
-    }
+    GX_TRY(first_dependencies(site, group, &dependencies));
+    GX_TRY(site->cache && !site->graph ? from_cache(site, &request, &block)
+                                       : from_heap(heap, site, &request, &block));
     /* The peak that made the pool grow now includes this block. */
     if (!pinned && gx_peek(heap->held) > held)
         (void)gx_stores_sample(heap, NULL);
     GX_ASSERT(gx_state_of(block) == GX_RETAINED && gx_peek(block->size) == size);
     GX_ASSERT(gx_peek(block->start) % request.alignment == 0);
     block->dependencies = dependencies;
+    dependencies = NULL;
     block->guarded = false;
     block->bin = (uint16_t)gx_class_of(size).index;
     gx_block_make_live(block,
-                       gx_live_owner(heap) | (dependencies ? GX_HAS_DEPENDENCIES : 0) |
+                       gx_live_owner(heap) | (block->dependencies ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
                        bytes, site->context, site->origin);
     gx_oom_count_block(heap, block, -1);

@@ -31,11 +31,17 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     return GPUCTX_OK;
 }
 
+/* Whether memory that counts as live only waits for a fence. */
+static bool is_going(const gx_device *device)
+{
+    const gx_heap *heap = gx_heap_if_made(device->index, false);
+    return gx_graphs_ending(device) || (heap && heap->exports_leaving);
+}
+
 static void reap_graphs(const gx_device *device)
 {
     gx_graphs_reap();
-    for (uint64_t waited = 0, start = gx_now_ns();
-         gx_live_memory_is_going(device) && waited <= GX_FENCE_GRACE_NS;
+    for (uint64_t waited = 0, start = gx_now_ns(); is_going(device) && waited <= GX_FENCE_GRACE_NS;
          waited = gx_now_ns() - start) {
         gx_pause(waited);
         gx_graphs_reap();
@@ -52,7 +58,7 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
     GX_NO_CANCEL();
     GX_PROFILE("trim");
     reap_graphs(found);
-    gx_lifecycle.trim_begins(found);
+    (void)gx_lifecycle.drop_constants(found);
     GX_TRY(gx_pool_trim(gx_heap_if_made(device, false), keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {

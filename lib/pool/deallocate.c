@@ -122,18 +122,39 @@ static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
            dependencies->born_there && dependencies->graph == site->graph;
 }
 
-/* All that a group's capture does with its own block is over when a replay is. */
-static gpuctx_status return_to_group(const gx_site *site, gx_heap *heap, gx_block *block,
-                                     gx_dependency *dependencies)
+static gx_graph_group *lender_of(const gx_dependency *dependencies)
 {
-    gx_graph_memory *graph = site->graph;
-    bool in_line = !site->streams[1];
+    for (; dependencies; dependencies = dependencies->next)
+        if (dependencies->graph && dependencies->graph->is_group && !dependencies->graph->ended)
+            return GX_CONTAINER(dependencies->graph, gx_graph_group, memory);
+    return NULL;
+}
+
+/* What a capture does with a block of its group is over when a replay is, or never runs. So the
+ * block goes back from wherever it is freed. GPUCTX_NOT_READY if other work is known to use it. */
+static gpuctx_status return_to_group(const gx_site *site, gx_graph_group *group, gx_heap *heap,
+                                     gx_block *block)
+{
+    GX_TRY(gx_dependencies_close(&block->dependencies));
+    gx_dependency *dependencies = block->dependencies;
+    gx_graph_memory *borrower = NULL;
     for (const gx_dependency *each = dependencies; each; each = each->next)
-        in_line &= each->graph == graph || each->graph == &graph->group->memory;
+        borrower = each->born_there ? each->graph : borrower;
+    bool in_line = borrower && borrower == site->graph && !site->streams[1];
+    for (const gx_dependency *each = dependencies; each; each = each->next) {
+        bool other_graph = each->graph && each->graph != &group->memory && each->graph != borrower;
+        if (each->fence || (other_graph && each->graph->group != group))
+            return GPUCTX_NOT_READY;
+        in_line &= each->graph && !other_graph;
+    }
     GX_TRY(claim(site, block, block->owner));
+    if (in_line) {
+        gx_graph_memory_put(borrower, heap, block);
+        group->borrowed--;
+    } else {
+        gx_graph_group_take_back(group, borrower, heap, block);
+    }
     gx_dependencies_drop(dependencies);
-    (in_line ? gx_graph_memory_put : gx_graph_memory_put_aside)(graph, heap, block);
-    graph->group->borrowed--;
     return GPUCTX_OK;
 }
 
@@ -163,9 +184,11 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
         gx_graph_memory_put(site->graph, heap, block);
         return GPUCTX_OK;
     }
+    gx_graph_group *group = lender_of(*dependencies);
+    gpuctx_status status = group ? return_to_group(site, group, heap, block) : GPUCTX_NOT_READY;
+    if (status != GPUCTX_NOT_READY)
+        return status;
     bool predates_capture = site->graph && !birthplace(*dependencies, site->graph);
-    if (site->graph && site->graph->group && !predates_capture && !heap->pinned)
-        return return_to_group(site, heap, block, *dependencies);
     if (predates_capture && !site->queue)
         return gx_fail(GPUCTX_ERR_STATE,
                        "%p is from before the stream's capture; free it afterwards",

@@ -29,24 +29,38 @@ static void add(gx_graph_group *group, gx_heap *heap, gx_block *block, bool in_o
     gx_arena_put(&group->memory.arena, block);
 }
 
+static bool may_grow_in_place(const gx_heap *heap, const gx_request *request)
+{
+    return heap->maps_pieces && !heap->prefers_slabs && !heap->device->sealed &&
+           request->alignment <= GX_PAGE_BYTES;
+}
+
+/* Gives no block if the driver has no more, though idle memory might serve the request. */
+static gpuctx_status grow_in_place(gx_heap *heap, size_t missing, const gx_fresh *fresh,
+                                   gx_block **block)
+{
+    const gx_request more = {.size = gx_round_up(gx_max(missing, 1), GX_PAGE_BYTES),
+                             .alignment = GX_PAGE_BYTES,
+                             .fresh = fresh,
+                             .optional = true};
+    return gx_search(heap, NULL, &more, block);
+}
+
 gpuctx_status gx_graph_group_take(gx_graph_group *group, gx_heap *heap, const gx_request *request,
                                   gx_block **block)
 {
-    size_t padded = request->size + gx_excess(request->alignment, GX_PAGE_BYTES);
     for (;;) {
-        gx_fresh fresh = {.size_elsewhere = gx_round_up(padded, GX_PAGE_BYTES)};
+        gx_fresh fresh = {.size_elsewhere = gx_round_up(request->size, GX_PAGE_BYTES)};
         size_t spare = 0;
         GX_TRY(take_unused(group, heap, request, &fresh, &spare, block));
         if (*block)
             return GPUCTX_OK;
-        gx_request more = *request;
-        if (heap->maps_pieces && !heap->prefers_slabs && !heap->device->sealed) {
-            more.size = gx_round_up(gx_max(gx_excess(request->size, spare), 1), GX_PAGE_BYTES);
-            more.alignment = GX_PAGE_BYTES;
-            more.fresh = &fresh;
-        }
         gx_block *added = NULL;
-        GX_TRY(gx_search(heap, NULL, &more, &added));
-        add(group, heap, added, more.fresh);
+        if (may_grow_in_place(heap, request))
+            GX_TRY(grow_in_place(heap, gx_excess(request->size, spare), &fresh, &added));
+        bool in_own_range = added != NULL;
+        if (!added)
+            GX_TRY(gx_search(heap, NULL, request, &added));
+        add(group, heap, added, in_own_range);
     }
 }

@@ -3,7 +3,6 @@
 #include "base/lock.h"
 #include "device/guard.h"
 #include "heap/deferral.h"
-#include "heap/heaps.h"
 
 #include <stdlib.h>
 
@@ -115,10 +114,9 @@ static void end_retired(bool all)
     any_retired = !gx_list_empty(&waiting);
 }
 
-bool gx_live_memory_is_going(const gx_device *device)
+bool gx_graphs_ending(const gx_device *device)
 {
-    const gx_heap *heap = gx_heap_if_made(device->index, false);
-    return ending[device->index] || (heap && heap->exports_leaving);
+    return ending[device->index];
 }
 
 void gx_graphs_reap(void)

@@ -45,9 +45,8 @@ void gx_graph_retire(gpuctx_graph *graph);
 /* The same for what `graph` had before an update, which `old` describes. That has no `exec`. */
 void gx_graph_retire_capture(const gpuctx_graph *graph, gpuctx_graph *old);
 
-/* Whether memory that counts as live only waits for a fence: a destroyed graph's, or a freed
- * exported block. */
-bool gx_live_memory_is_going(const gx_device *device);
+/* Whether a destroyed graph of the device only waits for a fence. */
+bool gx_graphs_ending(const gx_device *device);
 
 /* Gives back what belongs to graphs of any origin that are gone. No lock may be held. */
 void gx_graphs_reap(void);

@@ -121,7 +121,7 @@ static gpuctx_status grow(search *s)
         (void)gx_stores_sample(s->heap, NULL);
     /* New pieces stand in for the idle ones that any other request would have used. */
     if (s->request.fresh && !s->request.fresh->imported && !s->heap->device->sealed)
-        GX_TRY(gx_heap_release_spare(s->heap, s->request.size, SIZE_MAX));
+        GX_TRY(gx_pages_release(s->heap, s->request.size, SIZE_MAX));
     return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap), true)
                                                 : GPUCTX_OK;
 }
@@ -307,9 +307,12 @@ static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
 static gpuctx_status try_once(search *s, uint64_t turn_ns)
 {
     gx_heap *heap = s->heap;
-    /* Read first, so that what goes during this try earns another. */
-    bool going = gx_live_memory_is_going(heap->device) &&
-                 s->request.size <= gx_min(gx_heap_limit(heap), heap->capacity);
+    /* A destroyed graph's memory, and a freed exported block, count as live until their work is
+     * done. Read first, so that what goes during this try earns another. */
+    size_t most = gx_min(gx_heap_limit(heap), heap->capacity);
+    size_t leaving = heap->exports_leaving;
+    bool going = (gx_graphs_ending(heap->device) && s->request.size <= most) ||
+                 (leaving && gx_live_in_budget(heap) + s->request.size <= most + leaving);
     gx_graphs_reap();
     GX_TRY(follow_all_steps(s, turn_ns));
     return going && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
@@ -341,7 +344,10 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
             return gx_fail_sealed(heap, request->size);
         if (must_wait)
             gx_device_pauser(heap->device)(waited);
-        else if (!gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
+        else if (request->optional)
+            return GPUCTX_OK;
+        else if (!gx_lifecycle.drop_constants(heap->device) &&
+                 !gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)
                        : gx_fail_out_of_memory(heap, request->size);

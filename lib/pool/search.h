@@ -8,7 +8,7 @@
 gpuctx_status gx_check_size(size_t bytes);
 
 /* A block in transit, by any means. `asker` is the store that it is for, or NULL. No lock may be
- * held. */
+ * held. Only an optional request can succeed with no block. */
 gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *request,
                         gx_block **block);
 

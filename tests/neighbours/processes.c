@@ -161,6 +161,7 @@ static void a_graph_keeps_it(void)
     void *block = exportable(ctx, 1);
     void *imported = import_and_close(ctx, export_block(block));
     REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_STATUS(gpuctx_malloc_exportable(ctx, 1, &block), GPUCTX_ERR_STATE);
     CHECK_OK(gpuctx_fill(ctx, block, 6, BYTES));
     CHECK_OK(gpuctx_free(ctx, block));
     REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
@@ -224,6 +225,23 @@ static void a_device_that_cannot_export_says_so(void)
     CHECK_THAT(test_stats(0).held_bytes, ==, 0);
 }
 
+static void a_hopeless_request_does_not_wait_for_a_freed_export(void)
+{
+    test_option("debug", "off");
+    test_option("device_limit", "16M");
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    void *exported = NULL;
+    test_malloc(ctx, 12 * GX_MIB);
+    REQUIRE_OK(gpuctx_malloc_exportable(other, 1, &exported));
+    test_hold *hold = test_hold_stream(test_exec(other));
+    CHECK_OK(gpuctx_free(other, exported));
+    CHECK_STATUS(gpuctx_malloc(ctx, 12 * GX_MIB, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
+    CHECK(test_is_held(hold));
+    test_release(hold);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 static const char *const settings[] = {"debug=off", "debug=on", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(two_processes_see_each_others_writes),
@@ -233,4 +251,5 @@ TEST_MAIN_FOR_EACH(settings, TEST_CASE(two_processes_see_each_others_writes),
                    TEST_CASE(a_graph_keeps_it), TEST_CASE(a_large_block_is_one_piece),
                    TEST_CASE(wrong_imports_name_their_cause),
                    TEST_CASE(it_is_imported_on_its_own_device),
-                   TEST_CASE(a_device_that_cannot_export_says_so))
+                   TEST_CASE(a_device_that_cannot_export_says_so),
+                   TEST_CASE(a_hopeless_request_does_not_wait_for_a_freed_export))

@@ -147,6 +147,22 @@ GRAPH_CASE(debug_takes_replays_for_no_second_publication)
     capture_destroy(graph);
 }
 
+static void a_childs_second_publication_is_not_the_next_users(void)
+{
+    test_option("debug", "on");
+    gpuctx *ctx = test_current();
+    gpuctx *child = NULL;
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    gpuctx_result result = new_result(child);
+    CHECK_OK(gpuctx_publish(result, "a", 1));
+    CHECK_OK(gpuctx_publish(result, "b", 1));
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    CHECK_STATUS(gpuctx_sync(ctx), GPUCTX_ERR_KERNEL);
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    CHECK_OK(gpuctx_sync(child));
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+}
+
 static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(values_of_any_size_arrive_with_no_sync),
@@ -156,4 +172,5 @@ TEST_MAIN_FOR_EACH(settings, TEST_CASE(values_of_any_size_arrive_with_no_sync),
                    BOTH_CASES(a_captured_fetch_gives_each_replays_value),
                    TEST_CASE(debug_catches_a_second_publication_at_the_wait),
                    TEST_CASE(debug_catches_a_late_one_at_the_sync),
-                   BOTH_CASES(debug_takes_replays_for_no_second_publication))
+                   BOTH_CASES(debug_takes_replays_for_no_second_publication),
+                   TEST_CASE(a_childs_second_publication_is_not_the_next_users))

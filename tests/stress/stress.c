@@ -101,7 +101,8 @@ static void set_up_devices(size_t limit)
     test_option("reduction_size", "128K");
     test_option("constant_limit", "%zu", CONSTANT_LIMIT);
     /* Copies between devices then run both with peer access and without. */
-    if (test_on_host())
+    int devices = 0;
+    if (test_on_host() && CHECK_OK(gpuctx_device_count(&devices)) && devices > 1)
         CHECK_OK(gpuctx_enable_peer_access(0, 1));
 }
 
