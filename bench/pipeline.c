@@ -54,8 +54,8 @@ static void drop_problem(void *state)
 
 static void compare(const bench_pipeline *module, int count, const char *work)
 {
-    static const char *const names[PIPELINE_WAYS] = {BENCH_OURS, "RMM pool",
-                                                     "RMM pool with a pinned count"};
+    static const char *const names[PIPELINE_WAYS] = {
+        BENCH_OURS, "RMM pool", "RMM pool with a pinned count", "floor with no allocator"};
     way ways[PIPELINE_WAYS];
     bench_side sides[PIPELINE_WAYS];
     bench_figure figures[PIPELINE_WAYS];
@@ -69,9 +69,11 @@ static void compare(const bench_pipeline *module, int count, const char *work)
                            .warm_ops = 16};
         bench_compare(&plan, sides, PIPELINE_WAYS, figures);
         bench_shut_down_libraries(); /* so that every side's streams are new */
-        for (int peer = PIPELINE_RMM; peer < PIPELINE_WAYS; peer++)
+        for (int peer = PIPELINE_RMM; peer < PIPELINE_FLOOR; peer++)
             bench_judge(figures[PIPELINE_OURS], BENCH_FASTER, 1, figures[peer], "%s, %s", work,
                         bench_threads(threads));
+        bench_judge(figures[PIPELINE_OURS], BENCH_REPORT, 0, figures[PIPELINE_FLOOR], "%s, %s",
+                    work, bench_threads(threads));
     }
 }
 

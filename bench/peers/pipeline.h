@@ -6,7 +6,7 @@
 
 GPUCTX_BEGIN_DECLS
 
-enum { PIPELINE_OURS, PIPELINE_RMM, PIPELINE_RMM_PINNED, PIPELINE_WAYS };
+enum { PIPELINE_OURS, PIPELINE_RMM, PIPELINE_RMM_PINNED, PIPELINE_FLOOR, PIPELINE_WAYS };
 
 typedef struct bench_pipeline {
     /* Fills `values`, which is host memory, and gives the right answer for them. */

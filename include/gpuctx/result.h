@@ -24,8 +24,8 @@ GPUCTX_API gpuctx_status gpuctx_result_create(gpuctx *ctx, gpuctx_result *result
 
 /* A new token for a value of any size that the work queued so far on the exec stream leaves in
  * device memory, such as a count from CUB. It queues a copy, so `src` may be freed at once, and a
- * wait for it does not wait for later work. An op that asked for no result may keep the token in
- * `op.result`, for gpuctx_op_end. */
+ * wait for it is like gpuctx_event_sync: it does not wait for later work. An op that asked for no
+ * result may keep the token in `op.result`, for gpuctx_op_end. */
 GPUCTX_API gpuctx_status gpuctx_result_fetch(gpuctx *ctx, const void *src, size_t bytes,
                                              gpuctx_result *result);
 

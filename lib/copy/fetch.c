@@ -1,4 +1,4 @@
-/* gpuctx_result_fetch: a copy to pinned memory, then a write that tells the host it has landed. */
+/* gpuctx_result_fetch: a token, and a copy to its pinned memory. */
 #include "context/locate.h"
 #include "context/streams.h"
 #include "op/results.h"
@@ -10,9 +10,7 @@ static gpuctx_status queue_fetch(gpuctx *ctx, const void *src, size_t bytes, gpu
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_TRY(gpuctx_copy(ctx, gx_slot_of(result)->fetched, src, bytes));
-    GX_ON_DEVICE(ctx->device);
-    return gx_check(ctx->device, gx_driver.signal(result.slot, result.tag, stream),
-                    "queueing a result's signal");
+    return gx_result_follow_copy(ctx, result, stream);
 }
 
 gpuctx_status gpuctx_result_fetch(gpuctx *ctx, const void *src, size_t bytes, gpuctx_result *result)

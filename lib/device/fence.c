@@ -28,6 +28,12 @@ gpuctx_status gx_event_await(const gpuctx_event *event, const char *action)
     return gx_check(event->device, code, action);
 }
 
+gpuctx_status gx_event_query(const gpuctx_event *event, const char *action)
+{
+    GX_ON_DEVICE(event->device);
+    return gx_check(event->device, gx_driver.event_query(event->native), action);
+}
+
 gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event)
 {
     GX_ON_STREAM(device, stream);
@@ -128,15 +134,9 @@ static bool is_moot(gx_fence *fence)
            !gx_device_unchanged(fence->device, fence->generation);
 }
 
-static gpuctx_status query(const gx_fence *fence)
-{
-    GX_ON_DEVICE(fence->device);
-    return gx_check(fence->device, gx_driver.event_query(fence->native), "polling an event");
-}
-
 gpuctx_status gx_fence_poll(gx_fence *fence)
 {
-    gpuctx_status status = is_moot(fence) ? GPUCTX_OK : query(fence);
+    gpuctx_status status = is_moot(fence) ? GPUCTX_OK : gx_event_query(fence, "polling an event");
     if (status != GPUCTX_OK && status != GPUCTX_ERR_DEVICE_LOST)
         return status;
     fence->passed = true;

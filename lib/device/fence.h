@@ -12,6 +12,9 @@ gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream);
 /* Blocks until a recorded event has passed. `action` is for the message. */
 gpuctx_status gx_event_await(const gpuctx_event *event, const char *action);
 
+/* The same, but gives GPUCTX_NOT_READY where that would wait. */
+gpuctx_status gx_event_query(const gpuctx_event *event, const char *action);
+
 /* Orders `stream`, which is of `device`, after a recorded event. */
 gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuctx_event *event);
 

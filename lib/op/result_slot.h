@@ -11,7 +11,8 @@
 
 /* A cache line. Kernels are compiled against `words` and `publications`. */
 typedef struct gx_result_slot {
-    /* Each has 4 bytes of the value below the tag. For a fetched value the first is the tag. */
+    /* Each has 4 bytes of the value below the tag. For a fetched value the first is the tag: a
+     * graph writes it after the copy, and otherwise the host does, as the token has a fence. */
     uint64_t words[4];
     void *fetched; /* where a copy puts the value; NULL if a kernel publishes it */
     size_t fetched_bytes;

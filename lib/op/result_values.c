@@ -26,6 +26,9 @@ static bool has_arrived(gpuctx_result result)
 /* GPUCTX_OK once the value is there, or the streams have run dry without it. */
 static gpuctx_status await(gpuctx *ctx, gpuctx_result result, bool block)
 {
+    const gx_fence *copied = gx_result_fence(ctx, result);
+    if (copied)
+        return (block ? gx_event_await : gx_event_query)(copied, "waiting for a fetched value");
     if (!can_poll(result))
         return block ? gx_context_drain(ctx) : gx_context_query(ctx);
     if (has_arrived(result))

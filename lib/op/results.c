@@ -12,6 +12,7 @@ enum { PAGE_SLOTS = 64 };
 
 typedef struct gx_result_entry {
     gx_result_slot *slot;
+    gx_fence *copied; /* behind the copy of a fetched value; else NULL */
     uint32_t tag, next;
     bool in_flight;
 } entry;
@@ -153,6 +154,23 @@ gpuctx_status gx_result_create_fetched(gpuctx *ctx, size_t bytes, gpuctx_result 
     return create(ctx, bytes, result);
 }
 
+/* An event costs the driver a fraction of what a queued write does, but no graph could renew it. */
+gpuctx_status gx_result_follow_copy(gpuctx *ctx, gpuctx_result result, gpuctx_stream stream)
+{
+    if (gx_graph_result_of(result)) {
+        GX_ON_DEVICE(ctx->device);
+        return gx_check(ctx->device, gx_driver.signal(result.slot, result.tag, stream),
+                        "queueing a result's signal");
+    }
+    gx_slot_of(result)->words[0] = result.tag;
+    return gx_fence_record(ctx->device, stream, &ctx->results.entries[result.index].copied);
+}
+
+const gx_fence *gx_result_fence(const gpuctx *ctx, gpuctx_result result)
+{
+    return gx_graph_result_of(result) ? NULL : ctx->results.entries[result.index].copied;
+}
+
 static bool is_in_flight(const gpuctx *ctx, gpuctx_result result)
 {
     const entry *found =
@@ -192,8 +210,11 @@ static void end_token(gpuctx *ctx, uint32_t index)
     ctx->results.in_flight--;
     push(ctx, is_done_with(ended) ? &ctx->results.first_free : &ctx->results.first_discarded,
          index);
-    if (fetched)
-        gx_context_free_surely(ctx, fetched);
+    if (!fetched)
+        return;
+    gx_fence_drop(ended->copied);
+    ended->copied = NULL;
+    gx_context_free_surely(ctx, fetched);
 }
 
 void gx_result_discard(gpuctx *ctx, gpuctx_result result)
@@ -231,9 +252,12 @@ void gx_graph_results_arm(gx_graph_result *first)
 
 void gx_results_release(gx_results *results, bool handles_alive)
 {
-    for (uint32_t i = 0; handles_alive && i < results->count; i++)
-        if (results->entries[i].in_flight)
-            gx_context_free_surely(NULL, results->entries[i].slot->fetched);
+    for (uint32_t i = 0; i < results->count; i++) {
+        const entry *each = &results->entries[i];
+        gx_fence_drop(each->copied);
+        if (handles_alive && each->in_flight)
+            gx_context_free_surely(NULL, each->slot->fetched);
+    }
     for (uint32_t i = 0; handles_alive && i < results->count; i += PAGE_SLOTS)
         gx_free_internal(results->entries[i].slot);
     free(results->entries);

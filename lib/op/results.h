@@ -3,6 +3,7 @@
 #define GX_OP_RESULTS_H
 
 #include "context/context.h"
+#include "device/fence.h"
 #include "op/result_slot.h"
 
 /* The slot of a token that was made in a capture. A fetched value follows it. */
@@ -30,6 +31,12 @@ gpuctx_result gx_result_take(gpuctx *ctx);
 
 /* A token whose slot has room for a fetched value. */
 gpuctx_status gx_result_create_fetched(gpuctx *ctx, size_t bytes, gpuctx_result *result);
+
+/* Makes the wait for such a token follow the copy that has just been queued on `stream`. */
+gpuctx_status gx_result_follow_copy(gpuctx *ctx, gpuctx_result result, gpuctx_stream stream);
+
+/* What to wait for in place of the token's slot, or NULL. */
+const gx_fence *gx_result_fence(const gpuctx *ctx, gpuctx_result result);
 
 /* Refuses a token that is not in flight on this context. */
 gpuctx_status gx_result_check(const gpuctx *ctx, gpuctx_result result);

@@ -138,8 +138,7 @@ static gpuctx_status refuse_captured(const gpuctx_event *event)
 static gpuctx_status query(const gpuctx_event *event)
 {
     GX_TRY(refuse_captured(event));
-    GX_ON_DEVICE(event->device);
-    return gx_check(event->device, gx_driver.event_query(event->native), "waiting for an event");
+    return gx_event_query(event, "waiting for an event");
 }
 
 gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)

@@ -102,6 +102,22 @@ static void a_result_wait_ends(void)
     check_teardown();
 }
 
+static void a_fetch_behind_the_fault_gives_no_value(void)
+{
+    needs_faults();
+    gpuctx *ctx = test_current();
+    void *block = test_malloc(ctx, sizeof(int));
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    queue_fault(ctx);
+    gpuctx_result result;
+    REQUIRE_OK(gpuctx_result_fetch(ctx, block, sizeof(int), &result));
+    test_release(hold);
+    int value = 7;
+    CHECK_STATUS(gpuctx_result_wait(ctx, result, &value, sizeof value), GPUCTX_ERR_DEVICE_LOST);
+    CHECK_THAT(value, ==, 7);
+    check_teardown();
+}
+
 static void a_wait_at_the_pinned_limit_ends(void)
 {
     needs_faults();
@@ -142,5 +158,7 @@ static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(every_call_works_or_says_lost_and_teardown_finishes),
                    TEST_CASE(an_allocation_says_lost_and_does_not_retry),
-                   TEST_CASE(a_result_wait_ends), TEST_CASE(a_wait_at_the_pinned_limit_ends),
+                   TEST_CASE(a_result_wait_ends),
+                   TEST_CASE(a_fetch_behind_the_fault_gives_no_value),
+                   TEST_CASE(a_wait_at_the_pinned_limit_ends),
                    TEST_CASE(a_thread_exits_and_other_devices_say_lost))

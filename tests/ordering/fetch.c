@@ -52,6 +52,21 @@ static void it_comes_after_earlier_work_and_before_later(void)
     CHECK(test_is_held(after));
 }
 
+static void a_fetch_queues_one_thing_and_keeps_nothing(void)
+{
+    gpuctx *ctx = test_current();
+    void *block = test_malloc(ctx, 4);
+    CHECK_OK(gpuctx_fill(ctx, block, 3, 4));
+    CHECK(reads_as(ctx, fetch(ctx, block, 4), 3, 4));
+    const uint64_t copies = test_calls(CALL(copy));
+    const uint64_t events = test_calls(CALL(event_create));
+    for (int i = 0; i < 5; i++)
+        CHECK(reads_as(ctx, fetch(ctx, block, 4), 3, 4));
+    CHECK_THAT(test_calls(CALL(copy)), ==, copies + 5);
+    CHECK_THAT(test_calls(CALL(signal)), ==, 0);
+    CHECK_THAT(test_calls(CALL(event_create)), ==, events);
+}
+
 static void thousands_are_in_flight_and_none_leaks(void)
 {
     enum { COUNT = 3000 };
@@ -167,6 +182,7 @@ static const char *const settings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(values_of_any_size_arrive_with_no_sync),
                    TEST_CASE(it_comes_after_earlier_work_and_before_later),
+                   TEST_CASE(a_fetch_queues_one_thing_and_keeps_nothing),
                    TEST_CASE(thousands_are_in_flight_and_none_leaks),
                    TEST_CASE(an_ops_end_waits_for_a_value_from_its_workspace),
                    BOTH_CASES(a_captured_fetch_gives_each_replays_value),
