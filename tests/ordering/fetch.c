@@ -71,6 +71,7 @@ static void thousands_are_in_flight_and_none_leaks(void)
 {
     enum { COUNT = 3000 };
     static gpuctx_result results[COUNT];
+    test_option("event_cache", "0");
     gpuctx *ctx = test_current();
     void *block = test_malloc(ctx, 40);
     for (int i = 0; i < COUNT; i++) {
@@ -85,6 +86,8 @@ static void thousands_are_in_flight_and_none_leaks(void)
     }
     CHECK_OK(gpuctx_release(ctx));
     CHECK_THAT(test_stats(0).pinned_live_bytes, ==, 0);
+    CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_THAT(test_stats(0).events, ==, 0);
 }
 
 static void an_ops_end_waits_for_a_value_from_its_workspace(void)
