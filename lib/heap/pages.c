@@ -9,7 +9,7 @@
 
 /* Moving pieces leaves holes, so a range has room to spare. Under `ulimit -v` it takes a share that
  * leaves the program its own. */
-enum { RANGE_PER_CARD = 2, RANGES_PER_ADDRESS_LIMIT = 16, GROUPS_PER_HALVING = 32 };
+enum { RANGE_PER_CARD = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
 /* For a cache that keeps coming back, a pool grows by at least this share, or it would come in too
  * many small pieces. Pinned memory is slower to get, and less scarce. */
@@ -23,15 +23,15 @@ enum { HALVINGS_PER_POOL = 32 };
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
 
-/* All groups of graphs together must leave the program its addresses. So their ranges get ever
- * smaller, and a later group may have to go on in a second one. */
-static size_t group_range_size(gx_heap *heap, size_t largest)
+/* All groups of graphs together must leave the program its addresses. So the first gets a card's
+ * worth, and the nth about twice its even share; one that outgrows that goes on in a new range. */
+static size_t group_range_size(gx_heap *heap, size_t usual)
 {
     size_t groups = 0;
     GX_LOCKED(&heap->lock);
     GX_LIST_FOR_EACH (link, &heap->segments)
         groups += GX_SEGMENT_OF(link)->is_private && !GX_SEGMENT_OF(link)->is_exported;
-    return largest >> gx_min(groups / GROUPS_PER_HALVING, 63);
+    return usual / (RANGE_PER_CARD + groups);
 }
 
 static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **range)
@@ -46,7 +46,7 @@ static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **
     size_t wanted = gx_min(RANGE_PER_CARD * heap->device->properties.total_bytes,
                            limit.rlim_cur / RANGES_PER_ADDRESS_LIMIT);
     if (fresh)
-        wanted = fresh->exported ? 0 : group_range_size(heap, wanted / RANGE_PER_CARD);
+        wanted = fresh->exported ? 0 : group_range_size(heap, wanted);
     size_t size = 0;
     void *base = NULL;
     gx_code code = GX_OUT_OF_MEMORY;

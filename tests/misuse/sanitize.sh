@@ -20,6 +20,7 @@ left_out=(
     'tests/lifecycle/devices:an_empty_visible_list_holds_from_the_start'
     # The tool takes address space of its own.
     'tests/memory/ranges:ulimit_leaves_the_program_its_addresses'
+    'tests/ordering/graph_group_edges:so_do_groups_under_ulimit'
     # Under the tool, destroying a held stream blocks, and so does a kernel beside a held kernel.
     'tests/backend/streams:a_wait_keeps_the_recording_that_it_saw'
     'tests/lifecycle/thread_end:with_a_stream_that_cannot_be_waited_for'

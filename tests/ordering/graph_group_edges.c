@@ -2,6 +2,7 @@
 #include "ordering/captures.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 static void a_block_that_is_used_outside_the_capture_is_refused_and_waited_for(void)
 {
@@ -152,6 +153,18 @@ static void thousands_of_groups_leave_the_program_addresses(void)
         CHECK_OK(gpuctx_graph_destroy(graphs[i]));
 }
 
+static void so_do_groups_under_ulimit(void)
+{
+    const struct rlimit limit = {256 * GX_GIB, 256 * GX_GIB};
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    test_skip("a sanitizer needs terabytes of addresses");
+#endif
+    REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0);
+    for (int i = 0; i < 100; i++)
+        first_of_group(test_current(), 4096);
+    CHECK(mmap(NULL, 64 * GX_GIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
 static void a_group_can_be_captured_after_a_plain_end(void)
 {
     gpuctx *ctx = test_current();
@@ -173,4 +186,5 @@ TEST_MAIN(TEST_CASE(a_block_that_is_used_outside_the_capture_is_refused_and_wait
           TEST_CASE(a_large_alignment_costs_a_group_no_memory),
           TEST_CASE(a_group_uses_reserved_memory),
           TEST_CASE(thousands_of_groups_leave_the_program_addresses),
+          TEST_ISOLATED(so_do_groups_under_ulimit),
           TEST_CASE(a_group_can_be_captured_after_a_plain_end))
