@@ -71,12 +71,12 @@ gpuctx_status gpuctx_export(const void *ptr, int *descriptor)
     return GPUCTX_OK;
 }
 
-typedef struct import {
+typedef struct imported_piece {
     gx_device *device;
     gx_piece piece;
-} import;
+} imported_piece;
 
-static void let_go(const import *self)
+static void let_go(const imported_piece *self)
 {
     if (!self->piece)
         return;
@@ -94,7 +94,7 @@ static gpuctx_status blame_argument(gpuctx_status status, const char *cause)
                         gx_driver.code_name(code));
 }
 
-static gpuctx_status open_import(import *self, int descriptor)
+static gpuctx_status open_import(imported_piece *self, int descriptor)
 {
     GX_ON_DEVICE(self->device);
     int home = -1;
@@ -114,7 +114,7 @@ gpuctx_status gpuctx_import(gpuctx *ctx, int descriptor, size_t bytes, void **pt
 {
     GX_CONTEXT_CALL(ctx);
     GX_TRY(check_request(ctx, bytes, ptr));
-import opened __attribute__((cleanup(let_go))) = {ctx->device, 0 };
+    imported_piece opened __attribute__((cleanup(let_go))) = {ctx->device, 0};
     GX_TRY(open_import(&opened, descriptor));
     return blame_argument(allocate(ctx, bytes, opened.piece, ptr),
                           "the memory cannot be mapped; is `bytes` what the exporter asked for?");
