@@ -2,18 +2,20 @@
 #include "groups.h"
 #include "harness/harness.h"
 
-/* The baseline library lacks their calls. */
-enum { NEW = BENCH_NEEDS_GPU | BENCH_NO_BASELINE };
+enum {
+    NDARRAY = BENCH_NEEDS_GPU | BENCH_USES_OPS, /* they run examples/ndarray */
+    NEW = BENCH_NEEDS_GPU | BENCH_NO_BASELINE   /* 0.1.0 lacks their calls */
+};
 
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {
         {"lookup", lookup_rows, BENCH_NEEDS_GPU},
-        {"sum", sum_rows, BENCH_NEEDS_GPU},
-        {"threads", thread_rows, BENCH_NEEDS_GPU},
-        {"footprint", footprint_rows, BENCH_NEEDS_GPU},
+        {"sum", sum_rows, NDARRAY},
+        {"threads", thread_rows, NDARRAY},
+        {"footprint", footprint_rows, NDARRAY},
         {"events", event_rows, BENCH_NEEDS_GPU},
-        {"chain", chain_rows, BENCH_NEEDS_GPU},
+        {"chain", chain_rows, NDARRAY},
         {"solver", solver_rows, BENCH_NEEDS_GPU},
         {"raise", raise_rows, BENCH_NEEDS_GPU},
         {"op", op_rows, NEW},
