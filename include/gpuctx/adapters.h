@@ -3,7 +3,9 @@
  * Frameworks name the device themselves, so these calls work whichever one is current. They also
  * expect a kernel to reach another device's memory, so every device in use gets peer access to
  * the pools that these calls allocate from, where the hardware has it. Where it has not, such a
- * pool takes slabs, which cudaMemcpy can copy between devices. */
+ * pool takes slabs, which cudaMemcpy can copy between devices.
+ *
+ * Blocks are rounded and aligned to 512 bytes, as in frameworks' own pools. */
 #ifndef GPUCTX_ADAPTERS_H
 #define GPUCTX_ADAPTERS_H
 
@@ -15,6 +17,10 @@ GPUCTX_BEGIN_DECLS
  * stream must belong to it. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size_t bytes,
                                                      void **ptr);
+
+/* The same if the stream's cache has a block, and else NULL, with no message. It never waits for
+ * the device or for more memory, so an interpreter may keep its lock over it. */
+GPUCTX_API void *gpuctx_adapter_take_cached(int device, gpuctx_stream stream, size_t bytes);
 
 /* gpuctx_free_async, likewise. That works too, but with another device current it waits for the
  * default streams of both. */
@@ -28,7 +34,11 @@ GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **
  * be called while a stream of that device is capturing. NULL does nothing. */
 GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
 
-/* The two above, for the allocator of a torch.cuda.MemPool. A failure gives NULL. Never make them
+/* gpuctx_trim that keeps nothing, and first blocks until the work on the device blocks that have
+ * been freed is done. It waits for no other stream, and disturbs no capture. */
+GPUCTX_API gpuctx_status gpuctx_adapter_trim(int device);
+
+/* The two twins, for the allocator of a torch.cuda.MemPool. A failure gives NULL. Never make them
  * PyTorch's global allocator, which takes NULL for an address. */
 GPUCTX_API void *gpuctx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream);
 GPUCTX_API void gpuctx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_stream stream);
@@ -40,6 +50,13 @@ gpuctx_adapter_malloc_async_per_thread_(int device, gpuctx_stream stream, size_t
     return gpuctx_adapter_malloc_async(device, gpuctx_stream_meant_(stream), bytes, ptr);
 }
 #define gpuctx_adapter_malloc_async gpuctx_adapter_malloc_async_per_thread_
+
+static inline void *gpuctx_adapter_take_cached_per_thread_(int device, gpuctx_stream stream,
+                                                           size_t bytes)
+{
+    return gpuctx_adapter_take_cached(device, gpuctx_stream_meant_(stream), bytes);
+}
+#define gpuctx_adapter_take_cached gpuctx_adapter_take_cached_per_thread_
 
 static inline gpuctx_status gpuctx_adapter_free_async_per_thread_(int device, gpuctx_stream stream,
                                                                   void *ptr)

@@ -5,6 +5,7 @@
 #include "context/locate.h"
 #include "device/caller_stream.h"
 #include "op/any_stream.h"
+#include "pool/controls.h"
 
 static gpuctx_status open_and_connect(int index, gx_device **found)
 {
@@ -22,12 +23,17 @@ static gpuctx_status admit_stream(gx_device *named, gpuctx_stream *stream)
     return GPUCTX_OK;
 }
 
+void *gpuctx_adapter_take_cached(int device, gpuctx_stream stream, size_t bytes)
+{
+    return gx_framework_is_connected(device)
+               ? gx_try_malloc_async(&gx_devices[device], stream, bytes)
+               : NULL;
+}
+
 gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size_t bytes,
                                           void **ptr)
 {
-    void *block = gx_framework_is_connected(device) && ptr
-                      ? gx_try_malloc_async(&gx_devices[device], stream, bytes)
-                      : NULL;
+    void *block = ptr ? gpuctx_adapter_take_cached(device, stream, bytes) : NULL;
     if (block) {
         *ptr = block;
         return GPUCTX_OK;
@@ -36,7 +42,7 @@ gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size
     gx_device *named;
     GX_TRY(open_and_connect(device, &named));
     GX_TRY(admit_stream(named, &stream));
-    return gx_malloc_async(named, stream, bytes, ptr);
+    return gx_malloc_async(named, stream, bytes, true, ptr);
 }
 
 gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream stream, void *ptr)
@@ -62,7 +68,8 @@ gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
     GX_TRY(open_and_connect(device, &named));
     /* With no stream and no cache, a site is given only idle memory. */
     if (bytes)
-        return gx_allocate(&(gx_site){.device = named}, false, bytes, 0, ptr);
+        return gx_allocate(&(gx_site){.device = named, .for_framework = true}, false, bytes, 0,
+                           ptr);
     *ptr = NULL;
     return GPUCTX_OK;
 }
@@ -83,6 +90,12 @@ gpuctx_status gpuctx_adapter_free(int device, void *ptr)
     GX_ON_DEVICE(named);
     GX_TRY(gx_check(named, gx_driver.context_sync(), "waiting for the device"));
     return gx_deallocate_idle(ptr);
+}
+
+gpuctx_status gpuctx_adapter_trim(int device)
+{
+    GX_LIBRARY_CALL();
+    return gx_trim(device, 0, true);
 }
 
 void *gpuctx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream)

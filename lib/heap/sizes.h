@@ -8,6 +8,9 @@
 
 #define GX_GRANULE ((size_t)256)
 
+/* What frameworks' own pools round and align to, because textures need it. */
+#define GX_FRAMEWORK_UNIT ((size_t)512)
+
 /* Blocks above this size start and end on a coarser unit, which keeps the address map dense. */
 #define GX_SMALL_BLOCK (64 * GX_KIB)
 #define GX_LARGE_UNIT (4 * GX_KIB)

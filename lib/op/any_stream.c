@@ -63,13 +63,13 @@ GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
     return NULL;
 }
 
-GX_WARM_PATH void *alloc_warm(gx_thread_cache *entry, size_t bytes)
+GX_WARM_PATH void *alloc_warm(gx_thread_cache *entry, size_t bytes, bool for_framework)
 {
     gx_cache *cache = gx_thread_cache_for(entry, bytes)->cache;
     pthread_mutex_t *turn = cache->store.user_lock;
     if (turn)
         gx_thread_cache_take_turn(entry, turn);
-    void *block = gx_cache_alloc(cache, false, bytes, 0, cache->store.origin);
+    void *block = gx_cache_alloc_on_stream(cache, bytes, for_framework);
     if (turn)
         pthread_mutex_unlock(turn);
     return block;
@@ -86,13 +86,15 @@ static uint64_t warm_stamp(gpuctx_stream stream)
                : 0;
 }
 
-static void *try_stream_cache(const gx_device *device, gpuctx_stream stream, size_t bytes)
+static void *try_stream_cache(const gx_device *device, gpuctx_stream stream, size_t bytes,
+                              bool for_framework)
 {
     uint64_t stamp = warm_stamp(stream);
-    return stamp ? gx_stream_cache_alloc(device, stream, stamp, bytes) : NULL;
+    return stamp ? gx_stream_cache_alloc(device, stream, stamp, bytes, for_framework) : NULL;
 }
 
-gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes, void **ptr)
+gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes,
+                              bool for_framework, void **ptr)
 {
     GX_REQUIRE(ptr);
     if (bytes == 0) {
@@ -101,12 +103,13 @@ gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t by
     }
     stream_site at __attribute__((cleanup(leave_site))) = {0};
     GX_TRY(enter_site(device, stream, bytes, &at));
+    at.site.for_framework = for_framework;
     return gx_allocate(&at.site, false, bytes, 0, ptr);
 }
 
 GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t bytes, void **ptr)
 {
-    void *block = ptr ? try_stream_cache(NULL, stream, bytes) : NULL;
+    void *block = ptr ? try_stream_cache(NULL, stream, bytes, false) : NULL;
     if (block) {
         *ptr = block;
         return GPUCTX_OK;
@@ -119,13 +122,13 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
         GX_TRY(gx_thread_device(&device));
     if (ptr && bytes)
         GX_TRY(gx_caller_stream(&stream, &device));
-    return gx_malloc_async(device, stream, bytes, ptr);
+    return gx_malloc_async(device, stream, bytes, false, ptr);
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
 {
     gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    void *block = gx_likely(entry && ptr) ? alloc_warm(entry, bytes) : NULL;
+    void *block = gx_likely(entry && ptr) ? alloc_warm(entry, bytes, false) : NULL;
     if (gx_unlikely(!block))
         return malloc_slowly(stream, bytes, ptr);
     *ptr = block;
@@ -136,8 +139,8 @@ void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t 
 {
     gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
     if (!entry)
-        return try_stream_cache(device, stream, bytes);
-    return entry->device == device ? alloc_warm(entry, bytes) : NULL;
+        return try_stream_cache(device, stream, bytes, true);
+    return entry->device == device ? alloc_warm(entry, bytes, true) : NULL;
 }
 
 gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block)

@@ -5,14 +5,15 @@
 #include "device/device.h"
 #include "heap/block.h"
 
-/* NULL unless the stream is of this device, and its cache has a block. */
+/* A framework's block; NULL unless the stream is of this device, and its cache has one. */
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes);
 
 /* The same for gpuctx_free_async. False leaves the block as it is. */
 bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr);
 
 /* The general paths, for a stream that gx_caller_stream has admitted. */
-gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes, void **ptr);
+gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes,
+                              bool for_framework, void **ptr);
 gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block);
 
 #endif

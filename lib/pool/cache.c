@@ -50,21 +50,37 @@ static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignmen
     return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
 }
 
-void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
-                         gx_origin origin)
+/* With a `unit` of 1, the work for it is compiled away. */
+GX_WARM_PATH void *alloc_in_units(gx_cache *cache, bool pinned, size_t bytes, size_t unit,
+                                  uint32_t context, gx_origin origin)
 {
     if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
         return NULL;
-    size_t size = gx_block_size(pinned, bytes);
+    size_t rounded = gx_round_up(bytes, unit);
+    size_t size = gx_block_size(pinned, rounded);
     gx_biased_enter(&cache->store.lock);
-    size_t index = gx_class_of(bytes).index;
-    gx_block *block = bytes <= gx_largest_class(pinned) ? gx_cache_pop(cache, index) : NULL;
-    if (block || (block = from_arena(cache, size, gx_block_alignment(size)))) {
+    size_t index = gx_class_of(rounded).index;
+    bool listed = rounded <= gx_largest_class(pinned) && cache->quick[index] &&
+                  (unit == 1 || gx_peek(cache->quick[index]->start) % unit == 0);
+    gx_block *block = listed ? gx_cache_pop(cache, index)
+                             : from_arena(cache, size, gx_max(gx_block_alignment(size), unit));
+    if (block) {
         block->bin = (uint16_t)index;
         return gx_cache_hand_out(cache, block, size, bytes, context, origin);
     }
     gx_biased_leave(&cache->store.lock);
     return NULL;
+}
+
+void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
+                         gx_origin origin)
+{
+    return alloc_in_units(cache, pinned, bytes, 1, context, origin);
+}
+
+void *gx_cache_alloc_for_framework(gx_cache *cache, size_t bytes)
+{
+    return alloc_in_units(cache, false, bytes, GX_FRAMEWORK_UNIT, 0, cache->store.origin);
 }
 
 static inline bool put(gx_cache *cache, bool pinned, gx_block *block)

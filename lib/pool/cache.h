@@ -97,6 +97,9 @@ void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t co
                          gx_origin origin);
 void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block);
 
+/* gx_cache_alloc for a device block in units of GX_FRAMEWORK_UNIT, with the cache's own origin. */
+void *gx_cache_alloc_for_framework(gx_cache *cache, size_t bytes);
+
 /* For a block whose origin is not the cache's. False leaves it to the general path. */
 bool gx_cache_free_stranger(gx_cache *cache, gx_block *block);
 
@@ -132,6 +135,13 @@ static inline bool gx_cache_put_quickly(gx_cache *cache, bool pinned, gx_block *
         return false;
     gx_poke(cache->store.live, live);
     return true;
+}
+
+/* For the caches of streams, which serve both C code and frameworks. */
+static inline void *gx_cache_alloc_on_stream(gx_cache *cache, size_t bytes, bool for_framework)
+{
+    return for_framework ? gx_cache_alloc_for_framework(cache, bytes)
+                         : gx_cache_alloc(cache, false, bytes, 0, cache->store.origin);
 }
 
 static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)

@@ -48,15 +48,16 @@ static void reap_graphs(const gx_device *device)
     }
 }
 
-gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
+gpuctx_status gx_trim(int device, size_t keep_bytes, bool await_work)
 {
-    GX_LIBRARY_CALL();
     gx_device *found = NULL;
     GX_TRY(gx_device_find(device, &found));
     if (found->context_id)
         GX_TRY(gx_device_open(found));
     GX_NO_CANCEL();
     GX_PROFILE("trim");
+    if (await_work)
+        GX_TRY(gx_pool_await_freed(gx_heap_if_made(device, false)));
     reap_graphs(found);
     (void)gx_lifecycle.drop_constants(found);
     GX_TRY(gx_pool_trim(gx_heap_if_made(device, false), keep_bytes));
@@ -69,6 +70,12 @@ gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
     }
     gx_blocks_trim();
     return gx_debug ? gx_pools_check() : GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_trim(int device, size_t keep_bytes)
+{
+    GX_LIBRARY_CALL();
+    return gx_trim(device, keep_bytes, false);
 }
 
 static gpuctx_status obey_limits(void)

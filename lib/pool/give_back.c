@@ -25,6 +25,27 @@ static gpuctx_status gather(gx_heap *heap)
     return gx_pool_await_fences(heap);
 }
 
+static gpuctx_status fences_of_freed(gx_heap *heap, gx_dependency **fences)
+{
+    GX_LOCKED(&heap->upkeep);
+    if (heap->dead)
+        return GPUCTX_OK;
+    GX_TRY(gather(heap));
+    return gx_pending_last_fences(heap, fences);
+}
+
+gpuctx_status gx_pool_await_freed(gx_heap *heap)
+{
+    gx_dependency *fences = NULL;
+    gpuctx_status status = heap ? fences_of_freed(heap, &fences) : GPUCTX_OK;
+    for (const gx_dependency *each = fences; each && status == GPUCTX_OK; each = each->next)
+        for (uint64_t start = gx_now_ns();
+             (status = gx_fence_poll(each->fence)) == GPUCTX_NOT_READY;)
+            gx_device_pauser(heap->device)(gx_now_ns() - start);
+    gx_dependencies_drop(fences);
+    return status;
+}
+
 static gpuctx_status release_all_but(gx_heap *heap, size_t keep_bytes)
 {
     GX_TRY(gx_pages_release(heap, gx_excess(heap->idle.bytes, keep_bytes), SIZE_MAX));

@@ -8,6 +8,9 @@
 /* Waits a moment for fences on streams that have nothing to do. The heap's `upkeep` is held. */
 gpuctx_status gx_pool_await_fences(gx_heap *heap);
 
+/* Blocks until the work on the blocks that are freed by now is done, but for those of captures. */
+gpuctx_status gx_pool_await_freed(gx_heap *heap);
+
 /* All that no queued work uses, but for `keep_bytes`. */
 gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes);
 

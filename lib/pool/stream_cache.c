@@ -155,14 +155,14 @@ static gx_stream_cache *enter_warm(gpuctx_stream stream, uint64_t stamp)
 }
 
 void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint64_t stamp,
-                            size_t bytes)
+                            size_t bytes, bool for_framework)
 {
     const gx_stream_cache *entry = enter_warm(stream, stamp);
     if (!entry)
         return NULL;
     gx_cache *cache = entry->cache;
     bool wanted = !device || cache->store.heap->device == device;
-    void *block = wanted ? gx_cache_alloc(cache, false, bytes, 0, 0) : NULL;
+    void *block = wanted ? gx_cache_alloc_on_stream(cache, bytes, for_framework) : NULL;
     pthread_mutex_unlock(cache->store.user_lock);
     return block;
 }

@@ -29,7 +29,7 @@ void gx_stream_cache_release(gx_stream_cache *const *entry);
 /* The warm calls, for a stream that is not capturing. NULL and false leave it to the general path.
  * `device` may be NULL for any.  */
 void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint64_t stamp,
-                            size_t bytes);
+                            size_t bytes, bool for_framework);
 bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr);
 
 void gx_stream_caches_stop(void);

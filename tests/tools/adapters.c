@@ -95,6 +95,87 @@ static void small_blocks_without_a_stream_share_pages(void)
         CHECK_OK(gpuctx_adapter_free(0, blocks[i]));
 }
 
+/* C code on the same stream leaves blocks and gaps that are aligned to 256 bytes only. */
+static void allocate_among_others(gpuctx_stream stream)
+{
+    void *others[64], *ours[TEST_COUNT(others)];
+    for (size_t round = 0; round < 40; round++) {
+        for (size_t i = 0; i < TEST_COUNT(others); i++)
+            REQUIRE_OK(gpuctx_malloc_async(stream, 256 * (1 + (i + round) % 7), &others[i]));
+        for (size_t i = 0; i < TEST_COUNT(others); i += 2)
+            REQUIRE_OK(gpuctx_free_async(stream, others[i]));
+        for (size_t i = 0; i < TEST_COUNT(ours); i++) {
+            size_t bytes = i % 8 ? 1 + 200 * (i % 9) : 1 + 3001 * i;
+            REQUIRE_OK(gpuctx_adapter_malloc_async(0, stream, bytes, &ours[i]));
+            REQUIRE(CHECK_THAT((uintptr_t)ours[i] % 512, ==, 0));
+        }
+        for (size_t i = 0; i < TEST_COUNT(ours); i++)
+            REQUIRE_OK(gpuctx_adapter_free_async(0, stream, ours[i]));
+        for (size_t i = 1; i < TEST_COUNT(others); i += 2)
+            REQUIRE_OK(gpuctx_free_async(stream, others[i]));
+    }
+}
+
+static void blocks_are_aligned_to_512_bytes(void)
+{
+    gpuctx_stream unknown = test_stream_create(0);
+    test_graph graph;
+    allocate_among_others(NULL);
+    allocate_among_others(unknown);
+    test_capture_begin(unknown, GX_MODE_GLOBAL);
+    allocate_among_others(unknown);
+    REQUIRE(CHECK_THAT(test_capture_end(unknown, &graph), ==, GX_SUCCESS));
+    test_graph_destroy(&graph);
+    test_stream_destroy(unknown);
+
+    void *blocks[4];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++) {
+        REQUIRE_OK(gpuctx_adapter_malloc(0, 1, &blocks[i]));
+        CHECK_THAT((uintptr_t)blocks[i] % 512, ==, 0);
+    }
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_adapter_free(0, blocks[i]));
+}
+
+static void only_a_cached_block_is_taken(void)
+{
+    void *block;
+    CHECK(!gpuctx_adapter_take_cached(0, NULL, MIB));
+    REQUIRE_OK(gpuctx_adapter_malloc_async(0, NULL, 8 * MIB, &block));
+    REQUIRE_OK(gpuctx_adapter_free_async(0, NULL, block));
+    uint64_t driver_allocations = test_stats(0).driver_allocations;
+    CHECK(!gpuctx_adapter_take_cached(0, NULL, 64 * MIB));
+    CHECK(!gpuctx_adapter_take_cached(0, NULL, 0));
+    CHECK(!gpuctx_adapter_take_cached(0, NULL, SIZE_MAX));
+    CHECK(!gpuctx_adapter_take_cached(-1, NULL, 8 * MIB));
+    REQUIRE((block = gpuctx_adapter_take_cached(0, NULL, 8 * MIB)));
+    CHECK_THAT(test_stats(0).live_bytes, ==, 8 * MIB);
+    CHECK_THAT(test_stats(0).driver_allocations, ==, driver_allocations);
+    CHECK_OK(gpuctx_adapter_free_async(0, NULL, block));
+}
+
+static void a_trim_waits_for_the_work_on_freed_blocks_only(void)
+{
+    gpuctx_stream streams[] = {test_exec(test_current()), test_stream_create(0)};
+    gpuctx_stream bystander = test_stream_create(0);
+    test_hold *holds[TEST_COUNT(streams)];
+    void *blocks[TEST_COUNT(streams)];
+    for (size_t i = 0; i < TEST_COUNT(streams); i++)
+        REQUIRE_OK(gpuctx_adapter_malloc_async(0, streams[i], 64 * MIB, &blocks[i]));
+    test_hold *unrelated = test_hold_stream(bystander);
+    for (size_t i = 0; i < TEST_COUNT(streams); i++) {
+        holds[i] = test_hold_for(streams[i], i ? 200 : 100);
+        REQUIRE_OK(gpuctx_adapter_free_async(0, streams[i], blocks[i]));
+    }
+    CHECK_OK(gpuctx_adapter_trim(0));
+    CHECK(!test_is_held(holds[0]) && !test_is_held(holds[1]) && test_is_held(unrelated));
+    CHECK_THAT(test_stats(0).held_bytes, ==, 0);
+    CHECK_STATUS(gpuctx_adapter_trim(-1), GPUCTX_ERR_INVALID);
+    test_release(unrelated);
+    test_stream_destroy(bystander);
+    test_stream_destroy(streams[1]);
+}
+
 static void failures_change_nothing(void)
 {
     test_option("device_limit", "64M");
@@ -117,4 +198,7 @@ TEST_MAIN(TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
           TEST_CASE(a_block_without_a_stream_is_idle),
           TEST_CASE(a_free_without_a_stream_waits_for_every_stream),
           TEST_CASE(a_segment_taken_during_a_capture_is_not_the_graphs),
-          TEST_CASE(small_blocks_without_a_stream_share_pages), TEST_CASE(failures_change_nothing))
+          TEST_CASE(small_blocks_without_a_stream_share_pages),
+          TEST_CASE(blocks_are_aligned_to_512_bytes), TEST_CASE(only_a_cached_block_is_taken),
+          TEST_CASE(a_trim_waits_for_the_work_on_freed_blocks_only),
+          TEST_CASE(failures_change_nothing))
