@@ -2,25 +2,22 @@
 #include "groups.h"
 #include "harness/harness.h"
 
-enum {
-    NDARRAY = BENCH_NEEDS_GPU | BENCH_USES_OPS, /* they run examples/ndarray */
-    NEW = BENCH_NEEDS_GPU | BENCH_NO_BASELINE   /* 0.1.0 lacks their calls */
-};
+enum { USES_OPS = BENCH_NEEDS_GPU | BENCH_USES_OPS };
 
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {
         {"lookup", lookup_rows, BENCH_NEEDS_GPU},
-        {"sum", sum_rows, NDARRAY},
-        {"threads", thread_rows, NDARRAY},
-        {"footprint", footprint_rows, NDARRAY},
+        {"sum", sum_rows, USES_OPS},
+        {"threads", thread_rows, USES_OPS},
+        {"footprint", footprint_rows, USES_OPS},
         {"events", event_rows, BENCH_NEEDS_GPU},
-        {"chain", chain_rows, NDARRAY},
+        {"chain", chain_rows, USES_OPS},
         {"solver", solver_rows, BENCH_NEEDS_GPU},
         {"raise", raise_rows, BENCH_NEEDS_GPU},
-        {"op", op_rows, NEW},
-        {"constants", constant_rows, NEW},
-        {"shapes", shape_rows, NEW},
+        {"op", op_rows, USES_OPS},
+        {"constants", constant_rows, USES_OPS},
+        {"shapes", shape_rows, USES_OPS},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }
