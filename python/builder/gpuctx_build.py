@@ -28,7 +28,7 @@ else:
 ROOT = Path(__file__).resolve().parents[2]
 SONAME = "libgpuctx.so.0"
 SOURCES = ["pyproject.toml", "abi/*.map", "docs/python.md", "include/**/*.*", "lib/**/*.[ch]"]
-SOURCES += ["python/builder/*.py", "python/native/*.[ch]", "python/gpuctx/*.*"]
+SOURCES += ["python/builder/*.py", "python/native/**/*.*", "python/gpuctx/*.*"]
 
 Settings = Mapping[str, str] | None
 
@@ -91,7 +91,18 @@ def _compile(folder: Path, toolkit: Toolkit | None) -> None:
         sources = [source for source in sources if source.parent.name != "cuda"]
     _link(folder / SONAME, sources, flags)
     hooks = ["-fexceptions", str(folder / SONAME), "-Wl,--allow-shlib-undefined", "-ldl"]
+    hooks += ["-Wl,-soname,gpuctx-hooks.so"]
     _link(folder / "hooks.so", _files("python/native/*.c"), hooks)
+
+
+def _allocator_sources() -> dict[str, bytes]:
+    """What gpuctx/_torch_build.py compiles on the user's machine."""
+    patterns = {"include": ["gpuctx/*.h"], "python/native": ["*.h", "torch/*"]}
+    return {
+        f"gpuctx/src/{path.relative_to(ROOT / folder)}": path.read_bytes()
+        for folder in patterns
+        for path in _files(*(f"{folder}/{pattern}" for pattern in patterns[folder]))
+    }
 
 
 def _record_line(name: str, data: bytes) -> str:
@@ -113,6 +124,7 @@ def build_wheel(
         _compile(Path(folder), toolkit)
         paths = [*_files("python/gpuctx/*.py", "python/gpuctx/py.typed"), *Path(folder).iterdir()]
         members = {f"gpuctx/{path.name}": path.read_bytes() for path in sorted(paths)}
+    members |= _allocator_sources()
 
     tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
     info = f"gpuctx-{_version()}.dist-info"

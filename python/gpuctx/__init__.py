@@ -1,6 +1,7 @@
 """One GPU memory pool for PyTorch, CuPy, Numba and C.
 
-`gpuctx.torch`, `gpuctx.cupy` and `gpuctx.numba` each have `install()` and `current_stream()`.
+`gpuctx.torch`, `gpuctx.cupy` and `gpuctx.numba` each have `install()` and `current_stream()`, and
+`gpuctx.cuda_core` has a `MemoryResource`.
 """
 
 from ._api import (

@@ -1,34 +1,63 @@
-"""A block that is freed in stream order when the last reference to it goes."""
+"""Blocks that are freed in stream order when the last reference to them goes."""
 
+import ctypes
 import gc
-from typing import ClassVar, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from . import _native
 from ._errors import OutOfMemoryError
 
 
-class HasHandle(Protocol):
-    @property
-    def ptr(self) -> int: ...
+def insist(device: int, allocate: Callable[[], int]) -> int:
+    """Allocates, and before it gives up frees what the pool cannot reach by itself."""
+    try:
+        return allocate()
+    except OutOfMemoryError:
+        gc.collect()
+        _native.hooks().gx_leases_settle(device)
+    return allocate()
+
+
+class Lease:
+    """A reference to a `gx_lease`, of native/leases.h."""
+
+    address = 0
+
+    def __init__(self, stream: int, lasting: bool) -> None:
+        # Holding the function keeps it callable while the interpreter takes its modules apart.
+        self._drop = _native.hooks().gx_lease_drop
+        address = ctypes.c_void_p()
+        _native.check(_native.hooks().gx_lease_begin(stream, lasting, address))
+        self.address = address.value or 0
+
+    def __del__(self) -> None:
+        if self.address:
+            self._drop(self.address)
+
+
+def lease_of(stream: Any, lasting: bool = False) -> Lease:
+    """For an object with the handle in `ptr`, which keeps the lease from then on."""
+    lease: Lease | None = getattr(stream, "_gpuctx_lease", None)
+    if lease is None:
+        lease = vars(stream).setdefault("_gpuctx_lease", Lease(stream.ptr, lasting))
+    return lease
 
 
 class Block:
     address = 0
-    # Streams that had a free put off until the end of their capture.
-    _kept_streams: ClassVar[dict[int, HasHandle]] = {}
 
-    def __init__(self, device: int, stream: HasHandle, nbytes: int) -> None:
-        # Holding the stream keeps it alive for the free. Holding the function keeps that possible
-        # while the interpreter takes its modules apart.
-        self._stream = stream
+    def __init__(self, device: int, stream: Any, nbytes: int) -> None:
+        self._lease = lease_of(stream).address
         self._device = device
-        self._free = _native.hooks().gx_framework_free
-        try:
-            self.address = _native.allocate(device, nbytes, stream.ptr)
-        except OutOfMemoryError:
-            gc.collect()
-            self.address = _native.allocate(device, nbytes, stream.ptr)
+        self._free = _native.hooks().gx_lease_free
+        self.address = insist(device, lambda: self._allocate(nbytes))
+
+    def _allocate(self, nbytes: int) -> int:
+        address, malloc = ctypes.c_void_p(), _native.hooks().gx_lease_malloc
+        _native.check(malloc(self._lease, self._device, _native.size(nbytes), address))
+        return address.value or 0
 
     def __del__(self) -> None:
-        if self.address and self._free(self._device, self._stream.ptr, self.address):
-            self._kept_streams[self._stream.ptr] = self._stream
+        if self.address:
+            self._free(self._lease, self.address, self._device)

@@ -9,6 +9,7 @@ from pathlib import Path
 from ._errors import Error
 
 SONAME = "libgpuctx.so.0"
+HOOKS = "hooks.so"
 PACKAGE = Path(__file__).parent
 
 
@@ -19,14 +20,18 @@ def already_loaded(soname: str) -> ctypes.CDLL | None:
         return None
 
 
+def toolkit_roots() -> Iterator[Path]:
+    return map(Path, filter(None, (os.environ.get("CUDA_HOME"), "/usr/local/cuda", "/opt/cuda")))
+
+
 def _runtime_candidates(soname: str) -> Iterator[str]:
     # NVIDIA's package comes first: PyTorch will get the copy that we load, and is built for that one.
     for entry in sys.path:
         yield from map(str, Path(entry).glob(f"nvidia/*/lib/{soname}"))
     yield soname
-    for root in filter(None, (os.environ.get("CUDA_HOME"), "/usr/local/cuda", "/opt/cuda")):
+    for root in toolkit_roots():
         for folder in ("lib64", "lib", "targets/*/lib"):
-            yield from map(str, Path(root).glob(f"{folder}/{soname}"))
+            yield from map(str, root.glob(f"{folder}/{soname}"))
 
 
 def _load_runtime(soname: str) -> None:

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 from . import _loader
@@ -47,6 +47,15 @@ _ARGUMENTS: dict[str, list[Any]] = {
     "sync": [c_void_p],
     "trim": [c_int, c_size_t],
 }
+_HOOK_ARGUMENTS: dict[str, list[Any]] = {
+    "framework_free": [c_int, c_void_p, c_void_p],
+    "framework_malloc": [c_int, c_void_p, c_size_t, _ADDRESS_OUT],
+    "lease_begin": [c_void_p, c_bool, _ADDRESS_OUT],
+    "lease_drop": [c_void_p],
+    "lease_free": [c_void_p, c_void_p, c_int],
+    "lease_malloc": [c_void_p, c_int, c_size_t, _ADDRESS_OUT],
+    "lease_revoke": [c_void_p],
+}
 
 
 @functools.cache
@@ -63,10 +72,15 @@ def library() -> ctypes.CDLL:
 def hooks() -> ctypes.CDLL:
     """The part of this package that is written in C."""
     library()
-    loaded = _loader.load_bundled("hooks.so")
-    loaded.gx_framework_malloc.argtypes = [c_int, c_void_p, c_size_t, _ADDRESS_OUT]
-    loaded.gx_framework_free.argtypes = [c_int, c_void_p, c_void_p]
+    loaded = _loader.load_bundled(_loader.HOOKS)
+    for name, arguments in _HOOK_ARGUMENTS.items():
+        getattr(loaded, f"gx_{name}").argtypes = arguments
+    loaded.gx_leases_settle.restype = c_bool
     return loaded
+
+
+def address_of(hook: str) -> int:
+    return ctypes.cast(getattr(hooks(), hook), c_void_p).value or 0
 
 
 def check(status: int) -> None:

@@ -3,18 +3,55 @@
 import ctypes
 import functools
 import weakref
-from typing import Any
+from typing import Any, NoReturn
 
 from numba import cuda
-from numba.cuda.cudadrv.driver import driver
+from numba.cuda.cudadrv.driver import AutoFreePointer, IpcHandle, driver
 
-from . import _api, _native
+from . import _api, _native, _sharing
+from ._block import insist
 from ._errors import Error, OutOfMemoryError
 
 __all__ = ["MemoryManager", "current_stream", "install"]
 
 # Numba lets a fifth of this wait to be freed. Those bytes are lost to the pool's other users.
 _DEFERRAL_BASE = 256 << 20
+
+
+class _IpcHandle(IpcHandle):
+    """For an array in mapped memory. It can be pickled, and opened under any memory manager."""
+
+    def __init__(self, base: Any, offer: _sharing.Offer, size: int, source_info: Any) -> None:
+        self.base, self.size, self.source_info, self.offset = base, size, source_info, 0
+        self._offer = offer
+        self._mapping: _sharing.Mapping | None = None
+
+    @property
+    def handle(self) -> NoReturn:
+        raise Error(
+            "gpuctx keeps arrays in mapped memory, for which CUDA has no handle of plain bytes: "
+            "pickle the whole IPC handle, or set GPUCTX_BACKING=slabs"
+        )
+
+    def open(self, context: Any) -> cuda.MemoryPointer:
+        if self.base is not None:
+            raise ValueError("an IPC handle cannot be opened in the process that made it")
+        if self._mapping:
+            raise ValueError("the IPC handle is open already")
+        self._mapping = _sharing.Mapping(self._offer, int(context.device.id))
+        pointer = ctypes.c_void_p(self._mapping.address)
+        return cuda.MemoryPointer(weakref.proxy(context), pointer, self.size, owner=self)
+
+    open_direct = open_staged = open
+
+    def close(self) -> None:
+        if not self._mapping:
+            raise ValueError("the IPC handle is not open")
+        self._mapping.close()
+        self._mapping = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _IpcHandle, (None, self._offer, self.size, self.source_info)
 
 
 class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
@@ -24,7 +61,6 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.deallocations.memory_capacity = _DEFERRAL_BASE
-        self._live: weakref.WeakSet[cuda.MemoryPointer] = weakref.WeakSet()
 
     @property
     def interface_version(self) -> int:
@@ -38,25 +74,25 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
         try:
             address = _native.allocate(device, size)
         except OutOfMemoryError:
-            self.deallocations.clear()
-            address = _native.allocate(device, size)
+            address = insist(device, lambda: self._allocate_after_frees(device, size))
+        context, pointer = weakref.proxy(self.context), ctypes.c_void_p(address)
+        if not address:
+            return cuda.MemoryPointer(context, pointer, 0)
+        allocations, deallocations = self.allocations, self.deallocations
+        free = functools.partial(_native.library().gpuctx_adapter_free, device)
 
-        def free(block: int) -> None:
-            _native.library().gpuctx_adapter_free(device, block)
+        def release() -> None:
+            # A reset empties `allocations`, which is what calls this then.
+            if allocations:
+                allocations.pop(address, None)
+            deallocations.add_item(free, address, size)
 
-        memory = cuda.MemoryPointer(
-            weakref.proxy(self.context),
-            ctypes.c_void_p(address),
-            size,
-            finalizer=functools.partial(self.deallocations.add_item, free, address, size),
-        )
-        self._live.add(memory)
-        return memory
+        memory = allocations[address] = AutoFreePointer(context, pointer, size, finalizer=release)
+        return memory.own()
 
-    def reset(self) -> None:
-        while self._live:
-            self._live.pop().free()
-        super().reset()
+    def _allocate_after_frees(self, device: int, size: int) -> int:
+        self.deallocations.clear()
+        return _native.allocate(device, size)
 
     def get_memory_info(self) -> cuda.MemoryInfo:
         free, total = driver.cuMemGetInfo()
@@ -64,9 +100,11 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
         return cuda.MemoryInfo(free=free + pool.held_bytes - pool.live_bytes, total=total)
 
     def get_ipc_handle(self, memory: cuda.MemoryPointer) -> Any:
-        if _api.get_option("backing") != "slabs":
-            raise Error("IPC handles need GPUCTX_BACKING=slabs")
-        return super().get_ipc_handle(memory)
+        device = self.context.device
+        offer = _sharing.offer(int(device.id), int(memory.device_pointer), memory.size)
+        if offer is None:
+            return super().get_ipc_handle(memory)
+        return _IpcHandle(memory, offer, memory.size, device.get_device_identity())
 
 
 _numba_memory_manager = MemoryManager

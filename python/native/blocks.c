@@ -1,5 +1,7 @@
 #include "blocks.h"
 
+#include "heap/sizes.h"
+
 #include <gpuctx/gpuctx.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -57,4 +59,23 @@ gpuctx_status gx_framework_free(int device, gpuctx_stream stream, void *ptr)
     *late = (late_free){.device = device, .stream = stream, .ptr = ptr};
     postpone(late);
     return GPUCTX_NOT_READY;
+}
+
+gpuctx_status gx_framework_empty_cache(void)
+{
+    gx_framework_catch_up();
+    int count = 0;
+    gpuctx_status status = gpuctx_device_count(&count);
+    for (int device = 0; device < count && status == GPUCTX_OK; device++) {
+        gpuctx_device_info info = {.struct_size = sizeof info};
+        status = gpuctx_get_device_info(device, &info);
+        if (status == GPUCTX_OK && info.initialized)
+            status = gpuctx_adapter_trim(device);
+    }
+    return status;
+}
+
+size_t gx_framework_block_bytes(size_t bytes)
+{
+    return gx_block_size(false, gx_round_up(bytes, GX_FRAMEWORK_UNIT));
 }

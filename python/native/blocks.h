@@ -3,6 +3,9 @@
 #define GX_NATIVE_BLOCKS_H
 
 #include <gpuctx/types.h>
+#include <stdbool.h>
+
+GPUCTX_BEGIN_DECLS
 
 GPUCTX_API gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, size_t bytes,
                                              void **ptr);
@@ -15,11 +18,25 @@ GPUCTX_API gpuctx_status gx_framework_free(int device, gpuctx_stream stream, voi
 /* Makes the frees whose captures have ended. */
 GPUCTX_API void gx_framework_catch_up(void);
 
+/* gpuctx_adapter_trim, on every device that is in use. */
+GPUCTX_API gpuctx_status gx_framework_empty_cache(void);
+
+/* What such a request adds to `live_bytes`. */
+GPUCTX_API size_t gx_framework_block_bytes(size_t bytes);
+
+/* 0, cudaStreamLegacy or cudaStreamPerThread. */
+static inline bool gx_is_default_stream(gpuctx_stream stream)
+{
+    return (uintptr_t)stream <= 2;
+}
+
 /* A block may be freed on any thread, where cudaStreamPerThread (2) would be another stream. The
  * legacy stream waits for all of those. */
 static inline gpuctx_stream gx_on_any_thread(gpuctx_stream stream)
 {
     return stream == (gpuctx_stream)2 ? NULL : stream;
 }
+
+GPUCTX_END_DECLS
 
 #endif

@@ -1,5 +1,7 @@
 /* Streams that are lent to frameworks. An array remembers its stream and frees on it, perhaps long
  * after the thread has gone, so such a stream is never destroyed: it passes to a later thread. */
+#include "leases.h"
+
 #include <gpuctx/gpuctx.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -57,8 +59,15 @@ static gpuctx_status keep_own(gpuctx *ctx)
     lent->device = gpuctx_device(ctx);
     status = gpuctx_set_ownership(ctx, GPUCTX_RESOURCE_EXEC_STREAM, GPUCTX_OWNED,
                                   &(gpuctx_deleter){park, lent});
-    if (status != GPUCTX_OK)
+    if (status != GPUCTX_OK) {
         free(lent);
+        return status;
+    }
+    /* Frameworks see it as an external stream, and would take it to be fleeting. */
+    gx_lease *lease;
+    status = gx_lease_begin(stream, true, &lease);
+    if (status == GPUCTX_OK)
+        gx_lease_drop(lease);
     return status;
 }
 

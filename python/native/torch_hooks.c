@@ -1,4 +1,5 @@
-/* The hooks of PyTorch's global allocator. Call gx_throw_prepare first. */
+/* Hooks for PyTorch's pluggable allocator, which serves where torch/allocator.cpp cannot be built.
+ * Call gx_throw_prepare first. */
 #include "blocks.h"
 #include "throw.h"
 
@@ -37,16 +38,7 @@ GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)
 
 GPUCTX_API void gx_torch_empty_cache(void)
 {
-    gx_framework_catch_up();
-    int count = 0;
-    gpuctx_status status = gpuctx_device_count(&count);
-    for (int device = 0; device < count && status == GPUCTX_OK; device++) {
-        gpuctx_device_info info = {.struct_size = sizeof info};
-        status = gpuctx_get_device_info(device, &info);
-        if (status == GPUCTX_OK && info.initialized)
-            status = gpuctx_trim(device, 0);
-    }
-    if (status != GPUCTX_OK)
+    if (gx_framework_empty_cache() != GPUCTX_OK)
         gx_throw(gpuctx_last_error());
 }
 

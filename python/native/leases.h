@@ -1,0 +1,35 @@
+/* A lease is what a framework lets us do with one of its streams. Each block keeps the lease that
+ * it was allocated under, so it can be freed whatever has become of the stream. */
+#ifndef GX_NATIVE_LEASES_H
+#define GX_NATIVE_LEASES_H
+
+#include <gpuctx/types.h>
+#include <stdbool.h>
+
+GPUCTX_BEGIN_DECLS
+
+typedef struct gx_lease gx_lease;
+
+/* Gives a reference to the stream's lease. `lasting` promises that the stream lives until
+ * gx_lease_revoke. A stream that nobody has promised that for is touched only while it allocates:
+ * its freed blocks are parked until it next does, or until gx_leases_settle. */
+GPUCTX_API gpuctx_status gx_lease_begin(gpuctx_stream stream, bool lasting, gx_lease **lease);
+GPUCTX_API void gx_lease_drop(gx_lease *lease);
+
+/* The stream is about to be destroyed. GPUCTX_ERR_STATE, and no change, while it is capturing. */
+GPUCTX_API gpuctx_status gx_lease_revoke(gpuctx_stream stream);
+
+GPUCTX_API gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **ptr);
+
+/* These two have the shape of CuPy's CFunctionAllocator, which calls them with the interpreter's
+ * lock held. So the first gives NULL unless a cache has the block. */
+GPUCTX_API void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device);
+GPUCTX_API void gx_lease_free(gx_lease *lease, void *ptr, int device);
+
+/* Frees the device's parked blocks, and says whether there were any. If so, it waits for the whole
+ * device, which breaks captures: nothing else can wait for a stream that may be gone. */
+GPUCTX_API bool gx_leases_settle(int device);
+
+GPUCTX_END_DECLS
+
+#endif

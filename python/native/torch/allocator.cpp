@@ -1,0 +1,487 @@
+// PyTorch's global allocator, on the pool. gpuctx/_torch_build.py compiles it on the user's
+// machine, because it has to match the PyTorch that is installed there.
+#include "history.hpp"
+#include "ledger.hpp"
+#include "routes.hpp"
+
+#include <c10/core/impl/GPUTrace.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <c10/util/ScopeExit.h>
+
+#include <gpuctx/gpuctx.h>
+
+namespace gx
+{
+namespace
+{
+using c10::CachingAllocator::format_size;
+using Entry = caching::TraceEntry;
+using When = caching::RecordContext;
+
+// PyTorch never destroys its own streams. An external one has its handle for an id.
+bool is_pytorchs_own(c10::cuda::CUDAStream stream)
+{
+    return stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
+}
+
+class PoolAllocator final : public Forwarder
+{
+  public:
+    static inline PoolAllocator *installed = nullptr;
+
+    using Forwarder::Forwarder;
+
+    std::string name() override
+    {
+        return "pluggable";
+    }
+
+    void init(int count) override
+    {
+        native.init(count);
+        device_count = count;
+        // PYTORCH_ALLOC_CONF can set a fraction too.
+        for (DeviceIndex device = 0; device < count; device++)
+            follow_fraction(device);
+    }
+
+    c10::DataPtr allocate(size_t bytes) override
+    {
+        // PyTorch's own serves when caching is switched off, and refuses an exabyte in its words.
+        if (!native.isEnabled() || bytes >= size_t(1) << 60)
+            return native.allocate(bytes);
+        const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
+        void *address = take(stream.device_index(), stream, is_pytorchs_own(stream), bytes);
+        return {address, address, raw_deleter(), stream.device()};
+    }
+
+    void *raw_alloc(size_t bytes) override
+    {
+        return allocate(bytes).release_context();
+    }
+
+    void *raw_alloc_with_stream(size_t bytes, cudaStream_t stream) override
+    {
+        if (!native.isEnabled())
+            return native.raw_alloc_with_stream(bytes, stream);
+        return take(c10::cuda::current_device(), stream, false, bytes);
+    }
+
+    // CUDA graph trees expect this one on every tensor, also on those of private pools.
+    c10::DeleterFnPtr raw_deleter() const override
+    {
+        return [](void *address) { installed->raw_delete(address); };
+    }
+
+    void raw_delete(void *address) override
+    {
+        if (!address)
+            return;
+        const std::optional<Block> block = ledger.remove(address);
+        if (block)
+            return give_back(*block);
+        // So that the peak sees this free before a later allocation in the pool.
+        native.raw_delete(address);
+        follow_private_pools();
+    }
+
+    using Forwarder::recordStream;
+    void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override
+    {
+        bool is_other_stream = false;
+        const bool external = !is_pytorchs_own(stream);
+        const bool ours = ledger.with_block(data.get(), [&](Block &block) {
+            is_other_stream =
+                block.stream != stream.stream() || block.device != stream.device_index();
+            std::vector<cudaStream_t> &users = block.external_users;
+            if (is_other_stream && external &&
+                !std::count(users.begin(), users.end(), stream.stream()))
+                users.push_back(stream);
+        });
+        if (is_other_stream) {
+            // Stream 0 is that of the current device.
+            const c10::cuda::CUDAGuard on_device(stream.device_index());
+            check(gpuctx_record_use(gx_on_any_thread(stream), data.get(),
+                                    external ? GPUCTX_USE_QUEUED : GPUCTX_USE_UNTIL_FREE));
+        } else if (!ours && data.get_deleter() == raw_deleter()) {
+            c10::DataPtr as_native(data.get(), data.get(), native.raw_deleter(), data.device());
+            const auto disown = c10::make_scope_exit([&] { as_native.release_context(); });
+            native.recordStream(as_native, stream);
+        }
+    }
+
+    void emptyCache(MempoolId_t pool) override
+    {
+        native.emptyCache(pool);
+        if (pool != MempoolId_t{})
+            return;
+        for (DeviceIndex device = 0; device < device_count; device++) {
+            if (!routes.any())
+                gx_leases_settle(device);
+            ledger.with_fresh_statistics(device, [](const Statistics &) {}); // for the peak
+        }
+        check(gx_framework_empty_cache());
+    }
+
+    void setMemoryFraction(double fraction, DeviceIndex device) override
+    {
+        native.setMemoryFraction(fraction, device);
+        follow_fraction(device);
+    }
+
+    // cuDNN sizes its workspace by this, and halves it after a refusal.
+    void cacheInfo(DeviceIndex device, size_t *largest) override
+    {
+        const gpuctx_stats pool = pool_stats(device);
+        *largest = std::max(*largest, std::min(getMemoryInfo(device).first + pool.held_bytes -
+                                                   std::min(pool.live_bytes, pool.held_bytes),
+                                               room_under_fraction(device)));
+    }
+
+    void *getBaseAllocation(void *address, size_t *size) override
+    {
+        const bool ours = ledger.with_block(address, [&](const Block &block) {
+            if (size)
+                *size = block.size();
+        });
+        return ours ? address : native.getBaseAllocation(address, size);
+    }
+
+    // gpuctx/_torch_sharing.py puts the real handle in the place of this mark.
+    caching::ShareableHandle shareIpcHandle(void *address) override
+    {
+        if (ledger.with_block(address, [](const Block &) {}))
+            return {0, "gpuctx"};
+        return native.shareIpcHandle(address);
+    }
+
+    // Without peer access, only the second call can copy mapped memory between devices.
+    cudaError_t memcpyAsync(void *to, int to_device, const void *from, int from_device,
+                            size_t bytes, cudaStream_t stream, bool peers) override
+    {
+        return peers || to_device == from_device
+                   ? cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream)
+                   : cudaMemcpyPeerAsync(to, to_device, from, from_device, bytes, stream);
+    }
+
+    void beginAllocateToPool(DeviceIndex device, MempoolId_t pool, Routes::Filter filter) override
+    {
+        native.beginAllocateToPool(device, pool, filter);
+        routes.add(device, pool, std::move(filter));
+    }
+
+    void endAllocateToPool(DeviceIndex device, MempoolId_t pool) override
+    {
+        routes.remove(device, pool);
+        native.endAllocateToPool(device, pool);
+    }
+
+    caching::CheckpointDelta
+    setCheckpointPoolState(DeviceIndex device,
+                           std::shared_ptr<caching::AllocatorState> state) override
+    {
+        caching::CheckpointDelta delta = native.setCheckpointPoolState(device, std::move(state));
+        for (c10::DataPtr &data : delta.dataptrs_allocd)
+            adopt(data);
+        follow_private_pools(device);
+        return delta;
+    }
+
+    caching::DeviceStats getDeviceStats(DeviceIndex device) override
+    {
+        const caching::DeviceStats private_pools = native.getDeviceStats(device);
+        return ledger.with_fresh_statistics(device, [&](Statistics &statistics) {
+            statistics.follow_native(private_pools);
+            return statistics.laid_over(private_pools);
+        });
+    }
+
+    void resetAccumulatedStats(DeviceIndex device) override
+    {
+        follow_private_pools(device);
+        ledger.with_fresh_statistics(device, std::mem_fn(&Statistics::reset_totals));
+    }
+
+    void resetPeakStats(DeviceIndex device) override
+    {
+        native.resetPeakStats(device);
+        follow_private_pools(device);
+        ledger.with_fresh_statistics(device, std::mem_fn(&Statistics::reset_peaks));
+    }
+
+    caching::SnapshotInfo snapshot(MempoolId_t pool, bool with_traces) override
+    {
+        caching::SnapshotInfo all = native.snapshot(pool, with_traces);
+        for (DeviceIndex device = 0; device < device_count && pool == MempoolId_t{}; device++) {
+            ledger.list_segments(device, all.segments);
+            if (size_t(device) < all.device_traces.size())
+                history.merge_into(device, all.device_traces[size_t(device)]);
+        }
+        std::sort(all.segments.begin(), all.segments.end(), [](const auto &a, const auto &b) {
+            return std::tie(a.device, a.address) < std::tie(b.device, b.address);
+        });
+        return all;
+    }
+
+    void recordHistory(bool enable, caching::CreateContextFn recorder, size_t most_entries,
+                       When when, bool clear, const std::vector<std::string> &skipped) override
+    {
+        native.recordHistory(enable, recorder, most_entries, when, clear, skipped);
+        history.configure(enable, recorder, most_entries, when, clear, skipped);
+    }
+
+    void pushCompileContext(std::string &context) override
+    {
+        native.pushCompileContext(context);
+        History::compile_contexts.push_back(context);
+    }
+
+    void popCompileContext() override
+    {
+        native.popCompileContext();
+        if (!History::compile_contexts.empty())
+            History::compile_contexts.pop_back();
+    }
+
+    // PyTorch's own allocator does not get them: its refusals are not final here.
+    void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override
+    {
+        const std::lock_guard locked(observers_lock);
+        observers.push_back(std::move(observer));
+    }
+
+#if TORCH_VERSION_MINOR >= 12
+    Context getContextForPointer(const void *address) override
+    {
+        Context context;
+        const bool ours =
+            ledger.with_block(address, [&](const Block &block) { context = block.context; });
+        return ours ? context : native.getContextForPointer(address);
+    }
+#endif
+#if TORCH_VERSION_MINOR >= 13
+    c10::DataPtr allocateWithAddress(size_t bytes, void *address) override
+    {
+        c10::DataPtr data = native.allocateWithAddress(bytes, address);
+        adopt(data);
+        return data;
+    }
+#endif
+#if TORCH_VERSION_MINOR >= 14
+    void annotateMemory(const void *address, const std::string &metadata) override
+    {
+        const Context context = history.gather(When::ALLOC);
+        const bool ours = ledger.with_block(address, [&](const Block &block) {
+            if (history.is_enabled())
+                history.add(Entry::ANNOTATE, block, context, metadata);
+        });
+        if (!ours)
+            native.annotateMemory(address, metadata);
+    }
+#endif
+
+  private:
+    static constexpr size_t no_limit = SIZE_MAX;
+
+    void *take(DeviceIndex device, cudaStream_t stream, bool lasting, size_t bytes)
+    {
+        if (!bytes)
+            return nullptr;
+        if (routes.claim(device, stream))
+            return take_from_private_pool(device, stream, bytes);
+        Block block{nullptr, bytes, device, stream, nullptr, history.gather(When::STATE), {}};
+        check(gx_lease_begin(stream, lasting, &block.lease));
+        const auto drop = c10::make_scope_exit([lease = block.lease] { gx_lease_drop(lease); });
+        std::string refusal = try_to_take(block);
+        if (!block.address) {
+            make_room(device);
+            refusal = try_to_take(block);
+        }
+        if (!block.address)
+            refuse(block, refusal);
+        void *address = block.address;
+        if (history.is_enabled())
+            history.add(Entry::ALLOC, block, block.context, native.getUserMetadata());
+        const int64_t size = int64_t(block.size());
+        ledger.add(std::move(block));
+        tell_tools(address, size, device);
+        return address;
+    }
+
+    // Gives the block an address, or says why not.
+    std::string try_to_take(Block &block)
+    {
+        const size_t limit = limits[size_t(block.device)];
+        if (limit != no_limit && block.size() > room_under_fraction(block.device))
+            return "The memory fraction allows PyTorch " + format_size(limit) + ".";
+        const gpuctx_status status =
+            gx_lease_malloc(block.lease, block.device, block.requested, &block.address);
+        if (status == GPUCTX_ERR_NO_MEMORY)
+            return gpuctx_last_error();
+        check(status);
+        if (limit != no_limit && block.is_large())
+            trim_to_fraction(block);
+        return {};
+    }
+
+    void give_back(const Block &block)
+    {
+        tell_tools(block.address, -int64_t(block.size()), block.device);
+        if (history.is_enabled()) {
+            const Context here = history.gather(When::ALL);
+            for (Entry::Action action : {Entry::FREE_REQUESTED, Entry::FREE_COMPLETED})
+                history.add(action, block, here ? here : block.context, native.getUserMetadata());
+        }
+        for (cudaStream_t user : block.external_users)
+            (void)gpuctx_record_use(gx_on_any_thread(user), block.address, GPUCTX_USE_QUEUED);
+        gx_lease_free(block.lease, block.address, block.device);
+    }
+
+    // The profiler and the stream sanitizer. A negative size is a free.
+    void tell_tools(void *address, int64_t size, DeviceIndex device)
+    {
+        if (const c10::impl::PyInterpreter *sanitizer = c10::impl::GPUTrace::get_trace()) {
+            if (size > 0)
+                (*sanitizer)->trace_gpu_memory_allocation(c10::kCUDA, uintptr_t(address));
+            else
+                (*sanitizer)->trace_gpu_memory_deallocation(c10::kCUDA, uintptr_t(address));
+        }
+        if (c10::memoryProfilingEnabled()) {
+            const auto [allocated, reserved] = totals(device);
+            c10::reportMemoryUsageToProfiler(address, size, allocated, reserved,
+                                             {c10::kCUDA, device});
+        }
+    }
+
+    std::pair<size_t, size_t> totals(DeviceIndex device)
+    {
+        return ledger.with_fresh_statistics(device, [](const Statistics &statistics) {
+            return std::pair(statistics.allocated(), statistics.reserved());
+        });
+    }
+
+    // What the pool cannot reach by itself: tensors that other processes have finished with, the
+    // pools of dead graphs, and parked blocks. The last two wait for the device.
+    void make_room(DeviceIndex device)
+    {
+        ledger.with_statistics(device, std::mem_fn(&Statistics::count_retry));
+        for (const std::string &name : c10::FreeCudaMemoryCallbacksRegistry()->Keys())
+            c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute();
+        if (routes.any())
+            return;
+        native.emptyCache();
+        follow_private_pools(device);
+        gx_leases_settle(device);
+    }
+
+    void report_refusal(DeviceIndex device, size_t bytes)
+    {
+        ledger.with_statistics(device, std::mem_fn(&Statistics::count_refusal));
+        const auto [free, total] = getMemoryInfo(device);
+        std::unique_lock locked(observers_lock);
+        const std::vector<caching::OutOfMemoryObserver> to_call = observers;
+        locked.unlock();
+        for (const caching::OutOfMemoryObserver &observer : to_call)
+            observer(device, bytes, std::min(total, limits[size_t(device)].load()), free);
+    }
+
+    [[noreturn]] void refuse(Block block, const std::string &reason)
+    {
+        if (history.is_enabled()) {
+            // In this event, the address is the device's free memory.
+            block.address = reinterpret_cast<void *>(getMemoryInfo(block.device).first);
+            history.add(Entry::OOM, block, block.context, native.getUserMetadata());
+        }
+        const auto [allocated, reserved] = totals(block.device);
+        c10::reportOutOfMemoryToProfiler(int64_t(block.size()), allocated, reserved,
+                                         {c10::kCUDA, block.device});
+        report_refusal(block.device, block.size());
+        // Batch-size finders look for PyTorch's own opening words.
+        C10_THROW_ERROR(OutOfMemoryError, "CUDA out of memory. Tried to allocate " +
+                                              format_size(block.size()) + ". " + reason);
+    }
+
+    void *take_from_private_pool(DeviceIndex device, cudaStream_t stream, size_t bytes)
+    {
+        for (bool trimmed = false;; trimmed = true) {
+            try {
+                void *address = native.raw_alloc_with_stream(bytes, stream);
+                follow_private_pools(device);
+                return address;
+            } catch (const c10::OutOfMemoryError &) {
+                if (trimmed) {
+                    report_refusal(device, bytes);
+                    throw;
+                }
+            }
+            // Its cudaMalloc cannot take what idles in the pool.
+            check(gpuctx_adapter_trim(device));
+        }
+    }
+
+    void adopt(c10::DataPtr &data) const
+    {
+        (void)data.compare_exchange_deleter(native.raw_deleter(), raw_deleter());
+    }
+
+    void follow_private_pools(DeviceIndex device)
+    {
+        const caching::DeviceStats now = native.getDeviceStats(device);
+        ledger.with_statistics(device,
+                               [&](Statistics &statistics) { statistics.follow_native(now); });
+    }
+
+    void follow_private_pools()
+    {
+        for (DeviceIndex device = 0; device < device_count; device++)
+            follow_private_pools(device);
+    }
+
+    void follow_fraction(DeviceIndex device)
+    {
+        const double fraction = native.getMemoryFraction(device);
+        cudaDeviceProp properties{};
+        if (fraction < 1)
+            C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device));
+        limits.at(size_t(device)) =
+            fraction < 1 ? size_t(fraction * double(properties.totalGlobalMem)) : no_limit;
+    }
+
+    size_t room_under_fraction(DeviceIndex device)
+    {
+        const size_t limit = limits[size_t(device)];
+        return limit -
+               std::min(limit, ledger.with_statistics(device, std::mem_fn(&Statistics::in_use)));
+    }
+
+    // Free memory counts too, as in PyTorch's own allocator. `added` is not in the ledger yet.
+    void trim_to_fraction(const Block &added)
+    {
+        if (totals(added.device).second + added.size() > limits[size_t(added.device)])
+            (void)gpuctx_trim(added.device, 0);
+    }
+
+    Ledger ledger;
+    History history;
+    Routes routes;
+    std::atomic<int> device_count{0};
+    std::array<std::atomic<size_t>, std::numeric_limits<DeviceIndex>::max()> limits{};
+
+    std::mutex observers_lock;
+    std::vector<caching::OutOfMemoryObserver> observers;
+};
+} // namespace
+} // namespace gx
+
+// False if PyTorch's allocator is at work already.
+extern "C" GPUCTX_API bool gx_torch_install()
+{
+    gx::caching::CUDAAllocator *native = gx::caching::get();
+    if (native->initialized())
+        return false;
+    // It is never destroyed, because tensors go at any time during exit.
+    gx::PoolAllocator::installed = new gx::PoolAllocator(*native);
+    gx::caching::allocator = gx::PoolAllocator::installed;
+    c10::SetAllocator(c10::kCUDA, gx::PoolAllocator::installed);
+    return true;
+}
