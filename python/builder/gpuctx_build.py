@@ -91,7 +91,8 @@ def _compile(folder: Path, toolkit: Toolkit | None) -> None:
         sources = [source for source in sources if source.parent.name != "cuda"]
     _link(folder / SONAME, sources, flags)
     hooks = ["-fexceptions", str(folder / SONAME), "-Wl,--allow-shlib-undefined", "-ldl"]
-    hooks += ["-Wl,-soname,gpuctx-hooks.so"]
+    # The run path is for auditwheel. A copy of the library that is already loaded comes before it.
+    hooks += ["-Wl,-soname,gpuctx-hooks.so", "-Wl,-rpath,$ORIGIN"]
     _link(folder / "hooks.so", _files("python/native/*.c"), hooks)
 
 
@@ -125,6 +126,7 @@ def build_wheel(
         paths = [*_files("python/gpuctx/*.py", "python/gpuctx/py.typed"), *Path(folder).iterdir()]
         members = {f"gpuctx/{path.name}": path.read_bytes() for path in sorted(paths)}
     members |= _allocator_sources()
+    members["gpuctx/__init__.py"] += f'__version__ = "{_version()}"\n'.encode()
 
     tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
     info = f"gpuctx-{_version()}.dist-info"

@@ -44,3 +44,5 @@ __all__ = [
     "trim",
     "version",
 ]
+
+__version__: str  # The build appends its value, from include/gpuctx/types.h.
