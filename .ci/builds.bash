@@ -155,6 +155,50 @@ stage_glibc() {
         $build/wheel/gpuctx/*.so*
 }
 
+stage_wheel() {
+    if ! command -v micromamba >/dev/null; then
+        echo "Skipped: fetching glibc 2.28 needs micromamba."
+        return "$stage_skipped"
+    fi
+    use_python_tools
+    rm -rf _build/wheelhouse
+    CFLAGS="-Wall -Wextra -Wconversion -Werror" python -B python/builder/manylinux.py -w _build/wheelhouse
+    fetch_wheels wheel _build/wheelhouse/gpuctx-*-manylinux_2_28_*.whl
+    [[ -f _build/wheel/gpuctx/cudart.txt ]]
+    PYTHONPATH=$root/_build/wheel python -B -m pytest -q -rs -p no:cacheprovider \
+        python/tests/test_{wheel,package}.py
+}
+
+# torch_build EXPRESSION: prints its value, with the names of gpuctx/_torch_build.py at hand.
+torch_build() {
+    python -B -c "from gpuctx._torch_build import *; print($1)"
+}
+
+# The package builds its allocator as it would for a user, but with a stricter compiler.
+stage_torch() {
+    use_python_tools
+    local build=$root/_build/torch folder status=0
+    rm -rf "$build"
+    CFLAGS=-O0 pip install -q --disable-pip-version-check --config-settings cuda=none \
+        --target "$build/packages" . 'nvidia-cuda-'{runtime,crt}'==13.0.*'
+    export PYTHONPATH=$build/packages XDG_CACHE_HOME=$build/cache
+    export CXX="g++ -Wall -Wextra -Wconversion -Werror -Wl,-z,defs"
+    # In a user's process, PyTorch has loaded the runtime.
+    CXX+=" -Wl,--no-as-needed $build/packages/nvidia/cu13/lib/libcudart.so.13"
+    fetch_c10 torch/newest torch
+    # clang-tidy 14 crashes on this source, so here it is the one from requirements.txt.
+    # shellcheck disable=SC2046  # a list of words
+    quietly clang-tidy --quiet python/native/torch/*.cpp -- -Iinclude -Ipython/native \
+        $(torch_build "*compiler_flags(Path('$build/newest/torch'), '13')") &
+    fetch_c10 torch/oldest torch==2.11.0
+    for folder in "$build"/{oldest,newest}/torch; do
+        grep -A 1 'define TORCH_VERSION ' "$folder/include/torch/headeronly/version.h"
+        torch_build "allocator_library(Path('$folder'), '$folder', '13')" || status=1
+    done
+    ((status == 0)) || cat "$build"/cache/gpuctx/*.log
+    wait $! && return $status
+}
+
 # The other stages have run the suite and compiled the kernels, so these builds leave most of that
 # out. That the tarball lacks no file is checked directly.
 stage_dist() {

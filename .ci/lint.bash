@@ -46,7 +46,8 @@ tidy_cuda() {
         -D__CLANG_CUDA_TEXTURE_INTRINSICS_H__ -idirafter $absent $1" "${@:2}"
 }
 
-# Left out: what needs PyTorch, which CI lacks, or RMM, whose headers clang 14 cannot parse.
+# Left out: what needs PyTorch, or RMM, whose headers clang 14 cannot parse. The torch stage has the
+# package's allocator.
 stage_tidy() {
     configure_default
     local flags status=0

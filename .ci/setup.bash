@@ -10,7 +10,7 @@ install_system_packages() {
         pkg-config=pkg-config CUnit/CUnit.h=libcunit1-dev mpirun=openmpi-bin \
         /usr/include/"$(uname -m)"-linux-gnu/openmpi/mpi.h=libopenmpi-dev \
         /usr/share/i18n/locales/tr_TR=locales abidw=abigail-tools shellcheck=shellcheck \
-        clang-format-14=clang-format-14 clang-tidy-14=clang-tidy-14
+        clang-format-14=clang-format-14 clang-tidy-14=clang-tidy-14 unzip=unzip
     ./bootstrap
     # For the test that options ignore the locale.
     mkdir -p "$LOCPATH"
@@ -50,6 +50,16 @@ fetch_wheels() {
     use_python_tools
     rm -rf "_build/$1"
     pip install -q --disable-pip-version-check --target "_build/$1" "$2"
+}
+
+# fetch_c10 NAME REQUIREMENT: of that PyTorch, only what the allocator is built with, in _build/NAME.
+fetch_c10() {
+    use_python_tools
+    rm -rf "_build/$1"
+    pip download -q --disable-pip-version-check --no-cache-dir --no-deps -d "_build/$1" "$2"
+    unzip -q "_build/$1"/*.whl -d "_build/$1" \
+        'torch/include/c10/*' 'torch/include/torch/headeronly/*' 'torch/lib/libc10*.so'
+    rm "_build/$1"/*.whl
 }
 
 # fetch_sysroot VERSION DIR: that glibc's headers and libraries, from conda-forge, as DIR/sysroot.
