@@ -18,8 +18,9 @@ GPUCTX_BEGIN_DECLS
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size_t bytes,
                                                      void **ptr);
 
-/* The same if the stream's cache has a block, and else NULL, with no message. It never waits for
- * the device or for more memory, so an interpreter may keep its lock over it. */
+/* The warm half of that call: a block from the stream's cache, or NULL, with no message, where the
+ * whole call is needed. It never waits for the device or for more memory, so an interpreter may
+ * keep its lock over it. */
 GPUCTX_API void *gpuctx_adapter_take_cached(int device, gpuctx_stream stream, size_t bytes);
 
 /* gpuctx_free_async, likewise. That works too, but with another device current it waits for the

@@ -7,13 +7,14 @@ import contextlib
 import importlib.metadata
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from worker import Worker
 
 MIB = 1 << 20
 STEPS = 20
 ROUNDS = 20
+CALL_ROUNDS = 100
 # Each route's title and its peer.
 ROUTES = {"pool": ("global allocator", "own"), "mem_pool": ("MemPool", "own_one_thread")}
 # The title, the steps in a timed sample, and the target for the step time.
@@ -21,6 +22,15 @@ MODELS = {
     "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 1.02),
     "tiny": ("a tiny transformer, bound by the host", 5, 0.0),
 }
+CALL_TARGET = 1.05
+# The title, the worker's method, its streams, and the calls in a timed sample.
+CUPY_CALLS = [
+    ("cupy.empty, 4 KiB", "empty_nanoseconds", "default", 1000),
+    ("cupy.empty, 4 KiB, on a Stream", "empty_nanoseconds", "own", 1000),
+    ("cupy.empty, 4 KiB, on an external stream", "empty_nanoseconds", "external", 1000),
+    ("CuPy's a + a, 8 threads, the default stream", "add_nanoseconds", "default", 100),
+    ("CuPy's a + a, 8 threads, a Stream each", "add_nanoseconds", "own", 100),
+]
 
 
 def figure(name: str, samples: Sequence[float]) -> dict[str, object]:
@@ -56,19 +66,42 @@ def compare_losses(workers: dict[str, Worker], model: str) -> None:
     fact(f"losses, {MODELS[model][0]}", f"bit-identical on both routes for {STEPS} steps")
 
 
-def compare_steps(workers: dict[str, Worker], model: str) -> None:
-    """The allocators take turns, in rotating order, so that drift in the clocks hits all alike."""
-    title, steps, target = MODELS[model]
-    names = list(workers)
+def take_turns(
+    allocators: Iterable[str], sample: Callable[[str], float], rounds: int = ROUNDS
+) -> dict[str, list[float]]:
+    """In rotating order, so that drift in the clocks hits all alike. The first round warms up."""
+    names = list(allocators)
     times: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(ROUNDS):
+    for turn in range(1 + rounds):
         for place in range(len(names)):
             name = names[(turn + place) % len(names)]
-            times[name].append(workers[name].call("step_milliseconds", model, steps))
+            times[name].append(sample(name))
+    return {name: times[name][1:] for name in names}
+
+
+def compare_steps(workers: dict[str, Worker], model: str) -> None:
+    title, steps, target = MODELS[model]
+    times = take_turns(workers, lambda name: workers[name].call("step_milliseconds", model, steps))
     for name, (route, peer) in ROUTES.items():
         row(f"PyTorch step, {title}; {route}", "ms", times[name], times[peer], target)
     control = f"PyTorch step, {title}; control"
     row(control, "ms", times["own_again"], times["own"], name="its own, in another process")
+
+
+def compare_torch_calls(workers: dict[str, Worker]) -> None:
+    times = take_turns(
+        ("own", "pool"), lambda name: workers[name].call("empty_nanoseconds", 1000), CALL_ROUNDS
+    )
+    row("torch.empty, 4 KiB", "ns", times["pool"], times["own"], CALL_TARGET)
+    ours, own = (workers[name].call("graphs_bytes", 16) / MIB for name in ("pool", "own"))
+    row("16 PyTorch graphs that share a pool", "MiB", [ours], [own], 1.1)
+
+
+def compare_cupy_calls(worker: Worker, title: str, method: str, streams: str, count: int) -> None:
+    times = take_turns(
+        ("own", "pool"), lambda name: worker.call(method, name, streams, count), CALL_ROUNDS
+    )
+    row(title, "ns", times["pool"], times["own"], CALL_TARGET)
 
 
 def compare_peaks(title: str, ours: Worker, own: Worker) -> None:
@@ -86,7 +119,8 @@ def main() -> None:
 
         torch = start("torch", "own", "own_again", "own_one_thread", *ROUTES)
         arrays = {name: start(name.lower(), "own", "pool") for name in ("CuPy", "Numba")}
-        for workers in (torch, *arrays.values()):
+        cupy = start("cupy", "both")
+        for workers in (torch, cupy, *arrays.values()):
             for worker in workers.values():
                 worker.call("ready")
         packages = importlib.metadata.packages_distributions()
@@ -102,6 +136,9 @@ def main() -> None:
             compare_peaks(title, torch[name], torch[peer])
         compare_losses(torch, "tiny")
         compare_steps(torch, "tiny")
+        compare_torch_calls(torch)
+        for cupy_call in CUPY_CALLS:
+            compare_cupy_calls(cupy["both"], *cupy_call)
         for name, workers in arrays.items():
             title = f"{name} peak held, 32 live arrays of 4 KiB to 256 MiB"
             compare_peaks(title, workers["pool"], workers["own"])

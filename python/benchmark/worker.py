@@ -10,11 +10,22 @@ import os
 import random
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import gpuctx
+
+THREADS = 8
+
+
+def nanoseconds_each(work: Callable[[], object], count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count):
+        work()
+    return (time.perf_counter() - start) * 1e9 / count
 
 
 class Torch:
@@ -61,6 +72,33 @@ class Torch:
         self.cuda.synchronize()
         return (time.perf_counter() - start) * 1e3 / steps
 
+    def empty_nanoseconds(self, count: int) -> float:
+        import torch
+
+        device = torch.device("cuda")
+        return nanoseconds_each(lambda: torch.empty(1024, device=device), count)
+
+    def graphs_bytes(self, count: int) -> int:
+        """What graphs of falling sizes take from the device when they share a pool. Asks the driver,
+        so no other process may allocate meanwhile."""
+        import torch
+
+        inputs = [torch.ones(size << 20, device="cuda") for size in range(count, 0, -1)]
+        graphs, pool = [], torch.cuda.graph_pool_handle()
+
+        def step(x: torch.Tensor) -> None:
+            x.copy_(((x + 1).sin() * x.cos()).tanh())
+
+        step(inputs[0])
+        self.cuda.synchronize()
+        self.cuda.empty_cache()
+        before = self.cuda.mem_get_info()[0]
+        for x in inputs:
+            graphs.append(torch.cuda.CUDAGraph())
+            with torch.cuda.graph(graphs[-1], pool=pool):
+                step(x)
+        return int(before - self.cuda.mem_get_info()[0])
+
     def peak(self) -> int:
         if self.allocator.startswith("own"):
             return int(self.cuda.max_memory_reserved())
@@ -101,6 +139,44 @@ class Arrays:
         return before - least
 
 
+class CuPy:
+    """Both allocators in one process, since CuPy can change between them."""
+
+    def __init__(self) -> None:
+        import cupy
+        from gpuctx import cupy as adapter
+
+        self.cupy = cupy
+        self.scope = contextlib.ExitStack()
+        self.allocators = {"own": cupy.get_default_memory_pool().malloc, "pool": adapter.allocator}
+        handle = cupy.cuda.runtime.streamCreateWithFlags(cupy.cuda.runtime.streamNonBlocking)
+        self.streams = {
+            "default": [cupy.cuda.Stream.null] * THREADS,
+            "own": [cupy.cuda.Stream(non_blocking=True) for _ in range(THREADS)],
+            "external": [cupy.cuda.Stream.from_external(gpuctx.Stream(handle, 0))],
+        }
+        self.threads = self.scope.enter_context(ThreadPoolExecutor(THREADS))
+
+    def empty_nanoseconds(self, allocator: str, streams: str, count: int) -> float:
+        self.cupy.cuda.set_allocator(self.allocators[allocator])
+        with self.streams[streams][0]:
+            return nanoseconds_each(lambda: self.cupy.empty(1024, "float32"), count)
+
+    def add_nanoseconds(self, allocator: str, streams: str, count: int) -> float:
+        self.cupy.cuda.set_allocator(self.allocators[allocator])
+        start = threading.Barrier(THREADS)
+
+        def add(stream: Any) -> float:
+            with stream:
+                a = self.cupy.ones(1024, "float32")
+                start.wait()
+                each = nanoseconds_each(lambda: a + a, count)
+            stream.synchronize()
+            return each
+
+        return max(self.threads.map(add, self.streams[streams]))
+
+
 class Worker:
     """The other end."""
 
@@ -133,7 +209,11 @@ class Worker:
 
 
 def serve(framework: str, allocator: str) -> None:
-    server = Torch(allocator) if framework == "torch" else Arrays(framework, allocator)
+    server: Torch | CuPy | Arrays
+    if framework == "torch":
+        server = Torch(allocator)
+    else:
+        server = CuPy() if allocator == "both" else Arrays(framework, allocator)
     with server.scope:
         for line in sys.stdin:
             method, *arguments = json.loads(line)

@@ -67,7 +67,7 @@ def _cuda_includes(major: str) -> Iterator[Path]:
 
 def compiler_flags(torch_folder: Path, cuda_major: str) -> list[str]:
     includes = [torch_folder / "include", *filter(Path.is_dir, _cuda_includes(cuda_major))]
-    return ["-std=c++2a", f"-I{SOURCES}", *(f"-isystem{folder}" for folder in includes)]
+    return ["-std=c++2a", "-DNDEBUG", f"-I{SOURCES}", *(f"-isystem{folder}" for folder in includes)]
 
 
 def allocator_library(torch_folder: Path, torch_build: str, cuda_major: str) -> Path:

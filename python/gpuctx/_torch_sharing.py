@@ -4,9 +4,11 @@ PyTorch still counts the receivers and orders their streams. Only the memory's h
 receiver may use any allocator: unpickling the handle imports this module there.
 """
 
+import contextlib
 import functools
 import pickle
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -46,18 +48,31 @@ def _let_go(mapping: _sharing.Mapping, counter: bytes, counter_offset: int) -> N
     torch.UntypedStorage._release_ipc_counter_cuda(counter, counter_offset)
 
 
+@contextlib.contextmanager
+def _naming_the_hooks() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "CUDAPluggableAllocator" not in str(error):
+            raise
+        raise Error(
+            "gpuctx needs its C++ allocator to share tensors between processes: "
+            "see the warning from gpuctx.torch.install()"
+        ) from error
+
+
 def _share(storage: torch.UntypedStorage) -> tuple[Any, ...]:
     address, nbytes = storage.data_ptr(), storage.nbytes()
     try:
-        device, handle, size, offset, *rest = torch._C.StorageBase._share_cuda_(storage)
+        with _naming_the_hooks():
+            device, handle, size, offset, *rest = torch._C.StorageBase._share_cuda_(storage)
     except RuntimeError as error:
-        if "shareIpcHandle" in str(error):
-            remedy = "it needs its C++ allocator for that, which install() warned about"
-        elif storage.is_cuda and _driver.is_mapped(address):
-            remedy = "for a mem_pool(), set GPUCTX_BACKING=slabs; clone any other first"
-        else:
+        if isinstance(error, Error) or not (storage.is_cuda and _driver.is_mapped(address)):
             raise
-        raise Error(f"gpuctx cannot share this tensor with another process: {remedy}") from error
+        raise Error(
+            "gpuctx cannot share a tensor in mapped memory that its global allocator did not give, "
+            "as in a mem_pool(): share a clone, or set GPUCTX_BACKING=slabs"
+        ) from error
     if handle != MARK:
         return device, handle, size, offset, *rest
     if offer := _sharing.offer(device, address, max(nbytes, 1)):
@@ -69,7 +84,8 @@ def _share(storage: torch.UntypedStorage) -> tuple[Any, ...]:
 
 def _receive(device: int, handle: bytes, *rest: Any) -> torch.UntypedStorage:
     if not handle.startswith(MARK):
-        return torch._C.StorageBase._new_shared_cuda(device, handle, *rest)
+        with _naming_the_hooks():
+            return torch._C.StorageBase._new_shared_cuda(device, handle, *rest)
     nbytes, _, counter, counter_offset, event, has_event = rest
     mapping = _sharing.Mapping(pickle.loads(handle.removeprefix(MARK)), device)
     owner = _Received(mapping, nbytes)

@@ -1,7 +1,6 @@
 """Numba on the pool. `NUMBA_CUDA_MEMORY_MANAGER=gpuctx.numba` does what `install` does."""
 
 import ctypes
-import functools
 import weakref
 from typing import Any, NoReturn
 
@@ -71,28 +70,29 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
 
     def memalloc(self, size: int) -> cuda.MemoryPointer:
         device = int(self.context.device.id)
-        try:
-            address = _native.allocate(device, size)
-        except OutOfMemoryError:
-            address = insist(device, lambda: self._allocate_after_frees(device, size))
-        context, pointer = weakref.proxy(self.context), ctypes.c_void_p(address)
-        if not address:
-            return cuda.MemoryPointer(context, pointer, 0)
         allocations, deallocations = self.allocations, self.deallocations
-        free = functools.partial(_native.library().gpuctx_adapter_free, device)
+
+        def allocate() -> int:
+            """Numba takes no null pointer."""
+            try:
+                return _native.allocate(device, size or 1)
+            except OutOfMemoryError:
+                deallocations.clear()
+                return _native.allocate(device, size or 1)
+
+        def free(block: int) -> None:
+            _native.library().gpuctx_adapter_free(device, block)
 
         def release() -> None:
-            # A reset empties `allocations`, which is what calls this then.
+            # In a reset, emptying `allocations` is what calls this.
             if allocations:
                 allocations.pop(address, None)
             deallocations.add_item(free, address, size)
 
+        address = insist(device, allocate)
+        context, pointer = weakref.proxy(self.context), ctypes.c_void_p(address)
         memory = allocations[address] = AutoFreePointer(context, pointer, size, finalizer=release)
         return memory.own()
-
-    def _allocate_after_frees(self, device: int, size: int) -> int:
-        self.deallocations.clear()
-        return _native.allocate(device, size)
 
     def get_memory_info(self) -> cuda.MemoryInfo:
         free, total = driver.cuMemGetInfo()

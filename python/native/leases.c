@@ -1,6 +1,7 @@
 #include "leases.h"
 
 #include "blocks.h"
+#include "stream_id.h"
 
 #include <gpuctx/gpuctx.h>
 #include <pthread.h>
@@ -19,6 +20,7 @@ typedef struct parked_block {
 struct gx_lease {
     gx_lease *next; /* under `registry_lock` */
     gpuctx_stream stream;
+    gx_stream_id id;          /* of a fleeting stream, if it was known */
     atomic_size_t references; /* of its holders, of its blocks, and one while it is lasting */
 
     /* Changed under `lock`, which also keeps a revocation out of a free. */
@@ -37,7 +39,8 @@ static gx_lease **bucket_of(gpuctx_stream stream)
     return &buckets[(uintptr_t)stream % BUCKETS];
 }
 
-/* One that has lost its last reference is on its way out. */
+/* The registry's lock is held, here and in the next two. One that has lost its last reference is on
+ * its way out. */
 static bool try_share(gx_lease *lease)
 {
     size_t count = lease->references;
@@ -46,7 +49,7 @@ static bool try_share(gx_lease *lease)
     return count != 0;
 }
 
-/* The registry's lock is held, here and in the next. */
+/* The newest for that handle, shared. */
 static gx_lease *find(gpuctx_stream stream, lease_term term)
 {
     gx_lease *each = *bucket_of(stream);
@@ -55,7 +58,7 @@ static gx_lease *find(gpuctx_stream stream, lease_term term)
     return each;
 }
 
-static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_lease **lease)
+static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_stream_id id, gx_lease **lease)
 {
     gx_lease *made = malloc(sizeof *made);
     if (!made)
@@ -67,6 +70,7 @@ static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_lease **lease
     }
     *made = (gx_lease){.next = *bucket_of(stream),
                        .stream = stream,
+                       .id = id,
                        .references = term == LASTING ? 2 : 1,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .term = term};
@@ -74,15 +78,44 @@ static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_lease **lease
     return GPUCTX_OK;
 }
 
+/* A program that keeps making and destroying streams leaves parked blocks on each. They are worth a
+ * wait for the device once its live memory has grown by this much. */
+#define WORTH_SETTLING ((size_t)1 << 30)
+
+static void settle_if_piled_up(gx_lease *dead)
+{
+    static atomic_size_t least_live = SIZE_MAX;
+    pthread_mutex_lock(&dead->lock);
+    int device = dead->parked ? dead->parked->device : -1;
+    pthread_mutex_unlock(&dead->lock);
+    gpuctx_stats stats = {.struct_size = sizeof stats};
+    if (device < 0 || gpuctx_get_stats(device, &stats) != GPUCTX_OK)
+        return;
+    if (stats.live_bytes < least_live)
+        least_live = stats.live_bytes;
+    else if (stats.live_bytes - least_live >= WORTH_SETTLING && gx_leases_settle(device))
+        least_live = SIZE_MAX;
+}
+
 gpuctx_status gx_lease_begin(gpuctx_stream stream, bool lasting, gx_lease **lease)
 {
     lasting |= gx_is_default_stream(stream);
+    gx_stream_id id = lasting ? 0 : gx_stream_id_of(stream);
+    gx_lease *dead = NULL;
     pthread_mutex_lock(&registry_lock);
     *lease = find(stream, LASTING);
-    if (!*lease && !lasting)
-        *lease = find(stream, FLEETING);
-    gpuctx_status status = *lease ? GPUCTX_OK : add(stream, lasting ? LASTING : FLEETING, lease);
+    /* A capture may get a dead stream's lease, but refuses to free what is parked there. */
+    if (!*lease && !lasting && (*lease = find(stream, FLEETING)) && id && (*lease)->id != id) {
+        dead = *lease;
+        *lease = NULL;
+    }
+    gpuctx_status status =
+        *lease ? GPUCTX_OK : add(stream, lasting ? LASTING : FLEETING, id, lease);
     pthread_mutex_unlock(&registry_lock);
+    if (dead) {
+        settle_if_piled_up(dead);
+        gx_lease_drop(dead);
+    }
     return status;
 }
 

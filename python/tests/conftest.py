@@ -38,7 +38,7 @@ def pytest_runtest_setup(item):
     if marker is None or INSIDE in os.environ:
         return
     for framework in marker.args:
-        if importlib.util.find_spec(framework) is None:
+        if not all(map(importlib.util.find_spec, (framework.split(".")[0], framework))):
             pytest.skip(f"{framework} is not installed")
     if reason := why_no_gpu():
         pytest.skip(f"no GPU: {reason}")

@@ -1,4 +1,6 @@
-"""CuPy and Numba on a GPU, alone and together with PyTorch."""
+"""CuPy, cuda.core and Numba on a GPU, alone and together with PyTorch."""
+
+import gc
 
 import gpuctx
 import pytest
@@ -71,6 +73,152 @@ def test_a_cupy_graph_keeps_its_memory():
         assert (y.get() == 9).all() and all((other.get() == 7).all() for other in others)
 
 
+@pytest.mark.gpu("cupy")
+@pytest.mark.parametrize("end", ["cycle", "dropped", "external", "from_external"])
+@pytest.mark.filterwarnings("ignore:ExternalStream")
+def test_cupy_arrays_outlive_their_streams(end):
+    """Each stream goes while its kernel has yet to read an array that the next one would get."""
+    import cupy
+    from cupy.cuda import runtime
+    from gpuctx import cupy as adapter
+
+    gpuctx.set_option("device_limit", "256M")
+    adapter.install()
+    slow_copy = cupy.RawKernel(SLOW_COPY, "slow_copy")
+    results = cupy.zeros(20, "float32")
+    runtime.deviceSynchronize()
+    for index in range(len(results)):
+        if end in ("cycle", "dropped"):
+            stream = cupy.cuda.Stream(non_blocking=True)
+        else:
+            handle = runtime.streamCreateWithFlags(runtime.streamNonBlocking)
+            stream = cupy.cuda.ExternalStream(handle)
+        if end == "from_external":
+            stream = cupy.cuda.Stream.from_external(stream)
+        with stream:
+            source = cupy.full(16 * MIB, index, "float32")
+            slow_copy((1,), (1,), (source, results[index:], cupy.int64(20_000_000)))
+        if end == "cycle":
+            stream.cycle = (stream, source)
+        elif end != "dropped":
+            runtime.streamDestroy(handle)
+        del stream
+        del source
+        gc.collect(0 if end != "cycle" else 2)
+    runtime.deviceSynchronize()
+    assert results.tolist() == list(range(len(results)))
+    del results
+    gpuctx.trim()
+    assert gpuctx.stats().held_bytes == 0
+
+
+@pytest.mark.gpu("cupy")
+def test_dead_external_streams_do_not_fill_the_card():
+    import cupy
+    from cupy.cuda import runtime
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    for _ in range(1000):
+        handle = runtime.streamCreateWithFlags(runtime.streamNonBlocking)
+        with cupy.cuda.Stream.from_external(gpuctx.Stream(handle, 0)):
+            cupy.zeros(256 * MIB, "uint8")
+        runtime.streamDestroy(handle)
+    assert gpuctx.stats().held_peak <= 4096 * MIB
+
+
+@pytest.mark.gpu("cupy")
+@pytest.mark.parametrize("non_blocking", [False, True])
+@pytest.mark.parametrize("mode", ["Global", "Relaxed"])
+def test_dropping_cupy_arrays_breaks_no_capture(non_blocking, mode):
+    import cupy
+    from cupy.cuda import Stream, runtime
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    capturing = Stream(non_blocking=non_blocking)
+    external = Stream.from_external(gpuctx.Stream(runtime.streamCreate(), 0))
+    x, doomed = cupy.zeros(100), [Stream(), Stream(non_blocking=True)]
+    x += 1
+    for stream in (
+        Stream.null,
+        Stream.ptds,
+        capturing,
+        external,
+        adapter.current_stream(),
+        *doomed,
+    ):
+        with stream:
+            doomed += [cupy.zeros(size, "uint8") for size in [100] * 200 + [200 * MIB]]
+    runtime.deviceSynchronize()
+    with capturing:
+        capturing.begin_capture(getattr(runtime, f"streamCaptureMode{mode}"))
+        x += 1
+        del stream, doomed
+        x += 1
+        graph = capturing.end_capture()
+        graph.launch()
+        assert (x.get() == 3).all()
+
+
+@pytest.mark.gpu("cupy")
+def test_a_cupy_stream_may_be_abandoned_in_a_capture():
+    import cupy
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    with cupy.cuda.Stream() as stream:
+        older = cupy.ones(MIB)
+        stream.begin_capture()
+        newer = cupy.empty(MIB)
+    del stream, older, newer
+    assert cupy.ones(MIB).sum() == MIB
+
+
+@pytest.mark.gpu("cupy")
+def test_cupy_alignment_and_bad_sizes():
+    import cupy
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    arrays = [cupy.empty(count, "uint8") for count in range(0, 9000, 77)]
+    assert {array.data.ptr % 512 for array in arrays} == {0}
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+        cupy.cuda.alloc(1 << 45)
+    with pytest.raises(OverflowError):
+        cupy.cuda.alloc(-1)
+
+
+@pytest.mark.gpu("cupy", "cuda.core")
+def test_cuda_core_buffers():
+    import cupy
+    from cuda import core
+    from gpuctx import cuda_core as adapter
+
+    gpuctx.set_option("device_limit", "96M")
+    device = core.Device()
+    device.set_current()
+    device.memory_resource = resource = adapter.MemoryResource()
+    for stream in (device.create_stream(), device.default_stream, adapter.current_stream()):
+        buffer = device.allocate(64 * MIB, stream=stream)
+        assert (buffer.size, buffer.device_id, int(buffer.handle) % 512) == (64 * MIB, 0, 0)
+        assert buffer.is_device_accessible and not buffer.is_host_accessible
+        assert gpuctx.stats().live_bytes == 64 * MIB
+        buffer.fill(7, stream=stream)
+        stream.sync()
+        assert cupy.from_dlpack(buffer)[-3:].tolist() == [7] * 3
+        with pytest.raises(gpuctx.OutOfMemoryError):
+            resource.allocate(64 * MIB, stream=stream)
+        resource.allocate(0, stream=stream).close()
+        buffer.close()
+        assert gpuctx.stats().live_bytes == 0
+    stream = device.create_stream()
+    buffer = resource.allocate(MIB, stream=stream)
+    stream.close()
+    del stream, buffer
+    assert gpuctx.stats().live_bytes == 0
+
+
 @pytest.mark.gpu("numba")
 @pytest.mark.parametrize("by_variable", [False, True])
 def test_numba_agrees_with_numpy(by_variable, monkeypatch):
@@ -104,8 +252,7 @@ def test_numba_agrees_with_numpy(by_variable, monkeypatch):
     context = cuda.current_context()
     assert gpuctx.stats().live_bytes >= host.nbytes
     assert 0 < context.get_memory_info().free < context.get_memory_info().total
-    with pytest.raises(gpuctx.Error, match="slabs"):
-        tail.get_ipc_handle()
+    assert context.memalloc(0).size == 0
     context.memory_manager.reset()
     assert gpuctx.stats().live_bytes == 0
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import gpuctx
 import pytest
 from gpuctx import _loader, _native
-from gpuctx._block import Block
+from gpuctx._block import Block, lease_of
 
 MIB = 1 << 20
 DEFAULT_STREAM = types.SimpleNamespace(ptr=0)
@@ -139,6 +139,42 @@ def test_an_older_block_that_goes_during_a_capture_lives_as_long_as_the_graph():
     while gpuctx.stats().held_bytes >= 64 * MIB and time.monotonic() < deadline:
         gpuctx.trim()
     assert gpuctx.stats().held_bytes < 64 * MIB
+
+
+def stream_of_c_code():
+    """A stream that Python has no promise about, and what destroys it."""
+    gpuctx.set_option("stream_cache", 0)
+    library, context, handle = _native.library(), ctypes.c_void_p(), ctypes.c_void_p()
+    _native.check(library.gpuctx_create(0, ctypes.byref(context)))
+    _native.check(library.gpuctx_exec_stream(context, ctypes.byref(handle)))
+    return types.SimpleNamespace(ptr=handle.value), lambda: library.gpuctx_destroy(context)
+
+
+def test_blocks_of_an_external_stream_wait_for_its_next_request():
+    stream, _ = stream_of_c_code()
+    for _ in range(10):
+        Block(0, stream, 8 * MIB)
+        assert gpuctx.stats(0).live_bytes == 8 * MIB
+
+
+def test_blocks_of_a_destroyed_external_stream_come_back():
+    gpuctx.set_option("device_limit", "64M")
+    for _ in range(10):
+        stream, destroy = stream_of_c_code()
+        blocks = [Block(0, stream, 12 * MIB) for _ in range(4)]
+        assert destroy() == 0
+        del blocks
+    gpuctx.trim(0)
+    assert gpuctx.stats(0).held_bytes == 0
+
+
+def test_a_block_is_freed_at_once_after_its_lease_is_revoked():
+    stream, destroy = stream_of_c_code()
+    lease_of(stream, lasting=True)
+    block = Block(0, stream, 8 * MIB)
+    assert _native.hooks().gx_lease_revoke(stream.ptr) == destroy() == 0
+    del stream, block
+    assert gpuctx.stats(0).live_bytes == 0
 
 
 def test_the_stream_is_the_contexts():

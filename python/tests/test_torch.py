@@ -1,6 +1,6 @@
 """PyTorch on a GPU."""
 
-import contextlib
+import ctypes
 import gc
 import sys
 import threading
@@ -9,26 +9,11 @@ from pathlib import Path
 
 import gpuctx
 import pytest
+from torch_support import A_WHILE, MIB, capture, on_pool
 
 pytestmark = pytest.mark.gpu("torch")
-both_routes = pytest.mark.parametrize("route", ["global", "mem_pool"])
-
-MIB = 1 << 20
-A_WHILE = 200_000_000  # clock cycles
-
-
-@contextlib.contextmanager
-def on_pool(route):
-    import torch
-    from gpuctx import torch as adapter
-
-    if route == "global":
-        adapter.install()
-        yield torch
-    else:
-        pool = adapter.mem_pool()
-        with torch.cuda.use_mem_pool(pool):
-            yield torch
+all_routes = pytest.mark.parametrize("route", ["global", "hooks", "mem_pool"])
+global_routes = pytest.mark.parametrize("route", ["global", "hooks"])
 
 
 def test_a_transformer_has_the_same_losses():
@@ -44,7 +29,7 @@ def test_a_transformer_has_the_same_losses():
         worker.close()
 
 
-@both_routes
+@all_routes
 def test_out_of_memory_is_an_exception(route):
     gpuctx.set_option("device_limit", "256M")
     with on_pool(route) as torch:
@@ -65,7 +50,7 @@ def test_out_of_memory_in_the_backward_pass():
             weights.sum().backward()
 
 
-@both_routes
+@all_routes
 @pytest.mark.parametrize("recorded", [True, False])
 def test_record_stream_holds_reuse_back(route, recorded):
     """The run without record_stream shows that the race is there to be lost."""
@@ -107,19 +92,9 @@ def test_a_free_under_a_green_context_waits_for_its_default_stream():
         green.pop_context()
 
 
-def capture(torch, function, **options):
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        function()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, **options):
-        output = function()
-    return graph, output
-
-
-def test_a_graph_keeps_its_memory():
-    with on_pool("global") as torch:
+@global_routes
+def test_a_graph_keeps_its_memory(route):
+    with on_pool(route) as torch:
         x = torch.ones(4 * MIB, device="cuda")
         graph, y = capture(torch, lambda: ((x + 1) * 3 - 2) * 2)
         torch.cuda.empty_cache()
@@ -137,8 +112,9 @@ def test_a_graph_keeps_its_memory():
         assert all((other == 7).all() for other in others)
 
 
-def test_one_graph_does_not_reuse_the_memory_of_another():
-    with on_pool("global") as torch:
+@global_routes
+def test_one_graph_does_not_reuse_the_memory_of_another(route):
+    with on_pool(route) as torch:
         x = torch.ones(4 * MIB, device="cuda")
         first, old = capture(torch, lambda: x + 1)
         second = torch.cuda.CUDAGraph()
@@ -155,8 +131,9 @@ def test_one_graph_does_not_reuse_the_memory_of_another():
         assert gpuctx.stats().live_bytes < 32 * MIB
 
 
-def test_graphed_callables_give_the_same_gradients():
-    with on_pool("global") as torch:
+@global_routes
+def test_graphed_callables_give_the_same_gradients(route):
+    with on_pool(route) as torch:
         model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(3))).cuda()
         x = torch.randn(64, 256, device="cuda")
         model(2 * x).square().sum().backward()
@@ -168,10 +145,13 @@ def test_graphed_callables_give_the_same_gradients():
         torch.testing.assert_close([weights.grad for weights in model.parameters()], expected)
 
 
-def test_a_graph_in_a_mem_pool():
+@pytest.mark.parametrize("installed", [False, True])
+def test_a_graph_in_a_mem_pool(installed):
     import torch
     from gpuctx import torch as adapter
 
+    if installed:
+        adapter.install()
     x = torch.ones(4 * MIB, device="cuda")
     pool = adapter.mem_pool()
     graph, y = capture(torch, lambda: (x + 1) * 3, pool=pool.id)
@@ -182,39 +162,68 @@ def test_a_graph_in_a_mem_pool():
     del graph, y, pool
     gc.collect()
     torch.cuda.empty_cache()
-    assert gpuctx.stats().live_bytes == 0
+    assert gpuctx.stats().live_bytes == (x.nbytes if installed else 0)
 
 
-def test_empty_cache_and_what_the_global_route_refuses():
+@global_routes
+def test_empty_cache_waits_for_queued_work(route):
+    with on_pool(route) as torch:
+        for cycles in (1, A_WHILE):
+            x = torch.empty(64 * MIB, device="cuda")
+            torch.cuda._sleep(cycles)
+            del x
+            torch.cuda.empty_cache()
+            assert gpuctx.stats().held_bytes == 0
+
+
+@global_routes
+def test_alignment_and_empty_tensors(route):
+    with on_pool(route) as torch:
+        tensors = [
+            torch.empty(count, dtype=torch.uint8, device="cuda") for count in range(0, 9000, 77)
+        ]
+        assert {tensor.data_ptr() % 512 for tensor in tensors} == {0}
+        assert tensors[0].data_ptr() == 0
+
+
+def test_what_the_hooks_refuse_is_named():
     from gpuctx import torch as adapter
 
-    with on_pool("global") as torch:
-        adapter.install()
-        torch.empty(64 * MIB, device="cuda")
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()
-        assert gpuctx.stats().held_bytes == 0
+    with on_pool("hooks") as torch:
+        adapter.install()  # warns no more
+        x = torch.ones(8, device="cuda")
         with pytest.raises(gpuctx.Error, match="native allocator"):
             adapter.mem_pool()
         with pytest.raises(RuntimeError, match="device_limit"):
             torch.cuda.set_per_process_memory_fraction(0.5)
+        with pytest.raises(gpuctx.Error, match="gpuctx .* C\\+\\+ allocator"):
+            x.untyped_storage()._share_cuda_()
 
 
-def test_what_pytorch_refuses_with_any_global_allocator():
+@pytest.mark.parametrize("recorded", [False, True])
+def test_tensors_outlive_external_streams(recorded):
+    gpuctx.set_option("device_limit", "256M")
     with on_pool("global") as torch:
-        x = torch.ones(2, 8, 16, 16, device="cuda")
-        assert torch.conv2d(x, x).tolist() == [[[[2048.0]]] * 2] * 2
-        torch.backends.cudnn.benchmark = True
-        for refused in (
-            torch.cuda.memory_allocated,
-            torch.cuda.memory_snapshot,
-            x.untyped_storage()._share_cuda_,
-            lambda: torch._C._cuda_getCheckpointState(0, (0, 1)),  # as reduce-overhead does
-            lambda: torch.conv2d(x, x, padding=1),
-            torch.cuda.MemPool,
-        ):
-            with pytest.raises(RuntimeError, match="not yet support"):
-                refused()
+        runtime = torch.cuda.cudart()
+        results = torch.zeros(20, device="cuda")
+        for index in range(len(results)):
+            handles = [ctypes.c_void_p() for _ in range(2)]
+            for handle in handles:
+                assert runtime.cudaStreamCreate(ctypes.addressof(handle)) == 0
+            maker, reader = (torch.cuda.ExternalStream(handle.value) for handle in handles)
+            with torch.cuda.stream(maker):
+                x = torch.full((16 * MIB,), float(index), device="cuda")
+            reader.wait_stream(maker)
+            with torch.cuda.stream(reader if recorded else maker):
+                x.record_stream(torch.cuda.current_stream())
+                torch.cuda._sleep(A_WHILE // 20)
+                results[index] = x[-1]
+            assert runtime.cudaStreamDestroy(maker.cuda_stream) == 0
+            del x
+            assert runtime.cudaStreamDestroy(reader.cuda_stream) == 0
+        assert results.tolist() == list(range(len(results)))
+        torch.cuda.empty_cache()
+        assert gpuctx.stats().held_bytes <= 2 * MIB
 
 
 def test_a_late_install_is_refused():
@@ -226,7 +235,7 @@ def test_a_late_install_is_refused():
         adapter.install()
 
 
-@both_routes
+@all_routes
 def test_tensors_outlive_the_thread_whose_stream_made_them(route):
     from gpuctx import torch as adapter
 

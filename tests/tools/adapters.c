@@ -139,6 +139,8 @@ static void blocks_are_aligned_to_512_bytes(void)
 
 static void only_a_cached_block_is_taken(void)
 {
+    test_option("idle_age", "none"); /* the housekeeper makes a thread's next call a cold one */
+    test_use_device(0);
     void *block;
     CHECK(!gpuctx_adapter_take_cached(0, NULL, MIB));
     REQUIRE_OK(gpuctx_adapter_malloc_async(0, NULL, 8 * MIB, &block));

@@ -64,8 +64,13 @@ class Statistics
             for (size_t kind : {ALL, SMALL, LARGE}) {
                 Stat &seen = (seen_native.*field)[kind];
                 const Stat &now = (native.*field)[kind];
-                (total.*field)[kind].decrease(size_t(news(now.freed, seen.freed)));
-                (total.*field)[kind].increase(size_t(news(now.allocated, seen.allocated)));
+                Stat &sum = (total.*field)[kind];
+                const int64_t allocated = news(now.allocated, seen.allocated);
+                const int64_t freed = news(now.freed, seen.freed);
+                sum.allocated += allocated;
+                sum.freed += freed;
+                sum.current += allocated - freed;
+                sum.peak = std::max(sum.peak, sum.current);
             }
         total.num_device_alloc += news(native.num_device_alloc, seen_native.num_device_alloc);
         total.num_device_free += news(native.num_device_free, seen_native.num_device_free);
