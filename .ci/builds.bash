@@ -183,8 +183,6 @@ stage_torch() {
         --target "$build/packages" . 'nvidia-cuda-'{runtime,crt}'==13.0.*'
     export PYTHONPATH=$build/packages XDG_CACHE_HOME=$build/cache
     export CXX="g++ -Wall -Wextra -Wconversion -Werror -Wl,-z,defs"
-    # In a user's process, PyTorch has loaded the runtime.
-    CXX+=" -Wl,--no-as-needed $build/packages/nvidia/cu13/lib/libcudart.so.13"
     fetch_c10 torch/newest torch
     # clang-tidy 14 crashes on this source, so here it is the one from requirements.txt.
     # shellcheck disable=SC2046  # a list of words

@@ -36,8 +36,15 @@ GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **
 GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
 
 /* gpuctx_trim that keeps nothing, and first blocks until the work on the device blocks that have
- * been freed is done. It waits for no other stream, and disturbs no capture. */
+ * been freed is done. */
 GPUCTX_API gpuctx_status gpuctx_adapter_trim(int device);
+
+/* For a framework that holds freed blocks back because their streams may be gone. This frees those
+ * of `device`, perhaps after waiting for all of it, and says whether there were any. It is called
+ * with no lock held, by a trim and before any request is refused, but not while a capture is seen.
+ * One for the process; NULL removes it. */
+typedef int (*gpuctx_adapter_reclaimer)(int device);
+GPUCTX_API void gpuctx_adapter_set_reclaimer(gpuctx_adapter_reclaimer reclaim);
 
 /* The two twins, for the allocator of a torch.cuda.MemPool. A failure gives NULL. Never make them
  * PyTorch's global allocator, which takes NULL for an address. */

@@ -152,8 +152,7 @@ static void destroy(gx_stream *stream)
     forget(stream);
 }
 
-/* CUDA cannot be asked about a non-blocking stream that has never come to the library. */
-static bool capture_is_seen(gx_device *device)
+bool gx_capture_is_seen(gx_device *device)
 {
     return gx_origins_capture() || gx_witnesses_capture() ||
            !gx_stream_is_usable(device, GX_STREAM_LEGACY);
@@ -181,7 +180,7 @@ static void push_ending(gx_stream *stream)
 static void destroy_unless_capturing(gx_device *device, gx_stream *(*next)(gx_device *device))
 {
     for (gx_stream *stream; (stream = next(device)); destroy(stream))
-        if (has_destructor(stream) && capture_is_seen(device)) {
+        if (has_destructor(stream) && gx_capture_is_seen(device)) {
             push_ending(stream);
             return;
         }

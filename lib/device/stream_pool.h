@@ -56,4 +56,7 @@ gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes
 /* Ends the idle streams. Attachments are destroyed only if `handles_alive`. */
 void gx_stream_pool_close(gx_device *device, bool handles_alive);
 
+/* CUDA cannot be asked about a non-blocking stream that has never come to the library. */
+bool gx_capture_is_seen(gx_device *device);
+
 #endif

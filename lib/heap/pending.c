@@ -23,13 +23,14 @@ gx_dependency *gx_pending_front(gx_heap *heap, const gx_device *device, gpuctx_s
     return NULL;
 }
 
-gpuctx_status gx_pending_last_fences(gx_heap *heap, gx_dependency **list)
+gpuctx_status gx_pending_fences(gx_heap *heap, gx_dependency **list)
 {
     GX_LOCKED(&heap->lock);
-    GX_LIST_FOR_EACH (link, &heap->queues) {
-        gx_fence *last = GX_QUEUED(FRONT_OF(link)->in_queue.prev)->fence;
-        GX_TRY(gx_dependencies_push(list, (gx_dependency){.fence = gx_fence_share(last)}));
-    }
+    GX_LIST_FOR_EACH (link, &heap->deferrals)
+        for (const gx_dependency *each = GX_DEFERRAL_OF(link)->after; each; each = each->next)
+            if (each->deferral)
+                GX_TRY(gx_dependencies_push(list,
+                                            (gx_dependency){.fence = gx_fence_share(each->fence)}));
     return GPUCTX_OK;
 }
 

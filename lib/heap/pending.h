@@ -19,8 +19,8 @@ gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy);
 /* The oldest fence that is awaited on a stream, or NULL. The heap's lock is held. */
 gx_dependency *gx_pending_front(gx_heap *heap, const gx_device *device, gpuctx_stream key);
 
-/* Adds to a list the newest fence that is awaited on each stream. */
-gpuctx_status gx_pending_last_fences(gx_heap *heap, gx_dependency **list);
+/* Adds to a list every fence that is awaited. */
+gpuctx_status gx_pending_fences(gx_heap *heap, gx_dependency **list);
 
 /* Pending to in transit. The heap's lock is held. A deferral that this empties goes to `spent`. */
 void gx_pending_remove(gx_block *block, gx_link *spent);

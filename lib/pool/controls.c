@@ -10,6 +10,7 @@
 #include "heap/pending.h"
 #include "pool/debug.h"
 #include "pool/give_back.h"
+#include "pool/oom.h"
 #include "pool/replays.h"
 #include "pool/search.h"
 
@@ -56,6 +57,7 @@ gpuctx_status gx_trim(int device, size_t keep_bytes, bool await_work)
         GX_TRY(gx_device_open(found));
     GX_NO_CANCEL();
     GX_PROFILE("trim");
+    (void)gx_reclaimer_run(found);
     if (await_work)
         GX_TRY(gx_pool_await_freed(gx_heap_if_made(device, false)));
     reap_graphs(found);

@@ -31,7 +31,7 @@ static gpuctx_status fences_of_freed(gx_heap *heap, gx_dependency **fences)
     if (heap->dead)
         return GPUCTX_OK;
     GX_TRY(gather(heap));
-    return gx_pending_last_fences(heap, fences);
+    return gx_pending_fences(heap, fences);
 }
 
 gpuctx_status gx_pool_await_freed(gx_heap *heap)

@@ -4,9 +4,11 @@
 #include "base/lock.h"
 #include "base/process.h"
 #include "device/guard.h"
+#include "device/stream_pool.h"
 #include "heap/heaps.h"
 #include "pool/store.h"
 
+#include <gpuctx/adapters.h>
 #include <gpuctx/pool.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -15,6 +17,22 @@ static struct handler {
     gpuctx_oom_callback callback;
     void *user;
 } installed;
+
+static _Atomic(gpuctx_adapter_reclaimer) reclaimer;
+
+void gpuctx_adapter_set_reclaimer(gpuctx_adapter_reclaimer reclaim)
+{
+    reclaimer = reclaim;
+}
+
+bool gx_reclaimer_run(gx_device *device)
+{
+    gpuctx_adapter_reclaimer reclaim = reclaimer;
+    if (!reclaim || !device->context_id || device->lost)
+        return false;
+    GX_KEEP_ERROR();
+    return !gx_capture_is_seen(device) && reclaim(device->index);
+}
 
 gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user)
 {

@@ -9,6 +9,9 @@
  */
 bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted);
 
+/* Whether the frameworks' reclaimer has freed anything. No lock may be held. */
+bool gx_reclaimer_run(gx_device *device);
+
 /* What the callback frees (+1) and makes (-1). Outside it they do nothing. Warm paths need not call
  * them, being suspended while it runs. */
 void gx_oom_count_block(const gx_heap *heap, const gx_block *block, int sign);

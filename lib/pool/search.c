@@ -347,6 +347,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
         else if (request->optional)
             return GPUCTX_OK;
         else if (!gx_lifecycle.drop_constants(heap->device) &&
+                 (heap->pinned || !gx_reclaimer_run(heap->device)) &&
                  !gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)

@@ -28,6 +28,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         importlib.import_module("gpuctx.cupy").install()
 
 
+@pytest.fixture
+def initialize_from_pytest_config() -> None:
+    """Numba's tests ask for it, but its package leaves it out."""
+
+
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     if outcomes.get(report.nodeid) != "failed" and (report.when == "call" or not report.passed):
         outcomes[report.nodeid] = report.outcome
@@ -39,6 +44,7 @@ def pytest_sessionfinish() -> None:
 
 def run(tests: list[str], folder: Path, on: str) -> subprocess.Popen[bytes]:
     environment = {**os.environ, "SUITE_ON": on, "SUITE_OUTCOMES": str(folder / f"{on}.json")}
+    environment["CUPY_TEST_GPU_LIMIT"] = "1"
     if on == "numba":
         environment["NUMBA_CUDA_MEMORY_MANAGER"] = "gpuctx.numba"
     command = [sys.executable, __file__, "--pytest", "-q", "--tb=short", *tests]

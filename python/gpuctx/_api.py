@@ -104,9 +104,7 @@ def stats(device: int | None = None) -> Stats:
 def trim(device: int | None = None, keep_bytes: int = 0) -> None:
     """Gives idle memory back to the driver."""
     _native.hooks().gx_framework_catch_up()
-    device, keep_bytes = _device_or_current(device), _native.size(keep_bytes)
-    _native.hooks().gx_leases_settle(device)
-    check(library().gpuctx_trim(device, keep_bytes))
+    check(library().gpuctx_trim(_device_or_current(device), _native.size(keep_bytes)))
 
 
 def _report(form: int) -> str:

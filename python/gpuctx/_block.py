@@ -9,13 +9,12 @@ from . import _native
 from ._errors import OutOfMemoryError
 
 
-def insist(device: int, allocate: Callable[[], int]) -> int:
-    """Allocates, and before it gives up frees what the pool cannot reach by itself."""
+def insist(allocate: Callable[[], int]) -> int:
+    """Allocates, and before it gives up collects the garbage."""
     try:
         return allocate()
     except OutOfMemoryError:
         gc.collect()
-        _native.hooks().gx_leases_settle(device)
     return allocate()
 
 
@@ -51,7 +50,7 @@ class Block:
         self._lease = lease_of(stream).address
         self._device = device
         self._free = _native.hooks().gx_lease_free
-        self.address = insist(device, lambda: self._allocate(nbytes))
+        self.address = insist(lambda: self._allocate(nbytes))
 
     def _allocate(self, nbytes: int) -> int:
         address, malloc = ctypes.c_void_p(), _native.hooks().gx_lease_malloc

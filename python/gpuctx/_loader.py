@@ -24,7 +24,7 @@ def toolkit_roots() -> Iterator[Path]:
     return map(Path, filter(None, (os.environ.get("CUDA_HOME"), "/usr/local/cuda", "/opt/cuda")))
 
 
-def _runtime_candidates(soname: str) -> Iterator[str]:
+def runtime_candidates(soname: str) -> Iterator[str]:
     # NVIDIA's package comes first: PyTorch will get the copy that we load, and is built for that one.
     for entry in sys.path:
         yield from map(str, Path(entry).glob(f"nvidia/*/lib/{soname}"))
@@ -37,7 +37,7 @@ def _runtime_candidates(soname: str) -> Iterator[str]:
 def _load_runtime(soname: str) -> None:
     if already_loaded(soname):
         return
-    for candidate in _runtime_candidates(soname):
+    for candidate in runtime_candidates(soname):
         try:
             ctypes.CDLL(candidate)
         except OSError:

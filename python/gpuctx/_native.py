@@ -75,7 +75,6 @@ def hooks() -> ctypes.CDLL:
     loaded = _loader.load_bundled(_loader.HOOKS)
     for name, arguments in _HOOK_ARGUMENTS.items():
         getattr(loaded, f"gx_{name}").argtypes = arguments
-    loaded.gx_leases_settle.restype = c_bool
     return loaded
 
 

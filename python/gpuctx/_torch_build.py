@@ -20,7 +20,7 @@ class BuildError(Exception):
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpuctx")
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpuctx")
 
 
 def build_once(name: str, key: bytes, command: Sequence[str]) -> Path:
@@ -42,11 +42,12 @@ def _compile(command: Sequence[str], output: Path) -> None:
     unfinished = output.with_suffix(f".{platform.node()}.{os.getpid()}")
     try:
         ended = subprocess.run([*command, "-o", unfinished], capture_output=True, check=False)
-    except FileNotFoundError:
+    except OSError as error:
         raise BuildError(
-            f"there is no C++ compiler `{command[0]}`; install one, or set CXX"
+            f"there is no C++ compiler `{command[0]}` ({error.strerror}); install one, or set CXX"
         ) from None
     if ended.returncode:
+        unfinished.unlink(missing_ok=True)
         log = output.with_suffix(".log")
         log.write_bytes(shlex.join(command).encode() + b"\n" + ended.stderr)
         raise BuildError(f"the compiler failed; see {log}")
@@ -73,10 +74,15 @@ def compiler_flags(torch_folder: Path, cuda_major: str) -> list[str]:
 def allocator_library(torch_folder: Path, torch_build: str, cuda_major: str) -> Path:
     """Raises BuildError or OSError."""
     sources = sorted(path for path in SOURCES.rglob("*") if path.is_file())
-    key = repr((torch_build, platform.machine(), platform.libc_ver())).encode()
-    command = [*shlex.split(os.environ.get("CXX") or "c++"), "-O2", "-shared", "-fPIC"]
-    command += ["-fvisibility=hidden", *compiler_flags(torch_folder, cuda_major)]
-    command += [str(SOURCES / "torch/allocator.cpp"), f"-L{torch_folder / 'lib'}"]
-    command += ["-lc10", "-lc10_cuda", f"-L{_loader.PACKAGE}", f"-l:{_loader.SONAME}"]
+    compiler = [*shlex.split(os.environ.get("CXX") or "c++"), "-O2", "-shared", "-fPIC"]
+    runtime = f"libcudart.so.{cuda_major}"
+    folders = [torch_folder / "lib", _loader.PACKAGE]
+    folders += [Path(path).parent for path in _loader.runtime_candidates(runtime) if "/" in path]
+    command = [*compiler, "-fvisibility=hidden", *compiler_flags(torch_folder, cuda_major)]
+    command += [str(SOURCES / "torch/allocator.cpp"), *(f"-L{folder}" for folder in folders)]
+    command += ["-lc10", "-lc10_cuda", f"-l:{runtime}", f"-l:{_loader.SONAME}"]
     command += [f"-l:{_loader.HOOKS}", "-Wl,-z,nodelete"]
-    return build_once("torch", b"".join([key, *map(Path.read_bytes, sources)]), command)
+    # This file stands for the flags, whose paths differ between programs that can share the build.
+    key = repr((torch_build, compiler, platform.machine(), platform.libc_ver())).encode()
+    key += b"".join(map(Path.read_bytes, [Path(__file__), *sources]))
+    return build_once("torch", key, command)

@@ -1,6 +1,6 @@
 """cuda.core on the pool."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from cuda import core
 
@@ -14,6 +14,9 @@ class MemoryResource(core.MemoryResource):
     """The pool of one device, by default the current one. Use it as any resource, or assign it to
     `Device.memory_resource`."""
 
+    # Streams that had a free put off until the end of their capture.
+    _kept_streams: ClassVar[dict[int, core.Stream]] = {}
+
     def __init__(self, device: int | core.Device | None = None) -> None:
         _api.require_cuda("cuda.core")
         self._device = (
@@ -21,21 +24,17 @@ class MemoryResource(core.MemoryResource):
         ).device_id
         # Holding the function keeps it callable while the interpreter takes its modules apart.
         self._free = _native.hooks().gx_framework_free
-        self._kept_streams: dict[int, core.Stream] = {}
 
     def allocate(self, size: int, stream: Any = None) -> core.Buffer:
         """A buffer in the order of `stream`, a Stream or a GraphBuilder. It is freed there too,
         unless its `close` names another."""
         stream = _as_stream(stream)
-        address = insist(
-            self._device, lambda: _native.allocate(self._device, size, _handle(stream))
-        )
+        address = insist(lambda: _native.allocate(self._device, size, _handle(stream)))
         return core.Buffer.from_handle(address, size, self, stream=stream)
 
     def deallocate(self, ptr: Any, size: int, stream: Any = None) -> None:
         stream = _as_stream(stream)
         if ptr and self._free(self._device, _handle(stream), int(ptr)):
-            # The free has been put off until the end of the stream's capture.
             self._kept_streams[_handle(stream)] = stream
 
     @property

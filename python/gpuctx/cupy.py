@@ -1,14 +1,12 @@
 """CuPy on the pool."""
 
-import contextlib
 import functools
-from typing import Any
 
 import cupy
 from cupy.cuda import get_current_stream, runtime
 
-from . import _api, _driver, _native
-from ._block import Block, lease_of
+from . import _api, _cupy_streams, _driver, _native
+from ._block import Block
 from ._errors import Error, OutOfMemoryError
 
 __all__ = ["allocator", "current_stream", "install"]
@@ -36,35 +34,14 @@ def _allocate_slowly(stream: cupy.cuda.Stream, nbytes: int) -> cupy.cuda.MemoryP
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.address, nbytes, block, device), 0)
 
 
-def _is_cupys_own(stream: cupy.cuda.Stream) -> bool:
-    return (
-        isinstance(stream, cupy.cuda.Stream)
-        and getattr(stream, "_foreign_stream_ref", None) is None
-    )
-
-
 def _lease(stream: cupy.cuda.Stream) -> None:
     _prepare()
-    lease = lease_of(stream, lasting=_is_cupys_own(stream))
+    lease = _cupy_streams.lease(stream)
     hooks = map(_native.address_of, ("gx_lease_take_cached", "gx_lease_free"))
-    stream._gpuctx_take_cached = cupy.cuda.CFunctionAllocator(lease.address, *hooks, lease).malloc
-
-
-def _watch_stream_ends() -> None:
-    """Only its own `__del__` comes before a stream's end on every path. Arrays cannot keep it alive
-    in a garbage cycle, and weak references fire too late outside one."""
-    destroy, revoke = cupy.cuda.Stream.__del__, _native.hooks().gx_lease_revoke
-
-    def revoke_and_destroy(stream: cupy.cuda.Stream, is_own: Any = _is_cupys_own) -> None:
-        if hasattr(stream, "_gpuctx_lease") and is_own(stream) and revoke(stream.ptr):
-            # It was abandoned in a capture, which destroying it would end too.
-            with contextlib.suppress(runtime.CUDARuntimeError):
-                runtime.graphDestroy(runtime.streamEndCapture(stream.ptr))
-            if revoke(stream.ptr):
-                return
-        destroy(stream)
-
-    cupy.cuda.Stream.__del__ = revoke_and_destroy
+    take_cached = cupy.cuda.CFunctionAllocator(lease.address, *hooks, lease).malloc
+    # Under `debug` a free waits for its stream, where a Python callback may be queued.
+    debugging = _api.get_option("debug") != "off"
+    stream._gpuctx_take_cached = (lambda _: take_cached(0)) if debugging else take_cached
 
 
 def _explain_ipc_refusals() -> None:
@@ -85,7 +62,7 @@ def _explain_ipc_refusals() -> None:
 @functools.cache
 def _prepare() -> None:
     _api.require_cuda("CuPy")
-    _watch_stream_ends()
+    _cupy_streams.watch()
     _explain_ipc_refusals()
 
 

@@ -17,6 +17,10 @@ __all__ = ["MemoryManager", "current_stream", "install"]
 _DEFERRAL_BASE = 256 << 20
 
 
+class _Memory(AutoFreePointer):
+    """A block of the pool, among Numba's pinned and managed allocations."""
+
+
 class _IpcHandle(IpcHandle):
     """For an array in mapped memory. It can be pickled, and opened under any memory manager."""
 
@@ -84,15 +88,20 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
             _native.library().gpuctx_adapter_free(device, block)
 
         def release() -> None:
-            # In a reset, emptying `allocations` is what calls this.
-            if allocations:
-                allocations.pop(address, None)
+            del allocations[address]
             deallocations.add_item(free, address, size)
 
-        address = insist(device, allocate)
+        address = insist(allocate)
         context, pointer = weakref.proxy(self.context), ctypes.c_void_p(address)
-        memory = allocations[address] = AutoFreePointer(context, pointer, size, finalizer=release)
+        memory = allocations[address] = _Memory(context, pointer, size, finalizer=release)
         return memory.own()
+
+    def reset(self) -> None:
+        for memory in list(self.allocations.values()):
+            if isinstance(memory, _Memory):
+                memory.refct += 1  # so that the last of its views does not free it again
+                memory.free()
+        super().reset()
 
     def get_memory_info(self) -> cuda.MemoryInfo:
         free, total = driver.cuMemGetInfo()

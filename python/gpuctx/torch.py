@@ -30,7 +30,7 @@ _WITHOUT_CXX = (
 
 
 def _load_cxx_allocator() -> ctypes.CDLL:
-    if torch.__version__ < _OLDEST_FOR_CXX:
+    if torch.__version__ < f"{_OLDEST_FOR_CXX}.0a0":
         raise _torch_build.BuildError(f"that needs PyTorch {_OLDEST_FOR_CXX} or later")
     major = torch.version.cuda.split(".")[0]
     build = f"{torch.__version__} {torch.version.git_version} {torch.version.cuda}"

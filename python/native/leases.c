@@ -34,6 +34,9 @@ enum { BUCKETS = 509 };
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER; /* before a lease's own */
 static gx_lease *buckets[BUCKETS];
 
+static atomic_size_t parked_count;
+static atomic_int last_parked_on, captures;
+
 static gx_lease **bucket_of(gpuctx_stream stream)
 {
     return &buckets[(uintptr_t)stream % BUCKETS];
@@ -49,11 +52,11 @@ static bool try_share(gx_lease *lease)
     return count != 0;
 }
 
-/* The newest for that handle, shared. */
-static gx_lease *find(gpuctx_stream stream, lease_term term)
+static gx_lease *find(gpuctx_stream stream, lease_term term, gx_stream_id id)
 {
     gx_lease *each = *bucket_of(stream);
-    while (each && !(each->stream == stream && each->term == term && try_share(each)))
+    while (each &&
+           !(each->stream == stream && each->term == term && each->id == id && try_share(each)))
         each = each->next;
     return each;
 }
@@ -80,42 +83,37 @@ static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_stream_id id,
 
 /* A program that keeps making and destroying streams leaves parked blocks on each. They are worth a
  * wait for the device once its live memory has grown by this much. */
-#define WORTH_SETTLING ((size_t)1 << 30)
+#define WORTH_RECLAIMING ((size_t)1 << 30)
 
-static void settle_if_piled_up(gx_lease *dead)
+static void reclaim_if_piled_up(void)
 {
     static atomic_size_t least_live = SIZE_MAX;
-    pthread_mutex_lock(&dead->lock);
-    int device = dead->parked ? dead->parked->device : -1;
-    pthread_mutex_unlock(&dead->lock);
+    int device = last_parked_on;
     gpuctx_stats stats = {.struct_size = sizeof stats};
-    if (device < 0 || gpuctx_get_stats(device, &stats) != GPUCTX_OK)
+    if (!parked_count || gpuctx_get_stats(device, &stats) != GPUCTX_OK)
         return;
-    if (stats.live_bytes < least_live)
+    if (stats.live_bytes < least_live) {
         least_live = stats.live_bytes;
-    else if (stats.live_bytes - least_live >= WORTH_SETTLING && gx_leases_settle(device))
+    } else if (stats.live_bytes - least_live >= WORTH_RECLAIMING) {
         least_live = SIZE_MAX;
+        (void)gpuctx_trim(device, SIZE_MAX);
+    }
 }
 
 gpuctx_status gx_lease_begin(gpuctx_stream stream, bool lasting, gx_lease **lease)
 {
     lasting |= gx_is_default_stream(stream);
     gx_stream_id id = lasting ? 0 : gx_stream_id_of(stream);
-    gx_lease *dead = NULL;
     pthread_mutex_lock(&registry_lock);
-    *lease = find(stream, LASTING);
-    /* A capture may get a dead stream's lease, but refuses to free what is parked there. */
-    if (!*lease && !lasting && (*lease = find(stream, FLEETING)) && id && (*lease)->id != id) {
-        dead = *lease;
-        *lease = NULL;
-    }
+    *lease = find(stream, LASTING, 0);
+    if (!*lease && !lasting)
+        *lease = find(stream, FLEETING, id);
+    bool is_new = !*lease;
     gpuctx_status status =
-        *lease ? GPUCTX_OK : add(stream, lasting ? LASTING : FLEETING, id, lease);
+        is_new ? add(stream, lasting ? LASTING : FLEETING, id, lease) : GPUCTX_OK;
     pthread_mutex_unlock(&registry_lock);
-    if (dead) {
-        settle_if_piled_up(dead);
-        gx_lease_drop(dead);
-    }
+    if (is_new && id)
+        reclaim_if_piled_up();
     return status;
 }
 
@@ -135,7 +133,7 @@ void gx_lease_drop(gx_lease *lease)
 gpuctx_status gx_lease_revoke(gpuctx_stream stream)
 {
     pthread_mutex_lock(&registry_lock);
-    gx_lease *lease = gx_is_default_stream(stream) ? NULL : find(stream, LASTING);
+    gx_lease *lease = gx_is_default_stream(stream) ? NULL : find(stream, LASTING, 0);
     pthread_mutex_unlock(&registry_lock);
     if (!lease)
         return GPUCTX_OK;
@@ -162,6 +160,7 @@ static void free_parked(gx_lease *lease)
             break;
         lease->parked = block->next;
         lease->references--;
+        parked_count--;
         free(block);
     }
     pthread_mutex_unlock(&lease->lock);
@@ -192,6 +191,60 @@ static void park(parked_block *block)
     block->lease->parked = block;
 }
 
+static void take_parked(gx_lease *lease, int device, parked_block **taken)
+{
+    pthread_mutex_lock(&lease->lock);
+    for (parked_block *next, *block = atomic_exchange(&lease->parked, NULL); block; block = next) {
+        next = block->next;
+        if (block->device == device) {
+            block->next = *taken;
+            *taken = block;
+        } else {
+            park(block);
+        }
+    }
+    pthread_mutex_unlock(&lease->lock);
+}
+
+/* Nothing but a wait for the whole device covers a stream that may be gone. */
+static int reclaim_parked(int device)
+{
+    if (!parked_count || captures)
+        return false;
+    parked_block *taken = NULL;
+    pthread_mutex_lock(&registry_lock);
+    for (size_t i = 0; i < BUCKETS; i++)
+        for (gx_lease *lease = buckets[i]; lease; lease = lease->next)
+            if (lease->parked)
+                take_parked(lease, device, &taken);
+    pthread_mutex_unlock(&registry_lock);
+
+    /* The first free waits for the device on behalf of all. */
+    bool waited = taken && gpuctx_adapter_free(device, taken->ptr) == GPUCTX_OK;
+    bool first = true;
+    for (parked_block *next, *block = taken; block; block = next, first = false) {
+        next = block->next;
+        gx_lease *lease = block->lease;
+        if (!waited) {
+            pthread_mutex_lock(&lease->lock);
+            park(block);
+            pthread_mutex_unlock(&lease->lock);
+            continue;
+        }
+        if (!first)
+            (void)gpuctx_free_anywhere(block->ptr);
+        parked_count--;
+        free(block);
+        gx_lease_drop(lease);
+    }
+    return waited;
+}
+
+void gx_leases_count_capture(int change)
+{
+    captures += change;
+}
+
 /* The lease's lock is held. A free on no stream still waits for the declared stream that allocated
  * the block, or for the fence that its retraction left. */
 static void free_now(const gx_lease *lease, int device, void *ptr)
@@ -215,55 +268,13 @@ void gx_lease_free(gx_lease *lease, void *ptr, int device)
     if (block) {
         *block = (parked_block){.lease = lease, .ptr = ptr, .device = device};
         park(block);
+        last_parked_on = device;
+        parked_count++;
+        gpuctx_adapter_set_reclaimer(reclaim_parked);
     } else if (!parks) {
         free_now(lease, device, ptr);
     }
     pthread_mutex_unlock(&lease->lock);
     if (!block)
         gx_lease_drop(lease);
-}
-
-static void take_parked(gx_lease *lease, int device, parked_block **taken)
-{
-    pthread_mutex_lock(&lease->lock);
-    for (parked_block *next, *block = atomic_exchange(&lease->parked, NULL); block; block = next) {
-        next = block->next;
-        if (block->device == device) {
-            block->next = *taken;
-            *taken = block;
-        } else {
-            park(block);
-        }
-    }
-    pthread_mutex_unlock(&lease->lock);
-}
-
-bool gx_leases_settle(int device)
-{
-    parked_block *taken = NULL;
-    pthread_mutex_lock(&registry_lock);
-    for (size_t i = 0; i < BUCKETS; i++)
-        for (gx_lease *lease = buckets[i]; lease; lease = lease->next)
-            if (lease->parked)
-                take_parked(lease, device, &taken);
-    pthread_mutex_unlock(&registry_lock);
-
-    /* The first free waits for the device on behalf of all. */
-    bool waited = taken && gpuctx_adapter_free(device, taken->ptr) == GPUCTX_OK;
-    bool first = true;
-    for (parked_block *next, *block = taken; block; block = next, first = false) {
-        next = block->next;
-        gx_lease *lease = block->lease;
-        if (!waited) {
-            pthread_mutex_lock(&lease->lock);
-            park(block);
-            pthread_mutex_unlock(&lease->lock);
-            continue;
-        }
-        if (!first)
-            (void)gpuctx_free_anywhere(block->ptr);
-        free(block);
-        gx_lease_drop(lease);
-    }
-    return waited;
 }

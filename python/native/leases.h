@@ -12,7 +12,7 @@ typedef struct gx_lease gx_lease;
 
 /* Gives a reference to the stream's lease. `lasting` promises that the stream lives until
  * gx_lease_revoke. A stream that nobody has promised that for is touched only while it allocates:
- * its freed blocks are parked until it next does, or until gx_leases_settle. */
+ * its freed blocks are parked until it next does, or until the library reclaims them. */
 GPUCTX_API gpuctx_status gx_lease_begin(gpuctx_stream stream, bool lasting, gx_lease **lease);
 GPUCTX_API void gx_lease_drop(gx_lease *lease);
 
@@ -26,9 +26,9 @@ GPUCTX_API gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t byt
 GPUCTX_API void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device);
 GPUCTX_API void gx_lease_free(gx_lease *lease, void *ptr, int device);
 
-/* Frees the device's parked blocks, and says whether there were any. If so, it waits for the whole
- * device, which breaks captures: nothing else can wait for a stream that may be gone. */
-GPUCTX_API bool gx_leases_settle(int device);
+/* Counts a framework's captures as they begin (1) and end (-1). The library cannot see all of them,
+ * and reclaiming parked blocks waits for the device, which would break them. */
+GPUCTX_API void gx_leases_count_capture(int change);
 
 GPUCTX_END_DECLS
 

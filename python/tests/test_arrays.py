@@ -176,6 +176,59 @@ def test_a_cupy_stream_may_be_abandoned_in_a_capture():
 
 
 @pytest.mark.gpu("cupy")
+def test_a_cupy_capture_survives_its_side_stream_and_a_trim():
+    import cupy
+    from cupy.cuda import Stream, runtime
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    x = cupy.zeros(100)
+    x += x + 1
+    parking, main = (
+        Stream.from_external(gpuctx.Stream(runtime.streamCreateWithFlags(1), 0)) for _ in range(2)
+    )
+    with parking:
+        cupy.empty(64 * MIB, "uint8")
+    runtime.deviceSynchronize()
+    main.begin_capture()
+    gpuctx.trim()
+    with Stream(non_blocking=True) as side:
+        side.wait_event(main.record())
+        x += x + 1
+        main.wait_event(side.record())
+    del side
+    main.end_capture().launch(main)
+    main.synchronize()
+    assert (x == 3).all() and gpuctx.stats().live_bytes >= 64 * MIB
+    gpuctx.trim()
+    assert gpuctx.stats().live_bytes < 64 * MIB
+
+
+@pytest.mark.gpu("torch", "cupy")
+def test_record_stream_protects_a_cupy_array():
+    import cupy
+    import gpuctx.cupy
+    import gpuctx.torch
+    import torch
+
+    gpuctx.torch.install()
+    gpuctx.cupy.install()
+    side, copy = torch.cuda.Stream(), torch.zeros(4 * MIB, device="cuda")
+    for cycles in (1, 200_000_000):
+        source = torch.from_dlpack(cupy.full(4 * MIB, 1, "float32"))
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(cycles)
+            copy.copy_(source)
+        source.record_stream(side)
+        del source
+        others = [cupy.full(4 * MIB, 2, "float32") for _ in range(3)]
+        torch.cuda.synchronize()
+        del others
+    assert (copy == 1).all()
+
+
+@pytest.mark.gpu("cupy")
 def test_cupy_alignment_and_bad_sizes():
     import cupy
     from gpuctx import cupy as adapter

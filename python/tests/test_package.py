@@ -168,6 +168,16 @@ def test_blocks_of_a_destroyed_external_stream_come_back():
     assert gpuctx.stats(0).held_bytes == 0
 
 
+def test_c_code_gets_parked_blocks_unless_a_framework_captures():
+    gpuctx.set_option("device_limit", "64M")
+    Block(0, stream_of_c_code()[0], 48 * MIB)
+    _native.hooks().gx_leases_count_capture(1)
+    with pytest.raises(gpuctx.OutOfMemoryError):
+        _native.allocate(0, 48 * MIB)
+    _native.hooks().gx_leases_count_capture(-1)
+    assert _native.allocate(0, 48 * MIB)
+
+
 def test_a_block_is_freed_at_once_after_its_lease_is_revoked():
     stream, destroy = stream_of_c_code()
     lease_of(stream, lasting=True)

@@ -102,6 +102,20 @@ def test_the_memory_fraction_bounds_pytorch_alone():
         assert empty(torch, total // 10).nbytes == total // 10
 
 
+def test_the_fraction_covers_private_pools_which_may_lend():
+    with on_pool() as torch:
+        part = torch.cuda.mem_get_info()[1] * 2 // 100
+        torch.cuda.set_per_process_memory_fraction(0.05)
+        kept = empty(torch, part)
+        with torch.cuda.use_mem_pool(lender := torch.cuda.MemPool(use_on_oom=True)):
+            address = empty(torch, part).data_ptr()
+        assert empty(torch, part).data_ptr() == address and lender.use_count() == 1
+        refused = pytest.raises(torch.OutOfMemoryError, match="fraction")
+        with torch.cuda.use_mem_pool(torch.cuda.MemPool()), refused:
+            empty(torch, part)
+        assert torch.cuda.memory_allocated() // MIB == kept.nbytes // MIB
+
+
 def test_the_viewer_opens_a_snapshot(tmp_path):
     from torch.cuda import _memory_viz as viewer
 
@@ -202,6 +216,10 @@ def test_raw_allocations_and_switching_caching_off():
         torch.cuda.caching_allocator_delete(address)
         with pytest.raises(RuntimeError, match="invalid device pointer"):
             torch.cuda.caching_allocator_delete(address)
+        with torch.cuda.use_mem_pool(pool := torch.cuda.MemPool()):
+            private = [empty(torch, 4096) for _ in range(2)]
         torch.cuda.memory.caching_allocator_enable(False)
+        private.clear()
+        assert pool.snapshot()[0]["allocated_size"] == 0
         uncached = torch.ones(MIB, device="cuda")
         assert gpuctx.stats().live_bytes == 0 and uncached.sum() == MIB

@@ -178,6 +178,57 @@ static void a_trim_waits_for_the_work_on_freed_blocks_only(void)
     test_stream_destroy(streams[1]);
 }
 
+static void a_trim_waits_whatever_the_order_of_the_frees(void)
+{
+    gpuctx_stream user = test_stream_create(0);
+    void *blocks[2];
+    test_hold *holds[TEST_COUNT(blocks)];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        REQUIRE_OK(gpuctx_adapter_malloc(0, 64 * MIB, &blocks[i]));
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++) {
+        holds[i] = test_hold_for(user, i ? 300 : 100);
+        REQUIRE_OK(gpuctx_record_use(user, blocks[i], GPUCTX_USE_QUEUED));
+    }
+    REQUIRE_OK(gpuctx_free_anywhere(blocks[1]));
+    REQUIRE_OK(gpuctx_free_anywhere(blocks[0]));
+    CHECK_OK(gpuctx_adapter_trim(0));
+    CHECK(!test_is_held(holds[1]));
+    CHECK_THAT(test_stats(0).held_bytes, ==, 0);
+    test_stream_destroy(user);
+}
+
+static void *held_back;
+
+static int free_held_back(int device)
+{
+    if (!held_back)
+        return 0;
+    CHECK_OK(gpuctx_adapter_free(device, held_back));
+    held_back = NULL;
+    return 1;
+}
+
+static void the_reclaimer_runs_when_it_breaks_no_capture(void)
+{
+    test_option("device_limit", "96M");
+    gpuctx_adapter_set_reclaimer(free_held_back);
+    gpuctx *ctx = test_current();
+    void *block;
+    REQUIRE_OK(gpuctx_adapter_malloc(0, 64 * MIB, &held_back));
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_STATUS(gpuctx_adapter_malloc(0, 64 * MIB, &block), GPUCTX_ERR_NO_MEMORY);
+    CHECK_OK(gpuctx_graph_end(ctx, NULL));
+    REQUIRE(held_back);
+
+    REQUIRE_OK(gpuctx_malloc(ctx, 64 * MIB, &block));
+    REQUIRE(!held_back);
+    held_back = block;
+    CHECK_OK(gpuctx_adapter_trim(0));
+    CHECK_THAT(test_stats(0).held_bytes, ==, 0);
+    gpuctx_adapter_set_reclaimer(NULL);
+}
+
 static void failures_change_nothing(void)
 {
     test_option("device_limit", "64M");
@@ -203,4 +254,6 @@ TEST_MAIN(TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
           TEST_CASE(small_blocks_without_a_stream_share_pages),
           TEST_CASE(blocks_are_aligned_to_512_bytes), TEST_CASE(only_a_cached_block_is_taken),
           TEST_CASE(a_trim_waits_for_the_work_on_freed_blocks_only),
+          TEST_CASE(a_trim_waits_whatever_the_order_of_the_frees),
+          TEST_CASE(the_reclaimer_runs_when_it_breaks_no_capture),
           TEST_CASE(failures_change_nothing))

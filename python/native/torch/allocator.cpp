@@ -7,6 +7,7 @@
 #include <c10/core/impl/GPUTrace.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/util/ScopeExit.h>
+#include <c10/util/env.h>
 
 #include <gpuctx/gpuctx.h>
 
@@ -18,10 +19,15 @@ using c10::CachingAllocator::format_size;
 using Entry = caching::TraceEntry;
 using When = caching::RecordContext;
 
+void check(gpuctx_status status)
+{
+    TORCH_CHECK(status == GPUCTX_OK, gpuctx_last_error());
+}
+
 // PyTorch never destroys its own streams. An external one has its handle for an id.
 bool is_pytorchs_own(c10::cuda::CUDAStream stream)
 {
-    return stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
+    return !stream.stream() || stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
 }
 
 class PoolAllocator final : public Forwarder
@@ -29,7 +35,10 @@ class PoolAllocator final : public Forwarder
   public:
     static inline PoolAllocator *installed = nullptr;
 
-    using Forwarder::Forwarder;
+    explicit PoolAllocator(caching::CUDAAllocator &native)
+        : Forwarder(native), delete_private(native.raw_deleter())
+    {
+    }
 
     std::string name() override
     {
@@ -39,9 +48,9 @@ class PoolAllocator final : public Forwarder
     void init(int count) override
     {
         native.init(count);
-        device_count = count;
+        device_count = DeviceIndex(count);
         // PYTORCH_ALLOC_CONF can set a fraction too.
-        for (DeviceIndex device = 0; device < count; device++)
+        for (DeviceIndex device = 0; device < device_count; device++)
             follow_fraction(device);
     }
 
@@ -52,7 +61,7 @@ class PoolAllocator final : public Forwarder
             return native.allocate(bytes);
         const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
         void *address = take(stream.device_index(), stream, is_pytorchs_own(stream), bytes);
-        return {address, address, raw_deleter(), stream.device()};
+        return {address, address, delete_tensor, stream.device()};
     }
 
     void *raw_alloc(size_t bytes) override
@@ -67,20 +76,15 @@ class PoolAllocator final : public Forwarder
         return take(c10::cuda::current_device(), stream, false, bytes);
     }
 
-    // CUDA graph trees expect this one on every tensor, also on those of private pools.
     c10::DeleterFnPtr raw_deleter() const override
     {
-        return [](void *address) { installed->raw_delete(address); };
+        return native.isEnabled() ? delete_tensor : native.raw_deleter();
     }
 
     void raw_delete(void *address) override
     {
-        if (!address)
+        if (!address || free_in_pool(address))
             return;
-        const std::optional<Block> block = ledger.remove(address);
-        if (block)
-            return give_back(*block);
-        // So that the peak sees this free before a later allocation in the pool.
         native.raw_delete(address);
         follow_private_pools();
     }
@@ -88,26 +92,30 @@ class PoolAllocator final : public Forwarder
     using Forwarder::recordStream;
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override
     {
-        bool is_other_stream = false;
-        const bool external = !is_pytorchs_own(stream);
+        bool is_own_stream = false;
+        gpuctx_use use = GPUCTX_USE_UNTIL_FREE;
         const bool ours = ledger.with_block(data.get(), [&](Block &block) {
-            is_other_stream =
-                block.stream != stream.stream() || block.device != stream.device_index();
-            std::vector<cudaStream_t> &users = block.external_users;
-            if (is_other_stream && external &&
-                !std::count(users.begin(), users.end(), stream.stream()))
-                users.push_back(stream);
+            is_own_stream =
+                block.stream == stream.stream() && block.device == stream.device_index();
+            if (is_own_stream || is_pytorchs_own(stream))
+                return;
+            use = GPUCTX_USE_QUEUED;
+            if (!std::count(block.external_users.begin(), block.external_users.end(),
+                            stream.stream()))
+                block.external_users.push_back(stream);
         });
-        if (is_other_stream) {
-            // Stream 0 is that of the current device.
-            const c10::cuda::CUDAGuard on_device(stream.device_index());
-            check(gpuctx_record_use(gx_on_any_thread(stream), data.get(),
-                                    external ? GPUCTX_USE_QUEUED : GPUCTX_USE_UNTIL_FREE));
-        } else if (!ours && data.get_deleter() == raw_deleter()) {
-            c10::DataPtr as_native(data.get(), data.get(), native.raw_deleter(), data.device());
+        if (!data.get() || is_own_stream)
+            return;
+        if (!ours && data.get_deleter() == delete_tensor) {
+            c10::DataPtr as_native(data.get(), data.get(), delete_private, data.device());
             const auto disown = c10::make_scope_exit([&] { as_native.release_context(); });
-            native.recordStream(as_native, stream);
+            return native.recordStream(as_native, stream);
         }
+        // Stream 0 is that of the current device. Another framework's array may be in the pool too.
+        const c10::cuda::CUDAGuard on_device(stream.device_index());
+        const gpuctx_status status = gpuctx_record_use(gx_on_any_thread(stream), data.get(), use);
+        if (ours || status != GPUCTX_ERR_INVALID)
+            check(status);
     }
 
     void emptyCache(MempoolId_t pool) override
@@ -115,11 +123,8 @@ class PoolAllocator final : public Forwarder
         native.emptyCache(pool);
         if (pool != MempoolId_t{})
             return;
-        for (DeviceIndex device = 0; device < device_count; device++) {
-            if (!routes.any())
-                gx_leases_settle(device);
-            ledger.with_fresh_statistics(device, [](const Statistics &) {}); // for the peak
-        }
+        for (DeviceIndex device = 0; device < device_count; device++)
+            ledger.follow_pool(device); // for the peak
         check(gx_framework_empty_cache());
     }
 
@@ -132,7 +137,7 @@ class PoolAllocator final : public Forwarder
     // cuDNN sizes its workspace by this, and halves it after a refusal.
     void cacheInfo(DeviceIndex device, size_t *largest) override
     {
-        const gpuctx_stats pool = pool_stats(device);
+        const gpuctx_stats pool = pool_stats(device).value_or(gpuctx_stats{});
         *largest = std::max(*largest, std::min(getMemoryInfo(device).first + pool.held_bytes -
                                                    std::min(pool.live_bytes, pool.held_bytes),
                                                room_under_fraction(device)));
@@ -174,6 +179,21 @@ class PoolAllocator final : public Forwarder
     {
         routes.remove(device, pool);
         native.endAllocateToPool(device, pool);
+    }
+
+    void setUseOnOOM(DeviceIndex device, MempoolId_t pool, bool use) override
+    {
+        native.setUseOnOOM(device, pool, use);
+        routes.set_lender(device, pool, use);
+    }
+
+    // Trackers register segments with NCCL, and only private pools have lasting ones.
+    void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override
+    {
+        const char *variable = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
+        TORCH_CHECK(c10::utils::check_env(variable) != true, "gpuctx's pool has no segments for ",
+                    variable, " to register: unset it, and register a MemPool instead");
+        native.attachAllocatorTraceTracker(std::move(tracker));
     }
 
     caching::CheckpointDelta
@@ -283,6 +303,16 @@ class PoolAllocator final : public Forwarder
   private:
     static constexpr size_t no_limit = SIZE_MAX;
 
+    // CUDA graph trees expect one deleter on every tensor, also on those of private pools.
+    static void delete_tensor(void *address)
+    {
+        if (!address || installed->free_in_pool(address))
+            return;
+        installed->delete_private(address);
+        // So that the peak sees this free before a later allocation in the pool.
+        installed->follow_private_pools();
+    }
+
     void *take(DeviceIndex device, cudaStream_t stream, bool lasting, size_t bytes)
     {
         if (!bytes)
@@ -297,8 +327,13 @@ class PoolAllocator final : public Forwarder
             make_room(device);
             refusal = try_to_take(block);
         }
-        if (!block.address)
+        if (!block.address) {
+            if (void *borrowed = routes.borrow(native, block)) {
+                follow_private_pools(device);
+                return borrowed;
+            }
             refuse(block, refusal);
+        }
         void *address = block.address;
         if (history.is_enabled())
             history.add(Entry::ALLOC, block, block.context, native.getUserMetadata());
@@ -311,9 +346,9 @@ class PoolAllocator final : public Forwarder
     // Gives the block an address, or says why not.
     std::string try_to_take(Block &block)
     {
-        const size_t limit = limits[size_t(block.device)];
+        const size_t limit = limit_of(block.device);
         if (limit != no_limit && block.size() > room_under_fraction(block.device))
-            return "The memory fraction allows PyTorch " + format_size(limit) + ".";
+            return over_fraction(block.device);
         const gpuctx_status status =
             gx_lease_malloc(block.lease, block.device, block.requested, &block.address);
         if (status == GPUCTX_ERR_NO_MEMORY)
@@ -324,8 +359,13 @@ class PoolAllocator final : public Forwarder
         return {};
     }
 
-    void give_back(const Block &block)
+    // False if the block is not ours.
+    bool free_in_pool(void *address)
     {
+        const std::optional<Block> found = ledger.remove(address);
+        if (!found)
+            return false;
+        const Block &block = *found;
         tell_tools(block.address, -int64_t(block.size()), block.device);
         if (history.is_enabled()) {
             const Context here = history.gather(When::ALL);
@@ -335,6 +375,7 @@ class PoolAllocator final : public Forwarder
         for (cudaStream_t user : block.external_users)
             (void)gpuctx_record_use(gx_on_any_thread(user), block.address, GPUCTX_USE_QUEUED);
         gx_lease_free(block.lease, block.address, block.device);
+        return true;
     }
 
     // The profiler and the stream sanitizer. A negative size is a free.
@@ -360,8 +401,8 @@ class PoolAllocator final : public Forwarder
         });
     }
 
-    // What the pool cannot reach by itself: tensors that other processes have finished with, the
-    // pools of dead graphs, and parked blocks. The last two wait for the device.
+    // What the pool cannot reach by itself: tensors that other processes have finished with, and
+    // the pools of dead graphs, whose release would break a capture.
     void make_room(DeviceIndex device)
     {
         ledger.with_statistics(device, std::mem_fn(&Statistics::count_retry));
@@ -371,7 +412,6 @@ class PoolAllocator final : public Forwarder
             return;
         native.emptyCache();
         follow_private_pools(device);
-        gx_leases_settle(device);
     }
 
     void report_refusal(DeviceIndex device, size_t bytes)
@@ -382,7 +422,7 @@ class PoolAllocator final : public Forwarder
         const std::vector<caching::OutOfMemoryObserver> to_call = observers;
         locked.unlock();
         for (const caching::OutOfMemoryObserver &observer : to_call)
-            observer(device, bytes, std::min(total, limits[size_t(device)].load()), free);
+            observer(device, bytes, std::min(total, limit_of(device)), free);
     }
 
     [[noreturn]] void refuse(Block block, const std::string &reason)
@@ -401,27 +441,37 @@ class PoolAllocator final : public Forwarder
                                               format_size(block.size()) + ". " + reason);
     }
 
-    void *take_from_private_pool(DeviceIndex device, cudaStream_t stream, size_t bytes)
+    void *take_from_native(DeviceIndex device, cudaStream_t stream, size_t bytes)
     {
-        for (bool trimmed = false;; trimmed = true) {
-            try {
-                void *address = native.raw_alloc_with_stream(bytes, stream);
-                follow_private_pools(device);
-                return address;
-            } catch (const c10::OutOfMemoryError &) {
-                if (trimmed) {
-                    report_refusal(device, bytes);
-                    throw;
-                }
-            }
+        try {
+            return native.raw_alloc_with_stream(bytes, stream);
+        } catch (const c10::OutOfMemoryError &) {
             // Its cudaMalloc cannot take what idles in the pool.
             check(gpuctx_adapter_trim(device));
         }
+        try {
+            return native.raw_alloc_with_stream(bytes, stream);
+        } catch (const c10::OutOfMemoryError &) {
+            report_refusal(device, bytes);
+            throw;
+        }
+    }
+
+    // PyTorch's own allocator applies the fraction to the private pools alone.
+    void *take_from_private_pool(DeviceIndex device, cudaStream_t stream, size_t bytes)
+    {
+        void *address = take_from_native(device, stream, bytes);
+        follow_private_pools(device);
+        if (ledger.with_statistics(device, std::mem_fn(&Statistics::in_use)) <= limit_of(device))
+            return address;
+        delete_tensor(address);
+        refuse({nullptr, bytes, device, stream, nullptr, history.gather(When::STATE), {}},
+               over_fraction(device));
     }
 
     void adopt(c10::DataPtr &data) const
     {
-        (void)data.compare_exchange_deleter(native.raw_deleter(), raw_deleter());
+        (void)data.compare_exchange_deleter(delete_private, delete_tensor);
     }
 
     void follow_private_pools(DeviceIndex device)
@@ -447,9 +497,19 @@ class PoolAllocator final : public Forwarder
             fraction < 1 ? size_t(fraction * double(properties.totalGlobalMem)) : no_limit;
     }
 
+    size_t limit_of(DeviceIndex device) const
+    {
+        return limits[uint8_t(device)];
+    }
+
+    std::string over_fraction(DeviceIndex device) const
+    {
+        return "The memory fraction allows PyTorch " + format_size(limit_of(device)) + ".";
+    }
+
     size_t room_under_fraction(DeviceIndex device)
     {
-        const size_t limit = limits[size_t(device)];
+        const size_t limit = limit_of(device);
         return limit -
                std::min(limit, ledger.with_statistics(device, std::mem_fn(&Statistics::in_use)));
     }
@@ -457,14 +517,15 @@ class PoolAllocator final : public Forwarder
     // Free memory counts too, as in PyTorch's own allocator. `added` is not in the ledger yet.
     void trim_to_fraction(const Block &added)
     {
-        if (totals(added.device).second + added.size() > limits[size_t(added.device)])
+        if (totals(added.device).second + added.size() > limit_of(added.device))
             (void)gpuctx_trim(added.device, 0);
     }
 
+    const c10::DeleterFnPtr delete_private; // it differs once caching is switched off
     Ledger ledger;
     History history;
     Routes routes;
-    std::atomic<int> device_count{0};
+    std::atomic<DeviceIndex> device_count{0};
     std::array<std::atomic<size_t>, std::numeric_limits<DeviceIndex>::max()> limits{};
 
     std::mutex observers_lock;

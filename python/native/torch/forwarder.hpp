@@ -64,10 +64,6 @@ class Forwarder : public caching::CUDAAllocator
     {
         return native.getPoolUseCount(device, pool);
     }
-    void setUseOnOOM(DeviceIndex device, MempoolId_t pool, bool use) override
-    {
-        native.setUseOnOOM(device, pool, use);
-    }
     void setNoSplit(DeviceIndex device, MempoolId_t pool) override
     {
         native.setNoSplit(device, pool);
@@ -98,11 +94,6 @@ class Forwarder : public caching::CUDAAllocator
     std::string getUserMetadata() override
     {
         return native.getUserMetadata();
-    }
-    // Trackers register whole segments with NCCL, and only private pools have any.
-    void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override
-    {
-        native.attachAllocatorTraceTracker(std::move(tracker));
     }
 
 #if TORCH_VERSION_MINOR >= 12

@@ -1,28 +1,22 @@
 // The tensors that are in the pool, and what PyTorch can ask about them. It is never locked over a
-// call of PyTorch's own allocator, which frees tensors under its own lock.
+// call of the library or of PyTorch's own allocator, since either may free tensors.
 #pragma once
 
 #include "statistics.hpp"
 
 #include <c10/util/flat_hash_map.h>
 
-#include <gpuctx/library.h>
 #include <mutex>
 #include <optional>
 
 namespace gx
 {
-inline void check(gpuctx_status status)
-{
-    TORCH_CHECK(status == GPUCTX_OK, gpuctx_last_error());
-}
-
-inline gpuctx_stats pool_stats(DeviceIndex device)
+// There are none at exit, when tensors still go.
+inline std::optional<gpuctx_stats> pool_stats(DeviceIndex device)
 {
     gpuctx_stats stats{};
     stats.struct_size = sizeof stats;
-    check(gpuctx_get_stats(device, &stats));
-    return stats;
+    return gpuctx_get_stats(device, &stats) == GPUCTX_OK ? std::optional(stats) : std::nullopt;
 }
 
 class Ledger
@@ -30,12 +24,14 @@ class Ledger
   public:
     void add(Block block)
     {
-        const std::lock_guard locked(lock);
-        Statistics &statistics = of_device[block.device];
-        statistics.count_allocation(block);
-        if (statistics.pool_has_grown())
-            statistics.follow_pool(pool_stats(block.device));
-        blocks.emplace(block.address, std::move(block));
+        const DeviceIndex device = block.device;
+        const bool pool_has_grown = with_statistics(device, [&](Statistics &statistics) {
+            statistics.count_allocation(block);
+            blocks.emplace(block.address, std::move(block));
+            return statistics.pool_has_grown();
+        });
+        if (pool_has_grown)
+            follow_pool(device);
     }
 
     std::optional<Block> remove(void *address)
@@ -60,18 +56,28 @@ class Ledger
         return found != blocks.end();
     }
 
-    template <class Use> auto with_statistics(DeviceIndex device, Use use)
+    template <class Use>
+    std::invoke_result_t<Use, Statistics &> with_statistics(DeviceIndex device, Use use)
     {
         const std::lock_guard locked(lock);
         return use(of_device[device]);
     }
 
     // The same, brought up to date with the pool.
-    template <class Use> auto with_fresh_statistics(DeviceIndex device, Use use)
+    template <class Use>
+    std::invoke_result_t<Use, Statistics &> with_fresh_statistics(DeviceIndex device, Use use)
     {
-        const std::lock_guard locked(lock);
-        of_device[device].follow_pool(pool_stats(device));
-        return use(of_device[device]);
+        const std::optional<gpuctx_stats> pool = pool_stats(device);
+        return with_statistics(device, [&](Statistics &statistics) {
+            if (pool)
+                statistics.follow_pool(*pool);
+            return use(statistics);
+        });
+    }
+
+    void follow_pool(DeviceIndex device)
+    {
+        with_fresh_statistics(device, [](const Statistics &) {});
     }
 
     // Blocks move between streams and frameworks, so no lasting segment holds them.
