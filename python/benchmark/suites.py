@@ -12,11 +12,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy
 import pytest
 
 # They reset the device, or take half of it as managed memory.
 LEFT_OUT = ["test_reset_device.py", "test_managed_alloc.py"]
 outcomes: dict[str, str] = {}
+
+
+def pytest_configure() -> None:
+    """numba-cuda 0.30 compiles nothing without this alias, which NumPy 2.5 dropped."""
+    vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -42,14 +48,15 @@ def pytest_sessionfinish() -> None:
     Path(os.environ["SUITE_OUTCOMES"]).write_text(json.dumps(outcomes))
 
 
-def run(tests: list[str], folder: Path, on: str) -> subprocess.Popen[bytes]:
+def run(tests: list[str], folder: Path, on: str) -> dict[str, str]:
     environment = {**os.environ, "SUITE_ON": on, "SUITE_OUTCOMES": str(folder / f"{on}.json")}
     environment["CUPY_TEST_GPU_LIMIT"] = "1"
     if on == "numba":
         environment["NUMBA_CUDA_MEMORY_MANAGER"] = "gpuctx.numba"
     command = [sys.executable, __file__, "--pytest", "-q", "--tb=short", *tests]
     with (folder / f"{on}.log").open("w") as log:
-        return subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=False)
+    return dict(json.loads((folder / f"{on}.json").read_text()))
 
 
 def main(framework: str, source: str = ".") -> int:
@@ -58,9 +65,7 @@ def main(framework: str, source: str = ".") -> int:
     else:
         tests = [str(Path(source, "tests/cupy_tests/cuda_tests").resolve())]
     folder = Path(tempfile.mkdtemp(prefix=f"gpuctx-{framework}-"))
-    for process in [run(tests, folder, on) for on in ("own", framework)]:
-        process.wait()
-    own, ours = (json.loads((folder / f"{on}.json").read_text()) for on in ("own", framework))
+    own, ours = (run(tests, folder, on) for on in ("own", framework))
     passing = [test for test in own if own[test] == "passed"]
     lost = {test: ours.get(test, "not run") for test in passing if ours.get(test) != "passed"}
     for test, outcome in lost.items():

@@ -5,6 +5,7 @@ import weakref
 from typing import Any, NoReturn
 
 from numba import cuda
+from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 from numba.cuda.cudadrv.driver import AutoFreePointer, IpcHandle, driver
 
 from . import _api, _native, _sharing
@@ -19,6 +20,13 @@ _DEFERRAL_BASE = 256 << 20
 
 class _Memory(AutoFreePointer):
     """A block of the pool, among Numba's pinned and managed allocations."""
+
+
+class _SizeOfData:
+    """Without it Numba asks the driver for an array's size, and gets that of its whole piece."""
+
+    def __get__(self, array: Any, owner: type | None = None) -> int | None:
+        return getattr(getattr(array, "gpu_data", None), "_cuda_memsize_", None)
 
 
 class _IpcHandle(IpcHandle):
@@ -71,6 +79,7 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
 
     def initialize(self) -> None:
         _api.require_cuda("Numba")
+        DeviceNDArrayBase._cuda_memsize_ = _SizeOfData()
 
     def memalloc(self, size: int) -> cuda.MemoryPointer:
         device = int(self.context.device.id)

@@ -306,6 +306,7 @@ def test_numba_agrees_with_numpy(by_variable, monkeypatch):
     assert gpuctx.stats().live_bytes >= host.nbytes
     assert 0 < context.get_memory_info().free < context.get_memory_info().total
     assert context.memalloc(0).size == 0
+    assert cuda.cudadrv.driver.device_memory_size(cuda.device_array(10, "uint8")) == 10
     context.memory_manager.reset()
     assert gpuctx.stats().live_bytes == 0
 
