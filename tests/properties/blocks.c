@@ -24,7 +24,8 @@ static gpuctx_status allocate(actor *self, size_t way, const lane *on, block *ma
     void *ptr = NULL;
     gpuctx_status status = GPUCTX_OK;
     made->pinned = way == PINNED || (way == AS_BUFFER && pick(self, 3) == 0);
-    made->alignment = way == ALIGNED ? (size_t)512 << pick(self, 12) : 256;
+    made->unit = way == FOR_FRAMEWORK ? 512 : 256;
+    made->alignment = way == ALIGNED ? (size_t)512 << pick(self, 12) : made->unit;
     if (way == ON_CONTEXT)
         status = gpuctx_malloc(on->ctx, made->bytes, &ptr);
     else if (way == ALIGNED)

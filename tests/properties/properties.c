@@ -57,7 +57,7 @@ static void check_counters(void)
     size_t live[2] = {0};
     for (const block *each = world.blocks; each < world.blocks + SLOTS; each++)
         if (each->ptr)
-            live[each->pinned] += gx_block_size(each->pinned, each->bytes);
+            live[each->pinned] += gx_block_size(each->pinned, gx_round_up(each->bytes, each->unit));
     gpuctx_stats stats = stats_once_live_is(live[0], live[1]);
     CHECK_THAT(stats.held_bytes, >=, stats.live_bytes);
     CHECK_THAT(stats.pinned_held_bytes, >=, stats.pinned_live_bytes);

@@ -43,7 +43,7 @@ typedef struct lane {
 
 typedef struct block {
     char *ptr; /* NULL in an empty slot */
-    size_t bytes, alignment;
+    size_t bytes, unit, alignment;
     unsigned char tag;
     bool pinned;
     gpuctx_buffer *buffer; /* if it is one */
