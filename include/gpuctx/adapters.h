@@ -31,8 +31,8 @@ GPUCTX_API gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream str
  * it belongs to no graph. Blocks until the work of the memory's last user is done. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr);
 
-/* Twin of cudaFree. Blocks until all work queued on `device` is done, so, like cudaFree, it may not
- * be called while a stream of that device is capturing. NULL does nothing. */
+/* Twin of cudaFree. Blocks until all work queued on `device` is done. A capture is not queued work,
+ * so no graph may use the block, unless gpuctx_record_use has said so. NULL does nothing. */
 GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
 
 /* gpuctx_trim that keeps nothing, and first blocks until the work on the device blocks that have

@@ -4,6 +4,7 @@
 #include "adapters/peers.h"
 #include "context/locate.h"
 #include "device/caller_stream.h"
+#include "device/whole_wait.h"
 #include "op/any_stream.h"
 #include "pool/controls.h"
 
@@ -88,7 +89,7 @@ gpuctx_status gpuctx_adapter_free(int device, void *ptr)
                        device);
     GX_TRY(gx_refuse_internal(ptr));
     GX_ON_DEVICE(named);
-    GX_TRY(gx_check(named, gx_driver.context_sync(), "waiting for the device"));
+    GX_TRY(gx_check(named, gx_whole_wait(named), "waiting for the device"));
     return gx_deallocate_idle(ptr);
 }
 

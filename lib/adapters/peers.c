@@ -1,5 +1,6 @@
 #include "adapters/peers.h"
 
+#include "device/whole_wait.h"
 #include "heap/heaps.h"
 #include "pool/give_back.h"
 
@@ -90,8 +91,10 @@ gpuctx_status gx_framework_connect(gx_device *device)
 {
     marks *self = &of_device[device->index];
     uint64_t mark = mark_of(device);
-    if (self->connected != mark)
+    if (self->connected != mark) {
         GX_TRY(choose_backing(device));
+        gx_whole_wait_prepare(device);
+    }
     /* First, so that a device which is being opened either sees this or is seen below. */
     self->arrived = mark;
     for (gx_device *other = gx_devices; other < gx_devices + gx_device_count; other++) {

@@ -10,6 +10,7 @@
 #include "context/thread.h"
 #include "copy/constants.h"
 #include "device/follower.h"
+#include "device/whole_wait.h"
 #include "device/witness.h"
 #include "heap/heaps.h"
 #include "lifecycle/ageing.h"
@@ -103,6 +104,7 @@ void gx_device_empty(gx_device *device, bool handles_alive)
     gx_origins_forget(device);
     gx_follower_close(device, handles_alive);
     gx_witnesses_close(device, handles_alive);
+    gx_whole_wait_close(device, handles_alive);
     gx_stream_pool_close(device, handles_alive);
     gx_event_pool_close(device, handles_alive);
 }

@@ -7,6 +7,7 @@
 #include "context/thread.h"
 #include "copy/constants.h"
 #include "copy/helpers.h"
+#include "device/whole_wait.h"
 #include "heap/heaps.h"
 #include "lifecycle/endings.h"
 #include "lifecycle/orphans.h"
@@ -65,7 +66,7 @@ static void drain_device(gx_device *device)
     if (!device->context_id || device->lost)
         return;
     GX_ON_DEVICE_IF_POSSIBLE(device);
-    GX_INSIST(gx_driver.context_sync());
+    GX_INSIST(gx_whole_wait(device));
 }
 
 static void finish_contexts(void)
