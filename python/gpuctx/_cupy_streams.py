@@ -75,6 +75,8 @@ def _watch_captures(kind: Any) -> None:
 
     @functools.wraps(end)
     def end_capture(stream: Any) -> Any:
+        if stream.ptr in _begun:
+            _native.hooks().gx_leases_keep_for_graph(stream.ptr)
         try:
             return end(stream)
         finally:

@@ -55,6 +55,7 @@ _HOOK_ARGUMENTS: dict[str, list[Any]] = {
     "lease_free": [c_void_p, c_void_p, c_int],
     "lease_malloc": [c_void_p, c_int, c_size_t, _ADDRESS_OUT],
     "lease_revoke": [c_void_p],
+    "leases_keep_for_graph": [c_void_p],
 }
 
 

@@ -15,6 +15,7 @@ typedef struct parked_block {
     gx_lease *lease;
     void *ptr;
     int device;
+    unsigned long spell; /* that it was parked in, or 0 */
 } parked_block;
 
 struct gx_lease {
@@ -36,6 +37,7 @@ static gx_lease *buckets[BUCKETS];
 
 static atomic_size_t parked_count;
 static atomic_int last_parked_on, captures;
+static atomic_ulong last_spell; /* a spell lasts while there is any capture */
 
 static gx_lease **bucket_of(gpuctx_stream stream)
 {
@@ -207,10 +209,8 @@ static void take_parked(gx_lease *lease, int device, parked_block **taken)
 }
 
 /* Nothing but a wait for the whole device covers a stream that may be gone. */
-static int reclaim_parked(int device)
+static bool free_all_parked(int device)
 {
-    if (!parked_count || captures)
-        return false;
     parked_block *taken = NULL;
     pthread_mutex_lock(&registry_lock);
     for (size_t i = 0; i < BUCKETS; i++)
@@ -219,8 +219,8 @@ static int reclaim_parked(int device)
                 take_parked(lease, device, &taken);
     pthread_mutex_unlock(&registry_lock);
 
-    /* The first free waits for the device on behalf of all. */
-    bool waited = taken && gpuctx_adapter_free(device, taken->ptr) == GPUCTX_OK;
+    /* The first free waits for the device on behalf of all. A capture may have begun meanwhile. */
+    bool waited = taken && !captures && gpuctx_adapter_free(device, taken->ptr) == GPUCTX_OK;
     bool first = true;
     for (parked_block *next, *block = taken; block; block = next, first = false) {
         next = block->next;
@@ -240,9 +240,45 @@ static int reclaim_parked(int device)
     return waited;
 }
 
+/* What another thread is reclaiming, or has since this one last asked, counts too. */
+static int reclaim_parked(int device)
+{
+    /* A free may run a deleter, which may allocate. */
+    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    static unsigned long reclaims;
+    static _Thread_local unsigned long reclaims_seen;
+    pthread_mutex_lock(&lock);
+    if (parked_count && !captures && free_all_parked(device))
+        reclaims++;
+    bool any = reclaims_seen != reclaims;
+    reclaims_seen = reclaims;
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
 void gx_leases_count_capture(int change)
 {
-    captures += change;
+    if (atomic_fetch_add(&captures, change) == 0)
+        last_spell++;
+}
+
+static void keep_for_graph(gx_lease *lease, gpuctx_stream capturing)
+{
+    pthread_mutex_lock(&lease->lock);
+    for (const parked_block *block = lease->parked; block; block = block->next)
+        if (block->spell && block->spell == last_spell)
+            (void)gpuctx_record_use(capturing, block->ptr, GPUCTX_USE_QUEUED);
+    pthread_mutex_unlock(&lease->lock);
+}
+
+/* Any stream may have joined the capture, and none can be asked. */
+void gx_leases_keep_for_graph(gpuctx_stream capturing)
+{
+    pthread_mutex_lock(&registry_lock);
+    for (size_t i = 0; i < BUCKETS; i++)
+        for (gx_lease *lease = buckets[i]; lease; lease = lease->next)
+            keep_for_graph(lease, capturing);
+    pthread_mutex_unlock(&registry_lock);
 }
 
 /* The lease's lock is held. A free on no stream still waits for the declared stream that allocated
@@ -266,7 +302,8 @@ void gx_lease_free(gx_lease *lease, void *ptr, int device)
     /* Without a record the block is lost, which is better than reusing it too early. */
     parked_block *block = parks ? malloc(sizeof *block) : NULL;
     if (block) {
-        *block = (parked_block){.lease = lease, .ptr = ptr, .device = device};
+        *block = (parked_block){
+            .lease = lease, .ptr = ptr, .device = device, .spell = captures ? last_spell : 0};
         park(block);
         last_parked_on = device;
         parked_count++;

@@ -26,9 +26,12 @@ GPUCTX_API gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t byt
 GPUCTX_API void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device);
 GPUCTX_API void gx_lease_free(gx_lease *lease, void *ptr, int device);
 
-/* Counts a framework's captures as they begin (1) and end (-1). The library cannot see all of them,
- * and reclaiming parked blocks waits for the device, which would break them. */
+/* Counts a framework's captures as they begin (1) and end (-1). A graph may use the blocks that are
+ * parked meanwhile, so none is reclaimed. */
 GPUCTX_API void gx_leases_count_capture(int change);
+
+/* For just before such a capture ends: those blocks will last as long as its graph. */
+GPUCTX_API void gx_leases_keep_for_graph(gpuctx_stream capturing);
 
 GPUCTX_END_DECLS
 

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gpuctx
@@ -155,6 +156,30 @@ def test_blocks_of_an_external_stream_wait_for_its_next_request():
     for _ in range(10):
         Block(0, stream, 8 * MIB)
         assert gpuctx.stats(0).live_bytes == 8 * MIB
+
+
+def test_only_a_block_parked_during_a_capture_lives_as_long_as_the_graph():
+    library, hooks, context = _native.library(), _native.hooks(), _native.current_context()
+    capturing, (side, _) = gpuctx.current_stream().handle, stream_of_c_code()
+    before, during = Block(0, side, 256 * MIB), Block(0, side, 64 * MIB)
+    del before
+    _native.check(library.gpuctx_graph_begin(context))
+    hooks.gx_leases_count_capture(1)
+    del during
+    hooks.gx_leases_keep_for_graph(capturing)
+    _native.check(library.gpuctx_graph_end(context, ctypes.byref(ctypes.c_void_p())))
+    hooks.gx_leases_count_capture(-1)
+    gpuctx.trim(0)
+    assert 64 * MIB <= gpuctx.stats(0).held_bytes < 256 * MIB
+
+
+def test_a_request_waits_for_what_another_thread_is_reclaiming():
+    gpuctx.set_option("device_limit", "64M")
+    Block(0, stream_of_c_code()[0], 60 * MIB)
+    busy = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: time.sleep(0.5))
+    _native.check(_native.library().gpuctx_launch_host(_native.current_context(), busy, None))
+    with ThreadPoolExecutor(2) as threads:
+        assert all(threads.map(lambda _: _native.allocate(0, 16 * MIB), range(2)))
 
 
 def test_blocks_of_a_destroyed_external_stream_come_back():
