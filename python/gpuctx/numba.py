@@ -106,10 +106,11 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
         return memory.own()
 
     def reset(self) -> None:
-        for memory in list(self.allocations.values()):
+        for address, memory in list(self.allocations.items()):
             if isinstance(memory, _Memory):
                 memory.refct += 1  # so that the last of its views does not free it again
-                memory.free()
+                if address in self.allocations:  # a collection may have freed it
+                    memory.free()
         super().reset()
 
     def get_memory_info(self) -> cuda.MemoryInfo:

@@ -162,6 +162,32 @@ def test_dropping_cupy_arrays_breaks_no_capture(non_blocking, mode):
 
 
 @pytest.mark.gpu("cupy")
+@pytest.mark.parametrize("external", [False, True])
+def test_a_cupy_graph_keeps_an_input_that_was_dropped_in_its_capture(external):
+    import cupy
+    from cupy.cuda import Stream, runtime
+    from gpuctx import cupy as adapter
+
+    adapter.install()
+    stream = Stream(non_blocking=True)
+    if external:
+        stream = Stream.from_external(gpuctx.Stream(runtime.streamCreateWithFlags(1), 0))
+    with stream:
+        x = cupy.ones(4 * MIB, "float32") + 1
+        cupy.empty(256 * MIB, "uint8")  # dropped before the capture, so not the graph's
+        stream.begin_capture()
+        x = x + 1
+        graph = stream.end_capture()
+        others = [cupy.full(4 * MIB, 7, "float32") for _ in range(8)]
+        graph.launch(stream)
+        assert (x == 3).all()
+        del others
+        stream.synchronize()
+    gpuctx.trim()
+    assert gpuctx.stats().held_bytes < 256 * MIB
+
+
+@pytest.mark.gpu("cupy")
 def test_a_cupy_stream_may_be_abandoned_in_a_capture():
     import cupy
     from gpuctx import cupy as adapter
@@ -205,7 +231,8 @@ def test_a_cupy_capture_survives_its_side_stream_and_a_trim():
 
 
 @pytest.mark.gpu("torch", "cupy")
-def test_record_stream_protects_a_cupy_array():
+@pytest.mark.parametrize("owner", ["torch", "external"])
+def test_record_stream_protects_a_cupy_array(owner):
     import cupy
     import gpuctx.cupy
     import gpuctx.torch
@@ -213,19 +240,38 @@ def test_record_stream_protects_a_cupy_array():
 
     gpuctx.torch.install()
     gpuctx.cupy.install()
-    side, copy = torch.cuda.Stream(), torch.zeros(4 * MIB, device="cuda")
+    side = torch.cuda.Stream() if owner == "torch" else gpuctx.torch.current_stream()
+    copy = torch.zeros(4 * MIB, device="cuda")
     for cycles in (1, 200_000_000):
         source = torch.from_dlpack(cupy.full(4 * MIB, 1, "float32"))
+        source.record_stream(side)
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             torch.cuda._sleep(cycles)
             copy.copy_(source)
-        source.record_stream(side)
         del source
         others = [cupy.full(4 * MIB, 2, "float32") for _ in range(3)]
         torch.cuda.synchronize()
         del others
     assert (copy == 1).all()
+
+
+@pytest.mark.gpu("torch", "cupy")
+def test_a_cupy_array_outlives_a_stream_that_was_recorded_on_it():
+    import cupy
+    import gpuctx.cupy
+    import gpuctx.torch
+    import torch
+    from cupy.cuda import runtime
+
+    gpuctx.torch.install()
+    gpuctx.cupy.install()
+    array, handle = cupy.ones(16 * MIB), runtime.streamCreate()
+    torch.from_dlpack(array).record_stream(torch.cuda.ExternalStream(handle))
+    runtime.streamDestroy(handle)
+    del array
+    torch.cuda.empty_cache()
+    assert gpuctx.stats().held_bytes == 0
 
 
 @pytest.mark.gpu("cupy")
@@ -324,6 +370,20 @@ def test_numba_defers_cleanup_and_exports_slabs():
     array = cuda.device_array(MIB, "uint8")
     assert cuda.current_context().get_ipc_handle(array.gpu_data).size == MIB
     del array
+    assert gpuctx.stats().live_bytes == 0
+
+
+@pytest.mark.gpu("numba")
+def test_numba_arrays_may_go_in_the_middle_of_a_reset():
+    from gpuctx import numba as adapter
+    from numba import cuda
+
+    adapter.install()
+    arrays = [cuda.device_array(MIB, "uint8") for _ in range(4)]
+    manager = cuda.current_context().memory_manager
+    add_item = manager.deallocations.add_item
+    manager.deallocations.add_item = lambda *item: (add_item(*item), arrays.clear())
+    manager.reset()
     assert gpuctx.stats().live_bytes == 0
 
 

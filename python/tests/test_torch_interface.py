@@ -1,5 +1,6 @@
 """The parts of PyTorch's allocator interface that only the C++ allocator has."""
 
+import ctypes
 import gc
 import pickle
 import threading
@@ -93,7 +94,7 @@ def test_the_memory_fraction_bounds_pytorch_alone():
         refusals = []
         torch._C._cuda_attach_out_of_memory_observer(lambda *figures: refusals.append(figures))
         kept = empty(torch, total * 3 // 100)
-        with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory.*fraction"):
+        with pytest.raises(torch.OutOfMemoryError, match="GPU 0 has a total capacity.*fraction"):
             empty(torch, total * 3 // 100)
         assert len(refusals) == torch.cuda.memory_stats()["num_ooms"] == 1
         assert gpuctx._native.allocate(0, total // 10)
@@ -111,8 +112,12 @@ def test_the_fraction_covers_private_pools_which_may_lend():
             address = empty(torch, part).data_ptr()
         assert empty(torch, part).data_ptr() == address and lender.use_count() == 1
         refused = pytest.raises(torch.OutOfMemoryError, match="fraction")
-        with torch.cuda.use_mem_pool(torch.cuda.MemPool()), refused:
-            empty(torch, part)
+        with torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+            with refused:
+                empty(torch, part)
+            assert empty(torch, MIB).nbytes == MIB
+        with torch.cuda.use_mem_pool(lender):
+            assert empty(torch, part).data_ptr() == address
         assert torch.cuda.memory_allocated() // MIB == kept.nbytes // MIB
 
 
@@ -174,6 +179,16 @@ def test_the_pool_and_graphs_make_room_for_each_other():
         assert gpuctx.stats().held_bytes < most
         del graph
         assert empty(torch, most).nbytes == most
+
+
+def test_a_mem_pool_gets_the_memory_of_parked_tensors():
+    with on_pool() as torch:
+        most, handle = torch.cuda.mem_get_info()[0] * 7 // 10, ctypes.c_void_p()
+        assert torch.cuda.cudart().cudaStreamCreate(ctypes.addressof(handle)) == 0
+        with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
+            empty(torch, most)
+        with torch.cuda.use_mem_pool(torch.cuda.MemPool()):
+            assert empty(torch, most).nbytes == most
 
 
 def test_record_stream_holds_a_private_pool_back():

@@ -1,8 +1,10 @@
 // PyTorch's global allocator, on the pool. gpuctx/_torch_build.py compiles it on the user's
 // machine, because it has to match the PyTorch that is installed there.
+#include "fraction.hpp"
 #include "history.hpp"
 #include "ledger.hpp"
 #include "routes.hpp"
+#include "wrappers.hpp"
 
 #include <c10/core/impl/GPUTrace.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -51,7 +53,7 @@ class PoolAllocator final : public Forwarder
         device_count = DeviceIndex(count);
         // PYTORCH_ALLOC_CONF can set a fraction too.
         for (DeviceIndex device = 0; device < device_count; device++)
-            follow_fraction(device);
+            fraction.set(device, native.getMemoryFraction(device));
     }
 
     c10::DataPtr allocate(size_t bytes) override
@@ -93,13 +95,11 @@ class PoolAllocator final : public Forwarder
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override
     {
         bool is_own_stream = false;
-        gpuctx_use use = GPUCTX_USE_UNTIL_FREE;
         const bool ours = ledger.with_block(data.get(), [&](Block &block) {
             is_own_stream =
                 block.stream == stream.stream() && block.device == stream.device_index();
             if (is_own_stream || is_pytorchs_own(stream))
                 return;
-            use = GPUCTX_USE_QUEUED;
             if (!std::count(block.external_users.begin(), block.external_users.end(),
                             stream.stream()))
                 block.external_users.push_back(stream);
@@ -113,6 +113,9 @@ class PoolAllocator final : public Forwarder
         }
         // Stream 0 is that of the current device. Another framework's array may be in the pool too.
         const c10::cuda::CUDAGuard on_device(stream.device_index());
+        const bool records_again =
+            !is_pytorchs_own(stream) && (ours || Wrappers::follow(data, stream));
+        const gpuctx_use use = records_again ? GPUCTX_USE_QUEUED : GPUCTX_USE_UNTIL_FREE;
         const gpuctx_status status = gpuctx_record_use(gx_on_any_thread(stream), data.get(), use);
         if (ours || status != GPUCTX_ERR_INVALID)
             check(status);
@@ -128,10 +131,10 @@ class PoolAllocator final : public Forwarder
         check(gx_framework_empty_cache());
     }
 
-    void setMemoryFraction(double fraction, DeviceIndex device) override
+    void setMemoryFraction(double share, DeviceIndex device) override
     {
-        native.setMemoryFraction(fraction, device);
-        follow_fraction(device);
+        native.setMemoryFraction(share, device);
+        fraction.set(device, native.getMemoryFraction(device));
     }
 
     // cuDNN sizes its workspace by this, and halves it after a refusal.
@@ -140,7 +143,7 @@ class PoolAllocator final : public Forwarder
         const gpuctx_stats pool = pool_stats(device).value_or(gpuctx_stats{});
         *largest = std::max(*largest, std::min(getMemoryInfo(device).first + pool.held_bytes -
                                                    std::min(pool.live_bytes, pool.held_bytes),
-                                               room_under_fraction(device)));
+                                               fraction.room(device)));
     }
 
     void *getBaseAllocation(void *address, size_t *size) override
@@ -301,8 +304,6 @@ class PoolAllocator final : public Forwarder
 #endif
 
   private:
-    static constexpr size_t no_limit = SIZE_MAX;
-
     // CUDA graph trees expect one deleter on every tensor, also on those of private pools.
     static void delete_tensor(void *address)
     {
@@ -346,16 +347,14 @@ class PoolAllocator final : public Forwarder
     // Gives the block an address, or says why not.
     std::string try_to_take(Block &block)
     {
-        const size_t limit = limit_of(block.device);
-        if (limit != no_limit && block.size() > room_under_fraction(block.device))
-            return over_fraction(block.device);
+        if (fraction.forbids(block))
+            return fraction.refusal(block.device);
         const gpuctx_status status =
             gx_lease_malloc(block.lease, block.device, block.requested, &block.address);
         if (status == GPUCTX_ERR_NO_MEMORY)
             return gpuctx_last_error();
         check(status);
-        if (limit != no_limit && block.is_large())
-            trim_to_fraction(block);
+        fraction.trim_to_fit(block);
         return {};
     }
 
@@ -422,14 +421,15 @@ class PoolAllocator final : public Forwarder
         const std::vector<caching::OutOfMemoryObserver> to_call = observers;
         locked.unlock();
         for (const caching::OutOfMemoryObserver &observer : to_call)
-            observer(device, bytes, std::min(total, limit_of(device)), free);
+            observer(device, bytes, std::min(total, fraction.limit(device)), free);
     }
 
     [[noreturn]] void refuse(Block block, const std::string &reason)
     {
+        const auto [free, total] = getMemoryInfo(block.device);
         if (history.is_enabled()) {
             // In this event, the address is the device's free memory.
-            block.address = reinterpret_cast<void *>(getMemoryInfo(block.device).first);
+            block.address = reinterpret_cast<void *>(free);
             history.add(Entry::OOM, block, block.context, native.getUserMetadata());
         }
         const auto [allocated, reserved] = totals(block.device);
@@ -437,8 +437,11 @@ class PoolAllocator final : public Forwarder
                                          {c10::kCUDA, block.device});
         report_refusal(block.device, block.size());
         // Batch-size finders look for PyTorch's own opening words.
-        C10_THROW_ERROR(OutOfMemoryError, "CUDA out of memory. Tried to allocate " +
-                                              format_size(block.size()) + ". " + reason);
+        C10_THROW_ERROR(OutOfMemoryError,
+                        c10::str("CUDA out of memory. Tried to allocate ",
+                                 format_size(block.size()), ". GPU ", int(block.device),
+                                 " has a total capacity of ", format_size(total), " of which ",
+                                 format_size(free), " is free. ", reason));
     }
 
     void *take_from_native(DeviceIndex device, cudaStream_t stream, size_t bytes)
@@ -460,13 +463,14 @@ class PoolAllocator final : public Forwarder
     // PyTorch's own allocator applies the fraction to the private pools alone.
     void *take_from_private_pool(DeviceIndex device, cudaStream_t stream, size_t bytes)
     {
+        Block wanted{nullptr, bytes, device, stream, nullptr, nullptr, {}};
+        if (fraction.forbids(wanted) && !routes.have_room(native, wanted)) {
+            wanted.context = history.gather(When::STATE);
+            refuse(wanted, fraction.refusal(device));
+        }
         void *address = take_from_native(device, stream, bytes);
         follow_private_pools(device);
-        if (ledger.with_statistics(device, std::mem_fn(&Statistics::in_use)) <= limit_of(device))
-            return address;
-        delete_tensor(address);
-        refuse({nullptr, bytes, device, stream, nullptr, history.gather(When::STATE), {}},
-               over_fraction(device));
+        return address;
     }
 
     void adopt(c10::DataPtr &data) const
@@ -487,46 +491,12 @@ class PoolAllocator final : public Forwarder
             follow_private_pools(device);
     }
 
-    void follow_fraction(DeviceIndex device)
-    {
-        const double fraction = native.getMemoryFraction(device);
-        cudaDeviceProp properties{};
-        if (fraction < 1)
-            C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device));
-        limits.at(size_t(device)) =
-            fraction < 1 ? size_t(fraction * double(properties.totalGlobalMem)) : no_limit;
-    }
-
-    size_t limit_of(DeviceIndex device) const
-    {
-        return limits[uint8_t(device)];
-    }
-
-    std::string over_fraction(DeviceIndex device) const
-    {
-        return "The memory fraction allows PyTorch " + format_size(limit_of(device)) + ".";
-    }
-
-    size_t room_under_fraction(DeviceIndex device)
-    {
-        const size_t limit = limit_of(device);
-        return limit -
-               std::min(limit, ledger.with_statistics(device, std::mem_fn(&Statistics::in_use)));
-    }
-
-    // Free memory counts too, as in PyTorch's own allocator. `added` is not in the ledger yet.
-    void trim_to_fraction(const Block &added)
-    {
-        if (totals(added.device).second + added.size() > limit_of(added.device))
-            (void)gpuctx_trim(added.device, 0);
-    }
-
     const c10::DeleterFnPtr delete_private; // it differs once caching is switched off
     Ledger ledger;
+    Fraction fraction{ledger};
     History history;
     Routes routes;
     std::atomic<DeviceIndex> device_count{0};
-    std::array<std::atomic<size_t>, std::numeric_limits<DeviceIndex>::max()> limits{};
 
     std::mutex observers_lock;
     std::vector<caching::OutOfMemoryObserver> observers;

@@ -23,7 +23,6 @@ class Routes
         const std::lock_guard locked(lock);
         routes.push_back({device, pool, std::move(filter)});
         count++;
-        gx_leases_count_capture(1);
     }
 
     void remove(DeviceIndex device, MempoolId_t pool)
@@ -36,7 +35,6 @@ class Routes
             return;
         routes.erase(found);
         count--;
-        gx_leases_count_capture(-1);
     }
 
     bool claim(DeviceIndex device, cudaStream_t stream)
@@ -44,8 +42,21 @@ class Routes
         if (!any())
             return false;
         const std::lock_guard locked(lock);
-        return std::any_of(routes.begin(), routes.end(), [&](const Route &route) {
-            return route.device == device && route.filter(stream);
+        return std::any_of(routes.begin(), routes.end(),
+                           [&](const Route &route) { return route.claims(device, stream); });
+    }
+
+    // Whether a pool that claims the request can serve it without growing.
+    bool have_room(caching::CUDAAllocator &native, const Block &wanted)
+    {
+        std::unique_lock locked(lock);
+        std::vector<MempoolId_t> pools;
+        for (const Route &route : routes)
+            if (route.claims(wanted.device, wanted.stream))
+                pools.push_back(route.pool);
+        locked.unlock();
+        return std::any_of(pools.begin(), pools.end(), [&](MempoolId_t pool) {
+            return has_room(native.snapshot(pool, false), wanted);
         });
     }
 
@@ -105,6 +116,11 @@ class Routes
         DeviceIndex device;
         MempoolId_t pool;
         Filter filter;
+
+        bool claims(DeviceIndex asked_on, cudaStream_t stream) const
+        {
+            return device == asked_on && filter(stream);
+        }
     };
 
     std::mutex lock;
