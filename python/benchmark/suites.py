@@ -1,5 +1,5 @@
 """Runs a framework's own tests on its own allocator and on the pool, and lists those that only the
-pool fails: `suites.py numba`, or `suites.py cupy FOLDER` with CuPy's unpacked source package.
+pool fails: `suites.py numba`, or `suites.py cupy|torch FOLDER` with the unpacked source package.
 
 This file is the pytest plug-in for those runs too.
 """
@@ -17,12 +17,22 @@ import pytest
 
 # They reset the device, or take half of it as managed memory.
 LEFT_OUT = ["test_reset_device.py", "test_managed_alloc.py"]
+TORCH_FILES = ["cuda", "cuda_multigpu", "cuda_sanitizer", "cuda_trace", "multiprocessing"]
+# Those about memory. The others test arithmetic, or run in a process that has not installed the pool.
+# Of 2.6's, the last two rely on calls that later versions dropped, and one then spoils the process.
+TORCH_TESTS = (
+    "(mem or alloc or cach or oom or graph or stream or pool or BlockState or Trace or sanitizer"
+    " or (multiprocessing and cuda)) and not (Optims or Autocast or test_graph_error"
+    " or no_triton or mempool_with_allocator or allocate_in_thread)"
+)
 outcomes: dict[str, str] = {}
 
 
 def pytest_configure() -> None:
-    """numba-cuda 0.30 compiles nothing without this alias, which NumPy 2.5 dropped."""
+    # numba-cuda 0.30 compiles nothing without this alias, which NumPy 2.5 dropped.
     vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
+    if os.environ["SUITE_ON"] == "torch":
+        importlib.import_module("gpuctx.torch").install()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,12 +66,17 @@ def run(tests: list[str], folder: Path, on: str) -> dict[str, str]:
     command = [sys.executable, __file__, "--pytest", "-q", "--tb=short", *tests]
     with (folder / f"{on}.log").open("w") as log:
         subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=False)
+    if not (folder / f"{on}.json").exists():
+        sys.exit(f"the tests did not finish; see {log.name}")
     return dict(json.loads((folder / f"{on}.json").read_text()))
 
 
 def main(framework: str, source: str = ".") -> int:
     if framework == "numba":
         tests = ["--import-mode=importlib", "--pyargs", "numba.cuda.tests.cudadrv"]
+    elif framework == "torch":
+        files = [str(Path(source, f"test/test_{name}.py").resolve()) for name in TORCH_FILES]
+        tests = ["--noconftest", "-k", TORCH_TESTS, *files]
     else:
         tests = [str(Path(source, "tests/cupy_tests/cuda_tests").resolve())]
     folder = Path(tempfile.mkdtemp(prefix=f"gpuctx-{framework}-"))
