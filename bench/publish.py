@@ -23,20 +23,24 @@ def replace_part(page: str, name: str, content: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("json", type=Path, help="what `make bench` wrote")
+    parser.add_argument("json", type=Path, nargs="?", help="what `make bench` wrote")
     parser.add_argument("--frameworks", type=Path, help="the Python benchmark's output")
     parser.add_argument("--docs", type=Path, default=DOCS, help="the folder of benchmarks.md")
     args = parser.parse_args()
+    if not (args.json or args.frameworks):
+        parser.error("name the results to publish")
 
-    results = json.loads(args.json.read_text())
     path = args.docs / "benchmarks.md"
-    page = replace_part(path.read_text(encoding="utf-8"), "results", results_section(results))
+    page = path.read_text(encoding="utf-8")
     if args.frameworks:
         frameworks = empty()
         if not gather(frameworks, "frameworks", args.frameworks.read_text()):
             sys.exit(f"{args.frameworks} holds no rows")
         page = replace_part(page, "frameworks", whole_table(frameworks))
-    (args.docs / "benchmarks.svg").write_text(draw(results["measurements"]), encoding="utf-8")
+    if args.json:
+        results = json.loads(args.json.read_text())
+        page = replace_part(page, "results", results_section(results))
+        (args.docs / "benchmarks.svg").write_text(draw(results["measurements"]), encoding="utf-8")
     path.write_text(page, encoding="utf-8")
 
 

@@ -193,6 +193,14 @@ class Reporting(unittest.TestCase):
         labels = minidom.parse(str(self.folder / "benchmarks.svg")).getElementsByTagName("text")
         self.assertIn("a<b", [label.firstChild.data for label in labels])
 
+    def test_the_frameworks_can_be_published_alone(self):
+        page, rows = self.folder / "benchmarks.md", self.folder / "rows"
+        page.write_text("kept\n<!-- begin frameworks -->\nstale\n<!-- end frameworks -->\n")
+        rows.write_text(json.dumps(row(1500, "faster", 4, 3000)) + "\n")
+        done = self.script("publish.py", "--frameworks", rows, "--docs", self.folder)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertRegex(page.read_text(encoding="utf-8"), r"(?s)^kept\n.*1.5 µs")
+
 
 if __name__ == "__main__":
     unittest.main()

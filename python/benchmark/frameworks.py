@@ -13,14 +13,13 @@ from worker import Worker
 
 MIB = 1 << 20
 STEPS = 20
-ROUNDS = 20
-CALL_ROUNDS = 100
+CALL_ROUNDS = 300
 # Each route's title and its peer.
 ROUTES = {"pool": ("global allocator", "own"), "mem_pool": ("MemPool", "own_one_thread")}
-# The title, the steps in a timed sample, and the target for the step time.
+# The title, the steps in a timed sample, the samples, and the target for the step time.
 MODELS = {
-    "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 1.02),
-    "tiny": ("a tiny transformer, bound by the host", 5, 0.0),
+    "gpt2": ("GPT-2 small, 8 x 1,024 tokens", 3, 80, 1.02),
+    "tiny": ("a tiny transformer, bound by the host", 5, 20, 0.0),
 }
 CALL_TARGET = 1.05
 # The title, the worker's method, its streams, and the calls in a timed sample.
@@ -67,7 +66,7 @@ def compare_losses(workers: dict[str, Worker], model: str) -> None:
 
 
 def take_turns(
-    allocators: Iterable[str], sample: Callable[[str], float], rounds: int = ROUNDS
+    allocators: Iterable[str], sample: Callable[[str], float], rounds: int
 ) -> dict[str, list[float]]:
     """In rotating order, so that drift in the clocks hits all alike. The first round warms up."""
     names = list(allocators)
@@ -80,8 +79,10 @@ def take_turns(
 
 
 def compare_steps(workers: dict[str, Worker], model: str) -> None:
-    title, steps, target = MODELS[model]
-    times = take_turns(workers, lambda name: workers[name].call("step_milliseconds", model, steps))
+    title, steps, rounds, target = MODELS[model]
+    times = take_turns(
+        workers, lambda name: workers[name].call("step_milliseconds", model, steps), rounds
+    )
     for name, (route, peer) in ROUTES.items():
         row(f"PyTorch step, {title}; {route}", "ms", times[name], times[peer], target)
     control = f"PyTorch step, {title}; control"
@@ -123,6 +124,7 @@ def main() -> None:
         for workers in (torch, cupy, *arrays.values()):
             for worker in workers.values():
                 worker.call("ready")
+        fact("GPU", torch["own"].call("card"))
         packages = importlib.metadata.packages_distributions()
         used = [packages[name][0] for name in ("torch", "cupy", "numba_cuda") if name in packages]
         fact("frameworks", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in used))

@@ -50,6 +50,9 @@ class Torch:
             self.scope.enter_context(torch.cuda.use_mem_pool(self.pool))
         self.trainings: dict[str, transformer.Training] = {}
 
+    def card(self) -> str:
+        return str(self.cuda.get_device_name())
+
     def train(self, shape: str, steps: int) -> list[float]:
         import transformer
 
