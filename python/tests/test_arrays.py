@@ -232,7 +232,8 @@ def test_a_cupy_capture_survives_its_side_stream_and_a_trim():
 
 @pytest.mark.gpu("torch", "cupy")
 @pytest.mark.parametrize("owner", ["torch", "external"])
-def test_record_stream_protects_a_cupy_array(owner):
+@pytest.mark.parametrize("recorded", ["before", "after"])
+def test_record_stream_protects_a_cupy_array(owner, recorded):
     import cupy
     import gpuctx.cupy
     import gpuctx.torch
@@ -244,11 +245,14 @@ def test_record_stream_protects_a_cupy_array(owner):
     copy = torch.zeros(4 * MIB, device="cuda")
     for cycles in (1, 200_000_000):
         source = torch.from_dlpack(cupy.full(4 * MIB, 1, "float32"))
-        source.record_stream(side)
+        if recorded == "before":
+            source.record_stream(side)
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             torch.cuda._sleep(cycles)
             copy.copy_(source)
+        if recorded == "after":
+            source.record_stream(side)
         del source
         others = [cupy.full(4 * MIB, 2, "float32") for _ in range(3)]
         torch.cuda.synchronize()

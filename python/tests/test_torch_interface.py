@@ -94,7 +94,8 @@ def test_the_memory_fraction_bounds_pytorch_alone():
         refusals = []
         torch._C._cuda_attach_out_of_memory_observer(lambda *figures: refusals.append(figures))
         kept = empty(torch, total * 3 // 100)
-        with pytest.raises(torch.OutOfMemoryError, match="GPU 0 has a total capacity.*fraction"):
+        message = "CUDA out of memory.*GPU 0 has a total capacity.*fraction"
+        with pytest.raises(torch.OutOfMemoryError, match=message):
             empty(torch, total * 3 // 100)
         assert len(refusals) == torch.cuda.memory_stats()["num_ooms"] == 1
         assert gpuctx._native.allocate(0, total // 10)
