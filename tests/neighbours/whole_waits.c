@@ -1,15 +1,15 @@
 /* The calls that wait for a whole device, beside a capture that the library cannot see. */
+#include "base/units.h"
 #include "support/support.h"
 
 #include <gpuctx/adapters.h>
 
-#define MIB ((size_t)1 << 20)
 #define HOLD_MS 100
 
 static void *block_on_no_stream(void)
 {
     void *block = NULL;
-    REQUIRE_OK(gpuctx_adapter_malloc(0, MIB, &block));
+    REQUIRE_OK(gpuctx_adapter_malloc(0, GX_MIB, &block));
     return block;
 }
 
@@ -49,7 +49,7 @@ static void so_does_the_first_on_a_full_device(void)
     void *block = block_on_no_stream();
     void *fillers[256];
     size_t count = 0;
-    for (size_t bytes = 1024 * MIB * 1024; bytes >= 2 * MIB; bytes /= 2)
+    for (size_t bytes = 1024 * GX_MIB * 1024; bytes >= 2 * GX_MIB; bytes /= 2)
         while (count < TEST_COUNT(fillers) && (fillers[count] = test_device_buffer_try(0, bytes)))
             count++;
     test_capture_begin(stranger, GX_MODE_GLOBAL);
@@ -62,7 +62,7 @@ static void so_does_the_first_on_a_full_device(void)
 
 static void a_shutdown_spares_the_capture(void)
 {
-    test_malloc(test_current(), MIB);
+    test_malloc(test_current(), GX_MIB);
     gpuctx_stream stranger = test_stream_create(0);
     test_hold *hold = abandoned_work();
     test_capture_begin(stranger, GX_MODE_GLOBAL);
