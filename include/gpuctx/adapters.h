@@ -27,6 +27,11 @@ GPUCTX_API void *gpuctx_adapter_take_cached(int device, gpuctx_stream stream, si
  * default streams of both. */
 GPUCTX_API gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream stream, void *ptr);
 
+/* Freeing `ptr` on a stream that is not declared, and allocating `bytes` there, in one step that
+ * records no event. Non-zero if `ptr` is now that new block. Zero, with no message and no change,
+ * where the two calls are needed. It never waits for the device. */
+GPUCTX_API int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr, size_t bytes);
+
 /* Twin of cudaMalloc, for callers that name no stream: every stream may use the block at once, and
  * it belongs to no graph. Blocks until the work of the memory's last user is done. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr);
@@ -72,6 +77,13 @@ static inline gpuctx_status gpuctx_adapter_free_async_per_thread_(int device, gp
     return gpuctx_adapter_free_async(device, gpuctx_stream_meant_(stream), ptr);
 }
 #define gpuctx_adapter_free_async gpuctx_adapter_free_async_per_thread_
+
+static inline int gpuctx_adapter_reuse_per_thread_(int device, gpuctx_stream stream, void *ptr,
+                                                   size_t bytes)
+{
+    return gpuctx_adapter_reuse(device, gpuctx_stream_meant_(stream), ptr, bytes);
+}
+#define gpuctx_adapter_reuse gpuctx_adapter_reuse_per_thread_
 #endif
 
 GPUCTX_END_DECLS

@@ -61,6 +61,12 @@ gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream stream, void *
     return gx_free_async(named, stream, block);
 }
 
+int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr, size_t bytes)
+{
+    return gx_framework_is_connected(device) &&
+           gx_try_reuse(&gx_devices[device], stream, ptr, bytes);
+}
+
 gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
 {
     GX_LIBRARY_CALL();

@@ -44,6 +44,11 @@ static inline size_t gx_block_size(bool pinned, size_t bytes)
                                              : gx_round_up(bytes, GX_LARGE_UNIT);
 }
 
+static inline size_t gx_framework_block_size(size_t bytes)
+{
+    return gx_block_size(false, gx_round_up(bytes, GX_FRAMEWORK_UNIT));
+}
+
 static inline size_t gx_block_alignment(size_t size)
 {
     return size <= GX_SMALL_BLOCK ? GX_GRANULE : GX_LARGE_UNIT;

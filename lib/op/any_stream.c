@@ -217,6 +217,12 @@ bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr)
     return stamp && gx_stream_cache_free(device, stream, stamp, ptr);
 }
 
+bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size_t bytes)
+{
+    uint64_t stamp = warm_stamp(stream);
+    return stamp && gx_stream_cache_reuse(device, stream, stamp, ptr, bytes);
+}
+
 gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
 {
     GX_LIBRARY_CALL();

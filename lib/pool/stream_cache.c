@@ -167,6 +167,14 @@ void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint6
     return block;
 }
 
+/* The live block at `ptr`, if it has nothing to wait for but the stream that frees it. */
+static gx_block *plain_block(const gx_store *store, const gx_device *device, const void *ptr)
+{
+    gx_block *block = gx_map_owned(ptr, store->live_owner);
+    bool plain = block && !gx_block_origin(block) && (!device || store->heap->device == device);
+    return plain ? block : NULL;
+}
+
 bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr)
 {
     const gx_stream_cache *entry = enter_warm(stream, stamp);
@@ -175,9 +183,9 @@ bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_
     GX_KEEP_ERROR();
     gx_store *store = &entry->cache->store;
     gx_biased_enter(&store->lock);
-    gx_block *block = gx_map_owned(ptr, store->live_owner);
+    gx_block *block = plain_block(store, device, ptr);
     bool freed =
-        block && !gx_block_origin(block) && (!device || store->heap->device == device) &&
+        block &&
         gx_peek(store->live) - (long)gx_peek(block->size) >= gx_peek(entry->cache->flush_below) &&
         gx_store_renew_fence(store, entry->stream) == GPUCTX_OK &&
         gx_block_claim(block, store->live_owner);
@@ -185,6 +193,22 @@ bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_
         (void)gx_cache_put(entry->cache, false, block);
     gx_store_leave(store);
     return freed;
+}
+
+bool gx_stream_cache_reuse(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr,
+                           size_t bytes)
+{
+    const gx_stream_cache *entry = enter_warm(stream, stamp);
+    if (!entry)
+        return false;
+    const gx_store *store = &entry->cache->store;
+    gx_block *block = plain_block(store, device, ptr);
+    bool fits = block && bytes - 1 < GX_MAX_BLOCK && (uintptr_t)ptr % GX_FRAMEWORK_UNIT == 0 &&
+                gx_peek(block->size) == gx_framework_block_size(bytes);
+    if (fits)
+        gx_poke(block->bytes, bytes);
+    pthread_mutex_unlock(store->user_lock);
+    return fits;
 }
 
 void gx_stream_cache_release(gx_stream_cache *const *entry)

@@ -32,6 +32,11 @@ void *gx_stream_cache_alloc(const gx_device *device, gpuctx_stream stream, uint6
                             size_t bytes, bool for_framework);
 bool gx_stream_cache_free(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr);
 
+/* A free and a framework's allocation that cancel out. The block never lies in the cache, so it
+ * needs no fence. */
+bool gx_stream_cache_reuse(const gx_device *device, gpuctx_stream stream, uint64_t stamp, void *ptr,
+                           size_t bytes);
+
 void gx_stream_caches_stop(void);
 
 #endif

@@ -151,14 +151,19 @@ gpuctx_status gx_lease_revoke(gpuctx_stream stream)
     return capturing ? GPUCTX_ERR_STATE : GPUCTX_OK;
 }
 
-/* The caller has a reference. A capture refuses blocks that are older than it, and they stay. */
-static void free_parked(gx_lease *lease)
+/* The caller has a reference. Gives a parked block that suits the request, or NULL, and frees the
+ * others. A capture refuses blocks that are older than it, and they stay. */
+static void *unpark(gx_lease *lease, int device, size_t bytes)
 {
     if (!lease->parked)
-        return;
+        return NULL;
+    void *reused = NULL;
     pthread_mutex_lock(&lease->lock);
     for (parked_block *block; (block = lease->parked);) {
-        if (gpuctx_adapter_free_async(block->device, lease->stream, block->ptr) == GPUCTX_ERR_STATE)
+        if (!reused && gpuctx_adapter_reuse(device, lease->stream, block->ptr, bytes))
+            reused = block->ptr;
+        else if (gpuctx_adapter_free_async(block->device, lease->stream, block->ptr) ==
+                 GPUCTX_ERR_STATE)
             break;
         lease->parked = block->next;
         lease->references--;
@@ -166,12 +171,14 @@ static void free_parked(gx_lease *lease)
         free(block);
     }
     pthread_mutex_unlock(&lease->lock);
+    return reused;
 }
 
 gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **ptr)
 {
-    free_parked(lease);
-    gpuctx_status status = gx_framework_malloc(device, lease->stream, bytes, ptr);
+    *ptr = unpark(lease, device, bytes);
+    gpuctx_status status =
+        *ptr ? GPUCTX_OK : gx_framework_malloc(device, lease->stream, bytes, ptr);
     if (status == GPUCTX_OK && *ptr)
         lease->references++;
     return status;
@@ -179,8 +186,9 @@ gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **
 
 void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device)
 {
-    free_parked(lease);
-    void *ptr = gpuctx_adapter_take_cached(device, lease->stream, bytes);
+    void *ptr = unpark(lease, device, bytes);
+    if (!ptr)
+        ptr = gpuctx_adapter_take_cached(device, lease->stream, bytes);
     if (ptr)
         lease->references++;
     return ptr;

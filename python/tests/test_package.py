@@ -151,11 +151,31 @@ def stream_of_c_code():
     return types.SimpleNamespace(ptr=handle.value), lambda: library.gpuctx_destroy(context)
 
 
+def stream_of_no_context():
+    """The library has no promise about this one either."""
+    library, context, handle = _native.library(), _native.current_context(), ctypes.c_void_p()
+    resource_exec_stream = 3
+    _native.check(library.gpuctx_exec_stream(context, ctypes.byref(handle)))
+    _native.check(library.gpuctx_detach(context, resource_exec_stream, ctypes.byref(handle)))
+    return types.SimpleNamespace(ptr=handle.value)
+
+
 def test_blocks_of_an_external_stream_wait_for_its_next_request():
     stream, _ = stream_of_c_code()
     for _ in range(10):
         Block(0, stream, 8 * MIB)
         assert gpuctx.stats(0).live_bytes == 8 * MIB
+
+
+def test_a_parked_block_serves_a_request_of_its_size_and_the_others_are_freed():
+    gpuctx.set_option("idle_age", "none")
+    stream = stream_of_no_context()
+    blocks = [Block(0, stream, size * MIB) for size in (2, 8, 8, 4)]
+    newest_that_fits = blocks[2].address
+    while blocks:
+        del blocks[0]
+    block = Block(0, stream, 8 * MIB)
+    assert (block.address, gpuctx.stats(0).live_bytes) == (newest_that_fits, 8 * MIB)
 
 
 def test_only_a_block_parked_during_a_capture_lives_as_long_as_the_graph():

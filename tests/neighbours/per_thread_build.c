@@ -33,4 +33,15 @@ static void stream_zero_is_this_threads(void)
     CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, NULL, GPUCTX_BORROWED, NULL));
 }
 
-TEST_MAIN(TEST_CASE(stream_zero_is_this_threads))
+static void a_block_is_reused_on_this_threads_stream(void)
+{
+    test_option("idle_age", "none");
+    test_use_device(0);
+    void *block;
+    REQUIRE_OK(gpuctx_adapter_malloc_async(0, NULL, 4096, &block));
+    CHECK(gpuctx_adapter_reuse(0, NULL, block, 4096));
+    CHECK_OK(gpuctx_adapter_free_async(0, NULL, block));
+}
+
+TEST_MAIN(TEST_CASE(stream_zero_is_this_threads),
+          TEST_CASE(a_block_is_reused_on_this_threads_stream))

@@ -156,6 +156,84 @@ static void only_a_cached_block_is_taken(void)
     CHECK_OK(gpuctx_adapter_free_async(0, NULL, block));
 }
 
+/* The stream is warm afterwards. */
+static void *block_to_reuse(gpuctx_stream stream, size_t bytes)
+{
+    void *block;
+    REQUIRE_OK(gpuctx_adapter_malloc_async(0, stream, bytes, &block));
+    REQUIRE(gpuctx_adapter_reuse(0, stream, block, bytes));
+    return block;
+}
+
+static void a_reused_block_has_its_new_size_and_costs_no_event(void)
+{
+    test_option("idle_age", "none");
+    gpuctx_stream stream = test_stream_create(0);
+    const size_t sizes[] = {512, 4096, 8 * MIB};
+    for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
+        void *block = block_to_reuse(stream, sizes[i] - 100);
+        uint64_t events = test_calls(CALL(event_record));
+        CHECK(gpuctx_adapter_reuse(0, stream, block, sizes[i]));
+        CHECK_THAT(test_calls(CALL(event_record)), ==, events);
+        CHECK_THAT(test_stats(0).live_bytes, ==, sizes[i]);
+        CHECK_OK(gpuctx_fill(test_current(), block, 1, sizes[i]));
+        CHECK_OK(gpuctx_sync(test_current()));
+        CHECK_OK(gpuctx_adapter_free_async(0, stream, block));
+    }
+    test_stream_destroy(stream);
+}
+
+static void only_a_block_that_fits_is_reused(void)
+{
+    test_option("idle_age", "none");
+    gpuctx_stream stream = test_stream_create(0);
+    char *block = block_to_reuse(stream, MIB);
+    const size_t sizes[] = {0, MIB / 2, MIB + 1, SIZE_MAX};
+    for (size_t i = 0; i < TEST_COUNT(sizes); i++)
+        CHECK(!gpuctx_adapter_reuse(0, stream, block, sizes[i]));
+    CHECK(!gpuctx_adapter_reuse(-1, stream, block, MIB));
+    CHECK(!gpuctx_adapter_reuse(1, stream, block, MIB));
+    CHECK(!gpuctx_adapter_reuse(0, stream, NULL, MIB));
+    CHECK(!gpuctx_adapter_reuse(0, stream, block + 512, MIB));
+    CHECK_OK(gpuctx_adapter_free_async(0, stream, block));
+    CHECK(!gpuctx_adapter_reuse(0, stream, block, MIB));
+
+    void *shifted[4];
+    for (size_t i = 0; i < TEST_COUNT(shifted); i++)
+        REQUIRE_OK(gpuctx_malloc_async(stream, i % 2 ? 512 : 256, &shifted[i]));
+    REQUIRE((uintptr_t)shifted[1] % 512 != (uintptr_t)shifted[3] % 512);
+    for (size_t i = 1; i < TEST_COUNT(shifted); i += 2)
+        CHECK(gpuctx_adapter_reuse(0, stream, shifted[i], 512) == !((uintptr_t)shifted[i] % 512));
+    for (size_t i = 0; i < TEST_COUNT(shifted); i++)
+        CHECK_OK(gpuctx_free_async(stream, shifted[i]));
+    test_stream_destroy(stream);
+}
+
+static void a_block_that_other_work_may_use_is_not_reused(void)
+{
+    test_option("idle_age", "none");
+    gpuctx_stream stream = test_stream_create(0);
+    void *of_a_context = test_malloc(test_current(), MIB);
+    void *recorded = block_to_reuse(stream, MIB), *older = block_to_reuse(stream, MIB), *captured;
+    test_hold *hold = test_hold_stream(test_exec(test_current()));
+    REQUIRE_OK(gpuctx_record_use(test_exec(test_current()), recorded, GPUCTX_USE_QUEUED));
+    CHECK(!gpuctx_adapter_reuse(0, stream, of_a_context, MIB));
+    CHECK(!gpuctx_adapter_reuse(0, stream, recorded, MIB));
+    test_release(hold);
+
+    test_graph graph;
+    test_capture_begin(stream, GX_MODE_GLOBAL);
+    CHECK(!gpuctx_adapter_reuse(0, stream, older, MIB));
+    REQUIRE_OK(gpuctx_adapter_malloc_async(0, stream, MIB, &captured));
+    REQUIRE(CHECK_THAT(test_capture_end(stream, &graph), ==, GX_SUCCESS));
+    void *blocks[] = {block_to_reuse(stream, MIB), of_a_context, recorded, older, captured};
+    CHECK(!gpuctx_adapter_reuse(0, stream, captured, MIB));
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_adapter_free_async(0, stream, blocks[i]));
+    test_graph_destroy(&graph);
+    test_stream_destroy(stream);
+}
+
 static void a_trim_waits_for_the_work_on_freed_blocks_only(void)
 {
     gpuctx_stream streams[] = {test_exec(test_current()), test_stream_create(0)};
@@ -253,6 +331,9 @@ TEST_MAIN(TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
           TEST_CASE(a_segment_taken_during_a_capture_is_not_the_graphs),
           TEST_CASE(small_blocks_without_a_stream_share_pages),
           TEST_CASE(blocks_are_aligned_to_512_bytes), TEST_CASE(only_a_cached_block_is_taken),
+          TEST_CASE(a_reused_block_has_its_new_size_and_costs_no_event),
+          TEST_CASE(only_a_block_that_fits_is_reused),
+          TEST_CASE(a_block_that_other_work_may_use_is_not_reused),
           TEST_CASE(a_trim_waits_for_the_work_on_freed_blocks_only),
           TEST_CASE(a_trim_waits_whatever_the_order_of_the_frees),
           TEST_CASE(the_reclaimer_runs_when_it_breaks_no_capture),
