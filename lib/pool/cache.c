@@ -83,22 +83,48 @@ void *gx_cache_alloc_for_framework(gx_cache *cache, size_t bytes)
     return alloc_in_units(cache, false, bytes, GX_FRAMEWORK_UNIT, 0, cache->store.origin);
 }
 
-static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
+/* Gives its size, which is gone from the block once that has merged. */
+static inline size_t file_away(gx_cache *cache, bool pinned, gx_block *block)
 {
     size_t size = gx_peek(block->size);
     if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
         gx_arena_put(arena_for(cache, size), block);
+    return size;
+}
 
-    long live = gx_peek(cache->store.live) - (long)size;
+static inline bool count_freed(gx_cache *cache, size_t bytes)
+{
+    long live = gx_peek(cache->store.live) - (long)bytes;
     gx_poke(cache->store.live, live);
     if (gx_unlikely(live < gx_peek(cache->store.low)))
         gx_poke(cache->store.low, live);
     return live < gx_peek(cache->flush_below);
 }
 
+static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
+{
+    return count_freed(cache, file_away(cache, pinned, block));
+}
+
 bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
 {
     return put(cache, pinned, block);
+}
+
+bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list)
+{
+    GX_ASSERT(cache->store.heap == from->heap && from->heap->pinned);
+    size_t bytes = 0;
+    gx_store_enter(&cache->store);
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        bytes += file_away(cache, true, list);
+    }
+    bool full = bytes && count_freed(cache, bytes);
+    /* Only now, so that a thread that is short of memory always sees the blocks somewhere. */
+    gx_store_count(from, (long)bytes);
+    gx_store_leave(&cache->store);
+    return full;
 }
 
 bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block)

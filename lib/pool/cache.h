@@ -80,6 +80,10 @@ bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
 /* The same for a block that gx_store_welcome has sent to a group, unless that is NULL. */
 bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block);
 
+/* The same for blocks that another store has counted as freed, and from now on does not. It is
+ * called inside that store's lock, and takes the cache's. */
+bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list);
+
 void gx_cache_relieve(gx_cache *cache);
 
 /* A retained block from the cache alone, trying harder than gx_cache_alloc; or NULL, and then it

@@ -90,26 +90,13 @@ static void fence_unfenced(gx_pinned_frees *frees)
     }
 }
 
-/* True if the cache now has too much. It counts the blocks as freed there, so they no longer
- * count as freed here. */
+/* True if the cache now has too much. */
 static bool pass_on(gx_store *store, gx_block *list, gx_cache *cache)
 {
-    if (!cache) {
-        gx_heap_put_idle(store->heap, gx_store_send(store, list));
-        return false;
-    }
-    GX_ASSERT(cache->store.heap == store->heap);
-    bool full = false;
-    gx_store_enter(&cache->store);
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        long size = (long)gx_peek(list->size);
-        full = gx_cache_put(cache, true, list);
-        /* Only now, so that a thread that is short of memory always sees the block somewhere. */
-        gx_store_count(store, size);
-    }
-    gx_store_leave(&cache->store);
-    return full;
+    if (cache)
+        return gx_cache_take_over_pinned(cache, store, list);
+    gx_heap_put_idle(store->heap, gx_store_send(store, list));
+    return false;
 }
 
 void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *cache)
