@@ -26,11 +26,10 @@ GPUCTX_API gpuctx_status gpuctx_set_sealed(int device, int sealed);
  * of device memory, and never after a fault. Returning non-zero asks for another try. It is called
  * again for as long as each call frees more than it allocates, whatever other threads take.
  *
- * It runs in the middle of the call that allocates, and may make any call: free, allocate, copy,
- * sync, trim, release. One that would end or replace what the interrupted call is using (its
- * context, stream, capture, buffer or table, or the scratch that it is growing) is refused with
- * GPUCTX_ERR_STATE. Plain CUDA calls must leave those alone too. An allocation in it does not call
- * it again. It may throw, but not longjmp. */
+ * The call that allocates has failed by then and changed nothing, and another try makes it again
+ * from its start. So the callback may make any call, and may throw, but not longjmp. If it ends the
+ * context, stream, buffer or table that the call names, the call fails. An allocation in it does
+ * not call it again. */
 typedef int (*gpuctx_oom_callback)(int device, size_t bytes, void *user);
 
 /* One for the process; NULL removes it. */

@@ -7,6 +7,7 @@
 #include "device/whole_wait.h"
 #include "op/any_stream.h"
 #include "pool/controls.h"
+#include "pool/oom.h"
 
 static gpuctx_status open_and_connect(int index, gx_device **found)
 {
@@ -39,6 +40,7 @@ gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size
         *ptr = block;
         return GPUCTX_OK;
     }
+    GX_RETRY_AFTER_CALLBACK(gpuctx_adapter_malloc_async(device, stream, bytes, ptr), stream);
     GX_LIBRARY_CALL();
     gx_device *named;
     GX_TRY(open_and_connect(device, &named));
@@ -69,6 +71,7 @@ int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr, size_t byt
 
 gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_adapter_malloc(device, bytes, ptr), NULL);
     GX_LIBRARY_CALL();
     GX_REQUIRE(ptr);
     gx_device *named;

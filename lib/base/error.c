@@ -10,7 +10,7 @@
 
 typedef struct error_record {
     int code;
-    char text[764];
+    char text[GX_MESSAGE_BYTES];
 } error_record;
 
 GX_THREAD_LOCAL const char *gx_call_name;

@@ -8,6 +8,8 @@
 
 #define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+enum { GX_MESSAGE_BYTES = 764 };
+
 /* The outermost public call that this thread is in. Messages start with it. */
 extern GX_THREAD_LOCAL const char *gx_call_name;
 

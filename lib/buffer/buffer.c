@@ -2,6 +2,7 @@
 #include "buffer/storage.h"
 
 #include "copy/copy.h"
+#include "pool/oom.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ _Static_assert((int)GPUCTX_MEMORY_HOST == GX_PAGEABLE && (int)GPUCTX_MEMORY_PINN
 gpuctx_status gpuctx_buffer_create(gpuctx *ctx, gpuctx_memory_kind kind, size_t bytes,
                                    gpuctx_buffer **buffer)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_buffer_create(ctx, kind, bytes, buffer), NULL);
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(buffer);
     if ((unsigned)kind > GPUCTX_MEMORY_MANAGED)
@@ -59,7 +61,6 @@ gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffer)
     if (!buffer)
         return GPUCTX_OK;
     if (buffer->references == 1) {
-        GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
         GX_TRY(gx_storage_let_go(ctx, buffer->storage));
     } else {
         GX_TRY(gx_storage_keep_for(ctx, buffer->storage));
@@ -67,6 +68,7 @@ gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffer)
             return GPUCTX_OK;
         gx_context_drop(ctx, buffer->storage);
     }
+    gx_oom_note_end(buffer);
     free(buffer);
     return GPUCTX_OK;
 }
@@ -124,10 +126,9 @@ static gpuctx_status grow(gpuctx *ctx, gpuctx_buffer *buffer, size_t bytes)
 
 gpuctx_status gpuctx_buffer_resize(gpuctx *ctx, gpuctx_buffer *buffer, size_t bytes)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_buffer_resize(ctx, buffer, bytes), buffer);
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(buffer);
-    GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
-    GX_IN_USE(buffer);
     GX_TRY(gx_storage_check(buffer->storage));
     if (bytes > buffer->storage->bytes)
         GX_TRY(grow(ctx, buffer, bytes));
@@ -140,7 +141,6 @@ gpuctx_status gpuctx_buffer_detach(gpuctx_buffer *buffer, void **ptr)
     GX_LIBRARY_CALL();
     GX_REQUIRE(buffer);
     GX_REQUIRE(ptr);
-    GX_TRY(gx_refuse_in_use(buffer, "the buffer"));
     gx_owned *storage = buffer->storage;
     GX_TRY(gx_storage_check(storage));
     if (buffer->references > 1 || storage->references > 1)

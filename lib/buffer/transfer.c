@@ -2,6 +2,7 @@
 #include "base/options.h"
 #include "buffer/storage.h"
 #include "copy/copy.h"
+#include "pool/oom.h"
 
 enum { THE_HOST = -1 };
 
@@ -68,7 +69,6 @@ static gpuctx_status transfer(gpuctx *ctx, const gpuctx_buffer *src, gx_memory_k
 {
     GX_REQUIRE(src);
     GX_REQUIRE(buffer);
-    GX_IN_USE(src);
     GX_TRY(gx_storage_check(src->storage));
     if (src->storage->kind == GX_MANAGED)
         return share(ctx, src, kind == GX_PAGEABLE, buffer);
@@ -84,6 +84,7 @@ static gpuctx_status transfer(gpuctx *ctx, const gpuctx_buffer *src, gx_memory_k
 
 gpuctx_status gpuctx_buffer_to_device(gpuctx *ctx, const gpuctx_buffer *src, gpuctx_buffer **buffer)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_buffer_to_device(ctx, src, buffer), src);
     GX_CONTEXT_CALL(ctx);
     return transfer(ctx, src, GX_DEVICE, buffer);
 }
@@ -100,8 +101,6 @@ gpuctx_status gpuctx_buffer_copy(gpuctx *ctx, gpuctx_buffer *dst, const gpuctx_b
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(dst);
     GX_REQUIRE(src);
-    GX_IN_USE(dst);
-    GX_IN_USE(src);
     GX_TRY(gx_storage_check(dst->storage));
     GX_TRY(gx_storage_check(src->storage));
     size_t bytes = gx_min(dst->size, src->size);

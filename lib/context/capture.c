@@ -135,12 +135,9 @@ gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
     gx_id waiter_capture = 0;
     gx_id signaller_capture = 0;
     GX_TRY(gx_stream_capture(waiter_device, waiter, &waiter_capture));
-    bool may_join = !waiter_capture && !gx_is_stream_zero(waiter);
-    if (may_join && !gx_interrupted)
+    if (!waiter_capture && !gx_is_stream_zero(waiter))
         return GPUCTX_OK;
     GX_TRY(gx_stream_capture(signaller_device, signaller, &signaller_capture));
-    if (may_join)
-        return signaller_capture ? gx_refuse_joining_capture(waiter) : GPUCTX_OK;
     if (waiter_capture != signaller_capture)
         return gx_fail(GPUCTX_ERR_STATE, "a wait cannot cross the edge of a capture: %s",
                        waiter_capture

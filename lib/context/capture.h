@@ -31,12 +31,6 @@ bool gx_context_abort_capture(gpuctx *ctx);
 /* Whether `ctx` is a child whose fork took it into its parent's capture. */
 bool gx_context_in_parents_capture(const gpuctx *ctx);
 
-/* Begins a wait that would take the stream into a capture. */
-static inline gpuctx_status gx_refuse_joining_capture(gpuctx_stream stream)
-{
-    return gx_refuse_in_use(stream, "the stream that would join a capture");
-}
-
 /* A capturing stream can wait only for work in its own capture. */
 gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,
                                 gx_device *signaller_device, gpuctx_stream signaller);

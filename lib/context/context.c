@@ -88,29 +88,6 @@ gpuctx_status gx_context_check(const gpuctx *ctx, const char *name)
     return GPUCTX_OK;
 }
 
-static bool relies_on(const gpuctx *user, const gpuctx *ctx)
-{
-    if (user->capture.graph && user->capture.graph->capture == ctx->capture.begun_here)
-        return true;
-    while (user && user != ctx)
-        user = user->parent;
-    return user != NULL;
-}
-
-gpuctx_status gx_context_refuse_in_use(const gpuctx *ctx)
-{
-    GX_FOR_EACH_INTERRUPTED (mark)
-        if (mark->is_context && relies_on(mark->object, ctx))
-            return gx_fail_in_use(mark->object == ctx ? "the context"
-                                                      : "a child or the capture of the context");
-    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
-        const gx_owned *owned = ctx->streams.shares[kind].owned;
-        if (owned && owned->ownership == GPUCTX_OWNED)
-            GX_TRY(gx_refuse_in_use(owned->handle, "a stream of the context"));
-    }
-    return GPUCTX_OK;
-}
-
 static void drop_dead_handles(gpuctx *ctx)
 {
     if (ctx->generation != ctx->device->generation)

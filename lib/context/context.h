@@ -2,7 +2,6 @@
 #ifndef GX_CONTEXT_CONTEXT_H
 #define GX_CONTEXT_CONTEXT_H
 
-#include "base/in_use.h"
 #include "context/state.h"
 #include "device/guard.h"
 #include "device/runtime.h"
@@ -21,11 +20,6 @@ void gx_context_set_label(gpuctx *ctx, const char *label);
 /* Refuses a NULL, destroyed or released-child handle. */
 gpuctx_status gx_context_check(const gpuctx *ctx, const char *name);
 
-/* Begins whatever ends the context, or changes its streams or their capture. Refuses if a call that
- * the out-of-memory callback has interrupted is using it, a descendant, its capture or a stream
- * that it owns. */
-gpuctx_status gx_context_refuse_in_use(const gpuctx *ctx);
-
 /* Opens the device, drops what a reset has killed, and makes the context warm. */
 gpuctx_status gx_context_revive(gpuctx *ctx);
 
@@ -42,7 +36,6 @@ gpuctx_status gx_context_enter_if_any(gx_call *call, gpuctx **ctx);
 /* Begins a public call that names a context. Calls may nest. */
 #define GX_CONTEXT_CALL(ctx)                                                                       \
     GX_PASSIVE_CALL();                                                                             \
-    GX_TRY(gx_context_enter(&gx_this_call, (ctx)));                                                \
-    GX_IN_USE_AS(gx_this_context, ctx, true)
+    GX_TRY(gx_context_enter(&gx_this_call, (ctx)))
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "pool/oom.h"
 #include "pool/site.h"
 
 #include <stdlib.h>
@@ -78,8 +79,11 @@ void gx_owned_disown(gx_owned *owned)
 
 static void release(gx_owned *owned)
 {
-    if (owned->stream)
+    if (owned->stream) {
+        if (owned->ownership == GPUCTX_OWNED)
+            gx_oom_note_end(owned->handle);
         (owned->made ? gx_stream_give : gx_stream_end)(owned->stream);
+    }
     if (!(owned->made && owned->stream) && gx_owned_needs_release(owned)) {
         if (gx_owned_returns_to_pool(owned))
             gx_free_internal(owned->handle);

@@ -59,7 +59,7 @@ static inline gx_owned *gx_owned_share(gx_owned *owned)
 /* The caller's work on it is done, and no lock is held. NULL does nothing. */
 void gx_owned_drop(void *owned);
 
-/* For a variable's clean-up, which runs also when the out-of-memory callback throws. */
+/* For a variable's clean-up. */
 static inline void gx_owned_drop_variable(gx_owned *const *owned)
 {
     gx_owned_drop(*owned);

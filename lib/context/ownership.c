@@ -99,9 +99,6 @@ static gpuctx_status change_flag(gpuctx *ctx, gpuctx_resource which, gpuctx_owne
 
 static gpuctx_status check_may_change(gpuctx *ctx, gpuctx_resource which)
 {
-    GX_TRY(which >= GPUCTX_RESOURCE_EXEC_STREAM
-               ? gx_context_refuse_in_use(ctx)
-               : gx_refuse_in_use(&ctx->slots, "the context's scratch"));
     GX_TRY(gx_context_refuse_capture(ctx, "a change of resources"));
     if (which == GPUCTX_RESOURCE_EXEC_STREAM)
         GX_TRY(gx_context_refuse_open_op(ctx));

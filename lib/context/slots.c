@@ -7,6 +7,7 @@
 #include "context/open_ops.h"
 #include "context/streams.h"
 #include "pool/debug.h"
+#include "pool/oom.h"
 
 #define REDUCTION_LEAST (GPUCTX_REDUCTION_TICKET_OFFSET + GX_GRANULE)
 #define TICKETS_LEAST GX_GRANULE
@@ -154,7 +155,6 @@ gpuctx_status gx_context_slot(gpuctx *ctx, size_t index, size_t min_bytes, void 
     /* Before a growth and not after, since a deleter could change the slot again. */
     if (!serves(&ctx->slots.ready[index], index, min_bytes))
         gx_context_advance_deferrals(ctx);
-    GX_IN_USE(&ctx->slots);
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
     if (gx_share_is_adopted(&ctx->slots.shares[index])) {
@@ -195,6 +195,7 @@ void gx_slots_release(gx_slots *slots)
 GX_SLOW_PATH static gpuctx_status scratch_slowly(gpuctx *ctx, gpuctx_slot slot, size_t min_bytes,
                                                  void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(scratch_slowly(ctx, slot, min_bytes, ptr), NULL);
     GX_NAME_CALL("gpuctx_scratch");
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_check_slot(slot));
@@ -215,6 +216,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_scratch(gpuctx *ctx, gpuctx_slot slot, size_t
 
 gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **tickets)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_tickets(ctx, count, tickets), NULL);
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(tickets);
     if (count > SIZE_MAX / sizeof **tickets)

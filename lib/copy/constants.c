@@ -6,6 +6,7 @@
 #include "context/open_ops.h"
 #include "copy/edition.h"
 #include "copy/transfers.h"
+#include "pool/oom.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_owned *newest[GX_MAX_DEVICES];
@@ -102,6 +103,7 @@ static gpuctx_status hand_out(gpuctx *ctx, const gpuctx_op *op, const gx_placeme
 GX_SLOW_PATH static gpuctx_status constant_slowly(const gpuctx_op *op, const void *data,
                                                   size_t bytes, const void **address)
 {
+    GX_RETRY_AFTER_CALLBACK(constant_slowly(op, data, bytes, address), NULL);
     GX_NAME_CALL("gpuctx_op_constant");
     GX_REQUIRE(op);
     gpuctx *ctx = op->ctx;

@@ -4,6 +4,7 @@
 #include "copy/transfers.h"
 #include "heap/heaps.h"
 
+#include "op/any_stream.h"
 #include "op/uses.h"
 
 #include <gpuctx/memory.h>
@@ -80,13 +81,15 @@ static gpuctx_status copy_and_wait(const gx_queue *queue, const gx_copy *copy)
 }
 
 /* The driver makes the host wait for a copy between two kinds of host memory. By way of the device
- * it is queued like any other. */
+ * it is queued like any other. GPUCTX_NOT_READY if the device has no room for that. */
 static gpuctx_status bounce(const gx_queue *queue, const gx_copy *copy)
 {
     size_t bytes = gx_rows_bytes(&copy->dst);
     void *block = NULL;
-    GX_TRY(gpuctx_malloc_async(queue->stream, gx_min(bytes, BOUNCE_BYTES), &block));
-    gpuctx_status status = GPUCTX_OK;
+    gpuctx_status status =
+        gx_malloc_async(queue->device, queue->stream, gx_min(bytes, BOUNCE_BYTES), false, &block);
+    if (status != GPUCTX_OK)
+        return status == GPUCTX_ERR_NO_MEMORY ? GPUCTX_NOT_READY : status;
     for (size_t offset = 0; offset < bytes && status == GPUCTX_OK; offset += BOUNCE_BYTES) {
         size_t part = gx_min(bytes - offset, BOUNCE_BYTES);
         status = gx_queue_part(queue, &copy->src, offset, part, block, false);

@@ -37,7 +37,7 @@ typedef struct gx_request {
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
     const gx_fresh *fresh;          /* or NULL */
-    bool optional;                  /* no block rather than the callback, or a failure */
+    bool optional;                  /* no block rather than a failure */
     bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
 } gx_request;
 

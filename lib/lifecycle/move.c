@@ -5,6 +5,7 @@
 #include "context/slots.h"
 #include "context/streams.h"
 #include "lifecycle/release.h"
+#include "pool/oom.h"
 
 #include <gpuctx/ownership.h>
 
@@ -36,7 +37,6 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
 {
     GX_CONTEXT_CALL(from);
     GX_TRY(check_pair(to, from));
-    GX_TRY(gx_context_refuse_in_use(from));
     GX_TRY(gx_context_refuse_open_op(from));
     if (from->parent || to->parent || !gx_list_empty(&from->children))
         return gx_fail(GPUCTX_ERR_STATE,
@@ -109,6 +109,7 @@ static gpuctx_status lend(gpuctx *borrower, gpuctx *lender)
 
 gpuctx_status gpuctx_borrow(gpuctx *borrower, gpuctx *lender)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_borrow(borrower, lender), NULL);
     GX_CONTEXT_CALL(borrower);
     GX_TRY(gx_context_check(lender, "lender"));
     return lend(borrower, lender);

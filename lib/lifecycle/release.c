@@ -106,7 +106,6 @@ static void end_children(gpuctx *ctx)
 
 gpuctx_status gx_context_may_release(gpuctx *ctx)
 {
-    GX_TRY(gx_context_refuse_in_use(ctx));
     if (!gx_list_empty(&ctx->children) && !ctx->device->lost)
         return gx_fail(GPUCTX_ERR_STATE,
                        "the context has children; join them with GPUCTX_JOIN_RELEASE first");

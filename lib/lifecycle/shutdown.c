@@ -39,8 +39,6 @@ static gpuctx_status check_contexts(void)
 
 static gpuctx_status may_stop(void)
 {
-    if (gx_interrupted)
-        return gx_fail_in_use("the library");
     GX_TRY(check_contexts());
     for (gx_device *each = gx_devices; each < gx_devices + gx_device_count; each++)
         if (each->context_id && gx_device_unchanged(each, each->generation) &&

@@ -5,6 +5,7 @@
 #include "device/caller_stream.h"
 #include "device/follower.h"
 #include "op/uses.h"
+#include "pool/oom.h"
 #include "pool/stream_cache.h"
 
 #include <gpuctx/memory.h>
@@ -114,7 +115,7 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
         *ptr = block;
         return GPUCTX_OK;
     }
-
+    GX_RETRY_AFTER_CALLBACK(malloc_slowly(stream, bytes, ptr), stream);
     GX_NAME_CALL("gpuctx_malloc_async");
     GX_LIBRARY_CALL();
     gx_device *device = NULL;
@@ -238,6 +239,5 @@ gpuctx_status gpuctx_stream_retract(gpuctx_stream stream)
     GX_PASSIVE_CALL();
     if (gx_is_default_stream(stream) || !gx_this_call.counter)
         return GPUCTX_OK;
-    GX_TRY(gx_refuse_in_use(stream, "the stream"));
     return gx_stream_retract(stream);
 }

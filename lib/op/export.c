@@ -3,6 +3,7 @@
 #include "context/capture.h"
 #include "context/streams.h"
 #include "heap/heaps.h"
+#include "pool/oom.h"
 
 #include <gpuctx/export.h>
 #include <gpuctx/library.h>
@@ -35,6 +36,7 @@ static gpuctx_status check_request(gpuctx *ctx, size_t bytes, void *const *ptr)
 
 gpuctx_status gpuctx_malloc_exportable(gpuctx *ctx, size_t bytes, void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_malloc_exportable(ctx, bytes, ptr), NULL);
     GX_CONTEXT_CALL(ctx);
     GX_TRY(check_request(ctx, bytes, ptr));
     gx_heap *heap = NULL;
@@ -112,6 +114,7 @@ static gpuctx_status open_import(imported_piece *self, int descriptor)
 
 gpuctx_status gpuctx_import(gpuctx *ctx, int descriptor, size_t bytes, void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_import(ctx, descriptor, bytes, ptr), NULL);
     GX_CONTEXT_CALL(ctx);
     GX_TRY(check_request(ctx, bytes, ptr));
     imported_piece opened __attribute__((cleanup(let_go))) = {ctx->device, 0};

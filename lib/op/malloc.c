@@ -1,6 +1,7 @@
 /* gpuctx_malloc and its frees. */
 #include "context/blocks.h"
 #include "context/thread.h"
+#include "pool/oom.h"
 
 #include <gpuctx/context.h>
 #include <gpuctx/memory.h>
@@ -8,6 +9,7 @@
 GX_SLOW_PATH static gpuctx_status malloc_slowly(const char *name, gpuctx *ctx, size_t bytes,
                                                 size_t alignment, void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(malloc_slowly(name, ctx, bytes, alignment, ptr), NULL);
     GX_NAME_CALL(name);
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(ptr);

@@ -7,6 +7,7 @@
 #include "context/thread.h"
 #include "op/errors.h"
 #include "op/results.h"
+#include "pool/oom.h"
 
 #include <gpuctx/context.h>
 
@@ -24,7 +25,7 @@ GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, gpuctx_op *op)
                      .tickets = op->tickets ? ctx->slots.shares[GX_TICKETS].owned : NULL};
 }
 
-/* The out-of-memory callback may run ops of its own, so what those could move comes last. */
+/* A deleter may run ops of its own, so what those could move comes last. */
 static gpuctx_status gather(gpuctx *ctx, size_t workspace_bytes, size_t tickets, unsigned wants,
                             gpuctx_op *op)
 {
@@ -51,6 +52,7 @@ static void undo_unless_open(const gpuctx_op *op)
 GX_SLOW_PATH static gpuctx_status begin_slowly(gpuctx *ctx, size_t workspace_bytes, size_t tickets,
                                                unsigned wants, gpuctx_op *op)
 {
+    GX_RETRY_AFTER_CALLBACK(begin_slowly(ctx, workspace_bytes, tickets, wants, op), NULL);
     GX_NAME_CALL("gpuctx_op_begin");
     GX_REQUIRE(op);
     if (wants & ~(unsigned)ALL_WANTS)
@@ -59,7 +61,6 @@ GX_SLOW_PATH static gpuctx_status begin_slowly(gpuctx *ctx, size_t workspace_byt
     if (!ctx)
         GX_TRY(gpuctx_current(&ctx));
     GX_CONTEXT_CALL(ctx);
-    /* The callback may also throw, and the op must then leave nothing behind. */
     gpuctx_op made __attribute__((cleanup(undo_unless_open))) = {.ctx = ctx};
     GX_TRY(gather(ctx, workspace_bytes, tickets, wants, &made));
     open_op(ctx, made.workspace ? gx_map_peek((uintptr_t)made.workspace) : NULL, &made);
@@ -107,7 +108,6 @@ GX_SLOW_PATH static gpuctx_status close_slowly(const gpuctx_op *op, int launch)
     if (status == GPUCTX_ERR_STATE)
         return status;
     GX_TRY(gx_open_op_find(ctx, op, &open));
-    GX_IN_USE_AS(gx_this_context, ctx, true);
     gx_open_op_close(ctx, open);
     if (status == GPUCTX_OK && launch)
         status = gx_describe(ctx->device, launch, "the op's launch");

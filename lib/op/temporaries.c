@@ -3,6 +3,7 @@
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/slots.h"
+#include "pool/oom.h"
 
 #include <stdlib.h>
 
@@ -57,18 +58,9 @@ static gpuctx_status cut_from_adopted(gpuctx *ctx, size_t bytes, void **ptr)
     return GPUCTX_OK;
 }
 
-/* The out-of-memory callback may push too, so room for the frame is made afterwards. */
-static gpuctx_status allocate_block(gpuctx *ctx, size_t bytes, void **block)
-{
-    GX_TRY(gx_context_allocate(ctx, GX_BLOCK_INTERNAL, bytes, 0, block));
-    gpuctx_status status = make_room(ctx);
-    if (status != GPUCTX_OK)
-        gx_context_free_surely(ctx, *block);
-    return status;
-}
-
 gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_scratch_push(ctx, bytes, ptr), NULL);
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(ptr);
     if (bytes == 0) {
@@ -78,11 +70,11 @@ gpuctx_status gpuctx_scratch_push(gpuctx *ctx, size_t bytes, void **ptr)
     frame pushed = {.adopted_below = ctx->slots.pushed_bytes};
     /* The lender of a buffer may be cutting its own temporaries from it. */
     const gx_share *share = &ctx->slots.shares[GPUCTX_ALLOCATION];
+    GX_TRY(make_room(ctx));
     if (gx_share_is_adopted(share) && !share->lent) {
-        GX_TRY(make_room(ctx));
         GX_TRY(cut_from_adopted(ctx, bytes, ptr));
     } else {
-        GX_TRY(allocate_block(ctx, bytes, &pushed.block));
+        GX_TRY(gx_context_allocate(ctx, GX_BLOCK_INTERNAL, bytes, 0, &pushed.block));
         *ptr = pushed.block;
     }
     pushed.mark = gx_context_next_mark(ctx);

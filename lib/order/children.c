@@ -93,10 +93,8 @@ static gpuctx_status check_child(const gpuctx *parent, gpuctx *child, size_t pos
         return gx_fail(GPUCTX_ERR_INVALID, "children[%zu] is not a child of this parent", position);
     if (child->joining)
         return gx_fail(GPUCTX_ERR_INVALID, "children[%zu] is in the list twice", position);
-    if (release) {
+    if (release)
         GX_TRY(gx_thread_check_not_elsewhere(child));
-        GX_TRY(gx_context_refuse_in_use(child));
-    }
     if (release && (!gx_list_empty(&child->children) || child->accesses.begun))
         return gx_fail(GPUCTX_ERR_STATE, "children[%zu] has %s", position,
                        child->accesses.begun ? "begun an access; end it first"

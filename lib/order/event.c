@@ -158,8 +158,6 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
     GX_TRY(gx_stream_capture(device, stream, &capture));
     if (event->capture && gx_is_stream_zero(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the event is of a capture, which stream 0 cannot join");
-    if (!capture && event->capture)
-        GX_TRY(gx_refuse_joining_capture(stream));
     if (!capture || capture == event->capture)
         return gx_stream_wait(device, stream, event);
     gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event);

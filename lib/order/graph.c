@@ -26,7 +26,6 @@ static gpuctx_status check_graph(const gpuctx *ctx, const gpuctx_graph *graph)
 
 static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *group)
 {
-    GX_TRY(gx_context_refuse_in_use(ctx));
     GX_TRY(gx_context_refuse_capture(ctx, "the start of another capture"));
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
@@ -146,7 +145,6 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
 /* Gives a record of what was captured, unless `made` is NULL. It is in no list. */
 static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_graph **made)
 {
-    GX_TRY(gx_context_refuse_in_use(ctx));
     if (!ctx->capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
     gpuctx_graph *graph = made ? malloc(sizeof *graph) : NULL;

@@ -1,4 +1,3 @@
-#include "base/in_use.h"
 #include "base/trace.h"
 #include "device/guard.h"
 #include "device/runtime.h"
@@ -84,7 +83,6 @@ static gpuctx_status first_dependencies(const gx_site *site, gx_graph_group *gro
     return GPUCTX_OK;
 }
 
-/* Also when the out-of-memory callback throws. */
 static void drop_unless_taken(gx_dependency *const *list)
 {
     gx_dependencies_drop(*list);
@@ -93,7 +91,6 @@ static void drop_unless_taken(gx_dependency *const *list)
 gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
                           void **ptr)
 {
-    GX_IN_USE(site->streams[0]);
     GX_TRY(gx_unless_lost(site->device, gx_check_size(bytes)));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));

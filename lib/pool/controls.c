@@ -16,6 +16,7 @@
 
 gpuctx_status gpuctx_reserve(int device, size_t bytes)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_reserve(device, bytes), NULL);
     GX_LIBRARY_CALL();
     gx_device *found = NULL;
     GX_TRY(gx_device_find_open(device, &found));

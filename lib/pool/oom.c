@@ -1,15 +1,17 @@
 #include "pool/oom.h"
 
-#include "base/in_use.h"
 #include "base/lock.h"
 #include "base/process.h"
 #include "device/guard.h"
+#include "device/runtime.h"
 #include "device/stream_pool.h"
 #include "heap/heaps.h"
 #include "pool/store.h"
 
 #include <gpuctx/adapters.h>
+#include <gpuctx/library.h>
 #include <gpuctx/pool.h>
+#include <stdio.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -17,6 +19,9 @@ static struct handler {
     gpuctx_oom_callback callback;
     void *user;
 } installed;
+
+static atomic_bool has_callback;
+static GX_THREAD_LOCAL gx_tries *trying;
 
 static _Atomic(gpuctx_adapter_reclaimer) reclaimer;
 
@@ -39,6 +44,7 @@ gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user)
     GX_PLAIN_CALL();
     GX_LOCKED(&lock);
     installed = (struct handler){callback, user};
+    has_callback = callback != NULL;
     return GPUCTX_OK;
 }
 
@@ -54,75 +60,121 @@ static size_t device_free_bytes(gx_device *device)
     return gx_device_free_bytes(device, &free_bytes) == GX_SUCCESS ? free_bytes : 0;
 }
 
-/* One call of the callback. */
-typedef struct run {
-    gx_heap *heap;
-    int64_t freed_bytes, freed_graphs; /* by this thread, less what it has made */
-    gx_interruption interruption;
-    gx_driver_context current;
-} run;
+bool gx_tries_are_needed(void)
+{
+    return gx_peek(has_callback) && !trying;
+}
 
-static GX_THREAD_LOCAL run *running;
+void gx_tries_begin(gx_tries *tries)
+{
+    GX_ASSERT(!trying);
+    trying = tries;
+}
+
+void gx_tries_end(const gx_tries *tries)
+{
+    GX_ASSERT(trying == tries && !tries->in_callback);
+    trying = NULL;
+}
+
+void gx_oom_note_end(const void *object)
+{
+    if (trying && trying->in_callback && trying->named == object)
+        trying->named_has_ended = true;
+}
 
 void gx_oom_count_block(const gx_heap *heap, const gx_block *block, int sign)
 {
-    if (running && running->heap == heap)
-        running->freed_bytes += sign * (int64_t)gx_peek(block->size);
+    if (trying && trying->in_callback && trying->device == heap->device && !heap->pinned)
+        trying->freed_bytes += sign * (int64_t)gx_peek(block->size);
 }
 
 /* A graph's blocks come back after its last replay, on whichever thread notices. */
 void gx_oom_count_graph(const gx_device *device, int sign)
 {
-    if (running && running->heap->device == device)
-        running->freed_graphs += sign;
+    if (trying && trying->in_callback && trying->device == device)
+        trying->freed_graphs += sign;
 }
 
-static void end_run(run *const *ending)
+typedef struct totals {
+    size_t live, held, free_on_device;
+} totals;
+
+static gpuctx_status read_totals(gx_device *device, totals *now)
 {
-    /* The interrupted call may have selected a device for its driver calls. */
-    if ((*ending)->current)
-        GX_INSIST(gx_driver.context_set_current((*ending)->current));
+    GX_PASSIVE_CALL();
+    gx_heap *heap = gx_this_call.counter ? gx_heap_if_made(device->index, false) : NULL;
+    *now = heap ? (totals){gx_stores_sample(heap, NULL), heap->held, device_free_bytes(device)}
+                : (totals){0};
+    return GPUCTX_OK;
+}
+
+/* What it has other threads or the driver free shows only in the totals. Other processes move the
+ * device's free bytes too, so those count only if they were short; other threads may already have
+ * moved them into the pool. */
+static bool has_freed(const gx_tries *tries, totals before)
+{
+    totals now = before;
+    if (tries->freed_bytes > 0 || tries->freed_graphs > 0)
+        return true;
+    (void)read_totals(tries->device, &now);
+    return now.live < before.live ||
+           (before.free_on_device < tries->size + 2 * GX_PAGE_BYTES &&
+            now.free_on_device + now.held > before.free_on_device + before.held);
+}
+
+/* What the caller has around the callback, which may throw. */
+typedef struct surroundings {
+    gx_driver_context current;
+    const char *call_name; /* of a call that runs the user's code, as an attachment's `create` */
+} surroundings;
+
+static void put_back(const surroundings *before)
+{
+    if (before->current)
+        GX_INSIST(gx_driver.context_set_current(before->current));
     gx_warm_paths_resume();
-    gx_call_name = (*ending)->interruption.call_name;
-    gx_interrupted = NULL;
-    running = NULL;
+    gx_call_name = before->call_name;
+    trying->in_callback = false;
 }
 
-static int call(struct handler handler, size_t size, run *self)
+static int call(struct handler handler, gx_tries *tries)
 {
-    run *ending __attribute__((cleanup(end_run), unused)) = self;
-    GX_INSIST(gx_driver.context_get_current(&self->current));
-    self->interruption = (gx_interruption){gx_innermost_in_use, gx_call_name};
-    running = self;
-    gx_interrupted = &self->interruption;
-    gx_call_name = NULL; /* the callback's calls fail under their own names */
+    surroundings before __attribute__((cleanup(put_back))) = {.call_name = gx_call_name};
+    GX_INSIST(gx_driver.context_get_current(&before.current));
+    gx_call_name = NULL;
+    tries->freed_bytes = tries->freed_graphs = 0;
+    tries->in_callback = true;
     gx_warm_paths_suspend();
-    return handler.callback(self->heap->device->index, size, handler.user);
+    return handler.callback(tries->device->index, tries->size, handler.user);
 }
 
-bool gx_oom_callback_run(gx_heap *heap, size_t size, bool *exhausted)
+bool gx_tries_go_on(gx_tries *tries, gpuctx_status *status)
 {
     struct handler handler = current_handler();
-    /* An allocation inside the callback must not call it again. */
-    if (!handler.callback || heap->pinned || running || *exhausted)
+    totals before = {0};
+    if (*status != GPUCTX_ERR_NO_MEMORY || !tries->device || tries->exhausted ||
+        !handler.callback || read_totals(tries->device, &before) != GPUCTX_OK)
         return false;
-    if (gx_unless_lost(heap->device, GPUCTX_ERR_NO_MEMORY) == GPUCTX_ERR_DEVICE_LOST)
+    char refusal[GX_MESSAGE_BYTES];
+    (void)snprintf(refusal, sizeof refusal, "%s", gpuctx_last_error());
+    bool again = call(handler, tries);
+    if (!again || tries->named_has_ended) {
+        *status = gpuctx_fail(*status, 0, "%s%s", refusal,
+                              again ? "; the callback has ended what the call names" : "");
         return false;
-    size_t live = gx_stores_sample(heap, NULL);
-    size_t held = heap->held;
-    size_t free_bytes = device_free_bytes(heap->device);
-    run self = {.heap = heap};
-    int again = call(handler, size, &self);
-    if (self.freed_bytes > 0 || self.freed_graphs > 0)
-        return again;
-    /* What it has other threads or the driver free shows only in the totals. Other processes move
-     * the device's free bytes too, so those count only if they were short; other threads may
-     * already have moved them into the pool. */
-    size_t free_now = device_free_bytes(heap->device);
-    bool relieved_device =
-        free_bytes < size + 2 * GX_PAGE_BYTES && free_now + heap->held > free_bytes + held;
-    *exhausted = gx_stores_sample(heap, NULL) >= live && !relieved_device;
-    return again;
+    }
+    tries->exhausted = !has_freed(tries, before);
+    tries->device = NULL;
+    return true;
+}
+
+static void note_refusal(const gx_heap *heap, size_t size)
+{
+    if (!trying || trying->in_callback || heap->pinned)
+        return;
+    trying->device = heap->device;
+    trying->size = size;
 }
 
 size_t gx_live_in_budget(const gx_heap *heap)
@@ -156,11 +208,13 @@ static gpuctx_status describe_shortage(gx_heap *heap, size_t size)
 
 gpuctx_status gx_fail_out_of_memory(gx_heap *heap, size_t size)
 {
+    note_refusal(heap, size);
     return gx_unless_lost(heap->device, describe_shortage(heap, size));
 }
 
 gpuctx_status gx_fail_out_of_addresses(const gx_heap *heap, size_t size)
 {
+    note_refusal(heap, size);
     gpuctx_status status =
         gx_fail(GPUCTX_ERR_NO_MEMORY,
                 "the process has no address space left for %s of %s memory; raise `ulimit -v`",

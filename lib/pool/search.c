@@ -325,7 +325,6 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
     if (*block)
         return GPUCTX_OK;
     GX_NO_CANCEL();
-    bool callback_exhausted = false;
     for (uint64_t waited = 0, next_turn = FIRST_TURN_AFTER_NS, start = gx_now_ns();;) {
         /* Under steady traffic something is always pending, and others take it as it lands. Turns
          * grow until one outlasts their queued work, yet take only a third of the wait. */
@@ -347,8 +346,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
         else if (request->optional)
             return GPUCTX_OK;
         else if (!gx_lifecycle.drop_constants(heap->device) &&
-                 (heap->pinned || !gx_reclaimer_run(heap->device)) &&
-                 !gx_oom_callback_run(heap, request->size, &callback_exhausted)) /* 12 */
+                 (heap->pinned || !gx_reclaimer_run(heap->device))) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)
                        : gx_fail_out_of_memory(heap, request->size);

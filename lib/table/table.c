@@ -5,6 +5,7 @@
 
 #include "context/blocks.h"
 #include "context/locate.h"
+#include "pool/oom.h"
 
 #include <gpuctx/table.cuh>
 #include <stdlib.h>
@@ -16,7 +17,6 @@ enum { DEFAULT_BUFFERS = 8, DEFAULT_ALIGNMENT = 16 };
 gpuctx_status gx_table_check(const gpuctx *ctx, const gpuctx_table *table)
 {
     GX_REQUIRE(table);
-    GX_TRY(gx_refuse_in_use(table, "the table"));
     if (table->device_generation != table->device->generation)
         GX_TRY(gx_device_check_generation(table->device, table->device_generation, "table"));
     if (table->device != ctx->device)
@@ -91,7 +91,6 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
     GX_TRY(gx_context_enter_if_any(&gx_this_call, &ctx));
     if (!table)
         return GPUCTX_OK;
-    GX_TRY(gx_refuse_in_use(table, "the table"));
     clear(table);
     bool blocks_alive = gx_device_unchanged(table->device, table->device_generation);
     for (size_t i = 0; i < table->count; i++) {
@@ -103,6 +102,7 @@ gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table)
     }
     if (blocks_alive)
         gx_context_free_surely(ctx, table->directory.now.block);
+    gx_oom_note_end(table);
     free(table);
     return GPUCTX_OK;
 }
@@ -199,7 +199,6 @@ gpuctx_status gpuctx_table_remove(gpuctx_table *table, const char *name, int *fo
 {
     GX_PLAIN_CALL();
     GX_REQUIRE(table);
-    GX_TRY(gx_refuse_in_use(table, "the table"));
     gx_array *array = NULL;
     GX_TRY(gx_table_array(table, name, &array));
     if (found)
@@ -220,7 +219,6 @@ gpuctx_status gpuctx_table_clear(gpuctx_table *table)
 {
     GX_PLAIN_CALL();
     GX_REQUIRE(table);
-    GX_TRY(gx_refuse_in_use(table, "the table"));
     clear(table);
     return GPUCTX_OK;
 }

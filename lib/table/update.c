@@ -2,6 +2,7 @@
 #include "table/table.h"
 
 #include "context/capture.h"
+#include "pool/oom.h"
 
 #include <gpuctx/memory.h>
 
@@ -54,7 +55,6 @@ static gpuctx_status update(gpuctx *ctx, gpuctx_table *table)
     if (!gx_table_changed(table))
         return GPUCTX_OK;
     GX_TRY(gx_context_refuse_capture(ctx, "an update of a table"));
-    GX_IN_USE(table);
     GX_TRY(apply(ctx, table));
     table->changed_arrays = 0;
     table->removed = false;
@@ -64,6 +64,7 @@ static gpuctx_status update(gpuctx *ctx, gpuctx_table *table)
 
 gpuctx_status gpuctx_table_update(gpuctx *ctx, gpuctx_table *table)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_table_update(ctx, table), table);
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_table_check(ctx, table));
     return update(ctx, table);
@@ -72,6 +73,7 @@ gpuctx_status gpuctx_table_update(gpuctx *ctx, gpuctx_table *table)
 gpuctx_status gpuctx_table_find(gpuctx *ctx, gpuctx_table *table, const char *name,
                                 gpuctx_descriptor *descriptor)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_table_find(ctx, table, name, descriptor), table);
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_table_check(ctx, table));
     GX_REQUIRE(descriptor);
@@ -101,6 +103,7 @@ static gpuctx_status give_to_graph(const gx_queue *queue, gpuctx_table *table)
 
 gpuctx_status gpuctx_table_get_args(gpuctx *ctx, gpuctx_table *table, gpuctx_table_args *args)
 {
+    GX_RETRY_AFTER_CALLBACK(gpuctx_table_get_args(ctx, table, args), table);
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_table_check(ctx, table));
     GX_REQUIRE(args);

@@ -1,5 +1,5 @@
-/* Each call that the out-of-memory callback may make, in the middle of each kind of allocating
- * call. It works, or is refused because the interrupted call is using what it would end. */
+/* Each call that the out-of-memory callback may make, between the tries of each kind of allocating
+ * call. It works, and the allocating call then does too, unless what that names has ended. */
 #include "common.h"
 
 #include <gpuctx/adapters.h>
@@ -8,17 +8,16 @@
 #define LARGE (6 * GX_MIB)
 #define SMALL ((size_t)4096)
 
-/* What an interrupted call is using, or needs to find. */
+/* What an interrupted call names, or needs to find. */
 enum {
     CONTEXT = 1 << 0,
-    SCRATCH = 1 << 1,
+    STREAM = 1 << 1,
     OTHER = 1 << 2,
     CHILD = 1 << 3,
     BUFFER = 1 << 4,
     TABLE = 1 << 5,
     CAPTURE = 1 << 6,
-    LIBRARY = 1 << 7,
-    BORROWER = 1 << 8 /* `other` has borrowed from `ctx` */
+    BORROWER = 1 << 7 /* `other` has borrowed from `ctx` */
 };
 
 typedef struct world {
@@ -76,20 +75,19 @@ typedef struct interrupted {
 /* clang-format off */
 #define INTERRUPTED(X)                                                                             \
     X(malloc, CONTEXT, gpuctx_malloc(w.ctx, LARGE, &w.result))                                     \
-    X(childs_malloc, CONTEXT | CHILD, gpuctx_malloc(w.child, LARGE, &w.result))                    \
-    X(borrowers_malloc, CONTEXT | OTHER | BORROWER, gpuctx_malloc(w.other, LARGE, &w.result))      \
+    X(childs_malloc, CHILD, gpuctx_malloc(w.child, LARGE, &w.result))                              \
+    X(borrowers_malloc, OTHER | BORROWER, gpuctx_malloc(w.other, LARGE, &w.result))                \
     X(captured_malloc, CONTEXT | CAPTURE, gpuctx_malloc(w.ctx, LARGE, &w.result))                  \
-    X(scratch, CONTEXT | SCRATCH, grow_scratch())                                                  \
-    X(captured_scratch, CONTEXT | SCRATCH | CAPTURE, grow_scratch())                               \
-    X(tickets, CONTEXT | SCRATCH, gpuctx_tickets(w.ctx, LARGE / 4, &(unsigned *){NULL}))           \
+    X(scratch, CONTEXT, grow_scratch())                                                            \
+    X(captured_scratch, CONTEXT | CAPTURE, grow_scratch())                                         \
+    X(tickets, CONTEXT, gpuctx_tickets(w.ctx, LARGE / 4, &(unsigned *){NULL}))                     \
     X(temporary, CONTEXT, push())                                                                  \
-    X(borrow, CONTEXT | SCRATCH | OTHER, gpuctx_borrow(w.other, w.ctx))                            \
+    X(borrow, CONTEXT | OTHER, gpuctx_borrow(w.other, w.ctx))                                      \
     X(attachment, CONTEXT, gpuctx_attachment(w.ctx, &attachment, &(void *){NULL}))                 \
-    X(on_contexts_stream, CONTEXT, gpuctx_malloc_async(test_exec(w.ctx), LARGE, &w.result))        \
+    X(on_contexts_stream, STREAM, gpuctx_malloc_async(test_exec(w.ctx), LARGE, &w.result))         \
     X(on_foreign_stream, 0, gpuctx_malloc_async(w.foreign, LARGE, &w.result))                      \
     X(adapter, 0, gpuctx_adapter_malloc(0, LARGE, &w.result))                                      \
     X(reserve, 0, gpuctx_reserve(0, LARGE))                                                        \
-    X(pinned_copy, CONTEXT, gpuctx_copy(w.ctx, w.pinned, (char *)w.pinned + LARGE, LARGE))         \
     X(buffer_create, CONTEXT, gpuctx_buffer_create(w.ctx, GPUCTX_MEMORY_DEVICE, LARGE, &w.made))   \
     X(buffer_resize, CONTEXT | BUFFER, gpuctx_buffer_resize(w.ctx, w.buffer, 2 * LARGE))           \
     X(buffer_move, CONTEXT | BUFFER, gpuctx_buffer_to_device(w.ctx, w.buffer, &w.made))            \
@@ -101,7 +99,7 @@ typedef struct interrupted {
     {                                                                                              \
         return (call);                                                                             \
     }
-#define INTERRUPTED_ENTRY(name, uses, call) {#name, (uses) | LIBRARY, during_##name},
+#define INTERRUPTED_ENTRY(name, uses, call) {#name, uses, during_##name},
 INTERRUPTED(INTERRUPTED_FUNCTION)
 static const interrupted interrupted_calls[] = {INTERRUPTED(INTERRUPTED_ENTRY)};
 
@@ -109,6 +107,12 @@ static gpuctx_status begin_and_end(gpuctx *ctx)
 {
     gpuctx_status status = gpuctx_graph_begin(ctx);
     return status == GPUCTX_OK ? gpuctx_graph_end(ctx, NULL) : status;
+}
+
+static gpuctx_status borrow_large_scratch(void)
+{
+    CHECK_OK(gpuctx_scratch(w.unrelated, GPUCTX_REDUCTION, LARGE, &(void *){NULL}));
+    return gpuctx_borrow(w.ctx, w.unrelated);
 }
 
 static gpuctx_status detach_scratch(void)
@@ -170,7 +174,7 @@ static gpuctx_status retain_and_release(void)
 
 typedef struct intrusion {
     const char *name;
-    unsigned ends;    /* it is refused if the interrupted call uses any of these */
+    unsigned ends;    /* the interrupted call fails if it names any of these */
     unsigned needs;   /* it means something only with all of these */
     unsigned not_for; /* with any of these it is refused in the callback or out of it */
     gpuctx_status (*run)(void);
@@ -178,34 +182,34 @@ typedef struct intrusion {
 
 /* clang-format off */
 #define INTRUSIONS(X)                                                                              \
-    X(release, CONTEXT, 0, 0, gpuctx_release(w.ctx))                                               \
-    X(destroy, CONTEXT, 0, 0, ENDS(w.ctx, gpuctx_destroy(w.ctx)))                                  \
-    X(move_from, CONTEXT, 0, CAPTURE, gpuctx_move(w.unrelated, w.ctx))                             \
-    X(move_into, CONTEXT, 0, CHILD, gpuctx_move(w.ctx, w.unrelated))                               \
-    X(borrow_into, CONTEXT, 0, 0, gpuctx_borrow(w.ctx, w.unrelated))                               \
-    X(adopt_stream, CONTEXT, 0, 0,                                                                 \
+    X(release, STREAM, 0, CAPTURE | CHILD, gpuctx_release(w.ctx))                                  \
+    X(destroy, CONTEXT | STREAM, 0, CAPTURE | CHILD, ENDS(w.ctx, gpuctx_destroy(w.ctx)))           \
+    X(move_from, 0, 0, CAPTURE | CHILD, gpuctx_move(w.unrelated, w.ctx))                           \
+    X(move_into, STREAM, 0, CAPTURE | CHILD, gpuctx_move(w.ctx, w.unrelated))                      \
+    X(borrow_into, STREAM, 0, CAPTURE | CHILD, borrow_large_scratch())                             \
+    X(adopt_stream, 0, 0, CAPTURE | STREAM,                                                        \
       gpuctx_adopt_stream(w.ctx, GPUCTX_EXEC, w.foreign, GPUCTX_BORROWED, NULL))                   \
-    X(detach_stream, CONTEXT, 0, 0, detach_stream())                                               \
-    X(capture, CONTEXT, 0, 0, begin_and_end(w.ctx))                                                \
-    X(end_capture, CONTEXT, CAPTURE, 0, gpuctx_graph_end(w.ctx, NULL))                             \
+    X(detach_stream, 0, 0, CAPTURE | STREAM | BORROWER, detach_stream())                           \
+    X(capture, 0, 0, CAPTURE, begin_and_end(w.ctx))                                                \
+    X(end_capture, 0, CAPTURE, 0, gpuctx_graph_end(w.ctx, NULL))                                   \
     X(destroy_other, OTHER, 0, 0, ENDS(w.other, gpuctx_destroy(w.other)))                          \
-    X(release_child, CHILD, CHILD, 0, gpuctx_release(w.child))                                     \
-    X(join_child, CHILD, CHILD, 0, gpuctx_join(w.ctx, 1, &w.child, GPUCTX_JOIN_RELEASE))           \
-    X(adopt_scratch, SCRATCH, 0, CAPTURE,                                                          \
+    X(release_child, 0, CHILD, 0, gpuctx_release(w.child))                                         \
+    X(join_child, CHILD, CHILD, 0,                                                                 \
+      ENDS(w.child, gpuctx_join(w.ctx, 1, &w.child, GPUCTX_JOIN_RELEASE)))                         \
+    X(adopt_scratch, 0, 0, CAPTURE,                                                                \
       gpuctx_adopt_scratch(w.ctx, GPUCTX_REDUCTION, w.foreign_memory, LARGE, GPUCTX_BORROWED,      \
-                           NULL))                                                                  \
-    X(detach_scratch, SCRATCH, 0, CAPTURE | BORROWER, detach_scratch())                            \
-    X(own_scratch, SCRATCH, 0, CAPTURE,                                                            \
+                           NULL)) \
+    X(detach_scratch, 0, 0, CAPTURE | BORROWER, detach_scratch())                                  \
+    X(own_scratch, 0, 0, CAPTURE,                                                                  \
       gpuctx_set_ownership(w.ctx, GPUCTX_RESOURCE_SCALAR, GPUCTX_OWNED, NULL))                     \
     X(release_buffer, BUFFER, 0, 0, ENDS(w.buffer, gpuctx_buffer_release(w.ctx, w.buffer)))        \
-    X(resize_buffer, BUFFER, 0, 0, gpuctx_buffer_resize(w.ctx, w.buffer, 3 * LARGE))               \
-    X(detach_buffer, BUFFER, 0, 0, detach_buffer())                                                \
+    X(resize_buffer, 0, 0, 0, gpuctx_buffer_resize(w.ctx, w.buffer, 3 * LARGE))                    \
+    X(detach_buffer, 0, 0, 0, detach_buffer())                                                     \
     X(destroy_table, TABLE, 0, 0, ENDS(w.table, gpuctx_table_destroy(w.ctx, w.table)))             \
-    X(clear_table, TABLE, 0, 0, gpuctx_table_clear(w.table))                                       \
-    X(remove_array, TABLE, 0, 0, gpuctx_table_remove(w.table, "a", NULL))                          \
-    X(set_array, TABLE, 0, 0, gpuctx_table_set(w.ctx, w.table, "b", NULL, SMALL, 0))               \
-    X(update_table, TABLE, 0, CAPTURE, gpuctx_table_update(w.ctx, w.table))                        \
-    X(shutdown, LIBRARY, 0, 0, gpuctx_shutdown())                                                  \
+    X(clear_table, 0, 0, 0, gpuctx_table_clear(w.table))                                           \
+    X(remove_array, 0, 0, 0, gpuctx_table_remove(w.table, "a", NULL))                              \
+    X(set_array, 0, 0, 0, gpuctx_table_set(w.ctx, w.table, "b", NULL, SMALL, 0))                   \
+    X(update_table, 0, 0, CAPTURE, gpuctx_table_update(w.ctx, w.table))                            \
     X(free, 0, 0, 0, ENDS(w.block, gpuctx_free(w.ctx, w.block)))                                   \
     X(free_async, 0, 0, 0, ENDS(w.block, gpuctx_free_async(w.foreign, w.block)))                   \
     X(allocate, 0, 0, 0, allocate_and_free())                                                      \
@@ -262,7 +266,7 @@ static void close_world(unsigned needs)
 {
     if (w.child)
         CHECK_OK(gpuctx_join(w.ctx, 1, &w.child, GPUCTX_JOIN_RELEASE));
-    if (needs & CAPTURE)
+    if (needs & CAPTURE && test_capture_status(test_exec(w.ctx)) != GX_CAPTURE_NONE)
         CHECK_OK(gpuctx_graph_end(w.ctx, NULL));
     gpuctx *const contexts[] = {w.unrelated, w.other, w.ctx};
     for (size_t i = 0; i < TEST_COUNT(contexts); i++)
@@ -294,10 +298,7 @@ static int intrude(int device, size_t bytes, void *user)
     const pairing *pair = user;
     w.callbacks++;
     test_option("device_limit", "none");
-    bool refused = pair->outer->uses & pair->inner->ends;
-    CHECK_STATUS(pair->inner->run(), refused ? GPUCTX_ERR_STATE : GPUCTX_OK);
-    if (refused)
-        CHECK_MESSAGE("the out-of-memory callback has interrupted gpuctx_");
+    CHECK_OK(pair->inner->run());
     return 1;
 }
 
@@ -306,14 +307,17 @@ static void run_pair(pairing pair)
     open_world(pair.outer->uses);
     test_option("device_limit", "0");
     REQUIRE_OK(gpuctx_set_oom_callback(intrude, &pair));
-    CHECK_OK(pair.outer->run());
+    gpuctx_status status = pair.outer->run();
+    if (pair.outer->uses & pair.inner->ends)
+        CHECK_MESSAGE(status == GPUCTX_ERR_INVALID ? "was destroyed" : "has ended what the call");
+    CHECK_THAT(status != GPUCTX_OK, ==, (pair.outer->uses & pair.inner->ends) != 0);
     CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
     CHECK_THAT(w.callbacks, ==, 1);
     test_option("device_limit", "none");
     close_world(pair.outer->uses);
 }
 
-static void each_call_works_or_is_refused(void)
+static void each_call_works(void)
 {
     test_needs_host("it starts the library some 700 times");
     test_watchdog(240);
@@ -330,76 +334,47 @@ static void each_call_works_or_is_refused(void)
         }
 }
 
-static int release_context(int device, size_t bytes, void *ctx)
+static int fail_and_give_up(int device, size_t bytes, void *user)
 {
-    (void)device, (void)bytes;
-    CHECK_STATUS(gpuctx_release(ctx), GPUCTX_ERR_STATE);
-    CHECK_MESSAGE("gpuctx_release: the out-of-memory callback has interrupted gpuctx_malloc, "
-                  "which is using the context");
-    return 1;
+    (void)device, (void)bytes, (void)user;
+    CHECK_STATUS(gpuctx_release(NULL), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("gpuctx_release: ");
+    return 0;
 }
 
-static void a_refusal_names_both_calls_and_ends_with_the_callback(void)
+static void the_refusal_outlasts_the_callbacks_messages(void)
 {
-    gpuctx *ctx = test_current();
     test_option("device_limit", "4M");
-    CHECK_OK(gpuctx_set_oom_callback(release_context, ctx));
-    CHECK_STATUS(gpuctx_malloc(ctx, LARGE, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
+    CHECK_OK(gpuctx_set_oom_callback(fail_and_give_up, NULL));
+    CHECK_STATUS(gpuctx_malloc(test_current(), LARGE, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
     CHECK_MESSAGE("gpuctx_malloc: out of memory");
     CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
-    CHECK_OK(gpuctx_release(ctx));
 }
 
-static int end_capture(int device, size_t bytes, void *ctx)
+static int shut_down(int device, size_t bytes, void *user)
 {
-    (void)device, (void)bytes;
-    CHECK_STATUS(gpuctx_graph_end(ctx, NULL), GPUCTX_ERR_STATE);
-    CHECK_MESSAGE("the out-of-memory callback");
-    return 0;
+    (void)device, (void)bytes, (void)user;
+    test_option("device_limit", "none");
+    return CHECK_OK(gpuctx_shutdown());
 }
 
-static void a_capture_that_was_joined_goes_on(void)
+static void it_may_shut_the_library_down(void)
 {
-    gpuctx *origin = test_create(0);
-    gpuctx *joiner = test_current();
     test_option("device_limit", "4M");
-    REQUIRE_OK(gpuctx_graph_begin(origin));
-    CHECK_OK(gpuctx_wait(joiner, origin));
-    CHECK_OK(gpuctx_set_oom_callback(end_capture, origin));
-    CHECK_STATUS(gpuctx_scratch(joiner, GPUCTX_ALLOCATION, LARGE, &(void *){NULL}),
-                 GPUCTX_ERR_NO_MEMORY);
+    CHECK_OK(gpuctx_set_oom_callback(shut_down, NULL));
+    CHECK_OK(gpuctx_reserve(0, LARGE));
     CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
-    CHECK_OK(gpuctx_wait(origin, joiner));
-    CHECK_OK(gpuctx_graph_end(origin, NULL));
-    CHECK_OK(gpuctx_destroy(origin));
+    CHECK_THAT(test_stats(0).held_bytes, >=, LARGE);
 }
 
-static int join_capture(int device, size_t bytes, void *origin)
+static void a_copy_between_pinned_blocks_needs_no_device_memory(void)
 {
-    (void)device, (void)bytes;
+    test_option("device_limit", "0");
     gpuctx *ctx = test_current();
-    gpuctx_event *event = NULL;
-    CHECK_STATUS(gpuctx_wait(ctx, origin), GPUCTX_ERR_STATE);
-    CHECK_MESSAGE("would join a capture");
-    CHECK_OK(gpuctx_event_create(origin, GPUCTX_EVENT_PLAIN, &event));
-    CHECK_OK(gpuctx_event_record(event, test_exec(origin)));
-    CHECK_STATUS(gpuctx_event_wait(event, test_exec(ctx)), GPUCTX_ERR_STATE);
-    CHECK_OK(gpuctx_event_destroy(origin, event));
-    CHECK_OK(gpuctx_graph_end(origin, NULL));
-    CHECK_OK(gpuctx_wait(ctx, origin));
-    return 0;
-}
-
-static void the_stream_joins_no_capture(void)
-{
-    gpuctx *origin = test_create(0);
-    test_exec(test_current());
-    test_option("device_limit", "4M");
-    REQUIRE_OK(gpuctx_graph_begin(origin));
-    CHECK_OK(gpuctx_set_oom_callback(join_capture, origin));
-    CHECK_STATUS(gpuctx_malloc(test_current(), LARGE, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
-    CHECK_OK(gpuctx_set_oom_callback(NULL, NULL));
-    CHECK_OK(gpuctx_destroy(origin));
+    char *pinned = pinned_block(ctx, 2 * SMALL);
+    memset(pinned, 7, SMALL);
+    CHECK_OK(gpuctx_copy(ctx, pinned + SMALL, pinned, SMALL));
+    CHECK(test_all_bytes(test_exec(ctx), pinned + SMALL, 7, SMALL));
 }
 
 static int select_device_1(int device, size_t bytes, void *user)
@@ -444,8 +419,8 @@ static void unwinding_leaves_no_call_in_progress(void)
     CHECK_OK(gpuctx_shutdown());
 }
 
-TEST_MAIN(TEST_CASE(each_call_works_or_is_refused),
-          TEST_CASE(a_refusal_names_both_calls_and_ends_with_the_callback),
-          TEST_CASE(a_capture_that_was_joined_goes_on), TEST_CASE(the_stream_joins_no_capture),
+TEST_MAIN(TEST_CASE(each_call_works), TEST_CASE(the_refusal_outlasts_the_callbacks_messages),
+          TEST_CASE(it_may_shut_the_library_down),
+          TEST_CASE(a_copy_between_pinned_blocks_needs_no_device_memory),
           TEST_CASE(the_current_device_is_put_back),
           TEST_CASE(unwinding_leaves_no_call_in_progress))
