@@ -66,9 +66,9 @@ stage_abi() {
 }
 
 stage_release() {
-    local commit=dd42a90ac32a72c8deefb6cb853d936565485b09 archive=$root/_build/release-0.1.0.tar
+    local commit=6ee5ca5e448f956d3090ceba059da106f0fb6ecf archive=$root/_build/release-0.2.0.tar
     if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
-        echo "Skipped: this clone lacks the commit of 0.1.0, $commit."
+        echo "Skipped: this clone lacks the commit of 0.2.0, $commit."
         echo "If it is shallow, \`git fetch --unshallow\` brings it."
         return "$stage_skipped"
     fi
