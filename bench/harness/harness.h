@@ -16,9 +16,8 @@ GPUCTX_BEGIN_DECLS
 #define BENCH_MAX_THREADS 16
 
 enum {
-    BENCH_NEEDS_GPU = 1,   /* reported as skipped on the host backend */
-    BENCH_NO_BASELINE = 2, /* never run on the baseline library, which may take minutes over it */
-    BENCH_USES_OPS = 4     /* not run on a baseline that lacks gpuctx_op_begin */
+    BENCH_NEEDS_GPU = 1,  /* reported as skipped on the host backend */
+    BENCH_NO_BASELINE = 2 /* never run on the baseline library, which may take minutes over it */
 };
 
 typedef struct bench_group {

@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #define PREFIX "gpuctx_"
-#define EVERY_RELEASE_HAS "gpuctx_version"
 #define MOST_SLOTS 512
 #define LEAST_PAIRED_ROUNDS 5
 
@@ -23,7 +22,6 @@ static struct slot {
 } slots[MOST_SLOTS];
 
 static size_t slot_count;
-static void *handles[BENCH_MAX_LIBRARIES] = {RTLD_NEXT};
 static int library_count = 1;
 static int in_use;
 static char baseline_name[64] = "baseline";
@@ -76,45 +74,30 @@ static const char *path_in(const char *variable)
     return path && *path ? path : NULL;
 }
 
-/* An older library may lack calls that only other groups make, so only making one is an error. */
-static void absent_call(void)
-{
-    char names[1024] = "";
-    size_t length = 0;
-    for (size_t i = 0; i < slot_count && length < sizeof(names); i++)
-        if (!bench_optional_call(slots[i].symbol))
-            length +=
-                (size_t)snprintf(names + length, sizeof(names) - length, " %s", slots[i].symbol);
-    bench_fail("this group makes one of the calls that the library lacks:%s", names);
-}
-
 /* With no path, takes the library that the program was linked with. */
 static void load(int library, const char *path)
 {
     void *handle = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : RTLD_NEXT;
-    if (!handle || !dlsym(handle, EVERY_RELEASE_HAS))
+    if (!handle)
         bench_fail("%s", dlerror());
-    handles[library] = handle;
     for (size_t i = 0; i < slot_count; i++) {
-        void *address = dlsym(handle, slots[i].symbol);
-        slots[i].addresses[library] = address ? address : (void *)(uintptr_t)absent_call;
+        slots[i].addresses[library] = dlsym(handle, slots[i].symbol);
+        if (!slots[i].addresses[library])
+            bench_fail("%s", dlerror());
     }
 }
 
-static void load_baseline(const char *path, const char *needed_call)
+static void load_baseline(const char *path)
 {
     load(BENCH_BASELINE, path);
-    if (dlsym(handles[BENCH_BASELINE], EVERY_RELEASE_HAS) ==
-        dlsym(handles[BENCH_OUR_LIBRARY], EVERY_RELEASE_HAS))
+    if (slots[0].addresses[BENCH_BASELINE] == slots[0].addresses[BENCH_OUR_LIBRARY])
         bench_fail("%s is the library being measured; give a copy to compare it with itself", path);
-    if (needed_call && !dlsym(handles[BENCH_BASELINE], needed_call))
-        return;
     library_count = BENCH_MAX_LIBRARIES;
     bench_use_library(BENCH_BASELINE);
     (void)snprintf(baseline_name, sizeof(baseline_name), "baseline %s", gpuctx_version());
 }
 
-void bench_load_libraries(bool with_baseline, const char *needed_call)
+void bench_load_libraries(bool with_baseline)
 {
     const char *ours = path_in("BENCH_LIBRARY");
     const char *baseline = with_baseline ? path_in("BENCH_BASELINE") : NULL;
@@ -125,7 +108,7 @@ void bench_load_libraries(bool with_baseline, const char *needed_call)
         bench_fail("to choose a library, link the benchmarks with the shared one");
     load(BENCH_OUR_LIBRARY, ours);
     if (baseline)
-        load_baseline(baseline, needed_call);
+        load_baseline(baseline);
     bench_use_library(BENCH_OUR_LIBRARY);
 }
 
@@ -142,11 +125,6 @@ int bench_library(void)
 const char *bench_baseline_name(void)
 {
     return baseline_name;
-}
-
-void *bench_optional_call(const char *name)
-{
-    return dlsym(handles[in_use], name);
 }
 
 void bench_use_library(int library)

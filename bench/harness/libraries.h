@@ -14,15 +14,11 @@ GPUCTX_BEGIN_DECLS
 
 enum { BENCH_OUR_LIBRARY, BENCH_BASELINE, BENCH_MAX_LIBRARIES };
 
-/* Leaves out a baseline that lacks `needed_call`, which may be NULL. */
-void bench_load_libraries(bool with_baseline, const char *needed_call);
+/* Fails unless each library has every call that the program names. */
+void bench_load_libraries(bool with_baseline);
 int bench_library_count(void);
 int bench_library(void);               /* the one in use, to index state that is kept for each */
 const char *bench_baseline_name(void); /* with its version */
-
-/* The address of a call in the library in use, or NULL. To make a call by its name fails the group
- * if the library lacks it. */
-void *bench_optional_call(const char *name);
 
 /* No other thread may be calling a library during these two. */
 void bench_use_library(int library);

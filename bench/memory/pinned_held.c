@@ -66,7 +66,6 @@ static void measure_all(const char *setting)
 void pinned_held_rows(void)
 {
     measure_all("");
-    /* A baseline may be from before the option. */
-    if (gpuctx_set_option("pinned_backing", "pages") == GPUCTX_OK)
-        measure_all(", pinned_backing = pages");
+    BENCH_OK(gpuctx_set_option("pinned_backing", "pages"));
+    measure_all(", pinned_backing = pages");
 }

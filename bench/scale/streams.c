@@ -4,10 +4,7 @@
 #include "ops/plain.h"
 
 #include <stdio.h>
-#include <string.h>
 
-#define DECLARE "gpuctx_stream_declare"
-#define RETRACT "gpuctx_stream_retract"
 #define NO_TARGET 0
 
 static const churn *const works[] = {&churn_4k, &churn_mix};
@@ -31,26 +28,16 @@ static void sync_stream(gpuctx_stream stream)
         BENCH_CUDA(cudaStreamSynchronize(stream));
 }
 
-/* A baseline from before declarations gets the same stream, undeclared. */
-static void call_if_present(const char *name, gpuctx_stream stream)
-{
-    gpuctx_status (*call)(gpuctx_stream) = NULL;
-    void *address = bench_optional_call(name);
-    memcpy(&call, &address, sizeof(call));
-    if (call)
-        BENCH_OK(call(stream));
-}
-
 static gpuctx_stream create_declared(void)
 {
     gpuctx_stream stream = create_stream();
-    call_if_present(DECLARE, stream);
+    BENCH_OK(gpuctx_stream_declare(stream));
     return stream;
 }
 
 static void destroy_declared(gpuctx_stream stream)
 {
-    call_if_present(RETRACT, stream);
+    BENCH_OK(gpuctx_stream_retract(stream));
     destroy_stream(stream);
 }
 
@@ -90,10 +77,10 @@ void known_stream_rows(void)
     static const stream_source per_thread = {per_thread_stream, sync_stream, NULL};
     beside_gpuctx_malloc("an exec stream", NULL, 1.5);
     beside_gpuctx_malloc("stream 0", &zero, 1.5);
-    if (bench_on_gpu() && bench_optional_call(DECLARE))
+    if (bench_on_gpu())
         beside_gpuctx_malloc("a declared stream", &declared, 1.5);
     else
-        bench_skip("gpuctx_malloc_async on a declared stream", "needs a GPU and " DECLARE);
+        bench_skip("gpuctx_malloc_async on a declared stream", "needs a GPU");
     beside_gpuctx_malloc("cudaStreamPerThread", &per_thread, NO_TARGET);
 }
 

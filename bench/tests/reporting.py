@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.dom import minidom
 
 BENCH = Path(__file__).resolve().parent.parent
-BESIDE = {"type": "fact", "name": "beside", "value": "baseline 0.1.0"}
+BESIDE = {"type": "fact", "name": "beside", "value": "baseline 0.2.0"}
 
 
 def figure(name, cost):
@@ -113,7 +113,7 @@ class Reporting(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stderr)
         alone, summary, *worse = done.stdout.splitlines()[-4:]
         self.assertEqual(alone, "With no figure on the baseline: control")
-        self.assertRegex(summary, "3 were .* baseline 0.1.0.* 2 of the figures are more than 5%")
+        self.assertRegex(summary, "3 were .* baseline 0.2.0.* 2 of the figures are more than 5%")
         self.assertRegex(worse[0], r"missed 1.300 . 90 ns \(1.200 to 1.400\): slower")
         self.assertRegex(worse[1], r"level  1.070 . 90 ns \(1.010 to 1.200\): noisy")
         self.assertIn("| slower | 90 ns | 1.300 | 1.200 to 1.400 | missed |", self.published())

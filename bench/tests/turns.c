@@ -89,21 +89,9 @@ static void order_and_drift_cancel(void)
     BENCH_REQUIRE(fabs(ratio.q1 - 1.25) < 1e-9 && fabs(ratio.q3 - 1.25) < 1e-9);
 }
 
-static void runs_an_op(void)
-{
-    do {
-        gpuctx_op op;
-        BENCH_OK(gpuctx_op_begin(NULL, 0, 0, 0, &op));
-        BENCH_OK(gpuctx_op_end(&op, 0, NULL, 0));
-    } while (bench_next_library());
-    printf("libraries %d\n", bench_library_count());
-}
-
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {{"turns", sides_take_turns, 0},
-                                         {"ratio", order_and_drift_cancel, 0},
-                                         {"ops", runs_an_op, BENCH_USES_OPS},
-                                         {"undeclared-ops", runs_an_op, 0}};
+                                         {"ratio", order_and_drift_cancel, 0}};
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }
