@@ -14,7 +14,7 @@ check_DATA =
 TESTS =
 CLEANFILES = $(EXTRA_PROGRAMS) $(EXTRA_LIBRARIES) $(EXTRA_LTLIBRARIES)
 CLEAN_DIRS =
-EXTRA_DIST = README.md bootstrap build-aux/need-packages
+EXTRA_DIST = README.md CHANGELOG.md bootstrap build-aux/need-packages
 
 # No package macros: the sources need only GX_DEFINES.
 DEFS =

@@ -81,7 +81,7 @@ def named_code_exists() -> Iterator[str]:
 
 
 def links_resolve() -> Iterator[str]:
-    for page in [Path("README"), *sorted(Path("docs").glob("*.md"))]:
+    for page in [Path("README"), Path("CHANGELOG.md"), *sorted(Path("docs").glob("*.md"))]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\(([^):#]+)[)#]", prose):
             if not (page.parent / target).exists():

@@ -38,7 +38,9 @@ every_header_is_installed() {
 }
 
 the_manual_is_installed() {
-    cmp "$top_srcdir/README" "$docdir/README" && diff -r "$top_srcdir/docs" "$docdir/docs"
+    cmp "$top_srcdir/README" "$docdir/README" &&
+        cmp "$top_srcdir/CHANGELOG.md" "$docdir/CHANGELOG.md" &&
+        diff -r "$top_srcdir/docs" "$docdir/docs"
 }
 
 nvcc_default() {
