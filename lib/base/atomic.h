@@ -3,9 +3,22 @@
 #define GX_BASE_ATOMIC_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #define gx_peek(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define gx_poke(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
+
+/* Takes one from a count of references, unless it is the last. That one is taken under the lock
+ * which finders hold, so that none finds what is ending. */
+static inline bool gx_release_unless_last(_Atomic unsigned *references)
+{
+    unsigned seen = *references;
+    while (seen > 1 && !atomic_compare_exchange_weak(references, &seen, seen - 1))
+        continue;
+    return seen > 1;
+}
+
+#define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #define gx_likely(condition) __builtin_expect(!!(condition), 1)
 #define gx_unlikely(condition) __builtin_expect(!!(condition), 0)

@@ -9,6 +9,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+enum { GX_VISITED = 1, GX_OWNER_FENCES = 2 };
+
 typedef struct gx_biased_lock {
     _Atomic unsigned char inside;
     _Atomic unsigned char detour; /* sends the owner to gx_biased_enter_slowly */
@@ -35,6 +37,12 @@ static inline void gx_biased_enter(gx_biased_lock *lock)
 static inline void gx_biased_leave(gx_biased_lock *lock)
 {
     atomic_store_explicit(&lock->inside, 0, memory_order_release);
+}
+
+/* For assertions: by its owner or by a visitor. */
+static inline bool gx_biased_is_held(const gx_biased_lock *lock)
+{
+    return lock->inside || lock->detour & GX_VISITED;
 }
 
 void gx_biased_visit(gx_biased_lock *lock);

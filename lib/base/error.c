@@ -14,6 +14,7 @@ typedef struct error_record {
 } error_record;
 
 GX_THREAD_LOCAL const char *gx_call_name;
+GX_THREAD_LOCAL gx_stream_bits gx_named_streams;
 GX_THREAD_LOCAL unsigned gx_errors_muted;
 
 /* Points into the thread's record, or to static text. Static TLS is scarce, so the record is not

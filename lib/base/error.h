@@ -3,10 +3,9 @@
 #define GX_BASE_ERROR_H
 
 #include "base/lock.h"
+#include "base/named_streams.h"
 
 #include <gpuctx/types.h>
-
-#define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 enum { GX_MESSAGE_BYTES = 764 };
 
@@ -41,8 +40,10 @@ void gx_error_set_static(const char *text);
 static inline const char *gx_name_enter(const char *name)
 {
     const char *outer = gx_call_name;
-    if (!outer)
+    if (!outer) {
         gx_call_name = name;
+        gx_named_streams.named = 0;
+    }
     return outer;
 }
 

@@ -15,7 +15,7 @@ enum { SHORTEST_REST_NS = 1000000, LONGEST_REST_S = 60, EXIT_GRACE_S = 1 };
 
 atomic_bool gx_housekeeper_wanted;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static pthread_cond_t hurried;
 static pthread_t thread;
 static atomic_bool requested;
@@ -37,7 +37,8 @@ static bool rest(void)
     uint64_t until =
         gx_now_ns() + gx_min(gx_max(share, SHORTEST_REST_NS), LONGEST_REST_S * SECOND_NS);
     struct timespec deadline = {(time_t)(until / SECOND_NS), (long)(until % SECOND_NS)};
-    while (requested && !in_a_hurry && pthread_cond_timedwait(&hurried, &lock, &deadline) == 0) {
+    while (requested && !in_a_hurry &&
+           pthread_cond_timedwait(&hurried, &lock.mutex, &deadline) == 0) {
     }
     in_a_hurry = false;
     return requested;
@@ -49,9 +50,9 @@ static void *keep_house(void *unused)
     (void)pthread_setname_np(pthread_self(), "gpuctx idle");
     GX_LOCKED(&lock);
     for (bool leaving = false; rest();) {
-        pthread_mutex_unlock(&lock);
+        gx_lock_drop(&lock);
         bool watching = gx_lifecycle.memory_ages();
-        pthread_mutex_lock(&lock);
+        gx_lock_take(&lock);
         /* It has looked once more since, for the frees that were under way. */
         if (!watching && leaving && gx_housekeeper_wanted)
             break;
@@ -104,13 +105,13 @@ void gx_housekeeper_hurry(void)
 
 void gx_housekeeper_stop(void)
 {
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     /* If every other thread has ended, the process exits on this one. */
     bool join = joinable && !pthread_equal(thread, pthread_self());
     requested = gx_housekeeper_wanted = joinable = false;
     if (running)
         pthread_cond_signal(&hurried);
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
     if (!join)
         return;
     struct timespec deadline;

@@ -6,8 +6,10 @@
 #ifdef GX_ASSERTIONS
 #undef NDEBUG
 #include <assert.h>
+#define GX_ASSERTING 1
 #define GX_ASSERT(condition) assert(condition)
 #else
+#define GX_ASSERTING 0
 #define GX_ASSERT(condition) ((void)sizeof(!(condition)))
 #endif
 

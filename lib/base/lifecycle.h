@@ -21,7 +21,7 @@ typedef struct gx_lifecycle_table {
     bool (*drop_constants)(struct gx_device *device);
 
     /* Gives the device's idle and cached memory to the driver, as far as it can; true if it gave
-     * any. Any lock above the heap's may be held. */
+     * any. Any lock above `upkeep` may be held. */
     bool (*give_back_idle)(struct gx_device *device);
 } gx_lifecycle_table;
 

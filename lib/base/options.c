@@ -24,7 +24,7 @@ typedef struct short_text {
 } short_text;
 
 /* The lock guards every write. Until start only the values that came from a call are valid. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static bool started;
 static _Atomic uint64_t values[GX_OPT_COUNT];
 static gpuctx_option_source sources[GX_OPT_COUNT];
@@ -32,12 +32,12 @@ static char trace_path[GX_OPTION_TEXT_SIZE]; /* the only option that is text */
 
 static void lock_options(void)
 {
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
 }
 
 static void unlock_options(void)
 {
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
 }
 
 /* A child forked before first use may start the library, so it must find the lock free. */

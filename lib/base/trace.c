@@ -20,7 +20,7 @@
 
 enum { BUFFER_SIZE = 64 * 1024, LONGEST_LINE = 4 * GPUCTX_MAX_LABEL + 64 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 
 /* The process that is recording, or 0. */
 static _Atomic pid_t writer;
@@ -69,10 +69,10 @@ __attribute__((format(printf, 1, 2))) static void record(const char *format, ...
     va_start(arguments, format);
     (void)vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     if (recording())
         append(line);
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
 }
 
 static gx_text expand_process_id(const char *pattern)
@@ -141,7 +141,7 @@ gpuctx_status gx_trace_start(void)
         return GPUCTX_OK;
     GX_NO_CANCEL();
     gx_text path = expand_process_id(pattern);
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     trace.buffer = malloc(BUFFER_SIZE);
     gpuctx_status status;
     if (trace.buffer && !path.failed)
@@ -152,7 +152,7 @@ gpuctx_status gx_trace_start(void)
         writer = getpid();
     else
         drop_buffer();
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
     free(path.data);
     return status;
 }
@@ -164,7 +164,7 @@ gpuctx_status gx_trace_stop(void)
     if (!atomic_compare_exchange_strong(&writer, &self, 0))
         return GPUCTX_OK;
     GX_NO_CANCEL();
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     append("end\n");
     flush();
     if (trace.error || fstat(trace.fd, &trace.finished) != 0)
@@ -173,7 +173,7 @@ gpuctx_status gx_trace_stop(void)
         trace.error = errno;
     int error = trace.error;
     drop_buffer();
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
     if (!error)
         return GPUCTX_OK;
     char cause[128];

@@ -28,8 +28,8 @@ void gx_pause(uint64_t waited_ns)
         gx_doze(waited_ns);
 }
 
-void gx_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
+void gx_cond_wait(pthread_cond_t *condition, gx_lock *lock)
 {
     GX_NO_CANCEL();
-    pthread_cond_wait(condition, mutex);
+    pthread_cond_wait(condition, &lock->mutex);
 }

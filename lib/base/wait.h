@@ -3,7 +3,8 @@
 #ifndef GX_BASE_WAIT_H
 #define GX_BASE_WAIT_H
 
-#include <pthread.h>
+#include "base/lock.h"
+
 #include <stdint.h>
 
 uint64_t gx_now_ns(void);
@@ -26,7 +27,7 @@ void gx_doze(uint64_t waited_ns);
 
 typedef void (*gx_pauser)(uint64_t waited_ns);
 
-void gx_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex);
+void gx_cond_wait(pthread_cond_t *condition, gx_lock *lock);
 
 static inline int gx_cancel_disable(void)
 {

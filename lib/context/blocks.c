@@ -11,7 +11,7 @@ static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
     if (!ctx->stores.cache) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(ctx->device, false, &heap));
-        gx_cache_owner owner = {site->streams[GPUCTX_EXEC], site->origin, NULL, ctx->serial};
+        gx_cache_owner owner = {site->lanes[GPUCTX_EXEC], site->home, ctx->serial};
         GX_TRY(gx_cache_create(heap, owner, &ctx->stores.cache));
     }
     site->cache = ctx->stores.cache;
@@ -21,10 +21,9 @@ static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
 static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
 {
     GX_TRY(gx_thread_pinned_cache(ctx->device, &site->cache));
-    gpuctx_stream exec = site->streams[GPUCTX_EXEC];
-    gpuctx_stream special = site->streams[GPUCTX_SPECIAL];
-    if (!ctx->stores.pinned_frees && freeing && (exec || special))
-        GX_TRY(gx_pinned_frees_create(site->cache->store.heap, site->origin, exec, special,
+    if (!ctx->stores.pinned_frees && freeing &&
+        (site->lanes[GPUCTX_EXEC] || site->lanes[GPUCTX_SPECIAL]))
+        GX_TRY(gx_pinned_frees_create(site->cache->store.heap, site->home, site->lanes,
                                       &ctx->stores.pinned_frees));
     site->pinned_frees = ctx->stores.pinned_frees;
     return GPUCTX_OK;
@@ -33,15 +32,15 @@ static gpuctx_status add_pinned_caches(gpuctx *ctx, bool freeing, gx_site *site)
 static gpuctx_status describe_site(gpuctx *ctx, unsigned flags, bool freeing, gx_site *site)
 {
     bool pinned = flags & GX_BLOCK_PINNED;
-    gpuctx_stream exec = ctx->streams.handles[GPUCTX_EXEC];
-    gpuctx_stream special = ctx->streams.handles[GPUCTX_SPECIAL];
     *site = (gx_site){.device = ctx->device,
-                      .streams = {exec, pinned || flags & GX_BLOCK_BOTH_STREAMS ? special : NULL},
                       .no_wait = flags & GX_BLOCK_NO_WAIT,
                       .internal = flags & GX_BLOCK_INTERNAL,
-                      .context = ctx->serial,
-                      .queue = &ctx->deferrals};
-    GX_TRY(gx_context_origin(ctx, &site->origin));
+                      .context = ctx->serial};
+    for (size_t kind = 0; kind < (pinned || flags & GX_BLOCK_BOTH_STREAMS ? 2 : 1); kind++) {
+        site->streams[kind] = ctx->streams.handles[kind];
+        site->lanes[kind] = ctx->streams.lanes[kind];
+    }
+    GX_TRY(gx_context_home(ctx, &site->home));
     GX_TRY(gx_context_graph(ctx, &site->graph));
     if (site->graph)
         return GPUCTX_OK;
@@ -92,7 +91,7 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr)
     gx_id capture = 0;
     bool plain = ctx && gx_context_capture(ctx, &capture) == GPUCTX_OK && !capture;
     if (!ctx || ctx->device->lost || (plain && gx_context_drain(ctx) == GPUCTX_OK)) {
-        gx_free_internal(ptr);
+        gx_free_internal(ptr, ctx ? ctx->streams.home_id : 0);
         return;
     }
     /* The driver can neither fence nor wait, as in a capture that has been invalidated, so the
@@ -142,8 +141,8 @@ gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph,
     return status;
 }
 
-void gx_context_stores_release(gx_context_stores *stores)
+void gx_context_stores_release(gx_context_stores *stores, bool idle)
 {
-    gx_pinned_frees_destroy(stores->pinned_frees);
-    gx_cache_destroy(stores->cache);
+    gx_pinned_frees_destroy(stores->pinned_frees, idle);
+    gx_cache_drop(stores->cache);
 }

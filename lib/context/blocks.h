@@ -21,7 +21,7 @@ GX_WARM_PATH gx_block *gx_warm_allocate_internal(gpuctx *ctx, size_t bytes)
 {
     gx_cache *cache = ctx->stores.cache;
     void *ptr = gx_likely(cache)
-                    ? gx_cache_alloc(cache, false, bytes, ctx->serial, ctx->streams.origin)
+                    ? gx_cache_alloc(cache, false, bytes, ctx->serial, ctx->streams.home_id)
                     : NULL;
     if (gx_unlikely(!ptr))
         return NULL;
@@ -34,7 +34,7 @@ GX_WARM_PATH bool gx_warm_free_internal(gpuctx *ctx, gx_block *block)
 {
     gx_cache *cache = ctx->stores.cache;
     if (gx_unlikely(!cache || gx_peek(block->owner) != (cache->store.live_owner | GX_INTERNAL) ||
-                    block->origin != cache->store.origin))
+                    block->home != cache->store.home))
         return false;
     gx_cache_free(cache, false, block);
     return true;
@@ -55,7 +55,7 @@ gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, 
 gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,
                                             size_t bytes, void **ptr);
 
-/* The streams are idle or dead. */
-void gx_context_stores_release(gx_context_stores *stores);
+/* `idle` says that the streams have no work left. */
+void gx_context_stores_release(gx_context_stores *stores, bool idle);
 
 #endif

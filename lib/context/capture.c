@@ -7,6 +7,7 @@
 static gpuctx_status capturing_stream(gpuctx *ctx, gpuctx_stream *stream, gx_id *capture)
 {
     *capture = 0;
+    gx_call_names_context(ctx);
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL && !*capture; kind++) {
         *stream = ctx->streams.handles[kind];
         GX_TRY(gx_stream_capture(ctx->device, *stream, capture));
@@ -37,7 +38,7 @@ gpuctx_status gx_keep_for_graph(gx_graph_memory *graph, gx_owned *owned)
     if (!owned)
         return GPUCTX_OK;
     gx_deferral *deferral = NULL;
-    GX_TRY(gx_deferral_create((gx_deferral){.release = gx_owned_drop, .arg = owned}, &deferral));
+    GX_TRY(gx_deferral_create(gx_of_release(gx_owned_drop, owned), &deferral));
     gx_owned_share(owned);
     if (!gx_graph_memory_delay(graph, &deferral->link))
         gx_deferral_submit(deferral);
@@ -54,12 +55,11 @@ static gpuctx_status keep_op_for_graph(gx_graph_memory *graph, const gx_open_op 
 {
     GX_TRY(gx_keep_for_graph(graph, op->constants));
     for (gx_link *each = op->outgrown; each; each = each->next)
-        GX_TRY(gx_keep_for_graph(graph, GX_DEFERRAL_OF(each)->arg));
+        GX_TRY(gx_keep_for_graph(graph, GX_DEFERRAL_OF(each)->release.arg));
     if (!op->workspace)
         return GPUCTX_OK;
     GX_LOCKED(gx_block_dependencies_lock(op->workspace));
-    return gx_dependencies_add(gx_block_dependencies(op->workspace),
-                               (gx_dependency){.graph = gx_graph_memory_share(graph)});
+    return gx_dependencies_add(gx_block_dependencies(op->workspace), gx_on_graph(graph));
 }
 
 gpuctx_status gx_context_graph(gpuctx *ctx, gx_graph_memory **graph)
@@ -91,16 +91,17 @@ bool gx_stream_has_left_capture(gpuctx_stream stream)
            (gx_driver.capture_status(stream, &state) == GX_SUCCESS && state == GX_CAPTURE_NONE);
 }
 
-static bool abort_stream(gx_device *device, gpuctx_stream stream)
+static bool abort_stream(gx_lane *lane)
 {
-    if (gx_stream_has_left_capture(stream))
+    if (!lane || gx_stream_has_left_capture(lane->stream))
         return true;
-    GX_ON_DEVICE_IF_POSSIBLE(device);
+    GX_ON_DEVICE_IF_POSSIBLE(lane->device);
     gx_native_graph graph = NULL;
-    (void)gx_driver.capture_end(stream, &graph);
+    gx_call_names(lane->stream);
+    (void)gx_capture_end(lane, &graph);
     if (graph)
         GX_INSIST(gx_driver.graph_destroy(graph));
-    return gx_stream_is_plain(stream);
+    return gx_stream_is_plain(lane->stream);
 }
 
 bool gx_context_abort_capture(gpuctx *ctx)
@@ -108,25 +109,20 @@ bool gx_context_abort_capture(gpuctx *ctx)
     /* Either stream may be the one that began it, and ending it on the other fails. */
     gpuctx_stream exec = ctx->streams.handles[GPUCTX_EXEC];
     gx_id ours = gx_stream_has_left_capture(exec) ? 0 : ctx->capture.begun_here;
-    bool exec_free = abort_stream(ctx->device, exec);
-    bool special_free = abort_stream(ctx->device, ctx->streams.handles[GPUCTX_SPECIAL]);
+    bool exec_free = abort_stream(ctx->streams.lanes[GPUCTX_EXEC]);
+    bool special_free = abort_stream(ctx->streams.lanes[GPUCTX_SPECIAL]);
     ctx->capture.begun_here = 0;
     gx_graph_memory_end(ours);
-    return special_free && (exec_free || abort_stream(ctx->device, exec));
-}
-
-static gx_id exec_capture(const gpuctx *ctx)
-{
-    gx_id capture = 0;
-    if (ctx && gx_device_unchanged(ctx->device, ctx->generation))
-        (void)gx_stream_capture(ctx->device, gx_context_handle(ctx, GPUCTX_EXEC), &capture);
-    return capture;
+    return special_free && (exec_free || abort_stream(ctx->streams.lanes[GPUCTX_EXEC]));
 }
 
 bool gx_context_in_parents_capture(const gpuctx *ctx)
 {
-    gx_id capture = exec_capture(ctx->parent);
-    return capture && capture == exec_capture(ctx);
+    gx_id capture = 0;
+    gx_call_names_context(ctx);
+    if (ctx->parent && gx_device_unchanged(ctx->device, ctx->generation))
+        (void)gx_stream_capture(ctx->device, gx_context_handle(ctx, GPUCTX_EXEC), &capture);
+    return capture && capture == ctx->streams.joined;
 }
 
 gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,

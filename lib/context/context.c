@@ -10,7 +10,7 @@
 
 enum { STATIC_SHELLS = 256 };
 
-pthread_mutex_t gx_contexts_lock = PTHREAD_MUTEX_INITIALIZER;
+gx_lock gx_contexts_lock = GX_LOCK(GX_RANK_INNER_FEATURE);
 gx_link gx_contexts = {&gx_contexts, &gx_contexts};
 
 /* A context's memory is never freed, and is reused as late as possible, so that a stale handle gets
@@ -60,8 +60,8 @@ void gx_context_end(gpuctx *ctx)
               gx_list_empty(&ctx->children));
     if (gx_tracing)
         gx_trace_context_end(ctx->serial);
-    gx_origin_close(ctx->streams.origin, true);
-    ctx->streams.origin = 0;
+    gx_home_close(ctx->streams.home);
+    ctx->streams.home = NULL;
     gx_list_remove(&ctx->sibling);
     ctx->epoch = 0;
     GX_LOCKED(&gx_contexts_lock);
@@ -102,7 +102,7 @@ gpuctx_status gx_context_revive(gpuctx *ctx)
     ctx->revived = true;
     ctx->driver_context = ctx->device->context;
     ctx->driver_id = ctx->device->context_id;
-    gx_poke(ctx->epoch, gx_debug || gx_tracing ? 0 : epoch);
+    gx_poke(ctx->epoch, gx_debug || gx_tracing || gx_context_is_asked(ctx) ? 0 : epoch);
     return GPUCTX_OK;
 }
 
@@ -118,13 +118,17 @@ static gpuctx_status claim(gx_call *call, gpuctx *ctx)
                        "two threads are using context %u at once; another thread is "
                        "inside a call on it",
                        ctx->serial);
+    gx_call_names_context(ctx);
     return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_enter(gx_call *call, gpuctx *ctx)
 {
     GX_TRY(claim(call, ctx));
-    return gx_context_is_alive(ctx) ? GPUCTX_OK : gx_context_revive(ctx);
+    if (!gx_context_is_alive(ctx))
+        GX_TRY(gx_context_revive(ctx));
+    gx_context_answer(ctx);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_enter_passively(gx_call *call, gpuctx *ctx)

@@ -6,7 +6,7 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 
-extern pthread_mutex_t gx_contexts_lock;
+extern gx_lock gx_contexts_lock;
 extern gx_link gx_contexts;
 
 /* The device must be open. */
@@ -23,7 +23,8 @@ gpuctx_status gx_context_check(const gpuctx *ctx, const char *name);
 /* Opens the device, drops what a reset has killed, and makes the context warm. */
 gpuctx_status gx_context_revive(gpuctx *ctx);
 
-/* Each follows GX_PASSIVE_CALL. The first checks the context and revives it if need be. */
+/* Each follows GX_PASSIVE_CALL. The first checks the context, revives it if need be, and answers
+ * for its lanes. */
 gpuctx_status gx_context_enter(gx_call *call, gpuctx *ctx);
 
 /* This one leaves the device unopened, and accepts a lost one: for queries and for release. */

@@ -8,11 +8,12 @@ static void fence_newest(gpuctx *ctx)
     GX_KEEP_ERROR();
     gx_link *queue = &ctx->deferrals;
     gx_link *link = queue;
-    while (link->prev != queue && !GX_DEFERRAL_OF(link->prev)->fenced)
+    while (link->prev != queue && !GX_DEFERRAL_OF(link->prev)->release.fenced)
         link = link->prev;
-    while (link != queue &&
-           gx_deferral_fence(GX_DEFERRAL_OF(link), ctx->device, ctx->streams.handles) == GPUCTX_OK)
-        link = link->next;
+    for (;
+         link != queue && gx_deferral_fence(GX_DEFERRAL_OF(link), ctx->streams.lanes) == GPUCTX_OK;
+         link = link->next)
+        GX_DEFERRAL_OF(link)->release.fenced = true;
 }
 
 static bool is_plain(gpuctx *ctx)
@@ -29,25 +30,23 @@ void gx_context_advance_deferrals(gpuctx *ctx)
     /* The queue is read afresh each time, because a release may call back into this context. */
     while (!gx_list_empty(&ctx->deferrals)) {
         gx_deferral *oldest = GX_DEFERRAL_OF(ctx->deferrals.next);
-        if (!oldest->fenced ||
-            (oldest->release && gx_dependencies_poll(oldest->after) != GPUCTX_OK))
-            return;
+        if (!oldest->release.fenced || gx_dependencies_poll(oldest->after) != GPUCTX_OK)
+            break;
         gx_deferral_submit(oldest);
     }
+    gx_context_answer(ctx);
 }
 
 gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph)
 {
     gx_deferral *made = NULL;
-    GX_TRY(gx_deferral_create((gx_deferral){.release = gx_owned_drop, .arg = owned}, &made));
+    GX_TRY(gx_deferral_create(gx_of_release(gx_owned_drop, owned), &made));
     gpuctx_status status =
-        graph ? gx_dependencies_push(&made->after,
-                                     (gx_dependency){.graph = gx_graph_memory_share(graph)})
-              : GPUCTX_OK;
+        graph ? gx_dependencies_push(&made->after, gx_on_graph(graph)) : GPUCTX_OK;
     if (status == GPUCTX_OK)
         gx_list_append(&ctx->deferrals, &made->link);
     else
-        (void)gx_deferral_cancel(made);
+        gx_deferral_cancel(made);
     return status;
 }
 

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static gx_link enlisted = {&enlisted, &enlisted};
 
 gpuctx_status gx_check_ownership(gpuctx_ownership ownership, const gpuctx_deleter *deleter)
@@ -86,7 +86,7 @@ static void release(gx_owned *owned)
     }
     if (!(owned->made && owned->stream) && gx_owned_needs_release(owned)) {
         if (gx_owned_returns_to_pool(owned))
-            gx_free_internal(owned->handle);
+            gx_free_internal(owned->handle, 0);
         else
             release_foreign(owned);
     }

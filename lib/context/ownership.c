@@ -180,6 +180,7 @@ static gpuctx_status admit_stream(gpuctx *ctx, gpuctx_stream *stream)
                        "so a context cannot keep it");
     gx_id capture = 0;
     gx_device *device = ctx->device;
+    gx_call_names(*stream);
     GX_TRY(gx_stream_capture(ctx->device, *stream, &capture));
     if (capture)
         return gx_fail(GPUCTX_ERR_STATE,
@@ -249,7 +250,7 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
     if (share.owned->stream) {
         /* The caches are in this stream's order, and there is no successor to pass that on to. */
         GX_TRY(gx_context_drain(ctx));
-        gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_share){0});
+        gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_share){0}, NULL);
     } else {
         *share_at(ctx, resource) = (gx_share){0};
         gx_context_refresh_slot(ctx, resource);

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "context/owned.h"
 #include "device/stream_zero.h"
+#include "pool/caches.h"
 #include "pool/site.h"
 
 #include <gpuctx/result.h>
@@ -42,12 +43,13 @@ typedef struct gx_context_stores {
 /* context/streams.c */
 typedef struct gx_streams {
     _Atomic(gpuctx_stream) handles[2]; /* other threads read these */
-    gx_origin origin;                  /* of its blocks; 0 until it is needed */
+    gx_id home_id;                     /* of its blocks; 0 until it is needed */
+    gx_home *home;
     gx_share shares[2];
-    struct gx_known_stream *known[2];
-    gx_fence *zeroed; /* behind the last zeroing, for a special stream that is made later */
+    gx_lane *lanes[2]; /* each with a promise */
+    gx_fence *zeroed;  /* behind the last zeroing, for a special stream that is made later */
     gpuctx_event *order_event;
-    struct gx_launcher *launcher; /* what the graphs launched here know the exec stream by */
+    gx_id joined; /* the last capture that it has entered by waiting for another context */
 } gx_streams;
 
 /* context/slots.c */
@@ -129,7 +131,7 @@ typedef struct gx_backlog {
 
 struct gpuctx {
     /* Equal to gx_epoch while the warm paths may trust this context. A warm allocation reads only
-     * as far as the origin, which is one cache line. */
+     * as far as the home, which is one cache line. */
     _Alignas(128) _Atomic uint64_t epoch;
     gx_driver_context driver_context;
     gx_id driver_id;
@@ -182,6 +184,29 @@ static inline bool gx_share_is_adopted(const gx_share *share)
 static inline gpuctx_stream gx_context_handle(const gpuctx *ctx, gpuctx_stream_kind kind)
 {
     return atomic_load_explicit(&ctx->streams.handles[kind], memory_order_acquire);
+}
+
+static inline void gx_call_names_context(const gpuctx *ctx)
+{
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+        if (gx_context_handle(ctx, kind))
+            gx_call_names(gx_context_handle(ctx, kind));
+}
+
+/* It stays cold meanwhile, so that its next call answers. */
+static inline bool gx_context_is_asked(const gpuctx *ctx)
+{
+    gx_lane *const *lanes = ctx->streams.lanes;
+    return (lanes[GPUCTX_EXEC] && lanes[GPUCTX_EXEC]->owes) ||
+           (lanes[GPUCTX_SPECIAL] && lanes[GPUCTX_SPECIAL]->owes);
+}
+
+static inline void gx_context_answer(gpuctx *ctx)
+{
+    if (gx_likely(!gx_context_is_asked(ctx)))
+        return;
+    gx_cache_answer(ctx->stores.cache, ctx->streams.lanes[GPUCTX_EXEC]);
+    gx_cache_answer(NULL, ctx->streams.lanes[GPUCTX_SPECIAL]);
 }
 
 /* Never 0. The serial number makes it mean nothing to another context. */

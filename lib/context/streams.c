@@ -2,9 +2,7 @@
 
 #include "base/options.h"
 #include "context/defer.h"
-#include "device/follower.h"
-#include "pool/known_streams.h"
-#include "pool/replays.h"
+#include "pool/seats.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
 {
@@ -34,31 +32,45 @@ static gpuctx_status take_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned 
     return GPUCTX_OK;
 }
 
-void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share)
+/* Its last chance to answer, if others keep the stream promised. */
+static void leave_lane(gx_lane *lane, bool idle)
 {
-    gpuctx_stream handle = share.owned ? share.owned->stream->handle : NULL;
-    if (ctx->stores.cache && kind == GPUCTX_EXEC)
-        gx_store_set_stream(&ctx->stores.cache->store, kind, handle);
-    if (ctx->stores.pinned_frees)
-        gx_store_set_stream(&ctx->stores.pinned_frees->store, kind, handle);
-    if (kind == GPUCTX_EXEC)
-        gx_graphs_follow_stream(&ctx->streams.launcher, handle);
-    gx_origin_set_stream(ctx->streams.origin, kind, handle);
-    gx_known_stream_end(ctx->streams.known[kind], !handle);
-    ctx->streams.known[kind] = gx_known_stream_begin(ctx->device, handle);
-    ctx->streams.shares[kind] = share;
-    ctx->streams.handles[kind] = handle;
+    if (!lane)
+        return;
+    gx_call_names(lane->stream);
+    gx_cache_answer(NULL, lane);
+    gx_seats_end_promise(lane, idle);
 }
 
-gpuctx_status gx_context_origin(gpuctx *ctx, gx_origin *origin)
+void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share, gx_lane *lane)
 {
-    if (!ctx->streams.origin) {
-        if (!(ctx->streams.origin = gx_origin_open(ctx->device)))
-            return gx_fail_host_memory();
-        for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-            gx_origin_set_stream(ctx->streams.origin, kind, ctx->streams.handles[kind]);
+    gx_lane *old = ctx->streams.lanes[kind];
+    if (ctx->stores.cache && kind == GPUCTX_EXEC)
+        gx_cache_set_lane(ctx->stores.cache, lane);
+    if (ctx->stores.pinned_frees) {
+        GX_LOCKED(&gx_stores_lock);
+        gx_store_set_lane(&ctx->stores.pinned_frees->store, kind, lane);
     }
-    *origin = ctx->streams.origin;
+    if (ctx->streams.home)
+        gx_home_set_lane(ctx->streams.home, kind, lane);
+    ctx->streams.lanes[kind] = lane;
+    ctx->streams.shares[kind] = share;
+    ctx->streams.handles[kind] = lane ? lane->stream : NULL;
+    leave_lane(old, !lane);
+}
+
+gpuctx_status gx_context_home(gpuctx *ctx, gx_id *home)
+{
+    gx_streams *streams = &ctx->streams;
+    if (!streams->home) {
+        if (!(streams->home = gx_home_open()))
+            return gx_fail_host_memory();
+        streams->home_id = streams->home->by_id.id;
+        for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+            if (streams->lanes[kind])
+                gx_home_set_lane(streams->home, kind, streams->lanes[kind]);
+    }
+    *home = streams->home_id;
     return GPUCTX_OK;
 }
 
@@ -66,29 +78,39 @@ gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream)
 {
     if (!ctx->streams.order_event)
         GX_TRY(gx_event_take(ctx->device, GPUCTX_EVENT_PLAIN, &ctx->streams.order_event));
+    GX_TRY(gx_stream_capture(ctx->device, stream, &ctx->streams.order_event->capture));
     return gx_event_record(ctx->streams.order_event, stream);
 }
 
 gpuctx_status gx_context_order(gpuctx *ctx, gpuctx_stream waiter, gpuctx_stream signaller)
 {
     GX_TRY(gx_context_signal(ctx, signaller));
-    return gx_stream_wait(ctx->device, waiter, ctx->streams.order_event);
+    return gx_stream_join(ctx->device, waiter, ctx->streams.order_event);
+}
+
+static gpuctx_status follow_old_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream handle)
+{
+    gx_owned *old = ctx->streams.shares[kind].owned;
+    if (!old)
+        return kind == GPUCTX_SPECIAL && ctx->streams.zeroed
+                   ? gx_fence_order(ctx->streams.zeroed, ctx->device, handle)
+                   : GPUCTX_OK;
+    gx_call_names_context(ctx);
+    GX_TRY(gx_context_order(ctx, handle, old->stream->handle));
+    GX_TRY(gx_lane_prepare(ctx->streams.lanes[kind]));
+    return gx_context_defer(ctx, old);
 }
 
 gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *owned)
 {
-    gx_owned *old = ctx->streams.shares[kind].owned;
-    gpuctx_stream handle = owned->stream->handle;
-    if (handle == GX_STREAM_LEGACY)
-        gx_follower_open(ctx->device);
-    if (old) {
-        GX_TRY(gx_context_order(ctx, handle, old->stream->handle));
-        GX_TRY(gx_context_defer(ctx, old));
-    } else if (kind == GPUCTX_SPECIAL && ctx->streams.zeroed) {
-        GX_TRY(gx_fence_order(ctx->streams.zeroed, ctx->device, handle));
-    }
-    gx_context_set_stream(ctx, kind, (gx_share){owned, false});
-    return GPUCTX_OK;
+    gx_lane *lane = NULL;
+    GX_TRY(gx_lane_promise(ctx->device, owned->stream->handle, &lane));
+    gpuctx_status status = follow_old_stream(ctx, kind, lane->stream);
+    if (status == GPUCTX_OK)
+        gx_context_set_stream(ctx, kind, (gx_share){owned, false}, lane);
+    else
+        leave_lane(lane, true);
+    return status;
 }
 
 gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind)
@@ -107,6 +129,7 @@ gpuctx_status gx_context_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_str
     if (!ctx->streams.shares[kind].owned)
         GX_TRY(gx_context_fresh_stream(ctx, kind));
     *stream = gx_context_handle(ctx, kind);
+    gx_call_names(*stream);
     return GPUCTX_OK;
 }
 
@@ -115,9 +138,18 @@ static gpuctx_status on_both(gpuctx *ctx, gx_code (*call)(gpuctx_stream), const 
     if (!ctx->streams.handles[GPUCTX_EXEC] && !ctx->streams.handles[GPUCTX_SPECIAL])
         return GPUCTX_OK;
     GX_ON_DEVICE(ctx->device);
-    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-        if (ctx->streams.handles[kind])
-            GX_TRY(gx_check(ctx->device, call(ctx->streams.handles[kind]), action));
+    gx_call_names_context(ctx);
+    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
+        gx_lane *lane = ctx->streams.lanes[kind];
+        if (!lane)
+            continue;
+        uint64_t turn = gx_lane_sync_begins(lane);
+        GX_TRY(gx_check(ctx->device, call(lane->stream), action));
+        /* A free on stream 0 comes after the blocking streams' work too, which only a fence shows.
+         */
+        if (lane->stream != GX_STREAM_LEGACY)
+            gx_lane_synced(lane, turn);
+    }
     return GPUCTX_OK;
 }
 
@@ -136,26 +168,34 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
     for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
         to->handles[kind] = atomic_exchange(&from->handles[kind], NULL);
         GX_MOVE(to->shares[kind], from->shares[kind]);
-        GX_MOVE(to->known[kind], from->known[kind]);
+        GX_MOVE(to->lanes[kind], from->lanes[kind]);
     }
-    gx_origin_close(to->origin, true);
-    GX_MOVE(to->origin, from->origin);
+    gx_home_close(to->home);
+    GX_MOVE(to->home, from->home);
+    GX_MOVE(to->home_id, from->home_id);
     GX_MOVE(to->zeroed, from->zeroed);
     GX_MOVE(to->order_event, from->order_event);
-    GX_MOVE(to->launcher, from->launcher);
+}
+
+bool gx_streams_are_idle(const gx_streams *streams)
+{
+    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+        if (streams->shares[kind].owned && streams->shares[kind].owned->stream->spoilt)
+            return false;
+    return true;
 }
 
 void gx_streams_end_promises(gx_streams *streams)
 {
-    gx_known_stream_end(streams->known[GPUCTX_EXEC], true);
-    gx_known_stream_end(streams->known[GPUCTX_SPECIAL], true);
-    gx_origin_set_stream(streams->origin, GPUCTX_EXEC, NULL);
-    gx_origin_set_stream(streams->origin, GPUCTX_SPECIAL, NULL);
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
+        if (streams->home && streams->lanes[kind])
+            gx_home_set_lane(streams->home, kind, NULL);
+        leave_lane(streams->lanes[kind], gx_streams_are_idle(streams));
+    }
 }
 
 void gx_streams_release(gx_streams *streams)
 {
-    gx_graphs_follow_stream(&streams->launcher, NULL);
     gx_fence_drop(streams->zeroed);
     if (streams->order_event)
         gx_event_give(streams->order_event);

@@ -16,13 +16,14 @@ gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind);
  * failure the new one is still the caller's. */
 gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *owned);
 
-/* Just stores it, and tells the caches. `share` may be empty. */
-void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share);
+/* Just stores it, takes over the promise of its lane, and tells the caches. With an empty `share`
+ * and no lane, the old stream is idle. */
+void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share, gx_lane *lane);
 
-/* The origin of its blocks, opened if need be. */
-gpuctx_status gx_context_origin(gpuctx *ctx, gx_origin *origin);
+/* The home of its blocks, opened if need be. */
+gpuctx_status gx_context_home(gpuctx *ctx, gx_id *home);
 
-/* Records the context's own event on a stream of its device, for gx_stream_wait. */
+/* Records the context's own event on a stream of its device, for gx_stream_join. */
 gpuctx_status gx_context_signal(gpuctx *ctx, gpuctx_stream stream);
 
 /* Orders one stream of the context's device after another. */
@@ -39,8 +40,10 @@ void gx_streams_move(gx_streams *to, gx_streams *from);
 /* They are idle or dead. This may run deleters and the destructors of attachments. */
 void gx_streams_release(gx_streams *streams);
 
-/* They are idle or dead. Takes them out of their origin, and closes the caches that
- * gpuctx_malloc_async has on them. It comes before gx_streams_release. */
+/* False if one could not be synced before its release. */
+bool gx_streams_are_idle(const gx_streams *streams);
+
+/* Takes them out of their home, and ends their promises. It comes before gx_streams_release. */
 void gx_streams_end_promises(gx_streams *streams);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/lifecycle.h"
 #include "context/affinity.h"
 #include "heap/heaps.h"
+#include "pool/seats.h"
 
 #include <gpuctx/devices.h>
 #include <stdlib.h>
@@ -15,8 +16,8 @@ static bool have_exit_key;
 void gx_thread_end(gx_thread *thread)
 {
     for (int i = 0; i < GX_MAX_DEVICES; i++)
-        gx_cache_destroy(thread->pinned[i]);
-    gx_thread_caches_leave(&thread->on_streams);
+        gx_cache_drop(thread->pinned[i]);
+    gx_seats_leave();
     gx_this_thread = NULL;
     (void)pthread_setspecific(exit_key, NULL);
     free(thread);
@@ -50,7 +51,7 @@ static void drop_dead_caches(gx_thread *thread)
     thread->recent_pinned = NULL;
     for (int i = 0; i < GX_MAX_DEVICES; i++)
         if (thread->pinned[i] && !thread->pinned[i]->store.attached) {
-            gx_cache_destroy(thread->pinned[i]);
+            gx_cache_drop(thread->pinned[i]);
             thread->pinned[i] = NULL;
         }
 }

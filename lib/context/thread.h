@@ -3,7 +3,6 @@
 #define GX_CONTEXT_THREAD_H
 
 #include "context/context.h"
-#include "pool/known_streams.h"
 
 struct gx_thread {
     gpuctx *bound;
@@ -14,8 +13,6 @@ struct gx_thread {
     gpuctx *own[GX_MAX_DEVICES];
     /* Idle host memory is in no stream's order, so these belong to the thread, not to a context. */
     gx_cache *pinned[GX_MAX_DEVICES];
-    gx_thread_caches on_streams;
-    uint64_t stream_cache_epoch; /* in which it has last used a stream cache */
 };
 
 extern GX_THREAD_LOCAL gx_thread *gx_this_thread;

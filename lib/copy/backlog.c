@@ -1,6 +1,6 @@
 #include "copy/backlog.h"
 
-#include "device/guard.h"
+#include "context/capture.h"
 
 #include <string.h>
 
@@ -47,10 +47,11 @@ gpuctx_status gx_backlog_make_room(gpuctx *ctx, size_t bytes)
 static gpuctx_status fence_streams(gpuctx *ctx, gx_lap *lap)
 {
     GX_ON_DEVICE(ctx->device);
+    GX_TRY(gx_context_refuse_capture(ctx, "a fence"));
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
         gpuctx_stream stream = gx_context_handle(ctx, kind);
         if (stream)
-            GX_TRY(gx_fence_record_uncaptured(ctx->device, stream, &lap->fences[kind]));
+            GX_TRY(gx_fence_record(ctx->device, stream, &lap->fences[kind]));
     }
     return GPUCTX_OK;
 }

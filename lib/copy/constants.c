@@ -8,7 +8,7 @@
 #include "copy/transfers.h"
 #include "pool/oom.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static gx_owned *newest[GX_MAX_DEVICES];
 
 /* A share of the newest edition, unless that is `full` or dead; else NULL. `made`, if any, then
@@ -144,11 +144,11 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_constant(const gpuctx_op *op, const void *
 bool gx_constants_trim(gx_device *device)
 {
     gx_owned *unused = NULL;
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     gx_owned **place = &newest[device->index];
     if (*place && (*place)->references == 1)
         GX_MOVE(unused, *place);
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
     bool dropped = unused != NULL;
     gx_owned_drop(unused);
     return dropped;

@@ -50,6 +50,7 @@ static gpuctx_status upload(gx_edition *edition, size_t offset, size_t bytes)
     gx_device *device = edition->stream->device;
     gpuctx_stream stream = edition->stream->handle;
     GX_ON_DEVICE(device);
+    gx_call_names(stream);
     gx_code code =
         gx_driver.copy(edition->on_device + offset, edition->on_host + offset, bytes, stream);
     GX_TRY(gx_check(device, code, "uploading a constant"));
@@ -129,7 +130,7 @@ gpuctx_status gx_edition_create(gpuctx *ctx, size_t capacity, gx_owned **owned)
     if (!edition)
         return gx_fail_host_memory();
     edition->capacity = capacity;
-    edition->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    edition->lock = (gx_lock)GX_LOCK(GX_RANK_FEATURE);
     GX_TRY(furnish(ctx, edition));
     GX_MOVE(*owned, made);
     return GPUCTX_OK;

@@ -21,7 +21,7 @@ typedef struct gx_edition {
     gx_owned *blocks[2];
     gx_stream *stream;
 
-    pthread_mutex_t lock;
+    gx_lock lock;
     size_t used;
     gx_fence *uploaded; /* behind all that is used */
 } gx_edition;

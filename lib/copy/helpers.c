@@ -21,7 +21,7 @@ enum { RECOUNT_NS = 100000000 };
 static gx_worklist lists[LISTS];
 
 static struct {
-    pthread_mutex_t lock; /* for starting and stopping */
+    gx_lock lock; /* for starting and stopping */
     pthread_t threads[MOST_HELPERS];
     cpu_set_t mask;
     sem_t alarm;
@@ -29,7 +29,7 @@ static struct {
     _Atomic uint64_t recount_at;
     _Atomic size_t started, awake, callers, lists_used;
     atomic_bool stopping;
-} crew = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} crew = {.lock = GX_LOCK(GX_RANK_LEAF)};
 
 /* By default callers and helpers together fit the CPUs: a helper that loses its core in the middle
  * of a piece holds up that piece's caller. */
@@ -102,7 +102,7 @@ static void *helper_main(void *unused)
 void gx_helpers_stop(void)
 {
     GX_NO_CANCEL();
-    pthread_mutex_lock(&crew.lock);
+    gx_lock_take(&crew.lock);
     if (crew.cpus) {
         crew.stopping = true;
         for (size_t i = 0; i < crew.started; i++)
@@ -113,7 +113,7 @@ void gx_helpers_stop(void)
         crew.started = crew.awake = crew.cpus = 0;
         crew.stopping = false;
     }
-    pthread_mutex_unlock(&crew.lock);
+    gx_lock_drop(&crew.lock);
 }
 
 static bool cpus_need_counting(void)
@@ -158,14 +158,14 @@ static void start_helpers(void)
 static void update_crew(void)
 {
     GX_NO_CANCEL();
-    if (pthread_mutex_trylock(&crew.lock) != 0)
+    if (!gx_lock_try(&crew.lock))
         return;
     if (!crew.cpus)
         sem_init(&crew.alarm, 0, 0);
     if (cpus_need_counting())
         count_cpus();
     start_helpers();
-    pthread_mutex_unlock(&crew.lock);
+    gx_lock_drop(&crew.lock);
 }
 
 static gx_worklist *take_list(void)

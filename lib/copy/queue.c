@@ -1,6 +1,7 @@
 #include "copy/queue.h"
 
 #include "context/streams.h"
+#include "device/capture.h"
 
 #define MOST_PITCH ((size_t)INT32_MAX)
 #define LONGEST_PEER_ROW GX_GIB

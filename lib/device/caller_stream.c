@@ -24,6 +24,7 @@ static gpuctx_status open_and_admit(gx_device *device, gx_driver_context context
         return GPUCTX_OK;
     bool green = false;
     gpuctx_stream asked = gx_is_default_stream(*stream) ? GX_STREAM_LEGACY : *stream;
+    gx_call_names(asked);
     GX_TRY(gx_check(device, gx_driver.stream_is_green(asked, &green), "examining the stream"));
     if (!green)
         return refuse_user_made();
@@ -38,6 +39,7 @@ gpuctx_status gx_caller_stream(gpuctx_stream *stream, gx_device **device)
 {
     gx_driver_context context = NULL;
     *stream = *stream ? *stream : GX_STREAM_LEGACY;
+    gx_call_names(*stream);
     if (!gx_is_default_stream(*stream)) {
         GX_TRY(
             gx_check(*device, gx_driver.stream_context(*stream, &context), "examining the stream"));

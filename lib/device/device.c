@@ -1,12 +1,11 @@
 #include "device/device.h"
 
 #include "base/lifecycle.h"
-#include "base/lock.h"
 #include "base/options.h"
 #include "base/wait.h"
 #include "device/guard.h"
 
-gx_device gx_devices[] = {[0 ... GX_MAX_DEVICES - 1] = {.open_lock = PTHREAD_MUTEX_INITIALIZER}};
+gx_device gx_devices[] = {[0 ... GX_MAX_DEVICES - 1] = {.open_lock = GX_LOCK(GX_RANK_OPENING)}};
 int gx_device_count;
 
 gpuctx_status gx_devices_start(int count)
@@ -42,7 +41,7 @@ void gx_devices_stop(void)
         gx_device_close(device);
         device->first_generation = device->generation;
         device->context = NULL;
-        device->sealed = false;
+        device->sealed = device->blocking_capture_seen = false;
         device->driver_allocations = 0;
     }
 }
@@ -75,6 +74,7 @@ bool gx_device_unchanged(gx_device *device, uint64_t generation)
 
 gpuctx_status gx_device_notice_reset(gx_device *device)
 {
+    GX_ASSERT(gx_holds_none_from(GX_RANK_DEPENDENCIES));
     bool reset = false;
     GX_TRY(gx_check(device, was_reset(device, &reset), "checking for a reset"));
     if (!reset)

@@ -23,7 +23,8 @@ typedef struct gx_device {
 
     _Atomic gx_code lost;
     atomic_bool sealed;
-    pthread_mutex_t open_lock;
+    atomic_bool blocking_capture_seen; /* any use of stream 0 would have broken it */
+    gx_lock open_lock;
     _Alignas(128) _Atomic size_t contexts;
     _Atomic size_t streams, events;
     _Atomic uint64_t driver_allocations;
@@ -51,6 +52,12 @@ gpuctx_status gx_device_notice_reset(gx_device *device);
 
 /* Whether handles of this generation are still alive. Any lock may be held. */
 bool gx_device_unchanged(gx_device *device, uint64_t generation);
+
+/* The same, and no fault has ended its work. */
+static inline bool gx_device_works(gx_device *device, uint64_t generation)
+{
+    return !device->lost && gx_device_unchanged(device, generation);
+}
 
 /* For a public object of an older generation: says whether a shutdown or a reset ended it. */
 gpuctx_status gx_device_check_generation(gx_device *device, uint64_t generation, const char *what);

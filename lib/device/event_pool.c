@@ -1,24 +1,23 @@
 #include "device/event_pool.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "device/guard.h"
 
 #include <stdlib.h>
 
 typedef struct pool {
-    _Alignas(128) pthread_mutex_t lock;
+    _Alignas(128) gx_lock lock;
     gpuctx_event *idle[2];
     size_t count[2];
     gx_link with_handles;
     uint64_t generation; /* events of any other have lost their handles */
 } pool;
 
-static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = GX_LOCK(GX_RANK_LEAF)}};
 
-/* The pool's lock is held. */
 static gx_link *with_handles(pool *of)
 {
+    GX_ASSERT(gx_holds(&of->lock));
     if (!of->with_handles.next)
         gx_list_init(&of->with_handles);
     return &of->with_handles;
@@ -29,6 +28,7 @@ static gpuctx_event *pop(pool *from, gpuctx_event_kind kind)
     GX_LOCKED(&from->lock);
     gpuctx_event *event = from->idle[kind];
     if (event) {
+        GX_ASSERT(event->state == GX_EVENT_IDLE && from->count[kind]);
         from->idle[kind] = event->next;
         from->count[kind]--;
     }
@@ -49,9 +49,9 @@ gpuctx_status gx_event_take(gx_device *device, gpuctx_event_kind kind, gpuctx_ev
     return GPUCTX_OK;
 }
 
-/* The pool's lock is held. */
 static gpuctx_native_event take_handle(gpuctx_event *event)
 {
+    GX_ASSERT(gx_holds(&pools[event->device->index].lock));
     gpuctx_native_event native = event->native;
     if (native) {
         gx_list_remove(&event->with_handle);
@@ -87,14 +87,16 @@ void gx_event_give(gpuctx_event *event)
     free(event);
 }
 
-gpuctx_status gx_event_renew_handle(gpuctx_event *event)
+gpuctx_status gx_event_renew_handle(gpuctx_event *event, bool make_room)
 {
     gx_device *device = event->device;
     pool *owner = &pools[device->index];
     gpuctx_native_event native = NULL;
     GX_ON_DEVICE(device);
     bool timed = event->kind == GPUCTX_EVENT_TIMED;
-    gx_code code = GX_MAKING_ROOM(device, gx_driver.event_create(timed, &native));
+    GX_ASSERT(!make_room || gx_holds_none_from(GX_RANK_UPKEEP));
+    gx_code code = make_room ? GX_MAKING_ROOM(device, gx_driver.event_create(timed, &native))
+                             : gx_driver.event_create(timed, &native);
     GX_TRY(gx_check(device, code, "creating an event"));
     gpuctx_native_event old = NULL;
     {

@@ -6,8 +6,7 @@
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
-    if (!event->native)
-        GX_TRY(gx_event_renew_handle(event));
+    GX_TRY(gx_event_need_handle(event, true));
     GX_ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");
@@ -40,26 +39,6 @@ gpuctx_status gx_stream_wait(gx_device *device, gpuctx_stream stream, const gpuc
     return gx_check(device, gx_driver.stream_wait(stream, event->native, 0), "ordering a stream");
 }
 
-gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *capture)
-{
-    *capture = 0;
-    if (gx_is_stream_zero(stream))
-        return GPUCTX_OK;
-    GX_ON_STREAM(device, stream);
-    int state = GX_CAPTURE_NONE;
-    GX_TRY(gx_check(device, gx_driver.capture_status(stream, &state), "checking for a capture"));
-    if (state == GX_CAPTURE_NONE)
-        return GPUCTX_OK;
-    gx_id id = 0;
-    gx_native_graph graph = NULL;
-    GX_TRY(gx_check(device, gx_driver.capture_info(stream, &state, &id, &graph),
-                    "examining a capture"));
-    if (state == GX_CAPTURE_BROKEN)
-        return gx_fail(GPUCTX_ERR_STATE, "the stream's capture has been invalidated; end it first");
-    *capture = state == GX_CAPTURE_ACTIVE ? id : 0;
-    return GPUCTX_OK;
-}
-
 gpuctx_stream gx_stream_key(gpuctx_stream stream)
 {
     static _Atomic uintptr_t threads;
@@ -72,84 +51,81 @@ gpuctx_stream gx_stream_key(gpuctx_stream stream)
     return (gpuctx_stream)this_thread;
 }
 
+gpuctx_status gx_fence_owe(gx_device *device, gpuctx_stream stream, gx_fence **fence)
+{
+    GX_TRY(gx_event_take(device, GPUCTX_EVENT_PLAIN, fence));
+    (*fence)->stream = gx_stream_key(stream);
+    (*fence)->capture = 0;
+    atomic_init(&(*fence)->references, 1);
+    atomic_init(&(*fence)->progress, GX_FENCE_OWED);
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence)
 {
     gx_fence *made = NULL;
-    GX_TRY(gx_event_take(device, GPUCTX_EVENT_PLAIN, &made));
+    GX_TRY(gx_fence_owe(device, stream, &made));
     gpuctx_status status = gx_event_record(made, stream);
     if (status != GPUCTX_OK) {
-        gx_event_give(made);
+        gx_fence_drop(made);
         return status;
     }
-    made->stream = gx_stream_key(stream);
-    made->capture = 0;
-    atomic_init(&made->references, 1);
-    atomic_init(&made->passed, false);
+    gx_poke(made->progress, GX_FENCE_RECORDED);
     *fence = made;
     return GPUCTX_OK;
 }
 
+/* Asking for the status is the one thing that is safe beside any capture. */
 static gpuctx_status check_uncaptured(gx_device *device, gpuctx_stream stream)
 {
-    gx_id capture = 0;
-    GX_TRY(gx_stream_capture(device, stream, &capture));
-    return capture || !gx_stream_is_usable(device, stream) ? GPUCTX_NOT_READY : GPUCTX_OK;
+    int state = GX_CAPTURE_NONE;
+    if (gx_is_stream_zero(stream))
+        return gx_stream_is_usable(device, stream) ? GPUCTX_OK : GPUCTX_NOT_READY;
+    GX_TRY(gx_check(device, gx_driver.capture_status(stream, &state), "checking for a capture"));
+    return state == GX_CAPTURE_NONE ? GPUCTX_OK : GPUCTX_NOT_READY;
 }
 
-gpuctx_status gx_fence_record_uncaptured(gx_device *device, gpuctx_stream stream, gx_fence **fence)
+gpuctx_status gx_fence_pay(gx_fence *fence, gpuctx_stream stream)
 {
-    gx_fence *made = NULL;
-    GX_TRY(check_uncaptured(device, stream));
-    GX_TRY(gx_fence_record(device, stream, &made));
-    gpuctx_status status = gx_is_stream_zero(stream) ? GPUCTX_OK : check_uncaptured(device, stream);
+    GX_ASSERT(gx_fence_is_owed(fence) && fence->stream == gx_stream_key(stream));
+    GX_TRY(check_uncaptured(fence->device, stream));
+    GX_TRY(gx_event_need_handle(fence, false));
+    GX_TRY(gx_event_record(fence, stream));
+    if (!gx_is_stream_zero(stream))
+        GX_TRY(check_uncaptured(fence->device, stream));
     /* A whole capture may have come and gone between the checks; its event cannot be queried. */
-    if (status == GPUCTX_OK) {
-        status = gx_fence_poll(made);
-        if (status == GPUCTX_OK || status == GPUCTX_NOT_READY) {
-            *fence = made;
-            return GPUCTX_OK;
-        }
-    }
-    gx_fence_drop(made);
-    return status;
-}
-
-static bool is_idle(gx_device *device, gpuctx_stream stream)
-{
-    GX_KEEP_ERROR();
-    GX_ON_DEVICE_IF_POSSIBLE(device);
-    return check_uncaptured(device, stream) == GPUCTX_OK &&
-           gx_driver.stream_query(stream) == GX_SUCCESS;
-}
-
-gpuctx_status gx_fence_unless_idle(gx_device *device, gpuctx_stream stream, gx_fence **fence)
-{
-    gpuctx_status status = gx_fence_record_uncaptured(device, stream, fence);
-    return status == GPUCTX_ERR_NO_MEMORY && is_idle(device, stream) ? GPUCTX_OK : status;
+    gpuctx_status status = gx_event_query(fence, "polling an event");
+    if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
+        return status;
+    fence->progress = status == GPUCTX_OK ? GX_FENCE_PASSED : GX_FENCE_RECORDED;
+    return GPUCTX_OK;
 }
 
 static bool is_moot(gx_fence *fence)
 {
-    return fence->passed || fence->device->lost ||
-           !gx_device_unchanged(fence->device, fence->generation);
+    return gx_fence_has_passed(fence) || !gx_device_works(fence->device, fence->generation);
 }
 
 gpuctx_status gx_fence_poll(gx_fence *fence)
 {
+    if (gx_fence_is_owed(fence))
+        return is_moot(fence) ? GPUCTX_OK : GPUCTX_NOT_READY;
     gpuctx_status status = is_moot(fence) ? GPUCTX_OK : gx_event_query(fence, "polling an event");
     if (status != GPUCTX_OK && status != GPUCTX_ERR_DEVICE_LOST)
         return status;
-    fence->passed = true;
+    fence->progress = GX_FENCE_PASSED;
     return GPUCTX_OK;
 }
 
 gpuctx_status gx_fence_order(gx_fence *fence, gx_device *device, gpuctx_stream stream)
 {
+    GX_ASSERT(!gx_fence_is_owed(fence));
     return is_moot(fence) ? GPUCTX_OK : gx_stream_wait(device, stream, fence);
 }
 
 void gx_fence_drop(gx_fence *fence)
 {
+    GX_ASSERT(!fence || (fence->references && fence->state != GX_EVENT_IDLE));
     if (fence && atomic_fetch_sub_explicit(&fence->references, 1, memory_order_acq_rel) == 1)
         gx_event_give(fence);
 }

@@ -43,7 +43,10 @@ bool gx_stream_is_usable(gx_device *device, gpuctx_stream stream)
     if (stream != GX_STREAM_LEGACY)
         return true;
     GX_ON_DEVICE_IF_POSSIBLE(device);
-    return gx_stream_zero_is_usable();
+    if (gx_stream_zero_is_usable())
+        return true;
+    device->blocking_capture_seen = true;
+    return false;
 }
 
 gx_code gx_device_free_bytes(gx_device *device, size_t *bytes)

@@ -1,6 +1,5 @@
 #include "device/runtime.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "base/trace.h"
 #include "base/wait.h"
@@ -12,7 +11,7 @@ enum { COUNTER_BITS = 8, EXIT_GRACE_NS = 200000000 };
 
 bool gx_debug, gx_tracing;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_RUNTIME);
 static _Atomic int state;
 static _Atomic(const char *) running_backend;
 static GX_THREAD_LOCAL bool stopping_here;

@@ -1,22 +1,21 @@
 #include "device/stream_pool.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "device/guard.h"
-#include "device/origin.h"
+#include "device/lanes.h"
 #include "device/witness.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 typedef struct pool {
-    pthread_mutex_t lock;
+    gx_lock lock;
     gx_stream *idle[2][2]; /* by kind, then by whether they block */
     size_t count[2];
     gx_stream *ending; /* whose attachments wait for a capture to end */
 } pool;
 
-static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = GX_LOCK(GX_RANK_LEAF)}};
 
 void gx_stream_name(gx_stream *stream, const char *label)
 {
@@ -109,7 +108,10 @@ gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool bl
                              gx_stream **stream)
 {
     *stream = pop(device, kind, blocking);
-    return *stream ? GPUCTX_OK : create(device, kind, blocking, stream);
+    if (!*stream)
+        GX_TRY(create(device, kind, blocking, stream));
+    gx_call_names((*stream)->handle);
+    return GPUCTX_OK;
 }
 
 void gx_stream_give(gx_stream *stream)
@@ -143,6 +145,7 @@ static void destroy(gx_stream *stream)
 {
     if (gx_device_unchanged(stream->device, stream->generation)) {
         GX_ON_DEVICE_IF_POSSIBLE(stream->device);
+        gx_call_names(stream->handle);
         for (const gx_attachment *each = stream->attachments; each; each = each->next)
             if (each->destroy)
                 each->destroy(each->object, each->user);
@@ -154,7 +157,7 @@ static void destroy(gx_stream *stream)
 
 bool gx_capture_is_seen(gx_device *device)
 {
-    return gx_origins_capture() || gx_witnesses_capture() ||
+    return gx_lanes_capture() || gx_witnesses_capture() ||
            !gx_stream_is_usable(device, GX_STREAM_LEGACY);
 }
 

@@ -1,6 +1,5 @@
 #include "device/whole_wait.h"
 
-#include "base/lock.h"
 #include "device/guard.h"
 
 #include <time.h>
@@ -14,17 +13,18 @@ enum { MOST_LATE_TRIALS = 4 };
 typedef enum verdict { UNTRIED, LATE, FREE_WAITS, FREE_DOES_NOT_WAIT } verdict;
 
 typedef struct waiter {
-    pthread_mutex_t lock;
+    gx_lock lock;
     void *kept_byte; /* so that the driver has a page to cut the others from */
     gpuctx_stream trial_stream;
     const char *tried_on; /* the backend's name: a verdict outlasts a shutdown */
     verdict verdict;
 } waiter;
 
-static waiter waiters[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = PTHREAD_MUTEX_INITIALIZER}};
+static waiter waiters[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = GX_LOCK(GX_RANK_LEAF)}};
 
 static void prepare(gx_device *device, waiter *self)
 {
+    GX_ASSERT(gx_holds(&self->lock));
     void *byte = NULL;
     gpuctx_stream stream = NULL;
     if (!self->kept_byte && gx_driver.device_alloc(1, &byte) == GX_SUCCESS)
@@ -61,6 +61,7 @@ static void outlast_a_free(void *unused)
 static verdict run_trial(gpuctx_stream stream)
 {
     void *byte = NULL;
+    gx_call_names(stream);
     if (!stream || gx_driver.launch_host(stream, outlast_a_free, NULL) != GX_SUCCESS ||
         gx_driver.device_alloc(1, &byte) != GX_SUCCESS)
         return UNTRIED;
@@ -92,6 +93,13 @@ static bool free_waits(gx_device *device)
 gx_code gx_whole_wait(gx_device *device)
 {
     return free_waits(device) && free_a_byte() ? GX_SUCCESS : gx_driver.context_sync();
+}
+
+bool gx_whole_wait_harmlessly(gx_device *device)
+{
+    GX_KEEP_ERROR();
+    gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
+    return gx_guard_enter(&guard, device) == GPUCTX_OK && free_waits(device) && free_a_byte();
 }
 
 void gx_whole_wait_close(gx_device *device, bool handles_alive)

@@ -11,6 +11,9 @@
 /* Under the device's guard. */
 gx_code gx_whole_wait(gx_device *device);
 
+/* The same where CUDA's own call is no option. False if it has not waited. */
+bool gx_whole_wait_harmlessly(gx_device *device);
+
 /* Takes now, if it can, what a wait could not get from a full device. It must be open. */
 void gx_whole_wait_prepare(gx_device *device);
 

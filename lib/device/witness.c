@@ -1,6 +1,5 @@
 #include "device/witness.h"
 
-#include "base/lock.h"
 #include "device/fence.h"
 #include "device/guard.h"
 
@@ -14,14 +13,14 @@ typedef struct record {
     gx_id number;
 } record;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static record *records;
 
 /* If the driver cannot say, it is taken to be. */
 static bool is_capturing(const record *self)
 {
     int state = GX_CAPTURE_NONE;
-    return gx_device_unchanged(self->device, self->generation) && !self->device->lost &&
+    return gx_device_works(self->device, self->generation) &&
            (GX_TWICE(gx_driver.capture_status(self->stream, &state)) != GX_SUCCESS ||
             state != GX_CAPTURE_NONE);
 }
@@ -61,6 +60,7 @@ gpuctx_status gx_witness_join(gx_device *device, gpuctx_stream stream, gx_id *wi
     record *self = take_free(device);
     if (!self)
         GX_TRY(create(device, &self));
+    gx_call_names(self->stream);
     gx_fence *point = NULL;
     gpuctx_status status = gx_fence_record(device, stream, &point);
     if (status == GPUCTX_OK)

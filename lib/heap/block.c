@@ -20,7 +20,7 @@ typedef struct sheet {
 
 /* Unused records change hands in batches, so that no list is walked inside the lock: other cores
  * wrote it last. A batch's first record has its count in `bytes`, and the next batch in `prev`. */
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static gx_lock lock = GX_BRIEF_LOCK(GX_RANK_LEAF);
 static _Atomic(sheet *) sheets;
 static sheet *blank_sheets;
 static gx_block *batches;

@@ -55,7 +55,7 @@ typedef struct gx_block {
     gx_segment *segment;
     union {
         struct gx_block *next;
-        uint64_t origin; /* while live: see device/origin.h */
+        uint64_t home; /* while live, or 0: see device/lane.h */
     };
     union {
         struct gx_block *prev;       /* while free */
@@ -103,20 +103,20 @@ static inline size_t gx_blocks_bytes(const gx_block *list)
 }
 
 static inline void gx_block_make_live(gx_block *block, uintptr_t owner, size_t bytes,
-                                      uint32_t context, uint64_t origin)
+                                      uint32_t context, uint64_t home)
 {
     GX_ASSERT(gx_owner_heap(owner) && bytes <= gx_peek(block->size));
     gx_poke(block->bytes, bytes);
     gx_poke(block->context, context);
-    block->origin = origin;
+    block->home = home;
     atomic_store_explicit(&block->owner, owner, memory_order_release);
 }
 
 /* For a free that has yet to claim the block. If another free of it has just won, this may read a
- * link, which is no origin's number, and the claim then fails. */
-__attribute__((no_sanitize_thread)) static inline uint64_t gx_block_origin(const gx_block *block)
+ * link, which is no home's id, and the claim then fails. */
+__attribute__((no_sanitize_thread)) static inline uint64_t gx_block_home(const gx_block *block)
 {
-    return __atomic_load_n(&block->origin, __ATOMIC_RELAXED);
+    return __atomic_load_n(&block->home, __ATOMIC_RELAXED);
 }
 
 /* Live to retained. Of two threads that free one block at once, only one gets past this. */

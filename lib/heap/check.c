@@ -1,6 +1,5 @@
 #include "heap/check.h"
 
-#include "base/lock.h"
 #include "heap/pending.h"
 
 typedef struct tally {
@@ -70,8 +69,8 @@ static const char *find_fault(const gx_heap *heap, long live_in_stores, long cac
             return fault;
     }
     size_t deferred = 0;
-    GX_LIST_FOR_EACH (link, &heap->deferrals)
-        deferred += gx_blocks_bytes(GX_DEFERRAL_OF(link)->blocks);
+    GX_LIST_FOR_EACH (link, &heap->waiting.deferrals)
+        deferred += gx_blocks_bytes(GX_DEFERRAL_OF(link)->blocks.list);
     if (sum.of_arenas != sum.listed || deferred != heap->pending)
         return "a free block is in no list";
     const long counted[GX_STATES] = {[GX_LIVE] = heap->live + live_in_stores,

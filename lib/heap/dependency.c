@@ -1,6 +1,8 @@
 #include "heap/dependency.h"
 
+#include "device/capture.h"
 #include "device/guard.h"
+#include "device/last_resort.h"
 
 #include <stdlib.h>
 
@@ -8,15 +10,16 @@
  * worth it. */
 enum { LOCKS = 61, PRUNE_FROM = 16 };
 
-static pthread_mutex_t locks[] = {[0 ... LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER};
+static gx_lock locks[] = {[0 ... LOCKS - 1] = GX_LOCK(GX_RANK_DEPENDENCIES)};
 
-pthread_mutex_t *gx_block_dependencies_lock(const gx_block *block)
+gx_lock *gx_block_dependencies_lock(const gx_block *block)
 {
     return &locks[(uintptr_t)block / sizeof *block % LOCKS];
 }
 
 gx_dependency **gx_block_dependencies(gx_block *block)
 {
+    GX_ASSERT(gx_holds(gx_block_dependencies_lock(block)) && gx_state_of(block) == GX_LIVE);
     if (!(block->owner & GX_HAS_DEPENDENCIES)) {
         block->dependencies = NULL;
         block->owner |= GX_HAS_DEPENDENCIES;
@@ -26,8 +29,9 @@ gx_dependency **gx_block_dependencies(gx_block *block)
 
 static void let_go(const gx_dependency *dependency)
 {
-    gx_fence_drop(dependency->fence);
-    gx_graph_memory_drop(dependency->graph);
+    if (dependency->kind == GX_ON_FENCE)
+        gx_fence_drop(dependency->on_fence.fence);
+    gx_graph_memory_drop(gx_graph_of(dependency));
 }
 
 void gx_dependencies_drop(gx_dependency *list)
@@ -41,10 +45,17 @@ void gx_dependencies_drop(gx_dependency *list)
 
 static bool is_over(const gx_dependency *dependency)
 {
-    if (dependency->use.origin)
-        return gx_origin_is_gone(dependency->use.origin);
-    return dependency->fence ? gx_fence_poll(dependency->fence) == GPUCTX_OK
-                             : dependency->graph && dependency->graph->ended;
+    gx_fence *fence = gx_fence_of(dependency);
+    switch (dependency->kind) {
+    case GX_ON_FENCE:
+        return !fence || gx_fence_poll(fence) == GPUCTX_OK;
+    case GX_ON_GRAPH:
+        return dependency->on_graph.graph->ended;
+    case GX_ON_HOME:
+        return gx_home_is_gone(dependency->on_home.id);
+    default:
+        return false;
+    }
 }
 
 static void prune(gx_dependency **list)
@@ -63,14 +74,19 @@ static void prune(gx_dependency **list)
 
 static bool same_subject(const gx_dependency *a, const gx_dependency *b)
 {
-    if (a->graph || b->graph)
-        return a->graph == b->graph;
-    if (a->use.origin || b->use.origin)
-        return a->use.origin == b->use.origin && a->use.both_streams == b->use.both_streams &&
-               a->use.blocking_streams == b->use.blocking_streams;
-    if (a->fence || b->fence)
-        return a->stream_id && a->stream_id == b->stream_id;
-    return a->stream == b->stream && a->device == b->device && a->generation == b->generation;
+    if (a->kind != b->kind)
+        return false;
+    switch (a->kind) {
+    case GX_ON_FENCE:
+        return a->on_fence.stream_id && a->on_fence.stream_id == b->on_fence.stream_id;
+    case GX_ON_GRAPH:
+        return a->on_graph.graph == b->on_graph.graph;
+    case GX_ON_HOME:
+        return a->on_home.id == b->on_home.id && a->on_home.lane == b->on_home.lane;
+    default:
+        return a->on_loan.stream == b->on_loan.stream && a->on_loan.device == b->on_loan.device &&
+               a->on_loan.generation == b->on_loan.generation;
+    }
 }
 
 gpuctx_status gx_dependencies_push(gx_dependency **list, gx_dependency dependency)
@@ -94,8 +110,8 @@ gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency
             continue;
         let_go(each);
         dependency.next = each->next;
-        dependency.born_there |= each->born_there;
-
+        if (each->kind == GX_ON_GRAPH)
+            dependency.on_graph.born_there |= each->on_graph.born_there;
         *each = dependency;
         return GPUCTX_OK;
     }
@@ -104,60 +120,88 @@ gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency
     return gx_dependencies_push(list, dependency);
 }
 
+gpuctx_status gx_dependencies_add_lanes(gx_dependency **list, gx_lane *const lanes[2])
+{
+    for (int i = 0; i < 2; i++)
+        if (lanes[i])
+            GX_TRY(gx_dependencies_push(list, gx_on_fence(gx_lane_fence(lanes[i], GX_NOW))));
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
                                        gpuctx_stream stream)
 {
     GX_ON_DEVICE(device);
-    gx_dependency dependency = {0};
-    GX_TRY(gx_graph_memory_of(device, stream, &dependency.graph));
-    if (dependency.graph) {
-        gx_graph_memory_share(dependency.graph);
-    } else if (!gx_stream_is_usable(device, stream)) {
-        dependency.use = gx_use_of_stream_zero(device);
-    } else {
-        if (*list)
-            GX_TRY(gx_check(device, gx_driver.stream_id(stream, &dependency.stream_id),
-                            "examining the stream"));
-        GX_TRY(gx_fence_record(device, stream, &dependency.fence));
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_graph_memory_of(device, stream, &graph));
+    if (graph)
+        return gx_dependencies_add(list, gx_on_graph(graph));
+    if (!gx_stream_is_usable(device, stream)) {
+        GX_LANE_VARIABLE(lane);
+        GX_TRY(gx_lane_if_promised(device, stream, &lane));
+        return gx_dependencies_add(list, gx_on_home(lane->home.by_id.id, GPUCTX_EXEC));
     }
-    return gx_dependencies_add(list, dependency);
+    gx_dependency work = gx_on_fence(NULL);
+    if (*list)
+        GX_TRY(gx_check(device, gx_driver.stream_id(stream, &work.on_fence.stream_id),
+                        "examining the stream"));
+    GX_TRY(gx_fence_record(device, stream, &work.on_fence.fence));
+    return gx_dependencies_add(list, work);
 }
 
-/* Its owner may begin a capture at any moment, which asking for its id would break. */
-static gpuctx_status add_named_stream(gx_dependency **list, gx_device *device, gpuctx_stream stream)
+gx_graph_memory *gx_graph_of_home(gx_id home, size_t lane)
 {
-    gx_dependency dependency = {0};
-    gpuctx_status status;
-    while ((status = gx_fence_record_uncaptured(device, stream, &dependency.fence)) ==
-           GPUCTX_NOT_READY) {
-        GX_TRY(gx_graph_memory_of(device, stream, &dependency.graph));
-        if (dependency.graph) {
-            gx_graph_memory_share(dependency.graph);
-            return gx_dependencies_add(list, dependency);
-        }
-    }
-    GX_TRY(status);
-    return gx_dependencies_push(list, dependency);
+    gx_lane *found __attribute__((cleanup(gx_lane_drop_variable))) =
+        gx_captures_seen ? gx_home_lane(home, (gpuctx_stream_kind)lane) : NULL;
+    return gx_graph_memory_seen(gx_lane_capture(found));
 }
 
-static gpuctx_status add_origins_graph(gx_dependency **list, gx_origin_use use)
+static gpuctx_status close_home(gx_dependency **added, gx_id home, size_t lane)
 {
-    gx_graph_memory *graph = gx_graph_memory_seen(gx_origin_capture(use));
-    return graph ? gx_dependencies_push(list, (gx_dependency){.graph = graph}) : GPUCTX_OK;
+    gx_graph_memory *graph = gx_graph_of_home(home, lane);
+    gpuctx_status status = graph ? gx_dependencies_push(added, gx_on_graph(graph)) : GPUCTX_OK;
+    gx_graph_memory_drop(graph);
+    return status;
+}
+
+/* The stream may be gone as soon as the free returns, so one with no promise is fenced now. */
+static gpuctx_status close_loan(gx_dependency **added, const gx_dependency *loan)
+{
+    gx_device *device = loan->on_loan.device;
+    gpuctx_stream stream = loan->on_loan.stream;
+    GX_LANE_VARIABLE(lane);
+    gx_graph_memory *graph = NULL;
+    gx_fence *fence = NULL;
+    if (!gx_device_works(device, loan->on_loan.generation))
+        return GPUCTX_OK;
+    GX_TRY(gx_lane_if_promised(device, stream, &lane));
+    /* On the thread that lent it, the free is as good as a call that names it. */
+    if (pthread_equal(loan->on_loan.lender, pthread_self())) {
+        gx_call_names(stream);
+        GX_TRY(gx_graph_memory_of(device, stream, &graph));
+    }
+    if (graph)
+        GX_TRY(gx_dependencies_push(added, gx_on_graph(graph)));
+    if (graph && graph->capture == loan->on_loan.capture)
+        return GPUCTX_OK;
+    if (!lane) {
+        GX_TRY(gx_fence_lent_stream(device, stream, &fence));
+        return gx_dependencies_push(added, gx_on_fence(fence));
+    }
+    GX_TRY(close_home(added, lane->home.by_id.id, GPUCTX_EXEC));
+    return gx_dependencies_add_lanes(added, (gx_lane *[]){lane, NULL});
 }
 
 gpuctx_status gx_dependencies_close(gx_dependency **list)
 {
-    /* Adding may prune the list, so the new ones are gathered beside it. */
     gx_dependency *added = NULL;
     gpuctx_status status = GPUCTX_OK;
     for (; *list && status == GPUCTX_OK; list = &(*list)->next) {
         const gx_dependency *each = *list;
-        if (each->use.origin)
-            status = add_origins_graph(&added, each->use);
-        else if (each->stream && !each->device->lost &&
-                 gx_device_unchanged(each->device, each->generation))
-            status = add_named_stream(&added, each->device, each->stream);
+        if (each->kind == GX_ON_HOME)
+            status = close_home(&added, each->on_home.id, each->on_home.lane);
+        else if (each->kind == GX_ON_LOAN)
+            status = close_loan(&added, each);
     }
     if (status == GPUCTX_OK)
         *list = added;
@@ -166,34 +210,36 @@ gpuctx_status gx_dependencies_close(gx_dependency **list)
     return status;
 }
 
-static bool fence_origin(gx_dependency *self)
+void gx_dependencies_post(gx_dependency *list)
 {
-    gx_fence *fences[2];
-    if (!gx_origin_fence(self->use, fences))
-        return false;
-    if (fences[1] &&
-        gx_dependencies_push(&self->next, (gx_dependency){.fence = fences[1]}) != GPUCTX_OK) {
-        gx_fence_drop(fences[0]);
-        return false;
+    for (gx_dependency *each = list; each; each = each->next) {
+        if (each->kind != GX_ON_HOME)
+            continue;
+        gx_lane *lane = gx_home_lane(each->on_home.id, each->on_home.lane);
+        gx_dependency message = gx_on_fence(gx_lane_fence(lane, GX_NOW));
+        gx_lane_drop(lane);
+        message.next = each->next;
+        *each = message;
     }
-    *self = (gx_dependency){.next = self->next, .fence = fences[0]};
-    return true;
-}
-
-bool gx_dependencies_fence_origins(gx_dependency *list)
-{
-    GX_KEEP_ERROR();
-    bool all = true;
-    for (gx_dependency *each = list; each; each = each->next)
-        if (each->use.origin)
-            all &= fence_origin(each);
-    return all;
 }
 
 gpuctx_status gx_dependencies_poll(const gx_dependency *list)
 {
-    for (; list; list = list->next)
-        if (list->fence)
-            GX_TRY(gx_fence_poll(list->fence));
+    for (; list; list = list->next) {
+        GX_ASSERT(list->kind != GX_ON_HOME);
+        gx_fence *fence = gx_fence_of(list);
+        if (fence)
+            GX_TRY(gx_fence_poll(fence));
+    }
     return GPUCTX_OK;
+}
+
+bool gx_dependencies_are_stuck(const gx_dependency *list)
+{
+    for (; list; list = list->next) {
+        const gx_fence *fence = gx_fence_of(list);
+        if (fence && fence->progress == GX_FENCE_STUCK)
+            return true;
+    }
+    return false;
 }

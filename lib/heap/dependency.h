@@ -2,36 +2,85 @@
 #ifndef GX_HEAP_DEPENDENCY_H
 #define GX_HEAP_DEPENDENCY_H
 
-#include "device/origin.h"
+#include "device/lanes.h"
 #include "heap/graph_memory.h"
 
-/* One of: a fence; a graph; a stream, whose work until the block is freed counts; or an origin,
- * which is like such a stream but can also be fenced later. */
+/* The last two stand for work up to the block's free, which turns them into the first two. */
+typedef enum gx_dependency_kind {
+    GX_ON_FENCE,
+    GX_ON_GRAPH,
+    GX_ON_HOME, /* one lane of a home, whichever that is by then */
+    GX_ON_LOAN  /* a stream that the user has lent until then */
+} gx_dependency_kind;
+
+/* A fence's place in a waitlist. See heap/pending.c. */
+typedef struct gx_awaited {
+    struct gx_deferral *deferral; /* NULL while it is in none */
+    gx_link in_queue, as_front;
+    bool apart; /* it was owed as it came, and so has no place in its stream's order */
+    bool being_polled;
+} gx_awaited;
+
 struct gx_dependency {
     gx_dependency *next;
-
-    gx_fence *fence;
-    gx_id stream_id; /* of the fence's stream, where known: a later fence replaces this one */
-
-    gx_graph_memory *graph;
-    bool born_there; /* the block was allocated in that graph's capture */
-
-    gpuctx_stream stream;
-    gx_device *device;
-    uint64_t generation;
-
-    gx_origin_use use;
-
-    /* While its deferral is pending and its fence has not passed. See heap/pending.c. */
-    struct gx_deferral *deferral;
-    gx_link in_queue, as_front;
-    bool being_polled;
+    gx_dependency_kind kind;
+    union {
+        struct {
+            gx_fence *fence; /* NULL for no work */
+            gx_id stream_id; /* where known: a later fence on that stream replaces this one */
+            gx_awaited awaited;
+        } on_fence;
+        struct {
+            gx_graph_memory *graph;
+            bool born_there; /* the block was allocated in that graph's capture */
+        } on_graph;
+        struct {
+            gx_id id;
+            gpuctx_stream_kind lane;
+        } on_home;
+        struct {
+            gpuctx_stream stream;
+            gx_device *device;
+            uint64_t generation;
+            pthread_t lender;
+            gx_id capture; /* that it was lent in, or 0 */
+        } on_loan;
+    };
 };
 
-/* What a block waits for of its origin. Either of a context's streams may use pinned memory. */
-static inline gx_origin_use gx_use_of_origin(const gx_heap *heap, gx_origin origin)
+/* Takes over the reference. */
+static inline gx_dependency gx_on_fence(gx_fence *fence)
 {
-    return (gx_origin_use){origin, .both_streams = heap->pinned};
+    return (gx_dependency){.kind = GX_ON_FENCE, .on_fence = {.fence = fence}};
+}
+
+/* Takes a reference of its own. */
+static inline gx_dependency gx_on_graph(gx_graph_memory *graph)
+{
+    return (gx_dependency){.kind = GX_ON_GRAPH, .on_graph = {gx_graph_memory_share(graph)}};
+}
+
+static inline gx_dependency gx_on_home(gx_id home, size_t lane)
+{
+    return (gx_dependency){.kind = GX_ON_HOME, .on_home = {home, (gpuctx_stream_kind)lane}};
+}
+
+/* Each gives NULL for another kind. The first also does for a fence that has passed. */
+static inline gx_fence *gx_fence_of(const gx_dependency *dependency)
+{
+    gx_fence *fence = dependency->kind == GX_ON_FENCE ? dependency->on_fence.fence : NULL;
+    return gx_fence_has_passed(fence) ? NULL : fence;
+}
+
+static inline gx_graph_memory *gx_graph_of(const gx_dependency *dependency)
+{
+    return dependency->kind == GX_ON_GRAPH ? dependency->on_graph.graph : NULL;
+}
+
+/* How many of a context's streams may use a block of the heap with no further order. */
+static inline size_t gx_lanes_using(const gx_heap *heap)
+{
+    return heap->pinned ? 2 : 1;
 }
 
 /* Adds a copy to a list, taking over its references even after a failure. It calls no driver. */
@@ -40,24 +89,32 @@ gpuctx_status gx_dependencies_push(gx_dependency **list, gx_dependency dependenc
 /* The same, but it replaces one on the same thing, and keeps the list short. */
 gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency);
 
-/* Adds the work queued so far on the stream: a fence, or the graph that it is capturing. */
+/* Adds the work queued so far on a stream that the call names: a fence, or the graph that it is
+ * capturing. */
 gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
                                        gpuctx_stream stream);
 
-/* Adds the work queued so far on each stream that the list names, and the graph that each origin is
- * capturing, if the library has seen that. */
+/* Adds a message to each lane that is not NULL. */
+gpuctx_status gx_dependencies_add_lanes(gx_dependency **list, gx_lane *const lanes[2]);
+
+/* A reference to the graph that a home's lane is known to be capturing, or NULL. */
+gx_graph_memory *gx_graph_of_home(gx_id home, size_t lane);
+
+/* For a free, which may yet fail: adds the work so far on each loan, and the graph of each home. */
 gpuctx_status gx_dependencies_close(gx_dependency **list);
 
-/* Turns origins into fences. False if one is left, as while it captures. */
-bool gx_dependencies_fence_origins(gx_dependency *list);
+/* Then turns each home into a message, which cannot fail. */
+void gx_dependencies_post(gx_dependency *list);
 
 /* GPUCTX_OK once every fence has passed. */
 gpuctx_status gx_dependencies_poll(const gx_dependency *list);
 
+bool gx_dependencies_are_stuck(const gx_dependency *list);
+
 void gx_dependencies_drop(gx_dependency *list);
 
 /* A live block's list. Threads may add to it at the same time, so each use takes this lock. */
-pthread_mutex_t *gx_block_dependencies_lock(const gx_block *block);
+gx_lock *gx_block_dependencies_lock(const gx_block *block);
 gx_dependency **gx_block_dependencies(gx_block *block);
 
 #endif

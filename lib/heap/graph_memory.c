@@ -1,7 +1,7 @@
 #include "heap/graph_memory.h"
 
 #include "base/housekeeper.h"
-#include "base/lock.h"
+#include "device/capture.h"
 #include "device/graph_order.h"
 #include "device/guard.h"
 #include "device/witness.h"
@@ -11,15 +11,13 @@
 #define GRAPH_OF(each) GX_CONTAINER(each, gx_graph_memory, link)
 #define GRAPH_WITH(each) GX_CONTAINER(each, gx_graph_memory, by_capture)
 
-_Alignas(64) _Atomic uint64_t gx_captures_seen;
-
 /* Captures are not a warm path, so one lock serves them all. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_GRAPHS);
 static gx_link graphs = {&graphs, &graphs};
 static gx_id_table by_capture;
-static gx_link overdue = {&overdue, &overdue}; /* deferrals of closed graphs */
+static gx_link left_over = {&left_over, &left_over}; /* deferrals of closed graphs */
 
-/* Set before `last_ended` is emptied, and until `overdue` is empty. So a thread that finds first
+/* Set before `last_ended` is emptied, and until `left_over` is empty. So a thread that finds first
  * that empty and then this clear has missed nothing. */
 static atomic_bool closing;
 
@@ -57,8 +55,7 @@ static gx_graph_memory *find(gx_id capture, const gx_device *device, gpuctx_stre
                              bool *by_hand)
 {
     GX_LOCKED(&lock);
-    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
-         each = gx_id_table_next(each)) {
+    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture) {
         gx_graph_memory *graph = GRAPH_WITH(each);
         *by_hand = graph->by_hand;
         if (graph->device == device && graph->key == gx_stream_key(stream))
@@ -71,7 +68,7 @@ static void init(gx_graph_memory *graph, gx_device *device, gx_id capture)
 {
     graph->capture = capture;
     graph->device = device;
-    graph->order_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    graph->order_lock = (gx_lock)GX_LOCK(GX_RANK_GRAPHS);
     graph->references = 1;
     gx_list_init(&graph->link);
     gx_list_init(&graph->deferrals);
@@ -88,8 +85,7 @@ static gx_graph_memory *first_of(gx_id capture)
 /* Not every record has it: the streams of other devices keep their temporaries to themselves. */
 static gx_graph_group *group_of(gx_id capture)
 {
-    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
-         each = gx_id_table_next(each))
+    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture)
         if (GRAPH_WITH(each)->group)
             return GRAPH_WITH(each)->group;
     return NULL;
@@ -195,8 +191,7 @@ gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stre
 void gx_graph_memory_end(gx_id capture)
 {
     GX_LOCKED(&lock);
-    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
-         each = gx_id_table_next(each)) {
+    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture) {
         gx_graph_group *group = GRAPH_WITH(each)->group;
         if (group && group->open_capture == capture)
             group->open_capture = 0;
@@ -217,7 +212,7 @@ gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group)
         /* CUDA counts captures from 0, so none has this id. */
         init(&group->memory, graph->device, ~capture);
         group->memory.is_group = true;
-        group->replay_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        group->replay_lock = (gx_lock)GX_LOCK(GX_RANK_INNER_FEATURE);
         enlist(&group->memory);
     }
     group->open_capture = capture;
@@ -313,8 +308,7 @@ gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed)
     *unfreed = group ? group->borrowed : 0;
     if (!group)
         return NULL;
-    for (gx_id_link *each = gx_id_table_first(&by_capture, capture); each;
-         each = gx_id_table_next(each))
+    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture)
         if (GRAPH_WITH(each)->group)
             return_blocks(GRAPH_WITH(each));
     group->open_capture = 0;
@@ -381,37 +375,24 @@ static void close_stack(gx_link *due)
     }
 }
 
-/* A group ends as its last graph is closed. */
-static void close_ended(gx_link *due)
+void gx_graph_memory_close(bool all, bool (*wanted)(gx_link *deferral), gx_link *due)
 {
-    closing = true;
-    while (last_ended)
-        close_stack(due);
-}
-
-void gx_graph_memory_close(bool all, gx_link *due)
-{
-    if (!all && !last_ended && !closing)
+    if (!all && !last_ended && (wanted || !closing))
         return;
     GX_LOCKED(&lock);
-    gx_list_splice(due, &overdue);
+    closing = true;
     if (all)
         GX_LIST_FOR_EACH (link, &graphs)
             mark_ended(GRAPH_OF(link));
-    close_ended(due);
-    closing = false;
-}
-
-void gx_graph_memory_close_partly(bool (*wanted)(gx_link *deferral), gx_link *due)
-{
-    if (!last_ended)
-        return;
-    GX_LOCKED(&lock);
-    gx_link fresh = {&fresh, &fresh};
-    close_ended(&fresh);
-    GX_LIST_FOR_EACH (link, &fresh) {
+    gx_link freed = {&freed, &freed};
+    if (!wanted)
+        gx_list_splice(&freed, &left_over);
+    /* A group ends as its last graph is closed. */
+    while (last_ended)
+        close_stack(&freed);
+    GX_LIST_FOR_EACH (link, &freed) {
         gx_list_remove(link);
-        gx_list_append(wanted(link) ? due : &overdue, link);
+        gx_list_append(!wanted || wanted(link) ? due : &left_over, link);
     }
-    closing = !gx_list_empty(&overdue);
+    closing = !gx_list_empty(&left_over);
 }

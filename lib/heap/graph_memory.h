@@ -25,7 +25,7 @@ typedef struct gx_graph_memory {
     gx_link deferrals;            /* that wait for its end */
 
     /* Under `order_lock`: where the stream was when it last allocated or freed. */
-    pthread_mutex_t order_lock;
+    gx_lock order_lock;
     gpuctx_stream stream;
     gx_nodes front;
 
@@ -51,7 +51,7 @@ typedef struct gx_graph_group {
     gx_segment *range;
     uintptr_t top;
 
-    pthread_mutex_t replay_lock;
+    gx_lock replay_lock;
     gx_fence *last_replay;
 } gx_graph_group;
 
@@ -66,9 +66,6 @@ gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
 
 /* A reference to any record of that capture, which may be 0; or NULL. */
 gx_graph_memory *gx_graph_memory_seen(gx_id capture);
-
-/* Grows with each record that is made. */
-extern _Atomic uint64_t gx_captures_seen;
 
 /* For a capture that has just begun: it will end with gx_graph_memory_end, not by CUDA's word. */
 gpuctx_status gx_graph_memory_open_by_hand(gx_device *device, gpuctx_stream stream, gx_id *capture);
@@ -109,11 +106,7 @@ void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, 
                               gx_block *block);
 
 /* Closes those that have ended, or all. Their blocks become idle, and their deferrals go to `due`.
- */
-void gx_graph_memory_close(bool all, gx_link *due);
-
-/* The same for those that have ended, but deferrals that are not `wanted` stay for the next
- * gx_graph_memory_close. `wanted` runs under a lock. */
-void gx_graph_memory_close_partly(bool (*wanted)(gx_link *deferral), gx_link *due);
+ * Those that are not `wanted`, which runs under a lock, stay for a call in which that is NULL. */
+void gx_graph_memory_close(bool all, bool (*wanted)(gx_link *deferral), gx_link *due);
 
 #endif

@@ -1,7 +1,6 @@
 #include "heap/growth.h"
 
 #include "base/housekeeper.h"
-#include "base/lock.h"
 #include "base/wait.h"
 #include "device/guard.h"
 #include "heap/backings.h"
@@ -53,9 +52,9 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
     heap->budget->held += planned;
     heap->arriving += planned;
     if (let_others_in)
-        pthread_mutex_unlock(&heap->budget->lock);
+        gx_lock_drop(&heap->budget->lock);
     status = (growth->segment ? gx_pages_fetch : gx_slabs_fetch)(heap, growth);
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     heap->budget->held -= planned - (status == GPUCTX_OK ? growth->size : 0);
     if (status == GPUCTX_OK) {
         gx_block *landed = land(heap, growth, record);
@@ -67,9 +66,9 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
         gx_spares_push(&heap->idle.spares, record);
     }
     heap->arriving -= planned;
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     if (let_others_in)
-        pthread_mutex_lock(&heap->budget->lock);
+        gx_lock_take(&heap->budget->lock);
     return status;
 }
 

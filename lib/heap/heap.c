@@ -1,6 +1,5 @@
 #include "heap/heap.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "heap/range.h"
 

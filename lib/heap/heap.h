@@ -8,7 +8,7 @@
 
 /* What one limit covers: a device's heap, or the pinned heaps of all devices. */
 typedef struct gx_budget {
-    pthread_mutex_t lock; /* taken by a request that finds nothing idle */
+    gx_lock lock;         /* taken by a request that finds nothing idle */
     _Atomic size_t held;  /* with what is arriving */
     atomic_bool shortage; /* one request is recovering memory, and only it may take what is idle */
     pthread_cond_t shortage_over;
@@ -32,10 +32,10 @@ typedef struct gx_fresh {
 typedef struct gx_request {
     size_t size, alignment;
     size_t refill;                  /* take up to this much if it lies there anyway */
-    bool takes_part;                /* or a half or a quarter of that, rather than only `size` */
     bool roomy;                     /* a new slab is to have room for all of the refill */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
+    struct gx_lane *named[2];       /* of the call, whose messages it may answer; or NULL */
     const gx_fresh *fresh;          /* or NULL */
     bool optional;                  /* no block rather than a failure */
     bool no_wait; /* GPUCTX_NOT_READY rather than wait for freed memory, or for another request */
@@ -49,6 +49,19 @@ typedef struct gx_extent {
     const gx_segment *segment;
     uintptr_t start, end;
 } gx_extent;
+
+/* Deferrals that wait for fences. See heap/pending.h. */
+typedef struct gx_waitlist {
+    gx_lock *lock;
+    gx_link deferrals; /* oldest first */
+    gx_link queues;
+    size_t queue_count;
+} gx_waitlist;
+
+#define GX_WAITLIST(self, its_lock)                                                                \
+    {                                                                                              \
+        (its_lock), {&(self).deferrals, &(self).deferrals}, {&(self).queues, &(self).queues}, 0    \
+    }
 
 struct gx_heap {
     gx_device *device;
@@ -66,14 +79,11 @@ struct gx_heap {
     _Atomic unsigned abilities, short_jobs; /* heap/pieces.c */
     atomic_bool abilities_known;
 
-    bool streams_lag; /* under the budget's lock; see pool/search.c */
-
-    _Atomic size_t exports_leaving; /* freed exported bytes that only wait for their fences */
-    _Atomic size_t reserved;        /* idle bytes that only a trim gives back */
+    _Atomic size_t reserved; /* idle bytes that only a trim gives back */
 
     /* For giving memory back without the budget's lock, which would hold requests up. Closing the
      * heap takes both. */
-    pthread_mutex_t upkeep;
+    gx_lock upkeep;
     gx_disuse disuse;
     size_t overdue; /* free bytes that are old enough to go */
 
@@ -86,7 +96,7 @@ struct gx_heap {
     /* Never held across a driver call. A block's state and its count change together, under this
      * lock, the stores' or one store's, so whoever has them all finds that the equation of block.h
      * holds. */
-    _Alignas(128) pthread_mutex_t lock;
+    _Alignas(128) gx_lock lock;
     _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
     _Atomic size_t pending, in_transit;
     _Atomic size_t handoffs; /* flushes by caches that free more than they allocate */
@@ -94,9 +104,8 @@ struct gx_heap {
     _Atomic size_t held, held_peak;
     _Atomic size_t arriving; /* asked of the driver, and not held yet */
     gx_link segments;
-    gx_link deferrals; /* of the pending blocks, oldest first */
-    gx_link queues;    /* heap/pending.c */
-    size_t queue_count;
+    gx_waitlist waiting; /* the pending blocks */
+    _Atomic uint64_t last_serial;
     gx_arena idle;
 };
 
@@ -146,7 +155,7 @@ gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
 /* Whether its streams and events may still be used: no fault and no reset has ended them. */
 static inline bool gx_heap_device_works(const gx_heap *heap)
 {
-    return !heap->device->lost && gx_device_unchanged(heap->device, heap->generation);
+    return gx_device_works(heap->device, heap->generation);
 }
 
 /* Others may have taken a peer's place among the few that a device can have. The pool must grow all

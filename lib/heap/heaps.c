@@ -1,17 +1,16 @@
 #include "heap/heaps.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "heap/backings.h"
 #include "heap/pending.h"
 
 #include <stdlib.h>
 
-static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock table_lock = GX_LOCK(GX_RANK_LEAF);
 static _Atomic(gx_heap *) heaps[GX_MAX_DEVICES][2];
 #define BUDGET                                                                                     \
     {                                                                                              \
-        .lock = PTHREAD_MUTEX_INITIALIZER, .shortage_over = PTHREAD_COND_INITIALIZER               \
+        .lock = GX_LOCK(GX_RANK_BUDGET), .shortage_over = PTHREAD_COND_INITIALIZER                 \
     }
 static gx_budget device_budgets[] = {[0 ... GX_MAX_DEVICES - 1] = BUDGET};
 static gx_budget pinned_budget = BUDGET;
@@ -52,12 +51,21 @@ static void disown_blocks(const gx_extent *extent)
     }
 }
 
+static void abandon_pending(gx_heap *heap)
+{
+    gx_link spent __attribute__((cleanup(gx_deferrals_cancel))) = {&spent, &spent};
+    GX_LOCKED(&heap->lock);
+    gx_waitlist_empty(&heap->waiting, &spent);
+    heap->pending = 0;
+}
+
 void gx_heap_close(gx_heap *heap, bool handles_alive)
 {
-    GX_ASSERT(gx_list_empty(&heap->stores));
+    GX_ASSERT(gx_holds(&heap->budget->lock) && gx_holds(&heap->upkeep));
+    GX_ASSERT(gx_list_empty(&heap->stores) && !heap->dead);
     heaps[heap->device->index][heap->pinned] = NULL;
     heap->dead = true;
-    gx_pending_abandon(heap);
+    abandon_pending(heap);
     for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);)
         disown_blocks(&extent);
     gx_pages_close(heap, handles_alive);
@@ -119,18 +127,16 @@ static gpuctx_status make_heap(gx_device *device, bool pinned)
                       .capacity =
                           pinned ? device->properties.host_bytes : device->properties.total_bytes,
                       .budget = pinned ? &pinned_budget : &device_budgets[device->index],
-                      .upkeep = PTHREAD_MUTEX_INITIALIZER};
+                      .upkeep = GX_LOCK(GX_RANK_UPKEEP),
+                      .lock = GX_BRIEF_LOCK(GX_RANK_HEAP)};
     gpuctx_status status = choose_backing(heap);
     if (status != GPUCTX_OK) {
         free(heap);
         return status;
     }
-    /* It is held for less time than going to sleep takes. */
-    heap->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     gx_list_init(&heap->stores);
     gx_list_init(&heap->segments);
-    gx_list_init(&heap->deferrals);
-    gx_list_init(&heap->queues);
+    heap->waiting = (gx_waitlist)GX_WAITLIST(heap->waiting, &heap->lock);
     gx_arena_init(&heap->idle, GX_IDLE);
     heaps[device->index][pinned] = heap;
     return GPUCTX_OK;
@@ -169,8 +175,6 @@ void gx_heaps_stop(void)
         dead_heaps = heap->next_dead;
         GX_LIST_FOR_EACH (link, &heap->segments)
             free(GX_SEGMENT_OF(link));
-        pthread_mutex_destroy(&heap->lock);
-        pthread_mutex_destroy(&heap->upkeep);
         free(heap);
     }
     gx_map_stop();

@@ -1,6 +1,5 @@
 #include "heap/idle.h"
 
-#include "base/lock.h"
 #include "base/options.h"
 #include "device/guard.h"
 #include "heap/backings.h"
@@ -34,6 +33,7 @@ static gx_block *lengthen_tail(gx_heap *heap, const gx_request *request)
 gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool thorough,
                                gx_block **block)
 {
+    GX_ASSERT(gx_holds(&heap->lock) && request->size && !*block);
     gx_arena *idle = &heap->idle;
     if (request->fresh)
         return GPUCTX_OK;
@@ -43,11 +43,6 @@ gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool th
         return GPUCTX_OK;
     size_t wanted = gx_max(request->size, request->refill);
     gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
-    /* A large refill is asked for to save trips, and a half or a quarter still saves some. */
-    while (!from && request->takes_part && wanted / 2 > gx_max(request->size, GX_PAGE_BYTES)) {
-        wanted = gx_round_up(wanted / 2, GX_LARGE_UNIT);
-        from = gx_arena_find(idle, wanted, request->alignment, false);
-    }
     if (!from && wanted > request->size)
         from = gx_arena_find(idle, request->size, request->alignment, thorough);
     if (from) {
@@ -59,6 +54,7 @@ gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool th
 
 gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_block **block)
 {
+    GX_ASSERT(gx_holds(&heap->budget->lock));
     GX_LOCKED(&heap->lock);
     return gx_heap_cut_idle(heap, request, true, block);
 }
@@ -123,12 +119,12 @@ gpuctx_status gx_heap_release_spare(gx_heap *heap, size_t least, size_t most)
 void gx_heap_settle(gx_heap *heap)
 {
     size_t limit = gx_heap_idle_limit(heap);
-    if (gx_heap_free(heap) <= limit || pthread_mutex_trylock(&heap->upkeep) != 0)
+    if (gx_heap_free(heap) <= limit || !gx_lock_try(&heap->upkeep))
         return;
     GX_PROFILE("release idle pages");
     (void)gx_pending_poll(heap, SIZE_MAX, QUICK_POLL);
     size_t idle = heap->idle.bytes;
     if (idle > limit)
         (void)gx_heap_release_spare(heap, idle - limit, SIZE_MAX);
-    pthread_mutex_unlock(&heap->upkeep);
+    gx_lock_drop(&heap->upkeep);
 }

@@ -29,7 +29,7 @@ typedef struct leaf {
 
 _Atomic(gx_map_entry *) gx_map_leaves[(size_t)1 << (GX_ADDRESS_BITS - GX_LEAF_BITS)];
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static leaf *leaves, *spares;
 
 static leaf *leaf_at(size_t index)

@@ -1,6 +1,5 @@
 /* The backing that maps pieces into large address ranges, so that free neighbours always merge.
  * Under pressure, free pieces move: they are released where they are and made anew where needed. */
-#include "base/lock.h"
 #include "device/guard.h"
 #include "heap/backings.h"
 #include "heap/pieces.h"
@@ -189,9 +188,9 @@ void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
 {
     gx_heap_put_idle(heap, growth->neighbour);
     growth->neighbour = NULL;
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     gx_range *empty = vacate(gx_range_of(growth->segment), growth->start, growth->size);
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     if (empty)
         free_range(empty);
 }
@@ -327,10 +326,10 @@ static void forget_top(gx_heap *heap, gx_block *block, uintptr_t end)
     gx_range *range = gx_range_of(block->segment);
     uintptr_t top = gx_block_end(block);
     gx_map_wipe(end, top - end);
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     gx_heap_subtract(heap, block, top - end);
     gx_range *empty = vacate(range, end, top - end);
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     gx_map_uncover(end, top - end);
     if (empty)
         free_range(empty);

@@ -1,187 +1,235 @@
 /* A stream passes its fences in order. So the awaited fences are in one queue for each stream, and
- * a poll asks only about the front of each, however much has piled up behind. A queue is a ring of
- * `in_queue` links, and its front stands for it in the heap's list. */
+ * a poll asks only about the front of each, however much has piled up behind. An owed fence would
+ * hold its stream's queue up, and has one apart. A queue is a ring of `in_queue` links, and its
+ * front stands for it in the waitlist. */
 #include "heap/pending.h"
 
-#include "base/lock.h"
+typedef struct queue_key {
+    const gx_device *device;
+    gpuctx_stream stream;
+    const gx_fence *apart; /* only compared */
+} queue_key;
 
-#define FRONT_OF(each) GX_CONTAINER(each, gx_dependency, as_front)
-
-void gx_deferrals_cancel(gx_link *list)
+static queue_key key_of(const gx_fence *fence, bool apart)
 {
-    GX_LIST_FOR_EACH (link, list)
-        (void)gx_deferral_cancel(GX_DEFERRAL_OF(link));
+    return (queue_key){fence->device, fence->stream, apart ? fence : NULL};
 }
 
-gx_dependency *gx_pending_front(gx_heap *heap, const gx_device *device, gpuctx_stream key)
+static gx_dependency *front_of(gx_waitlist *list, queue_key key)
 {
-    for (gx_link *link = heap->queues.prev; link != &heap->queues; link = link->prev) {
-        gx_dependency *front = FRONT_OF(link);
-        if (front->fence->stream == key && front->fence->device == device)
+    GX_ASSERT(gx_holds(list->lock));
+    for (gx_link *link = list->queues.prev; link != &list->queues; link = link->prev) {
+        gx_dependency *front = GX_QUEUED(link, as_front);
+        queue_key other = key_of(front->on_fence.fence, front->on_fence.awaited.apart);
+        if (other.stream == key.stream && other.device == key.device && other.apart == key.apart)
             return front;
     }
     return NULL;
 }
 
-gpuctx_status gx_pending_fences(gx_heap *heap, gx_dependency **list)
+static void enqueue(gx_waitlist *list, gx_deferral *deferral, gx_dependency *dependency)
 {
-    GX_LOCKED(&heap->lock);
-    GX_LIST_FOR_EACH (link, &heap->deferrals)
-        for (const gx_dependency *each = GX_DEFERRAL_OF(link)->after; each; each = each->next)
-            if (each->deferral)
-                GX_TRY(gx_dependencies_push(list,
-                                            (gx_dependency){.fence = gx_fence_share(each->fence)}));
-    return GPUCTX_OK;
-}
-
-static void enqueue(gx_deferral *deferral, gx_dependency *awaited)
-{
-    gx_heap *heap = deferral->heap;
-    gx_dependency *front = gx_pending_front(heap, awaited->fence->device, awaited->fence->stream);
-    awaited->deferral = deferral;
+    gx_awaited *place = &dependency->on_fence.awaited;
+    GX_ASSERT(dependency->kind == GX_ON_FENCE && !place->deferral);
+    *place = (gx_awaited){deferral, .apart = gx_fence_is_owed(dependency->on_fence.fence)};
+    gx_dependency *front = front_of(list, key_of(dependency->on_fence.fence, place->apart));
     deferral->awaited++;
-    gx_list_init(&awaited->in_queue);
-    gx_list_init(&awaited->as_front);
+    gx_list_init(&place->in_queue);
+    gx_list_init(&place->as_front);
     if (front) {
-        gx_list_append(&front->in_queue, &awaited->in_queue);
+        gx_list_append(&front->on_fence.awaited.in_queue, &place->in_queue);
     } else {
-        gx_list_append(&heap->queues, &awaited->as_front);
-        heap->queue_count++;
+        gx_list_append(&list->queues, &place->as_front);
+        list->queue_count++;
     }
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.NullDereference): what is dequeued is in no queue any more */
-static void dequeue(gx_deferral *deferral, gx_dependency *awaited)
+static gx_deferral *dequeue(gx_waitlist *list, gx_dependency *dependency)
 {
-    if (gx_list_empty(&awaited->in_queue))
-        deferral->heap->queue_count--;
-    else if (!gx_list_empty(&awaited->as_front))
-        gx_list_append(&awaited->as_front, &GX_QUEUED(awaited->in_queue.next)->as_front);
-    gx_list_remove(&awaited->as_front);
-    gx_list_remove(&awaited->in_queue);
+    gx_awaited *place = &dependency->on_fence.awaited;
+    gx_deferral *deferral = place->deferral;
+    GX_ASSERT(gx_holds(list->lock) && deferral->awaited && list->queue_count);
+    if (gx_list_empty(&place->in_queue))
+        list->queue_count--;
+    else if (!gx_list_empty(&place->as_front))
+        gx_list_append(&place->as_front,
+                       &GX_QUEUED(place->in_queue.next, in_queue)->on_fence.awaited.as_front);
+    gx_list_remove(&place->as_front);
+    gx_list_remove(&place->in_queue);
     deferral->awaited--;
-    awaited->deferral = NULL;
+    place->deferral = NULL;
+    return deferral;
 }
 /* NOLINTEND(clang-analyzer-core.NullDereference) */
 
-static void retire(gx_deferral *deferral, gx_link *spent)
+bool gx_waitlist_add(gx_waitlist *list, gx_deferral *deferral)
+{
+    GX_ASSERT(gx_holds(list->lock) && !deferral->awaited && gx_list_empty(&deferral->link));
+    for (gx_dependency *each = deferral->after; each; each = each->next)
+        if (gx_fence_of(each))
+            enqueue(list, deferral, each);
+    if (deferral->awaited)
+        gx_list_append(&list->deferrals, &deferral->link);
+    return deferral->awaited;
+}
+
+static void retire(gx_waitlist *list, gx_deferral *deferral, gx_link *spent)
 {
     for (gx_dependency *each = deferral->after; each; each = each->next)
-        if (each->deferral)
-            dequeue(deferral, each);
+        if (each->kind == GX_ON_FENCE && each->on_fence.awaited.deferral)
+            (void)dequeue(list, each);
+    GX_ASSERT(!deferral->awaited);
     gx_list_remove(&deferral->link);
     gx_list_append(spent, &deferral->link);
 }
 
-static bool make_pending(gx_deferral *deferral)
+void gx_waitlist_empty(gx_waitlist *list, gx_link *spent)
 {
-    gx_heap *heap = deferral->heap;
+    GX_LIST_FOR_EACH (link, &list->deferrals)
+        retire(list, GX_DEFERRAL_OF(link), spent);
+    GX_ASSERT(!list->queue_count);
+}
+
+static void pass(gx_waitlist *list, gx_dependency *front, gx_link *spent)
+{
+    gx_deferral *deferral = dequeue(list, front);
+    if (deferral->awaited)
+        return;
+    if (deferral->kind == GX_OF_BLOCKS) {
+        deferral->blocks.heap->pending -= gx_blocks_bytes(deferral->blocks.list);
+        gx_arena_put_list(&deferral->blocks.heap->idle, deferral->blocks.list);
+    }
+    retire(list, deferral, spent);
+}
+
+/* The lock is let go meanwhile. */
+static gpuctx_status poll_fence(gx_waitlist *list, gx_fence *fence)
+{
+    gx_fence_share(fence);
+    gx_lock_drop(list->lock);
+    gpuctx_status status = gx_fence_poll(fence);
+    gx_fence_drop(fence);
+    gx_lock_take(list->lock);
+    return status;
+}
+
+static void move_queue(gx_dependency *front, gx_link *before)
+{
+    gx_list_remove(&front->on_fence.awaited.as_front);
+    gx_list_append(before, &front->on_fence.awaited.as_front);
+}
+
+/* A queue goes last while it is polled, so that other threads poll other streams. It comes first
+ * again if there may be more to be had. One that was apart and is busy joins its stream's. */
+static gpuctx_status poll_front(gx_waitlist *list, gx_dependency *front)
+{
+    queue_key key = key_of(front->on_fence.fence, front->on_fence.awaited.apart);
+    front->on_fence.awaited.being_polled = true;
+    gpuctx_status status = poll_fence(list, front->on_fence.fence);
+    for (bool joined = true; joined && (front = front_of(list, key));) {
+        front->on_fence.awaited.being_polled = false;
+        joined = status != GPUCTX_OK && key.apart && !gx_fence_is_owed(front->on_fence.fence);
+        if (joined)
+            enqueue(list, dequeue(list, front), front);
+        else if (status == GPUCTX_OK && list->queues.next != &front->on_fence.awaited.as_front)
+            move_queue(front, list->queues.next);
+    }
+    return status;
+}
+
+gpuctx_status gx_waitlist_poll(gx_waitlist *list, size_t most, size_t most_busy, gx_link *spent)
+{
+    GX_ASSERT(gx_holds(list->lock));
+    bool quick = most != SIZE_MAX;
+    for (size_t busy = 0, left = list->queue_count;
+         left && list->queue_count && busy < most_busy;) {
+        gx_dependency *front = GX_QUEUED(list->queues.next, as_front);
+        if (!gx_fence_of(front)) {
+            pass(list, front, spent);
+            continue;
+        }
+        bool skipped = gx_fence_is_owed(front->on_fence.fence) ||
+                       (quick && front->on_fence.awaited.being_polled);
+        if (!skipped && !most--)
+            break;
+        move_queue(front, &list->queues);
+        gpuctx_status status = skipped ? GPUCTX_NOT_READY : poll_front(list, front);
+        if (status != GPUCTX_NOT_READY)
+            GX_TRY(status);
+        left -= status == GPUCTX_NOT_READY;
+        busy += status == GPUCTX_NOT_READY && !skipped;
+    }
+    return GPUCTX_OK;
+}
+
+void gx_deferrals_cancel(gx_link *list)
+{
+    GX_ASSERT(gx_holds_none_from(GX_RANK_HEAP));
+    GX_LIST_FOR_EACH (link, list)
+        gx_deferral_cancel(GX_DEFERRAL_OF(link));
+}
+
+static bool make_pending(gx_heap *heap, gx_deferral *deferral)
+{
+    gx_block *list = deferral->blocks.list;
     GX_LOCKED(&heap->lock);
-    for (gx_dependency *each = deferral->after; each; each = each->next)
-        if (each->fence && !each->fence->passed)
-            enqueue(deferral, each);
-    if (!deferral->awaited) {
-        (void)gx_heap_uncount(heap, deferral->blocks);
-        gx_arena_put_list(&heap->idle, deferral->blocks);
+    size_t bytes = gx_heap_uncount(heap, list);
+    if (!gx_waitlist_add(&heap->waiting, deferral)) {
+        gx_arena_put_list(&heap->idle, list);
         return false;
     }
-    heap->pending += gx_heap_uncount(heap, deferral->blocks);
-    for (gx_block *prev = NULL, *each = deferral->blocks; each; prev = each, each = each->next) {
+    heap->pending += bytes;
+    deferral->blocks.serial = ++heap->last_serial;
+    for (gx_block *prev = NULL, *each = list; each; prev = each, each = each->next) {
+        GX_ASSERT(gx_state_of(each) == GX_IN_TRANSIT || gx_state_of(each) == GX_RETAINED);
         each->prev = prev;
         gx_poke(each->owner, (uintptr_t)deferral | GX_PENDING);
         gx_map_file_edges(each);
     }
-    gx_list_append(&heap->deferrals, &deferral->link);
     return true;
 }
 
 void gx_pending_add(gx_deferral *deferral)
 {
-    if (deferral->heap->dead || !deferral->blocks || !make_pending(deferral))
-        (void)gx_deferral_cancel(deferral);
-}
-
-void gx_pending_remove(gx_block *block, gx_link *spent)
-{
-    gx_deferral *deferral = gx_owner_deferral(gx_peek(block->owner));
-    if (block->next)
-        block->next->prev = block->prev;
-    if (block->prev)
-        block->prev->next = block->next;
-    else
-        deferral->blocks = block->next;
-    gx_poke(block->owner, GX_IN_TRANSIT);
-    deferral->heap->pending -= gx_peek(block->size);
-    deferral->heap->in_transit += gx_peek(block->size);
-    if (!deferral->blocks)
-        retire(deferral, spent);
-}
-
-static void pass(gx_heap *heap, gx_dependency *awaited, gx_link *spent)
-{
-    gx_deferral *deferral = awaited->deferral;
-    dequeue(deferral, awaited);
-    if (deferral->awaited)
-        return;
-    heap->pending -= gx_blocks_bytes(deferral->blocks);
-    gx_arena_put_list(&heap->idle, deferral->blocks);
-    retire(deferral, spent);
-}
-
-/* Polls the first queue's front, without the heap's lock. The queue goes last meanwhile, so that
- * other threads poll other streams, and comes first again if there may be more to be had. */
-static gpuctx_status poll_first(gx_heap *heap, bool quick)
-{
-    gx_dependency *front = FRONT_OF(heap->queues.next);
-    gx_list_remove(&front->as_front);
-    gx_list_append(&heap->queues, &front->as_front);
-    if (quick && front->being_polled)
-        return GPUCTX_NOT_READY;
-    front->being_polled = true;
-    gx_fence *fence = gx_fence_share(front->fence);
-    const gx_device *device = fence->device;
-    gpuctx_stream key = fence->stream;
-    pthread_mutex_unlock(&heap->lock);
-    gpuctx_status status = gx_fence_poll(fence);
-    gx_fence_drop(fence);
-    pthread_mutex_lock(&heap->lock);
-    if (!(front = gx_pending_front(heap, device, key)))
-        return status;
-    front->being_polled = false;
-    if (status == GPUCTX_OK) {
-        gx_list_remove(&front->as_front);
-        gx_list_append(heap->queues.next, &front->as_front);
-    }
-    return status;
+    GX_ASSERT(deferral->kind == GX_OF_BLOCKS);
+    gx_heap *heap = deferral->blocks.heap;
+    if (heap->dead || !deferral->blocks.list || !make_pending(heap, deferral))
+        gx_deferral_cancel(deferral);
 }
 
 gpuctx_status gx_pending_poll(gx_heap *heap, size_t most, size_t most_busy)
 {
     if (!gx_peek(heap->pending))
         return GPUCTX_OK;
-    bool quick = most != SIZE_MAX;
-    gx_link spent = {&spent, &spent};
-    gpuctx_status status = GPUCTX_OK;
-    pthread_mutex_lock(&heap->lock);
-    for (size_t busy = 0; status == GPUCTX_OK && busy < gx_min(most_busy, heap->queue_count);) {
-        gx_dependency *front = FRONT_OF(heap->queues.next);
-        if (front->fence->passed) {
-            pass(heap, front, &spent);
-        } else if (!most--) {
-            break;
-        } else if ((status = poll_first(heap, quick)) == GPUCTX_NOT_READY) {
-            status = GPUCTX_OK;
-            busy++;
-        }
-    }
-    pthread_mutex_unlock(&heap->lock);
-    gx_deferrals_cancel(&spent);
-    return status;
+    gx_link spent __attribute__((cleanup(gx_deferrals_cancel))) = {&spent, &spent};
+    GX_LOCKED(&heap->lock);
+    return gx_waitlist_poll(&heap->waiting, most, most_busy, &spent);
 }
 
-void gx_pending_abandon(gx_heap *heap)
+bool gx_pending_is_coming(const gx_heap *heap, uint64_t serial)
 {
-    gx_deferrals_cancel(&heap->deferrals);
-    gx_list_init(&heap->queues);
-    heap->pending = heap->queue_count = 0;
+    GX_ASSERT(gx_holds(&heap->lock));
+    GX_LIST_FOR_EACH (link, &heap->waiting.deferrals)
+        if (!gx_dependencies_are_stuck(GX_DEFERRAL_OF(link)->after))
+            return GX_DEFERRAL_OF(link)->blocks.serial <= serial;
+    return false;
+}
+
+void gx_pending_remove(gx_block *block, gx_link *spent)
+{
+    gx_deferral *deferral = gx_owner_deferral(gx_peek(block->owner));
+    gx_heap *heap = deferral->blocks.heap;
+    GX_ASSERT(gx_holds(&heap->lock) && gx_peek(block->size) <= heap->pending);
+    if (block->next)
+        block->next->prev = block->prev;
+    if (block->prev)
+        block->prev->next = block->next;
+    else
+        deferral->blocks.list = block->next;
+    gx_poke(block->owner, GX_IN_TRANSIT);
+    heap->pending -= gx_peek(block->size);
+    heap->in_transit += gx_peek(block->size);
+    if (!deferral->blocks.list)
+        retire(&heap->waiting, deferral, spent);
 }

@@ -1,5 +1,4 @@
 /* Finding memory that other streams still use, for a request whose stream can wait for them. */
-#include "base/lock.h"
 #include "heap/pending.h"
 
 typedef struct search {
@@ -13,12 +12,19 @@ typedef struct search {
  */
 enum { LEAST_VISITS = 256, BYTES_PER_VISIT = 4096 };
 
+static bool is_own(const search *s, const gx_fence *fence)
+{
+    return fence->stream == gx_stream_key(s->request->stream) && fence->device == s->heap->device;
+}
+
+/* No stream can wait for a fence that is owed. */
 static bool acceptable(const search *s, const gx_deferral *deferral)
 {
-    for (const gx_dependency *each = deferral->after; s->own_only && each; each = each->next)
-        if (each->fence && each->fence->stream != gx_stream_key(s->request->stream) &&
-            !each->fence->passed)
+    for (const gx_dependency *each = deferral->after; each; each = each->next) {
+        const gx_fence *fence = gx_fence_of(each);
+        if (fence && (gx_fence_is_owed(fence) || (s->own_only && !is_own(s, fence))))
             return false;
+    }
     return true;
 }
 
@@ -27,6 +33,7 @@ static bool acceptable(const search *s, const gx_deferral *deferral)
  */
 static gx_block *neighbour(const search *s, const gx_block *block, bool after)
 {
+    GX_ASSERT(gx_holds(&s->heap->lock));
     uintptr_t edge = after ? gx_block_end(block) : gx_peek(block->start);
     const gx_segment *segment = block->segment;
     if (edge == (after ? segment->start + segment->size : segment->start))
@@ -65,8 +72,8 @@ static bool run_from(search *s, gx_block **first, gx_block **last)
 
 static bool find_run_in(search *s, const gx_deferral *deferral, gx_block **first, gx_block **last)
 {
-    for (gx_block *each = acceptable(s, deferral) ? deferral->blocks : NULL; each && s->visits_left;
-         each = each->next, s->visits_left -= s->visits_left > 0) {
+    for (gx_block *each = acceptable(s, deferral) ? deferral->blocks.list : NULL;
+         each && s->visits_left; each = each->next, s->visits_left -= s->visits_left > 0) {
         /* Start only from the leftmost pending block of a run, so each is walked once. */
         gx_block *before = neighbour(s, each, false);
         if (before && (gx_state_of(before) == GX_PENDING || neighbour(s, before, false)))
@@ -82,17 +89,20 @@ static bool find_run(search *s, gx_block **first, gx_block **last)
 {
     gx_heap *heap = s->heap;
     if (!s->own_only) {
-        GX_LIST_FOR_EACH (link, &heap->deferrals)
+        GX_LIST_FOR_EACH (link, &heap->waiting.deferrals)
             if (find_run_in(s, GX_DEFERRAL_OF(link), first, last))
                 return true;
         return false;
     }
-    gx_dependency *front = gx_pending_front(heap, heap->device, gx_stream_key(s->request->stream));
-    for (gx_dependency *each = front; each && s->visits_left;
-         s->visits_left -= s->visits_left > 0) {
-        if (find_run_in(s, each->deferral, first, last))
-            return true;
-        each = each->in_queue.next == &front->in_queue ? NULL : GX_QUEUED(each->in_queue.next);
+    GX_LIST_FOR_EACH (link, &heap->waiting.queues) {
+        gx_dependency *front = GX_QUEUED(link, as_front);
+        gx_dependency *each = is_own(s, front->on_fence.fence) ? front : NULL;
+        for (; each && s->visits_left; s->visits_left -= s->visits_left > 0) {
+            if (find_run_in(s, each->on_fence.awaited.deferral, first, last))
+                return true;
+            each = GX_QUEUED(each->on_fence.awaited.in_queue.next, in_queue);
+            each = each == front ? NULL : each;
+        }
     }
     return false;
 }
@@ -103,10 +113,10 @@ static gpuctx_status share_fences(const search *s, gx_block *first, const gx_blo
     for (gx_block *block = first; block; block = block == last ? NULL : neighbour(s, block, true)) {
         const gx_deferral *deferral = gx_owner_deferral(gx_peek(block->owner));
         for (const gx_dependency *each = deferral ? deferral->after : NULL; each; each = each->next)
-            if (each->fence && !each->fence->passed &&
-                !(*fences && (*fences)->fence == each->fence))
+            if (gx_fence_of(each) &&
+                !(*fences && (*fences)->on_fence.fence == each->on_fence.fence))
                 GX_TRY(gx_dependencies_push(fences,
-                                            (gx_dependency){.fence = gx_fence_share(each->fence)}));
+                                            gx_on_fence(gx_fence_share(each->on_fence.fence))));
     }
     return GPUCTX_OK;
 }
@@ -114,6 +124,7 @@ static gpuctx_status share_fences(const search *s, gx_block *first, const gx_blo
 /* Leaves what lies beyond `end` as it is, for others or for the driver. Gives the part before. */
 static gx_block *split_pending(gx_heap *heap, gx_block *block, uintptr_t end)
 {
+    GX_ASSERT(gx_state_of(block) == GX_PENDING && gx_peek(block->start) < end);
     gx_block *rest = gx_spares_pop(&heap->idle.spares);
     gx_poke(rest->start, end);
     gx_poke(rest->size, gx_block_end(block) - end);
@@ -156,13 +167,15 @@ static gpuctx_status take_run(search *s, gx_deferral *taken, gx_link *spent)
     for (gx_block *next, *each = first; each; each = next) {
         next = each == last ? NULL : neighbour(s, each, true);
         each = take_up_to(heap, each, end, spent);
-        if (taken->blocks)
+        if (taken->blocks.list)
             gx_spares_push(&heap->idle.spares, each);
         else
-            taken->blocks = each;
+            taken->blocks.list = each;
     }
-    gx_poke(taken->blocks->size, end - start);
-    taken->blocks->next = NULL;
+    GX_ASSERT(gx_state_of(taken->blocks.list) == GX_IN_TRANSIT &&
+              gx_peek(taken->blocks.list->start) == start);
+    gx_poke(taken->blocks.list->size, end - start);
+    taken->blocks.list->next = NULL;
     heap->least_free = gx_min(heap->least_free, gx_heap_free(heap));
     return GPUCTX_OK;
 }

@@ -1,5 +1,4 @@
 /* The backing that takes whole allocations from the driver. */
-#include "base/lock.h"
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/backings.h"
@@ -129,18 +128,19 @@ static gx_code release_slab(gx_heap *heap, gx_block *block)
     gx_map_wipe(slab->start, slab->size);
     set_listed(heap, slab, false);
     gx_code code = deallocate(heap, slab);
-    if (code != GX_SUCCESS) {
+    /* A free that reports a fault has ended the slab all the same. */
+    if (gx_is_worth_retrying(code)) {
         set_listed(heap, slab, true);
         block->next = NULL;
         gx_heap_put_idle(heap, block);
         return code;
     }
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     gx_heap_subtract(heap, block, slab->size);
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     gx_map_uncover(slab->start, slab->size);
     free(slab);
-    return GX_SUCCESS;
+    return code;
 }
 
 gpuctx_status gx_slabs_release(gx_heap *heap, size_t least)

@@ -6,10 +6,11 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/wait.h"
+#include "device/last_resort.h"
+#include "heap/deferral.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "pool/give_back.h"
-#include "pool/replays.h"
 #include "pool/store.h"
 
 /* Blocks that come and go leave gaps, which are used although they never all are at once. So the
@@ -71,7 +72,7 @@ static size_t age_stores(look *l)
         if (unused && (asleep || unused >= GX_PAGE_BYTES)) {
             if (!gx_heap_device_works(l->heap))
                 return 0;
-            if (gx_store_flush_as_visitor(store, !asleep) == GPUCTX_OK) {
+            if (gx_store_flush(store, !asleep, GX_BY_VISITOR)) {
                 old += unused;
                 store->disuse = (gx_disuse){0};
             }
@@ -94,7 +95,7 @@ static reading read_heap(gx_heap *heap)
 
 static void release_overdue(gx_heap *heap)
 {
-    (void)gx_pool_await_fences(heap);
+    (void)gx_pool_await_fences(heap, GX_FOR_IDLE_STREAMS);
     size_t held = heap->held;
     (void)gx_heap_release_spare(heap, heap->overdue, heap->overdue);
     size_t released = gx_excess(held, heap->held);
@@ -117,17 +118,30 @@ static void age_heap(look *l)
     if (heap->overdue >= GX_PAGE_BYTES && gx_heap_device_works(heap))
         release_overdue(heap);
     /* What has just come from the stores was free all along. */
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     heap->least_free = gx_min(heap->least_free + from_stores, gx_heap_free(heap));
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     l->watching |= gx_excess(gx_heap_free(heap), heap->reserved) > heap->overdue ||
                    (heap->pending && heap->overdue >= GX_PAGE_BYTES);
 }
 
+/* True while a destroyed graph or a freed exported block still waits for its work. */
+static bool see_to_chores(void)
+{
+    gx_deferrals_reap(GX_REAP_MEMORY);
+    bool any = false;
+    for (int i = 0; i < gx_device_count; i++)
+        any |= gx_chores_bytes(&gx_devices[i]) > 0;
+    if (any)
+        (void)gx_lanes_insist(NULL);
+    return any;
+}
+
 bool gx_pools_age(void)
 {
+    GX_NAME_CALL("ageing");
     look l = {.now = gx_now_ns(), .age = gx_option_value(GX_OPT_IDLE_AGE)};
-    l.watching = gx_graphs_reap_memory();
+    l.watching = see_to_chores();
     GX_FOR_EACH_HEAP (heap) {
         l.heap = heap;
         age_heap(&l);

@@ -9,7 +9,6 @@
 #include "context/capture.h"
 #include "context/thread.h"
 #include "copy/constants.h"
-#include "device/follower.h"
 #include "device/whole_wait.h"
 #include "device/witness.h"
 #include "heap/heaps.h"
@@ -96,13 +95,12 @@ void gx_device_empty(gx_device *device, bool handles_alive)
         if (!heap)
             continue;
         GX_LOCKED(&heap->budget->lock);
-        pthread_mutex_lock(&heap->upkeep);
+        gx_lock_take(&heap->upkeep);
         gx_stores_abandon(heap);
         gx_heap_close(heap, handles_alive);
-        pthread_mutex_unlock(&heap->upkeep);
+        gx_lock_drop(&heap->upkeep);
     }
-    gx_origins_forget(device);
-    gx_follower_close(device, handles_alive);
+    gx_lanes_close(device, handles_alive);
     gx_witnesses_close(device, handles_alive);
     gx_whole_wait_close(device, handles_alive);
     gx_stream_pool_close(device, handles_alive);

@@ -96,9 +96,13 @@ static gpuctx_status lend(gpuctx *borrower, gpuctx *lender)
         GX_TRY(gx_context_stream(lender, kind, &stream));
     }
     GX_TRY(fill_slots_and_release(borrower, lender));
-    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
+        gx_lane *lane = NULL;
+        GX_TRY(gx_lane_promise(lender->device, lender->streams.handles[kind], &lane));
         gx_context_set_stream(borrower, kind,
-                              (gx_share){gx_owned_share(lender->streams.shares[kind].owned), true});
+                              (gx_share){gx_owned_share(lender->streams.shares[kind].owned), true},
+                              lane);
+    }
     for (size_t slot = 0; slot <= GPUCTX_ALLOCATION; slot++) {
         borrower->slots.shares[slot] =
             (gx_share){gx_owned_share(lender->slots.shares[slot].owned), true};

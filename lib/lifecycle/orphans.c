@@ -2,7 +2,7 @@
 
 #include "lifecycle/release.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static gx_link orphans = {&orphans, &orphans};
 
 static bool can_be_synced(gpuctx *ctx)
@@ -38,9 +38,9 @@ void gx_context_end_or_orphan(gpuctx *ctx)
 void gx_orphans_end(bool all)
 {
     gx_link due = {&due, &due};
-    pthread_mutex_lock(&lock);
+    gx_lock_take(&lock);
     gx_list_splice(&due, &orphans);
-    pthread_mutex_unlock(&lock);
+    gx_lock_drop(&lock);
     GX_LIST_FOR_EACH (link, &due) {
         gx_list_remove(link);
         end_or_keep(GX_CHILD_OF(link), all);

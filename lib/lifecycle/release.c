@@ -48,15 +48,16 @@ void gx_context_empty(gpuctx *ctx)
     gx_context_move_parts(&gone, ctx);
     ctx->generation = ctx->device->generation;
 
-    /* The stores go before the streams, on which a visitor may record. The user's code runs last.
-     */
-    gx_context_stores_release(&gone.stores);
+    /* The stores' last messages go before the lanes end. The user's code runs last. */
+    gx_context_stores_release(&gone.stores, gx_streams_are_idle(&gone.streams));
     gx_streams_end_promises(&gone.streams);
     /* Its blocks stay live, and its next streams may use them. */
-    if (handles_alive)
-        ctx->streams.origin = gone.streams.origin;
-    else
-        gx_origin_close(gone.streams.origin, true);
+    if (handles_alive) {
+        ctx->streams.home = gone.streams.home;
+        ctx->streams.home_id = gone.streams.home_id;
+    } else {
+        gx_home_close(gone.streams.home);
+    }
     (void)gx_graph_memory_hand_back(gone.capture.begun_here, &(size_t){0});
     gx_capture_release(&gone.capture);
     gx_open_ops_release(&gone.ops, handles_alive);

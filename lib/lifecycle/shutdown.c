@@ -14,7 +14,6 @@
 #include "order/access.h"
 #include "pool/debug.h"
 #include "pool/replays.h"
-#include "pool/stream_cache.h"
 
 #include <gpuctx/library.h>
 
@@ -94,9 +93,7 @@ static gpuctx_status stop(void)
     gx_helpers_stop();
     gx_accesses_stop();
     gx_affinity_stop();
-    gx_known_streams_stop();
-    gx_stream_caches_stop();
-    gx_deferrals_stop();
+    gx_deferrals_reap(GX_REAP_FOR_SHUTDOWN);
     for (int i = 0; i < gx_device_count; i++)
         (void)gx_constants_trim(&gx_devices[i]);
     gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;

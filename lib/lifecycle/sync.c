@@ -9,7 +9,6 @@
 #include "op/results.h"
 #include "pool/debug.h"
 #include "pool/give_back.h"
-#include "pool/replays.h"
 
 /* Each keeps its streams, so one wide fork must not cost that many for good. */
 enum { IDLE_CHILDREN_KEPT = 32 };
@@ -51,7 +50,8 @@ gpuctx_status gpuctx_sync(gpuctx *ctx)
     GX_TRY(gx_context_drain(ctx));
     collect(ctx);
     collect_idle_children(ctx);
-    gx_graphs_reap();
+    gx_deferrals_reap(GX_REAP_ALL);
+    gx_context_answer(ctx);
     gx_pool_settle(gx_heap_if_made(ctx->device->index, false));
     GX_TRY(gx_context_take_op_error(ctx));
     gx_watched_errors_release(&ctx->watched, false);

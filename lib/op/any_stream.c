@@ -3,95 +3,67 @@
 
 #include "context/thread.h"
 #include "device/caller_stream.h"
-#include "device/follower.h"
 #include "op/uses.h"
 #include "pool/oom.h"
-#include "pool/stream_cache.h"
+#include "pool/seats.h"
 
 #include <gpuctx/memory.h>
 
-/* Where a call on a stream comes from, and the cache that it has taken: one of the two, or none. */
-typedef struct stream_site {
-    gx_site site;
-    gx_known_cache *known;
-    gx_stream_cache *unknown;
-} stream_site;
-
-static void leave_site(const stream_site *at)
+static void leave_site(const gx_site *site)
 {
-    gx_known_cache_release(&at->known);
-    gx_stream_cache_release(&at->unknown);
+    gx_cache_drop(site->cache);
+    gx_lane_drop(site->lanes[GPUCTX_EXEC]);
 }
 
-static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, size_t bytes,
-                                stream_site *at)
+/* The site has references of its own: a deleter that the call runs may retire the seat. */
+static gpuctx_status enter_site(gx_device *device, gpuctx_stream stream, gx_site *site)
 {
-    at->site = (gx_site){.device = device, .streams = {stream}};
-    GX_TRY(gx_graph_memory_to_use(device, stream, &at->site.graph));
-    if (at->site.graph) {
-        at->site.origin = gx_known_stream_origin(device, stream);
-        return GPUCTX_OK;
+    gx_lane **lane = &site->lanes[GPUCTX_EXEC];
+    *site = (gx_site){.device = device, .streams = {stream}};
+    GX_TRY(gx_graph_memory_to_use(device, stream, &site->graph));
+    if (site->graph) {
+        GX_TRY(gx_lane_if_promised(device, stream, lane));
+    } else {
+        /* So that the thread's exit ends its seats. */
+        GX_TRY(gx_thread_need(&(gx_thread *){NULL}));
+        uint64_t epoch = gx_epoch_for_warming();
+        GX_TRY(gx_seat_take(device, stream, gx_debug || gx_tracing || device->lost ? 0 : epoch,
+                            &site->cache));
+        *lane = gx_lane_share(site->cache->store.lanes[GPUCTX_EXEC]);
     }
-    gx_thread *thread = NULL;
-    GX_TRY(gx_thread_need(&thread));
-    if (stream == GX_STREAM_LEGACY)
-        gx_follower_open(device);
-    uint64_t epoch = gx_debug || gx_tracing ? 0 : gx_epoch_for_warming();
-    uint64_t stamp = epoch ? epoch + gx_known_streams_news(gx_stream_handle(stream)) : 0;
-    if (device->lost)
-        epoch = stamp = 0;
-    GX_TRY(gx_known_cache_acquire(&thread->on_streams, device, stream, epoch, bytes, &at->known));
-    if (!at->known) {
-        GX_TRY(gx_stream_cache_acquire(device, stream, stamp, &at->unknown));
-        thread->stream_cache_epoch = epoch;
-    }
-    at->site.cache = at->known ? at->known->cache : at->unknown->cache;
-    at->site.origin = at->site.cache->store.origin;
+    site->home = *lane ? (*lane)->home.by_id.id : 0;
     return GPUCTX_OK;
 }
 
-/* This thread's cache for the stream, after the same tests as a warm context passes. */
-GX_WARM_PATH gx_thread_cache *warm_cache(gpuctx_stream stream)
+/* A reset needs no test here: it ends every stream, and no id comes back. */
+GX_SLOW_PATH static bool is_same_stream(const gx_seat *seat, gpuctx_stream stream)
 {
-    const gx_thread *thread = gx_this_thread;
-    gx_thread_cache *entry =
-        gx_likely(thread) ? gx_thread_cache_find(&thread->on_streams, stream) : NULL;
+    gx_id id = 0;
+    gx_call_names(stream);
+    return gx_driver.stream_id(stream, &id) == GX_SUCCESS && id == seat->stream_id;
+}
+
+/* This thread's seat on the stream, after the same tests as a warm context passes. */
+GX_WARM_PATH gx_seat *warm_seat(gpuctx_stream stream)
+{
+    gx_seat *seat = gx_seat_last(stream ? stream : GX_STREAM_LEGACY);
     gx_id id;
-    if (gx_likely(entry && entry->epoch == gx_epoch_now() &&
-                  gx_driver.context_id(entry->context, &id) == GX_SUCCESS &&
-                  id == entry->context_id && gx_stream_is_plain(stream)))
-        return entry;
-    return NULL;
+    if (gx_unlikely(!seat || seat->epoch != gx_epoch_now() ||
+                    gx_peek(seat->lane->state) == GX_LANE_GONE || !gx_stream_is_plain(stream)))
+        return NULL;
+    seat->recent = true;
+    if (gx_unlikely(seat->stream_id))
+        return is_same_stream(seat, stream) ? seat : NULL;
+    return gx_likely(gx_driver.context_id(seat->context, &id) == GX_SUCCESS &&
+                     id == seat->context_id)
+               ? seat
+               : NULL;
 }
 
-GX_WARM_PATH void *alloc_warm(gx_thread_cache *entry, size_t bytes, bool for_framework)
+static gx_seat *warm_seat_on(const gx_device *device, gpuctx_stream stream)
 {
-    gx_cache *cache = gx_thread_cache_for(entry, bytes)->cache;
-    pthread_mutex_t *turn = cache->store.user_lock;
-    if (turn)
-        gx_thread_cache_take_turn(entry, turn);
-    void *block = gx_cache_alloc_on_stream(cache, bytes, for_framework);
-    if (turn)
-        pthread_mutex_unlock(turn);
-    return block;
-}
-
-/* What a stream cache must bear to serve a warm call on this stream; 0 if none may. */
-static uint64_t warm_stamp(gpuctx_stream stream)
-{
-    const gx_thread *thread = gx_this_thread;
-    uint64_t epoch = gx_epoch_now();
-    bool warm = thread && thread->stream_cache_epoch == epoch && gx_stream_is_plain(stream);
-    return warm
-               ? epoch + gx_known_streams_news(stream ? gx_stream_handle(stream) : GX_STREAM_LEGACY)
-               : 0;
-}
-
-static void *try_stream_cache(const gx_device *device, gpuctx_stream stream, size_t bytes,
-                              bool for_framework)
-{
-    uint64_t stamp = warm_stamp(stream);
-    return stamp ? gx_stream_cache_alloc(device, stream, stamp, bytes, for_framework) : NULL;
+    gx_seat *seat = warm_seat(stream);
+    return seat && seat->lane->device == device ? seat : NULL;
 }
 
 gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes,
@@ -102,19 +74,14 @@ gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t by
         *ptr = NULL;
         return GPUCTX_OK;
     }
-    stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, bytes, &at));
-    at.site.for_framework = for_framework;
-    return gx_allocate(&at.site, false, bytes, 0, ptr);
+    gx_site site __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, &site));
+    site.for_framework = for_framework;
+    return gx_allocate(&site, false, bytes, 0, ptr);
 }
 
 GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t bytes, void **ptr)
 {
-    void *block = ptr ? try_stream_cache(NULL, stream, bytes, false) : NULL;
-    if (block) {
-        *ptr = block;
-        return GPUCTX_OK;
-    }
     GX_RETRY_AFTER_CALLBACK(malloc_slowly(stream, bytes, ptr), stream);
     GX_NAME_CALL("gpuctx_malloc_async");
     GX_LIBRARY_CALL();
@@ -126,10 +93,17 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
     return gx_malloc_async(device, stream, bytes, false, ptr);
 }
 
+GX_WARM_PATH void *alloc_warm(gx_cache *cache, size_t bytes)
+{
+    return gx_unlikely(cache->store.common)
+               ? gx_cache_alloc_any(cache, false, bytes, 0, cache->store.home)
+               : gx_cache_alloc(cache, false, bytes, 0, cache->store.home);
+}
+
 GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t bytes, void **ptr)
 {
-    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    void *block = gx_likely(entry && ptr) ? alloc_warm(entry, bytes, false) : NULL;
+    const gx_seat *seat = warm_seat(stream);
+    void *block = gx_likely(seat && ptr) ? alloc_warm(seat->cache, bytes) : NULL;
     if (gx_unlikely(!block))
         return malloc_slowly(stream, bytes, ptr);
     *ptr = block;
@@ -138,24 +112,19 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t byt
 
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes)
 {
-    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    if (!entry)
-        return try_stream_cache(device, stream, bytes, true);
-    return entry->device == device ? alloc_warm(entry, bytes, true) : NULL;
+    const gx_seat *seat = warm_seat_on(device, stream);
+    return seat ? gx_cache_alloc_for_framework(seat->cache, bytes) : NULL;
 }
 
 gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block)
 {
-    stream_site at __attribute__((cleanup(leave_site))) = {0};
-    GX_TRY(enter_site(device, stream, gx_peek(block->size), &at));
-    return gx_deallocate(&at.site, block);
+    gx_site site __attribute__((cleanup(leave_site))) = {0};
+    GX_TRY(enter_site(device, stream, &site));
+    return gx_deallocate(&site, block);
 }
 
 GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
 {
-    uint64_t stamp = warm_stamp(stream);
-    if (stamp && gx_stream_cache_free(NULL, stream, stamp, ptr))
-        return GPUCTX_OK;
     GX_NAME_CALL("gpuctx_free_async");
     GX_LIBRARY_CALL();
     if (!ptr)
@@ -167,61 +136,59 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx_stream stream, void *ptr)
     return gx_free_async(device, stream, block);
 }
 
-GX_SLOW_PATH static gpuctx_status relieve(gx_known_cache *known)
+GX_SLOW_PATH static gpuctx_status relieve(gx_cache *cache)
 {
     GX_PASSIVE_CALL();
-    gx_known_cache_relieve(known);
+    if (gx_this_call.counter && cache->store.attached)
+        gx_cache_relieve(cache);
     return GPUCTX_OK;
 }
 
-/* False leaves the block to the general path. */
-GX_WARM_PATH bool free_warm(gx_thread_cache *entry, void *ptr)
+GX_SLOW_PATH static bool cover(gx_lane *lane)
 {
-    gx_block *block = gx_map_owned(ptr, entry->small->cache->store.live_owner);
-    if (gx_unlikely(!block))
+    GX_KEEP_ERROR();
+    gx_call_names(lane->stream);
+    return gx_lane_cover(lane) == GPUCTX_OK;
+}
+
+/* False leaves the block to the general path. */
+GX_WARM_PATH bool free_warm(const gx_seat *seat, void *ptr)
+{
+    gx_block *block = gx_map_owned(ptr, seat->cache->store.live_owner);
+    gx_cache *full = NULL;
+    if (gx_unlikely(!block || (!gx_lane_is_promised(seat->lane) && !cover(seat->lane)) ||
+                    !gx_cache_free_checked(seat->cache, block, &full)))
         return false;
-    gx_known_cache *known = gx_thread_cache_for(entry, gx_peek(block->size));
-    gx_store *store = &known->cache->store;
-    gx_deferral *group = NULL;
-    if (store->user_lock)
-        gx_thread_cache_take_turn(entry, store->user_lock);
-    /* Another thread may be closing the cache, and a block put there afterwards would be lost. */
-    gx_biased_enter(&store->lock);
-    if (gx_unlikely(gx_peek(known->closed) ||
-                    gx_store_welcome(store, gx_block_origin(block), &group) == GX_NOT_HERE ||
-                    !gx_block_claim(block, store->live_owner))) {
-        gx_store_leave(store);
-        return false;
-    }
-    bool full = (group || !gx_cache_put_quickly(known->cache, false, block)) &&
-                gx_cache_put_in(known->cache, group, block);
-    gx_biased_leave(&store->lock);
-    if (store->user_lock)
-        pthread_mutex_unlock(store->user_lock);
     if (gx_unlikely(full))
-        (void)relieve(known);
+        (void)relieve(full);
     return true;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr)
 {
-    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    return gx_likely(entry && free_warm(entry, ptr)) ? GPUCTX_OK : free_slowly(stream, ptr);
+    const gx_seat *seat = warm_seat(stream);
+    return gx_likely(seat && free_warm(seat, ptr)) ? GPUCTX_OK : free_slowly(stream, ptr);
 }
 
 bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr)
 {
-    gx_thread_cache *entry = warm_cache(stream ? stream : GX_STREAM_LEGACY);
-    if (entry)
-        return entry->device == device && free_warm(entry, ptr);
-    uint64_t stamp = warm_stamp(stream);
-    return stamp && gx_stream_cache_free(device, stream, stamp, ptr);
+    const gx_seat *seat = warm_seat_on(device, stream);
+    return seat && free_warm(seat, ptr);
 }
 
+/* The block never lies in the cache, so it needs no fence. */
 bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size_t bytes)
 {
-    uint64_t stamp = warm_stamp(stream);
-    return stamp && gx_stream_cache_reuse(device, stream, stamp, ptr, bytes);
+    const gx_seat *seat = warm_seat_on(device, stream);
+    gx_block *block = seat && seat->lane->state == GX_LANE_PASSING
+                          ? gx_map_owned(ptr, seat->cache->store.live_owner)
+                          : NULL;
+    bool fits = block && !gx_block_home(block) && bytes - 1 < GX_MAX_BLOCK &&
+                (uintptr_t)ptr % GX_FRAMEWORK_UNIT == 0 &&
+                gx_peek(block->size) == gx_framework_block_size(bytes);
+    if (fits)
+        gx_poke(block->bytes, bytes);
+    return fits;
 }
 
 gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
@@ -231,7 +198,7 @@ gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)
         return GPUCTX_OK;
     gx_device *device = NULL;
     GX_TRY(gx_caller_stream(&stream, &device));
-    return gx_stream_declare(device, stream);
+    return gx_lane_declare(device, stream);
 }
 
 gpuctx_status gpuctx_stream_retract(gpuctx_stream stream)
@@ -239,5 +206,9 @@ gpuctx_status gpuctx_stream_retract(gpuctx_stream stream)
     GX_PASSIVE_CALL();
     if (gx_is_default_stream(stream) || !gx_this_call.counter)
         return GPUCTX_OK;
-    return gx_stream_retract(stream);
+    gx_lane *lane = NULL;
+    gx_call_names(stream);
+    GX_TRY(gx_lane_undeclare(stream, &lane));
+    gx_seats_end_promise(lane, false);
+    return GPUCTX_OK;
 }

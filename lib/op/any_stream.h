@@ -11,7 +11,8 @@ void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t 
 /* The same for gpuctx_free_async. False leaves the block as it is. */
 bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr);
 
-/* And for both at once, on a stream that may be gone after any call. */
+/* And for a free and a framework's allocation that cancel out, on a stream that may be gone after
+ * any call. */
 bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size_t bytes);
 
 /* The general paths, for a stream that gx_caller_stream has admitted. */

@@ -128,7 +128,7 @@ static uint32_t settled_state(const gpuctx_error_slot *slot, uint64_t grace_ns)
 
 static gpuctx_status take_error(const gx_owned *owned, uint64_t grace_ns)
 {
-    static pthread_mutex_t readers = PTHREAD_MUTEX_INITIALIZER;
+    static gx_lock readers = GX_LOCK(GX_RANK_LEAF);
     gpuctx_error_slot *slot = owned ? owned->handle : NULL;
     if (gx_likely(!slot || settled_state(slot, grace_ns) != RAISED))
         return GPUCTX_OK;

@@ -12,7 +12,7 @@ static gpuctx_status allocate(gpuctx *ctx, size_t bytes, gx_piece imported, void
 {
     gx_fresh fresh = {.exported = true, .imported = imported};
     gx_site site = {.device = ctx->device, .context = ctx->serial, .fresh = &fresh};
-    GX_TRY(gx_context_origin(ctx, &site.origin));
+    GX_TRY(gx_context_home(ctx, &site.home));
     return gx_allocate(&site, false, bytes, GX_PAGE_BYTES, ptr);
 }
 
@@ -48,7 +48,7 @@ gpuctx_status gpuctx_malloc_exportable(gpuctx *ctx, size_t bytes, void **ptr)
     if (status == GPUCTX_OK)
         *ptr = made;
     else
-        gx_free_internal(made);
+        gx_free_internal(made, ctx->streams.home_id);
     return status;
 }
 

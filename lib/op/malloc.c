@@ -26,7 +26,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 {
     if (gx_likely(gx_context_is_plain(ctx) && ctx->stores.cache && ptr)) {
         void *block =
-            gx_cache_alloc(ctx->stores.cache, false, bytes, ctx->serial, ctx->streams.origin);
+            gx_cache_alloc(ctx->stores.cache, false, bytes, ctx->serial, ctx->streams.home_id);
         if (gx_likely(block)) {
             *ptr = block;
             return GPUCTX_OK;
@@ -47,6 +47,15 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
     return ptr ? gx_context_free(ctx, 0, ptr) : GPUCTX_OK;
 }
 
+GX_SLOW_PATH static bool free_stranger(gx_cache *cache, gx_block *block)
+{
+    gx_cache *full = NULL;
+    bool taken = gx_cache_free_checked(cache, block, &full);
+    if (gx_unlikely(full))
+        gx_cache_relieve(full);
+    return taken;
+}
+
 GX_WARM_PATH bool free_warm(gpuctx *ctx, void *ptr)
 {
     /* The lookup comes first so that its cache misses overlap with the driver's checks. */
@@ -58,8 +67,8 @@ GX_WARM_PATH bool free_warm(gpuctx *ctx, void *ptr)
         __builtin_prefetch(gx_map_at(gx_block_end(block)));
     if (gx_unlikely(!gx_warm_context_is_plain(ctx)))
         return false;
-    if (gx_unlikely(block->origin != cache->store.origin))
-        return gx_cache_free_stranger(cache, block);
+    if (gx_unlikely(block->home != cache->store.home))
+        return free_stranger(cache, block);
     gx_cache_free(cache, false, block);
     return true;
 }

@@ -22,9 +22,8 @@ GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
     if (gx_unlikely(!thread || !gx_context_is_plain(ctx)))
         return NULL;
     gx_cache *cache = thread->pinned[ctx->device->index];
-    gx_origin origin = ctx->streams.origin;
-    return gx_likely(cache && origin) ? gx_cache_alloc(cache, true, bytes, ctx->serial, origin)
-                                      : NULL;
+    gx_id home = ctx->streams.home_id;
+    return gx_likely(cache && home) ? gx_cache_alloc(cache, true, bytes, ctx->serial, home) : NULL;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
@@ -86,7 +85,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
     gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->stores.pinned_frees : NULL;
     gx_block *block =
         gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->store.live_owner) : NULL;
-    if (gx_unlikely(!block || block->origin != pinned_frees->store.origin ||
+    if (gx_unlikely(!block || block->home != pinned_frees->store.home ||
                     !gx_warm_context_is_plain(ctx)))
         return free_slowly(ctx, ptr);
     if (gx_unlikely(gx_pinned_frees_put(pinned_frees, block)))

@@ -259,6 +259,6 @@ void gx_results_release(gx_results *results, bool handles_alive)
             gx_context_free_surely(NULL, each->slot->fetched);
     }
     for (uint32_t i = 0; handles_alive && i < results->count; i += PAGE_SLOTS)
-        gx_free_internal(results->entries[i].slot);
+        gx_free_internal(results->entries[i].slot, 0);
     free(results->entries);
 }

@@ -16,12 +16,10 @@ static gpuctx_status add_use(gx_block *block, gpuctx_use use, gx_device *device,
         GX_TRY(gx_dependencies_add_work(dependencies, device, stream));
     if (use == GPUCTX_USE_QUEUED)
         return GPUCTX_OK;
-    gx_dependency until_free = {
-        .stream = stream, .device = device, .generation = device->generation};
-    /* A free may find stream 0 out of reach, and an origin can wait. */
-    if (stream == GX_STREAM_LEGACY)
-        until_free = (gx_dependency){.use = gx_use_of_stream_zero(device)};
-    return gx_dependencies_add(dependencies, until_free);
+    return gx_dependencies_add(
+        dependencies,
+        (gx_dependency){.kind = GX_ON_LOAN,
+                        .on_loan = {stream, device, device->generation, pthread_self(), capture}});
 }
 
 gpuctx_status gx_stream_of_user(gx_block *block, gpuctx_use use, gpuctx_stream *stream,
@@ -62,6 +60,9 @@ gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_us
     gx_device *device = NULL;
     GX_TRY(gx_block_find(ptr, &block));
     GX_TRY(gx_stream_of_user(block, use, &stream, &device));
+    GX_LANE_VARIABLE(lane);
+    GX_TRY(gx_lane_if_promised(device, stream, &lane));
+    gx_cache_answer(NULL, lane);
     return add_use(block, use, device, stream);
 }
 
@@ -73,12 +74,12 @@ gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr)
         return GPUCTX_OK;
     gpuctx_stream stream = ctx->streams.handles[GPUCTX_EXEC];
     gx_id capture = 0;
-    gx_origin origin = 0;
+    gx_id home = 0;
     GX_TRY(gx_stream_capture(ctx->device, stream, &capture));
     if (capture)
         return add_use(block, GPUCTX_USE_QUEUED, ctx->device, stream);
-    GX_TRY(gx_context_origin(ctx, &origin));
-    return block->origin == origin
-               ? GPUCTX_OK
-               : gx_block_add_origin(block, (gx_origin_use){origin, .both_streams = false});
+    GX_TRY(gx_context_home(ctx, &home));
+    /* Every free waits for the block's own home, but for that of a pinned block on no context. */
+    return block->home == home && !gx_owner_heap(owner)->pinned ? GPUCTX_OK
+                                                                : gx_block_add_home(block, home, 1);
 }

@@ -25,7 +25,7 @@ typedef struct gx_access {
 
 /* Never held across a driver call that queues work. Taking all of an op's objects under one lock
  * is what rules out deadlock. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_FEATURE);
 
 #define ACCESS_OF(each) GX_CONTAINER(each, access, link)
 
@@ -100,8 +100,7 @@ static gpuctx_status gather(const access *mine, gx_dependency **waits)
         const access *other = ACCESS_OF(link);
         if (other->fence && (other->writes || mine->writes) && other->stream != mine->stream &&
             (!other->capture || other->capture == mine->capture))
-            GX_TRY(gx_dependencies_push(waits,
-                                        (gx_dependency){.fence = gx_fence_share(other->fence)}));
+            GX_TRY(gx_dependencies_push(waits, gx_on_fence(gx_fence_share(other->fence))));
     }
     return GPUCTX_OK;
 }
@@ -151,11 +150,12 @@ static gpuctx_status open_all(gpuctx *ctx, access model, size_t count, const gpu
 static gpuctx_status order_after(gpuctx *ctx, gx_id capture, const gx_dependency *waits)
 {
     for (; waits; waits = waits->next) {
-        if (waits->fence->capture == capture) {
-            GX_TRY(gx_fence_order(waits->fence, ctx->device, ctx->streams.handles[GPUCTX_EXEC]));
+        gx_fence *fence = waits->on_fence.fence;
+        if (fence->capture == capture) {
+            GX_TRY(gx_fence_order(fence, ctx->device, ctx->streams.handles[GPUCTX_EXEC]));
             continue;
         }
-        gpuctx_status status = gx_fence_poll(waits->fence);
+        gpuctx_status status = gx_fence_poll(fence);
         if (status == GPUCTX_NOT_READY)
             return gx_fail(GPUCTX_ERR_STATE,
                            "the context is capturing, and an access from outside "

@@ -42,7 +42,8 @@ static gpuctx_status order_after_parent(gpuctx *parent, gpuctx *child)
 {
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(child, GPUCTX_EXEC, &stream));
-    return gx_stream_wait(parent->device, stream, parent->streams.order_event);
+    child->streams.joined = parent->streams.order_event->capture;
+    return gx_stream_join(parent->device, stream, parent->streams.order_event);
 }
 
 static gpuctx_status prepare_idle_children(gpuctx *parent, size_t count)
@@ -80,7 +81,7 @@ gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children)
         child->driver_context = parent->driver_context;
         child->driver_id = parent->driver_id;
         gx_poke(child->role, GX_CHILD);
-        gx_poke(child->epoch, gx_peek(parent->epoch));
+        gx_poke(child->epoch, gx_context_is_asked(child) ? 0 : gx_peek(parent->epoch));
         children[i] = child;
     }
     return GPUCTX_OK;
@@ -99,7 +100,11 @@ static gpuctx_status check_child(const gpuctx *parent, gpuctx *child, size_t pos
         return gx_fail(GPUCTX_ERR_STATE, "children[%zu] has %s", position,
                        child->accesses.begun ? "begun an access; end it first"
                                              : "children of its own; release them first");
-    return gx_context_is_warm(child) ? GPUCTX_OK : gx_context_revive(child);
+    gx_call_names_context(child);
+    if (!gx_context_is_warm(child))
+        GX_TRY(gx_context_revive(child));
+    gx_context_answer(child);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status check_same_capture(const gpuctx *child, size_t position, gx_id capture)

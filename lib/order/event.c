@@ -114,6 +114,7 @@ gpuctx_status gpuctx_event_record(gpuctx_event *event, gpuctx_stream stream)
     GX_TRY(check_usable(event));
     gx_id capture = 0;
     gx_device *device = event->device;
+    gx_call_names(stream);
     if (gx_is_default_stream(stream))
         GX_TRY(gx_caller_stream(&stream, &device));
     GX_TRY(gx_stream_capture(event->device, stream, &capture));
@@ -148,6 +149,7 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
     if (event->state != GX_EVENT_RECORDED)
         return GPUCTX_OK;
     gx_device *device = NULL;
+    gx_call_names(stream);
     if (gx_is_default_stream(stream))
         GX_TRY(gx_device_current(&device));
     if (!device)
@@ -159,7 +161,7 @@ gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream)
     if (event->capture && gx_is_stream_zero(stream))
         return gx_fail(GPUCTX_ERR_STATE, "the event is of a capture, which stream 0 cannot join");
     if (!capture || capture == event->capture)
-        return gx_stream_wait(device, stream, event);
+        return gx_stream_join(device, stream, event);
     gpuctx_status status = event->capture ? GPUCTX_NOT_READY : query(event);
     if (status != GPUCTX_NOT_READY)
         return status;
@@ -221,7 +223,7 @@ gpuctx_status gpuctx_event_native(gpuctx_event *event, gpuctx_native_event *nati
     GX_REQUIRE(native);
     /* A pooled handle still carries its last user's recording. */
     if (event->state != GX_EVENT_RECORDED) {
-        GX_TRY(gx_event_renew_handle(event));
+        GX_TRY(gx_event_renew_handle(event, true));
         event->state = GX_EVENT_RECORDED;
         event->capture = 0;
     }

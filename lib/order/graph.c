@@ -33,14 +33,15 @@ static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *gro
         return gx_fail(GPUCTX_ERR_STATE, "the exec stream is stream 0, which cannot be captured");
     /* No cache of the stream can be fenced during the capture, and the graph will want their
      * blocks. */
-    if (ctx->stores.cache)
-        GX_TRY(gx_store_flush(&ctx->stores.cache->store, false));
+    gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     gx_heap *heap = gx_heap_if_made(ctx->device->index, false);
+    if (ctx->stores.cache)
+        (void)gx_store_flush(&ctx->stores.cache->store, false, GX_BY_OWNER);
     if (heap)
-        GX_TRY(gx_reclaim_stream(heap, stream));
+        gx_reclaim(heap, lane, false);
+    gx_lane_answer(lane);
     GX_ON_DEVICE(ctx->device);
-    GX_TRY(gx_check(ctx->device, gx_driver.capture_begin(stream, GX_MODE_RELAXED),
-                    "beginning a capture"));
+    GX_TRY(gx_check(ctx->device, gx_capture_begin(lane), "beginning a capture"));
     gx_graph_memory *graph = NULL;
     ctx->capture.begun_here = 0;
     gpuctx_status status =
@@ -120,7 +121,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
     /* If a plain call has ended the capture, its graph is out of our sight and keeps its memory. */
     gx_id capture = gx_stream_has_left_capture(stream) ? 0 : ctx->capture.begun_here;
     gx_native_graph native = NULL;
-    gx_code code = gx_driver.capture_end(stream, &native);
+    gx_code code = gx_capture_end(ctx->streams.lanes[GPUCTX_EXEC], &native);
     if (code != GX_SUCCESS && !gx_stream_is_plain(stream))
         return gx_check(ctx->device, code, "ending the capture");
     size_t unfreed = 0;
@@ -157,6 +158,7 @@ static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_g
     if (!ctx->capture.begun_here) {
         GX_KEEP_ERROR();
         gx_capture_release(&ctx->capture);
+        gx_context_answer(ctx);
         gx_context_advance_deferrals(ctx);
     }
     if (status == GPUCTX_OK && made)
@@ -192,7 +194,8 @@ gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph)
     *other = (gpuctx_graph){
         .device = graph->device, .generation = graph->generation, .capture = old_capture};
     gx_graph_retire_capture(graph, other);
-    gx_graphs_reap();
+    gx_context_answer(ctx);
+    gx_deferrals_reap(GX_REAP_ALL);
     return GPUCTX_OK;
 }
 
@@ -228,10 +231,10 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
     GX_ON_DEVICE(ctx->device);
-    GX_TRY(gx_launcher_prepare(&ctx->streams.launcher, stream));
     GX_TRY(gx_errors_watch(ctx, graph->errors));
+    GX_LOCKED(&graph->lock);
     GX_TRY((graph->group ? launch_in_turn : launch)(ctx, graph, stream));
-    gx_graph_note_launch(graph, ctx->streams.launcher);
+    gx_graph_note_launch(graph, ctx->streams.lanes[GPUCTX_EXEC]);
     return GPUCTX_OK;
 }
 
@@ -243,6 +246,6 @@ gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
     gx_oom_count_graph(graph->device, 1);
     gx_graph_retire(graph);
     if (gx_this_call.counter)
-        gx_graphs_reap();
+        gx_deferrals_reap(GX_REAP_ALL);
     return GPUCTX_OK;
 }

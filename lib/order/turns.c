@@ -35,7 +35,7 @@ bool gx_turn_must_give_way(gx_turn *turn, bool (*stuck_behind_us)(const gx_turn 
     return false;
 }
 
-void gx_turn_wait(gx_turn *turn, pthread_mutex_t *lock)
+void gx_turn_wait(gx_turn *turn, gx_lock *lock)
 {
     GX_NO_CANCEL();
     if (!turn->link.next)
@@ -43,7 +43,7 @@ void gx_turn_wait(gx_turn *turn, pthread_mutex_t *lock)
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += PATIENCE_S;
-    (void)pthread_cond_timedwait(&changed, lock, &until);
+    (void)pthread_cond_timedwait(&changed, &lock->mutex, &until);
 }
 
 void gx_turn_leave(gx_turn *turn)

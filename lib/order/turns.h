@@ -4,6 +4,7 @@
 #define GX_ORDER_TURNS_H
 
 #include "base/list.h"
+#include "base/lock.h"
 
 #include <gpuctx/order.h>
 #include <pthread.h>
@@ -21,7 +22,7 @@ typedef struct gx_turn {
 bool gx_turn_must_give_way(gx_turn *turn, bool (*stuck_behind_us)(const gx_turn *earlier));
 
 /* Joins the queue if need be, and lets go of the lock until something may have changed. */
-void gx_turn_wait(gx_turn *turn, pthread_mutex_t *lock);
+void gx_turn_wait(gx_turn *turn, gx_lock *lock);
 
 void gx_turn_leave(gx_turn *turn);
 void gx_turns_wake(void);

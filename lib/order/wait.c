@@ -23,7 +23,9 @@ static gpuctx_status wait_across_devices(gx_device *waiter_device, gpuctx_stream
 {
     gx_fence *fence = NULL;
     GX_TRY(gx_fence_record(signaller_device, signalling, &fence));
-    gpuctx_status status = gx_stream_wait(waiter_device, waiting, fence);
+    gpuctx_status status = gx_stream_capture(signaller_device, signalling, &fence->capture);
+    if (status == GPUCTX_OK)
+        status = gx_stream_join(waiter_device, waiting, fence);
     gx_fence_drop(fence);
     return status;
 }
@@ -41,10 +43,13 @@ gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller)
                                    : NULL;
     if (!signalling || waiter == signaller)
         return GPUCTX_OK;
+    gx_call_names(signalling);
     gpuctx_stream waiting = NULL;
     GX_TRY(gx_context_stream(waiter, GPUCTX_EXEC, &waiting));
     GX_TRY(gx_check_may_wait(waiter->device, waiting, device, signalling));
-    return device == waiter->device
-               ? gx_context_order(waiter, waiting, signalling)
-               : wait_across_devices(waiter->device, waiting, device, signalling);
+    if (device != waiter->device)
+        return wait_across_devices(waiter->device, waiting, device, signalling);
+    GX_TRY(gx_context_order(waiter, waiting, signalling));
+    waiter->streams.joined = waiter->streams.order_event->capture;
+    return GPUCTX_OK;
 }

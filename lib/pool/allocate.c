@@ -29,15 +29,15 @@ static gpuctx_status from_pinned_frees(const gx_site *site, gx_request *request,
 
 static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_block **block)
 {
-    gx_store *store = &site->cache->store;
-    while (!*block && !(*block = gx_cache_take(site->cache, request))) {
+    gx_cache *cache = gx_cache_for(site->cache, request->size);
+    while (!*block && !(*block = gx_cache_take(cache, request))) {
         if (site->pinned_frees)
             GX_TRY(from_pinned_frees(site, request, block));
         if (*block)
             break;
         gx_block *span = NULL;
-        GX_TRY(gx_search(store->heap, store, request, &span));
-        GX_TRY(gx_cache_refill(site->cache, request, span, block));
+        GX_TRY(gx_search(cache->store.heap, &cache->store, request, &span));
+        GX_TRY(gx_cache_refill(cache, request, span, block));
     }
     return GPUCTX_OK;
 }
@@ -67,19 +67,15 @@ static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *r
     return GPUCTX_OK;
 }
 
-/* An exported block gets one that waits for nothing, and keeps it out of every cache. */
 static gpuctx_status first_dependencies(const gx_site *site, gx_graph_group *group,
                                         gx_dependency **list)
 {
-    if (site->fresh)
-        GX_TRY(gx_dependencies_push(list, (gx_dependency){0}));
     if (group)
-        GX_TRY(gx_dependencies_push(
-            list, (gx_dependency){.graph = gx_graph_memory_share(&group->memory)}));
-    if (site->graph)
-        GX_TRY(
-            gx_dependencies_push(list, (gx_dependency){.graph = gx_graph_memory_share(site->graph),
-                                                       .born_there = true}));
+        GX_TRY(gx_dependencies_push(list, gx_on_graph(&group->memory)));
+    if (!site->graph)
+        return GPUCTX_OK;
+    GX_TRY(gx_dependencies_push(list, gx_on_graph(site->graph)));
+    (*list)->on_graph.born_there = true;
     return GPUCTX_OK;
 }
 
@@ -103,6 +99,7 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_request request = {.size = size,
                           .alignment = gx_max(alignment, gx_block_alignment(size)),
                           .stream = pinned || gx_debug ? NULL : site->streams[0],
+                          .named = {site->lanes[0], site->lanes[1]},
                           .fresh = site->fresh,
                           .no_wait = site->no_wait};
     gx_dependency *dependencies __attribute__((cleanup(drop_unless_taken))) = NULL;
@@ -121,10 +118,12 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     dependencies = NULL;
     block->guarded = false;
     block->bin = (uint16_t)gx_class_of(size).index;
+    /* An empty list keeps an exported block out of every cache. */
     gx_block_make_live(block,
-                       gx_live_owner(heap) | (block->dependencies ? GX_HAS_DEPENDENCIES : 0) |
+                       gx_live_owner(heap) |
+                           (block->dependencies || site->fresh ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
-                       bytes, site->context, site->origin);
+                       bytes, site->context, site->home);
     gx_oom_count_block(heap, block, -1);
     if (group)
         group->borrowed++;

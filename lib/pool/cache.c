@@ -1,10 +1,27 @@
+/* How blocks are placed.
+ *
+ * A heap has large ranges of addresses, in which free neighbours always merge. A cache takes spans
+ * from it, and cuts blocks out of those by near-best fit: the lowest block of the smallest size
+ * that serves. Three habits keep the free memory in long runs:
+ *
+ * - Small blocks get spans of their own, a page where the pool can afford it. Scattered among the
+ *   large ones they would keep those from merging, and each could keep a page from moving. The gaps
+ *   between them are the last thing that a cache gives up, since large blocks would fill them.
+ * - The free block at the top of a cache, its tail, is used last. So when nothing fits, the heap
+ * can often lengthen it in place, and need find only what it lacks.
+ * - Blocks that others free go back to the heap, and there merge with nothing that their maker has
+ *   left. So such a maker sheds its leftovers now and then; see is_time_to_shed.
+ *
+ * The lists of size classes stand in front of all that, for speed alone. Nothing merges there, so
+ * they are bounded, and are emptied into the arenas before the cache asks for more.
+ *
+ * When the cache has nothing that fits, pool/search.c goes on. */
 #include "pool/cache.h"
 
 #include "base/options.h"
 #include "base/wait.h"
 #include "heap/idle.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A cache that is given this much more than it allocates passes it on, once enough further frees
@@ -12,6 +29,13 @@
 #define SURPLUS GX_MIB
 #define LARGEST_SURPLUS (128 * GX_MIB)
 enum { FREES_PER_FLUSH = 64 };
+
+/* What a sleeping thread can keep on a stream that nobody else may fence. */
+#define MOST_OFF_LIMITS (64 * GX_MIB)
+
+/* Each wait for a common cache adds the first, and each other use takes 1 away. At the second, a
+ * thread is better off alone. */
+enum { CONTENTION_PER_WAIT = 16, MOST_CONTENTION = 4096 };
 
 /* Shedding costs an event and a refill, so a cache does it seldom, and only with much in use. */
 #define SHED_FROM (8 * GX_MIB)
@@ -50,42 +74,57 @@ static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignmen
     return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
 }
 
+static inline gx_cache *enter_for(gx_cache *own, size_t size)
+{
+    gx_cache *cache = gx_cache_for(own, size);
+    if (cache->store.common && gx_lock_try(&cache->store.turns)) {
+        own->contention -= own->contention > 0;
+    } else if (cache->store.common) {
+        gx_lock_take(&cache->store.turns);
+        if ((own->contention += CONTENTION_PER_WAIT) >= MOST_CONTENTION)
+            gx_poke(own->large, NULL);
+    }
+    gx_biased_enter(&cache->store.lock);
+    return cache;
+}
+
 /* With a `unit` of 1, the work for it is compiled away. */
-GX_WARM_PATH void *alloc_in_units(gx_cache *cache, bool pinned, size_t bytes, size_t unit,
-                                  uint32_t context, gx_origin origin)
+GX_WARM_PATH void *alloc_in_units(gx_cache *own, bool pinned, size_t bytes, size_t unit,
+                                  uint32_t context, gx_id home)
 {
     if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
         return NULL;
     size_t rounded = gx_round_up(bytes, unit);
     size_t size = gx_block_size(pinned, rounded);
-    gx_biased_enter(&cache->store.lock);
+    gx_cache *cache = enter_for(own, size);
     size_t index = gx_class_of(rounded).index;
     bool listed = rounded <= gx_largest_class(pinned) && cache->quick[index] &&
                   (unit == 1 || gx_peek(cache->quick[index]->start) % unit == 0);
     gx_block *block = listed ? gx_cache_pop(cache, index)
                              : from_arena(cache, size, gx_max(gx_block_alignment(size), unit));
+    void *ptr = NULL;
     if (block) {
         block->bin = (uint16_t)index;
-        return gx_cache_hand_out(cache, block, size, bytes, context, origin);
+        ptr = gx_cache_hand_out(cache, block, size, bytes, context, home);
     }
-    gx_biased_leave(&cache->store.lock);
-    return NULL;
+    gx_store_leave(&cache->store);
+    return ptr;
 }
 
-void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
-                         gx_origin origin)
+void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t context, gx_id home)
 {
-    return alloc_in_units(cache, pinned, bytes, 1, context, origin);
+    return alloc_in_units(own, pinned, bytes, 1, context, home);
 }
 
-void *gx_cache_alloc_for_framework(gx_cache *cache, size_t bytes)
+void *gx_cache_alloc_for_framework(gx_cache *own, size_t bytes)
 {
-    return alloc_in_units(cache, false, bytes, GX_FRAMEWORK_UNIT, 0, cache->store.origin);
+    return alloc_in_units(own, false, bytes, GX_FRAMEWORK_UNIT, 0, own->store.home);
 }
 
 /* Gives its size, which is gone from the block once that has merged. */
 static inline size_t file_away(gx_cache *cache, bool pinned, gx_block *block)
 {
+    GX_ASSERT(gx_biased_is_held(&cache->store.lock) && gx_state_of(block) != GX_IDLE);
     size_t size = gx_peek(block->size);
     if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
         gx_arena_put(arena_for(cache, size), block);
@@ -96,6 +135,7 @@ static inline bool count_freed(gx_cache *cache, size_t bytes)
 {
     long live = gx_peek(cache->store.live) - (long)bytes;
     gx_poke(cache->store.live, live);
+    gx_store_note_turn(&cache->store);
     if (gx_unlikely(live < gx_peek(cache->store.low)))
         gx_poke(cache->store.low, live);
     return live < gx_peek(cache->flush_below);
@@ -104,11 +144,6 @@ static inline bool count_freed(gx_cache *cache, size_t bytes)
 static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
 {
     return count_freed(cache, file_away(cache, pinned, block));
-}
-
-bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block)
-{
-    return put(cache, pinned, block);
 }
 
 bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list)
@@ -127,34 +162,36 @@ bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list)
     return full;
 }
 
-bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block)
+bool gx_cache_put(gx_cache *cache, gx_parcel *parcel, gx_block *block)
 {
     gx_store *store = &cache->store;
-    if (!group)
+    if (!parcel)
         return put(cache, store->heap->pinned, block);
     gx_store_count(store, -(long)gx_peek(block->size));
-    gx_foreign_frees_put(&store->foreign, group, block);
+    gx_store_note_turn(store);
+    gx_parcel_put(&store->parcels, parcel, block);
     return gx_peek(store->live) < gx_peek(cache->flush_below) ||
-           gx_peek(store->foreign.bytes) > SURPLUS;
+           gx_peek(store->parcels.bytes) > SURPLUS;
 }
 
-bool gx_cache_free_stranger(gx_cache *cache, gx_block *block)
+bool gx_cache_free_checked(gx_cache *own, gx_block *block, gx_cache **full)
 {
-    gx_deferral *group = NULL;
-    gx_biased_enter(&cache->store.lock);
-    bool welcome = gx_store_welcome(&cache->store, block->origin, &group) != GX_NOT_HERE;
-    bool full = welcome && gx_cache_put_in(cache, group, block);
-    gx_biased_leave(&cache->store.lock);
-    if (gx_unlikely(full))
-        gx_cache_relieve(cache);
-    return welcome;
+    gx_cache *cache = enter_for(own, gx_peek(block->size));
+    gx_parcel *parcel = NULL;
+    bool taken = gx_store_welcomes(&cache->store, gx_block_home(block), &parcel) &&
+                 gx_block_claim(block, cache->store.live_owner);
+    if (taken && (parcel || !gx_cache_put_quickly(cache, false, block)) &&
+        gx_cache_put(cache, parcel, block))
+        *full = cache;
+    gx_store_leave(&cache->store);
+    return taken;
 }
 
-void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
+void gx_cache_free_any(gx_cache *own, bool pinned, gx_block *block)
 {
-    gx_biased_enter(&cache->store.lock);
+    gx_cache *cache = enter_for(own, gx_peek(block->size));
     bool full = put(cache, pinned, block);
-    gx_biased_leave(&cache->store.lock);
+    gx_store_leave(&cache->store);
     if (gx_unlikely(full))
         gx_cache_relieve(cache);
 }
@@ -162,7 +199,9 @@ void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block)
 static size_t limit_of(const gx_cache *cache)
 {
     const gx_heap *heap = cache->store.heap;
-    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity), GX_MAX_BLOCK);
+    const gx_lane *lane = cache->store.lanes[GPUCTX_EXEC];
+    size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity),
+                          lane && gx_lane_is_off_limits(lane) ? MOST_OFF_LIMITS : GX_MAX_BLOCK);
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
@@ -228,13 +267,6 @@ static gx_block *give_up(gx_store *store, gx_giving how)
     return list;
 }
 
-static void restore(gx_store *store, gx_block *list)
-{
-    gx_store_receive(store, list);
-    gx_arena_put_list(&cache_of(store)->arena, list);
-    set_threshold(cache_of(store));
-}
-
 static size_t listed_bytes(const gx_store *store)
 {
     const gx_cache *cache = cache_of(store);
@@ -244,50 +276,39 @@ static size_t listed_bytes(const gx_store *store)
     return bytes;
 }
 
-gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache)
+gpuctx_status gx_cache_attach(gx_cache *cache, gx_heap *heap, const gx_store *store)
 {
-    static const gx_store_ops ops = {give_up, restore, listed_bytes, false};
-    gx_cache *made = aligned_alloc(_Alignof(gx_cache), sizeof *made);
-    if (!made)
-        return gx_fail_host_memory();
-    memset(made, 0, offsetof(gx_cache, arena));
-    gx_arena_init(&made->arena, GX_CACHED);
-    gx_arena_init(&made->small, GX_CACHED);
-    made->refill = FIRST_REFILL;
-    made->store.heap = heap;
-    made->store.origin = owner.origin;
-    made->store.user_lock = owner.user_lock;
-    gx_poke(made->store.context, owner.context);
-    gx_poke(made->store.streams[GPUCTX_EXEC], owner.stream);
-    set_threshold(made);
-    gx_store_attach(&made->store, heap, &ops);
-    *cache = made;
+    static const gx_store_ops ops = {give_up, listed_bytes, false};
+    memset(cache, 0, offsetof(gx_cache, arena));
+    gx_arena_init(&cache->arena, GX_CACHED);
+    gx_arena_init(&cache->small, GX_CACHED);
+    cache->refill = FIRST_REFILL;
+    cache->store = *store;
+    GX_TRY(gx_store_attach(&cache->store, heap, &ops));
+    set_threshold(cache);
     return GPUCTX_OK;
 }
 
-void gx_cache_destroy(gx_cache *cache)
+void gx_cache_review(gx_cache *cache)
 {
-    if (!cache)
-        return;
-    (void)gx_store_detach(&cache->store);
-    gx_fence_drop(cache->store.last_fence);
-    free(cache);
+    gx_store_enter(&cache->store);
+    set_threshold(cache);
+    gx_store_leave(&cache->store);
 }
 
 void gx_cache_relieve(gx_cache *cache)
 {
     gx_store *store = &cache->store;
-    size_t foreign = gx_peek(store->foreign.bytes);
-    size_t frees = FREES_PER_FLUSH * gx_max(gx_peek(store->foreign.group_count), 1);
-    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) && foreign < LARGEST_SURPLUS &&
-        ++cache->frees_over < frees)
+    size_t frees = FREES_PER_FLUSH * gx_max(gx_peek(store->parcels.count), 1);
+    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) &&
+        gx_peek(store->parcels.bytes) < LARGEST_SURPLUS && ++cache->frees_over < frees)
         return;
     cache->frees_over = 0;
-    if (gx_peek(store->live) < 0 || foreign)
+    if (gx_peek(store->live) < 0 || gx_peek(store->parcels.bytes))
         store->heap->handoffs++;
     GX_NO_CANCEL();
-    if (gx_store_flush(store, true) == GPUCTX_OK)
-        gx_heap_settle(cache->store.heap);
+    if (gx_store_flush(store, true, GX_BY_OWNER))
+        gx_heap_settle(store->heap);
 }
 
 size_t gx_cache_span_bytes(const gx_heap *heap)
@@ -318,6 +339,7 @@ static gx_block *carve(gx_cache *cache, const gx_request *request)
 static gx_block *retain(gx_cache *cache, gx_block *block)
 {
     if (block) {
+        GX_ASSERT(gx_state_of(block) == GX_CACHED || gx_state_of(block) == GX_IN_TRANSIT);
         gx_store_count_alloc(&cache->store, gx_peek(block->size));
         gx_poke(block->owner, GX_RETAINED);
     }
@@ -394,18 +416,18 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
         block = retain(cache, take(cache, request));
         cache->refills += block != NULL;
     }
-    const gx_block *tail = sheds ? NULL : cache->arena.tail;
+    /* What it has freed for others can serve it only by way of the heap, and a while later. */
+    bool flushes = sheds || (!block && gx_peek(cache->store.parcels.bytes) > SURPLUS);
+    const gx_block *tail = flushes ? NULL : cache->arena.tail;
     request->tail_start = tail ? gx_peek(tail->start) : 0;
     request->tail_end = tail ? gx_block_end(tail) : 0;
     request->roomy = needs_headroom(cache, request->size);
     size_t refill = cache->gleans ? gx_min(cache->refill, KEPT_APART) : cache->refill;
     request->refill = request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : refill;
-    request->takes_part =
-        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
     gx_store_leave(&cache->store);
-    if (sheds) {
+    if (flushes) {
         GX_NO_CANCEL();
-        (void)gx_store_flush(&cache->store, false);
+        (void)gx_store_flush(&cache->store, !sheds, GX_BY_OWNER);
     }
     return block;
 }

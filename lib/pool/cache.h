@@ -22,6 +22,13 @@ typedef struct gx_cache {
     size_t refill, refills; /* the bytes of the next one, and their number so far */
     size_t shed_at_refill, shed_at_handoff;
     bool gleans;
+
+    /* pool/caches.h */
+    _Atomic(struct gx_cache *) large; /* takes its blocks above the size classes, unless NULL */
+    struct gx_cache *common;          /* a reference to that, even after it has gone alone */
+    unsigned contention;
+    _Atomic unsigned references;
+
     _Atomic unsigned frees_over; /* since it went past flush_below */
     gx_block *quick[GX_CLASSES];
     gx_arena arena;
@@ -30,27 +37,30 @@ typedef struct gx_cache {
     gx_arena small;
 } gx_cache;
 
-/* Whose a cache is. Each member may be zero. */
-typedef struct gx_cache_owner {
-    gpuctx_stream stream;
-    gx_origin origin;
-    pthread_mutex_t *user_lock;
-    uint32_t context;
-} gx_cache_owner;
+/* For memory of its own. The stores' lock is held, and `store` is as gx_store_attach wants it. */
+gpuctx_status gx_cache_attach(gx_cache *cache, gx_heap *heap, const gx_store *store);
 
-gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache);
+/* Takes up a change in the limits on what it keeps. */
+void gx_cache_review(gx_cache *cache);
+
+/* The cache that serves `own`'s blocks of this size. */
+static inline gx_cache *gx_cache_for(gx_cache *own, size_t size)
+{
+    gx_cache *large = size > gx_largest_class(false)
+                          ? atomic_load_explicit(&own->large, memory_order_acquire)
+                          : NULL;
+    return large ? large : own;
+}
 
 /* How much a cache sets aside at a time for small blocks: a page, unless there are so many caches
  * that a page each would be much of the pool. */
 size_t gx_cache_span_bytes(const gx_heap *heap);
 
-/* No queued work may use its blocks. NULL does nothing. */
-void gx_cache_destroy(gx_cache *cache);
-
 /* The next three are called inside the lock. `pinned` is the heap's, passed so that the warm paths
  * are compiled for each kind. */
 static inline gx_block *gx_cache_pop(gx_cache *cache, size_t index)
 {
+    GX_ASSERT(gx_biased_is_held(&cache->store.lock));
     gx_block *block = cache->quick[index];
     if (gx_likely(block)) {
         cache->quick[index] = block->next;
@@ -74,11 +84,9 @@ static inline bool gx_cache_push(gx_cache *cache, bool pinned, gx_block *block, 
     return true;
 }
 
-/* True if the cache now has too much: call gx_cache_relieve after leaving the lock. */
-bool gx_cache_put(gx_cache *cache, bool pinned, gx_block *block);
-
-/* The same for a block that gx_store_welcome has sent to a group, unless that is NULL. */
-bool gx_cache_put_in(gx_cache *cache, gx_deferral *group, gx_block *block);
+/* Takes a block in, or puts it in the parcel unless that is NULL. True if the cache now has too
+ * much: call gx_cache_relieve after leaving the lock. */
+bool gx_cache_put(gx_cache *cache, gx_parcel *parcel, gx_block *block);
 
 /* The same for blocks that another store has counted as freed, and from now on does not. It is
  * called inside that store's lock, and takes the cache's. */
@@ -95,38 +103,40 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request);
 gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_block *span,
                               gx_block **block);
 
-/* The warm paths, for the cache's one owner. Each has an inlined half for a hit in a size class,
- * and calls the other half otherwise. Neither makes a driver call unless the cache is full. */
-void *gx_cache_alloc_any(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
-                         gx_origin origin);
-void gx_cache_free_any(gx_cache *cache, bool pinned, gx_block *block);
+/* The warm paths. Each has an inlined half for a hit in a size class of a private cache, and calls
+ * the other half otherwise. Neither makes a driver call unless the cache is full. */
+void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t context, gx_id home);
+void gx_cache_free_any(gx_cache *own, bool pinned, gx_block *block);
 
-/* gx_cache_alloc for a device block in units of GX_FRAMEWORK_UNIT, with the cache's own origin. */
-void *gx_cache_alloc_for_framework(gx_cache *cache, size_t bytes);
+/* gx_cache_alloc for a device block in units of GX_FRAMEWORK_UNIT, with the cache's own home. */
+void *gx_cache_alloc_for_framework(gx_cache *own, size_t bytes);
 
-/* For a block whose origin is not the cache's. False leaves it to the general path. */
-bool gx_cache_free_stranger(gx_cache *cache, gx_block *block);
+/* For a plain device block of any home. False leaves it to the general path, as when another free
+ * has just claimed it. `full` gets the cache to relieve, if any. */
+bool gx_cache_free_checked(gx_cache *own, gx_block *block, gx_cache **full);
 
 static inline void *gx_cache_hand_out(gx_cache *cache, gx_block *block, size_t size, size_t bytes,
-                                      uint32_t context, gx_origin origin)
+                                      uint32_t context, gx_id home)
 {
     gx_store_count_alloc(&cache->store, size);
-    gx_block_make_live(block, cache->store.live_owner, bytes, context, origin);
-    gx_biased_leave(&cache->store.lock);
+    gx_block_make_live(block, cache->store.live_owner, bytes, context, home);
     return gx_block_ptr(block);
 }
 
 /* NULL if the cache has nothing that fits, or `bytes` is 0 or absurd. */
 static inline void *gx_cache_alloc(gx_cache *cache, bool pinned, size_t bytes, uint32_t context,
-                                   gx_origin origin)
+                                   gx_id home)
 {
     if (gx_likely(bytes - 1 < gx_largest_class(pinned) &&
                   gx_biased_try_enter(&cache->store.lock))) {
         gx_block *block = gx_cache_pop(cache, gx_class_of(bytes).index);
-        if (gx_likely(block))
-            return gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context, origin);
+        if (gx_likely(block)) {
+            void *ptr = gx_cache_hand_out(cache, block, gx_peek(block->size), bytes, context, home);
+            gx_biased_leave(&cache->store.lock);
+            return ptr;
+        }
     }
-    return gx_cache_alloc_any(cache, pinned, bytes, context, origin);
+    return gx_cache_alloc_any(cache, pinned, bytes, context, home);
 }
 
 /* Inside the lock. False unless the block's size class takes it, and the cache is not too full. */
@@ -138,19 +148,14 @@ static inline bool gx_cache_put_quickly(gx_cache *cache, bool pinned, gx_block *
                     !gx_cache_push(cache, pinned, block, size)))
         return false;
     gx_poke(cache->store.live, live);
+    gx_store_note_turn(&cache->store);
     return true;
-}
-
-/* For the caches of streams, which serve both C code and frameworks. */
-static inline void *gx_cache_alloc_on_stream(gx_cache *cache, size_t bytes, bool for_framework)
-{
-    return for_framework ? gx_cache_alloc_for_framework(cache, bytes)
-                         : gx_cache_alloc(cache, false, bytes, 0, cache->store.origin);
 }
 
 static inline void gx_cache_free(gx_cache *cache, bool pinned, gx_block *block)
 {
-    if (gx_likely(gx_biased_try_enter(&cache->store.lock) &&
+    if (gx_likely(gx_peek(block->size) <= gx_largest_class(pinned) &&
+                  gx_biased_try_enter(&cache->store.lock) &&
                   gx_cache_put_quickly(cache, pinned, block)))
         gx_biased_leave(&cache->store.lock);
     else

@@ -1,8 +1,8 @@
 #include "pool/controls.h"
 
-#include "base/lock.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "device/last_resort.h"
 #include "device/runtime.h"
 #include "heap/graph_memory.h"
 #include "heap/growth.h"
@@ -11,7 +11,6 @@
 #include "pool/debug.h"
 #include "pool/give_back.h"
 #include "pool/oom.h"
-#include "pool/replays.h"
 #include "pool/search.h"
 
 gpuctx_status gpuctx_reserve(int device, size_t bytes)
@@ -33,20 +32,16 @@ gpuctx_status gpuctx_reserve(int device, size_t bytes)
     return GPUCTX_OK;
 }
 
-/* Whether memory that counts as live only waits for a fence. */
-static bool is_going(const gx_device *device)
+/* Destroyed graphs and freed exported blocks, which count as live until their fences pass. */
+static void finish_chores(const gx_device *device)
 {
-    const gx_heap *heap = gx_heap_if_made(device->index, false);
-    return gx_graphs_ending(device) || (heap && heap->exports_leaving);
-}
-
-static void reap_graphs(const gx_device *device)
-{
-    gx_graphs_reap();
-    for (uint64_t waited = 0, start = gx_now_ns(); is_going(device) && waited <= GX_FENCE_GRACE_NS;
-         waited = gx_now_ns() - start) {
+    if (gx_chores_bytes(device))
+        (void)gx_lanes_insist(device);
+    for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
+        gx_deferrals_reap(GX_REAP_ALL);
+        if (gx_chores_bytes(device) <= gx_chores_stuck_bytes(device) || waited > GX_FENCE_GRACE_NS)
+            return;
         gx_pause(waited);
-        gx_graphs_reap();
     }
 }
 
@@ -59,11 +54,12 @@ gpuctx_status gx_trim(int device, size_t keep_bytes, bool await_work)
     GX_NO_CANCEL();
     GX_PROFILE("trim");
     (void)gx_reclaimer_run(found);
-    if (await_work)
-        GX_TRY(gx_pool_await_freed(gx_heap_if_made(device, false)));
-    reap_graphs(found);
+    gx_heap *of_device = gx_heap_if_made(device, false);
+    if (await_work && of_device)
+        GX_TRY(gx_pool_gather(of_device, GX_FOR_ALL_WORK));
+    finish_chores(found);
     (void)gx_lifecycle.drop_constants(found);
-    GX_TRY(gx_pool_trim(gx_heap_if_made(device, false), keep_bytes));
+    GX_TRY(gx_pool_trim(of_device, keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {
         GX_TRY(gx_device_notice_reset(&gx_devices[i]));
@@ -159,7 +155,7 @@ gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats)
     gx_device *found = NULL;
     GX_TRY(gx_device_find(device, &found));
     (void)gx_device_notice_reset(found);
-    gx_graphs_reap();
+    gx_deferrals_reap(GX_REAP_ALL);
     gpuctx_stats full;
     gx_read_stats(found, &full);
     return gx_struct_out(stats, &full, sizeof full,

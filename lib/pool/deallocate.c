@@ -1,7 +1,27 @@
-#include "base/lock.h"
+/* Why reuse is safe.
+ *
+ * A free returns at once, while queued work may still use the block. That work is on the stream
+ * that frees it, on its home's, and on those that it has been told of. The next user must come
+ * after all of it, and there are two ways to see to that.
+ *
+ * By stream order. If all the work is on one stream, the block goes into a cache of that stream's
+ * lane, and whatever takes it from there is queued behind. This is the warm path, and needs no
+ * event.
+ *
+ * By fences. Any other block becomes pending, with a fence for each of those streams, and so does a
+ * cached block that leaves its cache. It is handed out once they have all passed, or to a stream
+ * that has been made to wait for them. A fence covers a free if it is recorded after it. A call
+ * records on the streams that it names, and leaves a message for the others (device/lane.h). That
+ * is a fence too, but an owed one: nothing can wait for it, and it has not passed. So a fence that
+ * cannot be made only ever holds memory back.
+ *
+ * Work in a graph has no place in any stream, so a block that a graph may
+ * use waits for that graph's end first (device/capture.h). */
 #include "base/trace.h"
 #include "base/wait.h"
 #include "device/runtime.h"
+#include "device/whole_wait.h"
+#include "heap/backings.h"
 #include "heap/graph_memory.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
@@ -77,15 +97,17 @@ void gx_block_set_internal(const void *ptr, bool internal)
         block->owner &= ~(uintptr_t)GX_INTERNAL;
 }
 
-gpuctx_status gx_block_add_origin(gx_block *block, gx_origin_use use)
+gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes)
 {
     GX_LOCKED(gx_block_dependencies_lock(block));
     if (!gx_owner_heap(block->owner))
         return refuse_dead(gx_block_ptr(block));
     gx_dependency **dependencies = gx_block_dependencies(block);
-    gpuctx_status status = gx_dependencies_add(dependencies, (gx_dependency){.use = use});
+    gpuctx_status status = GPUCTX_OK;
+    for (size_t lane = 0; lane < lanes && status == GPUCTX_OK; lane++)
+        status = gx_dependencies_add(dependencies, gx_on_home(home, lane));
     /* So that a free which needs no memory can still follow. */
-    if (!*dependencies)
+    if (!*dependencies && !block->segment->is_exported)
         block->owner &= ~(uintptr_t)GX_HAS_DEPENDENCIES;
     return status;
 }
@@ -102,13 +124,11 @@ static gpuctx_status claim(const gx_site *site, gx_block *block, uintptr_t owner
     return GPUCTX_OK;
 }
 
-static const gx_dependency *birthplace(const gx_dependency *dependencies,
-                                       const gx_graph_memory *graph)
+static gx_graph_memory *birthplace(const gx_dependency *dependencies)
 {
     for (; dependencies; dependencies = dependencies->next)
-        if (dependencies->graph && dependencies->born_there &&
-            dependencies->graph->capture == graph->capture)
-            return dependencies;
+        if (gx_graph_of(dependencies) && dependencies->on_graph.born_there)
+            return gx_graph_of(dependencies);
     return NULL;
 }
 
@@ -119,14 +139,16 @@ static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
                                 const gx_dependency *dependencies)
 {
     return !heap->pinned && !site->streams[1] && dependencies && !dependencies->next &&
-           dependencies->born_there && dependencies->graph == site->graph;
+           birthplace(dependencies) == site->graph;
 }
 
 static gx_graph_group *lender_of(const gx_dependency *dependencies)
 {
-    for (; dependencies; dependencies = dependencies->next)
-        if (dependencies->graph && dependencies->graph->is_group && !dependencies->graph->ended)
-            return GX_CONTAINER(dependencies->graph, gx_graph_group, memory);
+    for (; dependencies; dependencies = dependencies->next) {
+        gx_graph_memory *graph = gx_graph_of(dependencies);
+        if (graph && graph->is_group && !graph->ended)
+            return GX_CONTAINER(graph, gx_graph_group, memory);
+    }
     return NULL;
 }
 
@@ -137,15 +159,14 @@ static gpuctx_status return_to_group(const gx_site *site, gx_graph_group *group,
 {
     GX_TRY(gx_dependencies_close(&block->dependencies));
     gx_dependency *dependencies = block->dependencies;
-    gx_graph_memory *borrower = NULL;
-    for (const gx_dependency *each = dependencies; each; each = each->next)
-        borrower = each->born_there ? each->graph : borrower;
+    gx_graph_memory *borrower = birthplace(dependencies);
     bool in_line = borrower && borrower == site->graph && !site->streams[1];
     for (const gx_dependency *each = dependencies; each; each = each->next) {
-        bool other_graph = each->graph && each->graph != &group->memory && each->graph != borrower;
-        if (each->fence || (other_graph && each->graph->group != group))
+        const gx_graph_memory *graph = gx_graph_of(each);
+        bool other_graph = graph && graph != &group->memory && graph != borrower;
+        if (each->kind == GX_ON_FENCE || (other_graph && graph->group != group))
             return GPUCTX_NOT_READY;
-        in_line &= each->graph && !other_graph;
+        in_line &= graph && !other_graph;
     }
     GX_TRY(claim(site, block, block->owner));
     if (in_line) {
@@ -162,15 +183,22 @@ static gpuctx_status add_site_work(const gx_site *site, gx_dependency **dependen
 {
     GX_TRY(gx_dependencies_close(dependencies));
     if (site->graph)
-        GX_TRY(gx_dependencies_add(dependencies,
-                                   (gx_dependency){.graph = gx_graph_memory_share(site->graph)}));
+        GX_TRY(gx_dependencies_add(dependencies, gx_on_graph(site->graph)));
     for (int i = 0; i < 2; i++)
         if (site->streams[i])
             GX_TRY(gx_dependencies_add_work(dependencies, site->device, site->streams[i]));
     return GPUCTX_OK;
 }
 
-/* Gives a deferral to submit, unless the block stays with its graph or in the site's queue. */
+/* It may not be pending, where a stream could take it: another process may still be using it. */
+static bool release_exported(gx_deferral *deferral)
+{
+    gx_pages_release_exported(deferral->chore.heap, deferral->chore.block);
+    gx_deferral_cancel(deferral);
+    return true;
+}
+
+/* Gives a deferral to submit, unless the block stays with its graph. */
 static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *block,
                                  gx_deferral **deferral)
 {
@@ -188,21 +216,23 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
     gpuctx_status status = group ? return_to_group(site, group, heap, block) : GPUCTX_NOT_READY;
     if (status != GPUCTX_NOT_READY)
         return status;
-    bool predates_capture = site->graph && !birthplace(*dependencies, site->graph);
-    if (predates_capture && !site->queue)
+    const gx_graph_memory *born = birthplace(*dependencies);
+    bool predates_capture = site->graph && (!born || born->capture != site->graph->capture);
+    if (predates_capture && !site->context)
         return gx_fail(GPUCTX_ERR_STATE,
                        "%p is from before the stream's capture; free it afterwards",
                        gx_block_ptr(block));
     GX_TRY(add_site_work(site, dependencies));
-    gx_deferral *made = NULL;
-    GX_TRY(gx_deferral_create((gx_deferral){.after = *dependencies, .heap = heap, .blocks = block},
-                              &made));
-    made->exported = block->segment->is_exported;
-    (void)claim(site, block, block->owner);
+    /* The work from before the capture is fenced once that is over. */
     if (predates_capture)
-        gx_list_append(site->queue, &made->link);
-    else
-        *deferral = made;
+        GX_TRY(gx_dependencies_add_lanes(dependencies, site->lanes));
+    gx_deferral exported = {
+        .kind = GX_OF_CHORE,
+        .chore = {release_exported, heap->device, gx_peek(block->size), heap, block}};
+    GX_TRY(gx_deferral_create(block->segment->is_exported ? exported : gx_of_blocks(heap, block),
+                              deferral));
+    (*deferral)->after = *dependencies;
+    (void)claim(site, block, block->owner);
     return GPUCTX_OK;
 }
 
@@ -210,30 +240,31 @@ static gpuctx_status free_deferred(const gx_site *site, gx_heap *heap, gx_block 
 {
     gx_deferral *deferral = NULL;
     GX_TRY(close_block(site, heap, block, &deferral));
-    if (deferral) {
-        gx_deferral_submit(deferral);
-        /* A thread that only frees must not leave a growing list of events behind. */
-        (void)gx_pending_poll(heap, 2, 2);
-        gx_heap_settle(heap);
-    }
+    if (!deferral)
+        return GPUCTX_OK;
+    GX_ASSERT(gx_state_of(block) == GX_RETAINED);
+    bool is_chore = deferral->kind == GX_OF_CHORE;
+    gx_deferral_submit(deferral);
+    if (is_chore)
+        gx_deferrals_reap(GX_REAP_MEMORY);
+    /* A thread that only frees must not leave a growing list of events behind. */
+    (void)gx_pending_poll(heap, 2, 2);
+    gx_heap_settle(heap);
     return GPUCTX_OK;
 }
 
 /* These two give GPUCTX_NOT_READY if the store cannot take the block. */
 static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr_t owner,
-                                   gx_origin origin)
+                                   gx_id home)
 {
-    gx_cache *cache = site->cache;
-    gx_deferral *group = NULL;
+    gx_cache *cache = gx_cache_for(site->cache, gx_peek(block->size));
+    gx_parcel *parcel = NULL;
+    GX_TRY(gx_lane_cover(cache->store.lanes[GPUCTX_EXEC]));
     gx_store_enter(&cache->store);
-    gpuctx_status status = gx_store_welcome(&cache->store, origin, &group) == GX_NOT_HERE
-                               ? GPUCTX_NOT_READY
-                               : GPUCTX_OK;
-    if (status == GPUCTX_OK && gx_store_is_stream_cache(&cache->store))
-        status = gx_store_renew_fence(&cache->store, site->streams[0]);
-    if (status == GPUCTX_OK)
-        status = claim(site, block, owner);
-    bool full = status == GPUCTX_OK && gx_cache_put_in(cache, group, block);
+    gpuctx_status status = gx_store_welcomes(&cache->store, home, &parcel)
+                               ? claim(site, block, owner)
+                               : GPUCTX_NOT_READY;
+    bool full = status == GPUCTX_OK && gx_cache_put(cache, parcel, block);
     gx_store_leave(&cache->store);
     if (full)
         gx_cache_relieve(cache);
@@ -241,34 +272,34 @@ static gpuctx_status free_to_cache(const gx_site *site, gx_block *block, uintptr
 }
 
 static gpuctx_status free_to_pinned_frees(const gx_site *site, gx_block *block, uintptr_t owner,
-                                          gx_origin origin)
+                                          gx_id home)
 {
     gx_pinned_frees *frees = site->pinned_frees;
-    gx_deferral *group = NULL;
+    gx_parcel *parcel = NULL;
     gx_store_enter(&frees->store);
-    gpuctx_status status = gx_store_welcome(&frees->store, origin, &group) == GX_NOT_HERE
-                               ? GPUCTX_NOT_READY
-                               : claim(site, block, owner);
-    bool full = status == GPUCTX_OK && group && gx_pinned_frees_put_in(frees, group, block);
+    gpuctx_status status = gx_store_welcomes(&frees->store, home, &parcel)
+                               ? claim(site, block, owner)
+                               : GPUCTX_NOT_READY;
+    bool full = status == GPUCTX_OK && parcel && gx_pinned_frees_put_in(frees, parcel, block);
     gx_store_leave(&frees->store);
     GX_NO_CANCEL();
     if (full)
-        (void)gx_store_flush(&frees->store, false);
-    if (status == GPUCTX_OK && !group && gx_pinned_frees_put(frees, block))
+        (void)gx_store_flush(&frees->store, false, GX_BY_OWNER);
+    if (status == GPUCTX_OK && !parcel && gx_pinned_frees_put(frees, block))
         gx_pinned_frees_advance(frees, GX_FENCE_AND_POLL, site->cache);
     return status;
 }
 
 static gpuctx_status free_to_store(const gx_site *site, gx_block *block, uintptr_t owner,
-                                   gx_origin origin)
+                                   gx_id home)
 {
     const gx_heap *heap = gx_owner_heap(owner);
     bool ordered = site->streams[0] || site->streams[1];
     if (site->cache && site->cache->store.heap == heap &&
         !(heap->pinned ? ordered : !!site->streams[1]))
-        return free_to_cache(site, block, owner, origin);
+        return free_to_cache(site, block, owner, home);
     if (site->pinned_frees && site->pinned_frees->store.heap == heap)
-        return free_to_pinned_frees(site, block, owner, origin);
+        return free_to_pinned_frees(site, block, owner, home);
     return GPUCTX_NOT_READY;
 }
 
@@ -276,21 +307,12 @@ static gpuctx_status free_to_store(const gx_site *site, gx_block *block, uintptr
 static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *block,
                                   uintptr_t owner)
 {
+    GX_ASSERT(!block->segment->is_exported);
     GX_TRY(claim(site, block, owner));
     if (owner & GX_HAS_DEPENDENCIES)
         gx_dependencies_drop(block->dependencies);
     gx_heap_put_idle(heap, block);
     return GPUCTX_OK;
-}
-
-/* The block's origin, or 0 if waiting for the site waits for that too. */
-static gx_origin origin_apart(const gx_site *site, const gx_heap *heap, const gx_block *block)
-{
-    gx_origin origin = gx_block_origin(block);
-    bool covered =
-        site->vouches || !origin || origin == site->origin ||
-        gx_origin_is_covered(gx_use_of_origin(heap, origin), site->device, site->streams);
-    return covered ? 0 : origin;
 }
 
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
@@ -299,23 +321,25 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
     gx_heap *heap = gx_owner_heap(owner);
     if (!heap)
         return refuse_dead(gx_block_ptr(block));
-    gx_origin origin = origin_apart(site, heap, block);
+    gx_id home = gx_block_home(block);
+    home = site->vouches || home == site->home ? 0 : home;
     bool plain = !(owner & GX_HAS_DEPENDENCIES) && !site->graph;
     gpuctx_status status =
-        plain && !gx_debug ? free_to_store(site, block, owner, origin) : GPUCTX_NOT_READY;
+        plain && !gx_debug ? free_to_store(site, block, owner, home) : GPUCTX_NOT_READY;
     if (status != GPUCTX_NOT_READY)
         return status;
-    if (origin) {
-        GX_TRY(gx_block_add_origin(block, gx_use_of_origin(heap, origin)));
+    bool apart = home && !gx_home_is_covered(home, gx_lanes_using(heap), site->lanes);
+    if (apart) {
+        GX_TRY(gx_block_add_home(block, home, gx_lanes_using(heap)));
         owner |= GX_HAS_DEPENDENCIES;
     }
-    bool idle = plain && !origin && !site->streams[0] && !site->streams[1];
+    bool idle = plain && !apart && !site->streams[0] && !site->streams[1];
     if (gx_debug && !block->segment->is_exported)
         GX_TRY(gx_debug_take_back(site, heap, block, &idle));
     return idle ? free_to_heap(site, heap, block, owner) : free_deferred(site, heap, block);
 }
 
-static gpuctx_status deallocate_on_no_stream(void *ptr, bool await_origin)
+static gpuctx_status deallocate_on_no_stream(void *ptr, gx_id idle, bool await_device)
 {
     uintptr_t owner = 0;
     gx_block *block = gx_map_find_live(ptr, &owner);
@@ -323,20 +347,21 @@ static gpuctx_status deallocate_on_no_stream(void *ptr, bool await_origin)
         return refuse_dead(ptr);
     gx_heap *heap = gx_owner_heap(owner);
     GX_TRY(gx_block_to_free(ptr, heap->pinned, true, &block));
-    gx_site site = {.device = heap->device, .internal = true};
-    if (await_origin && block->origin && gx_origin_await(gx_use_of_origin(heap, block->origin)))
-        site.vouches = true;
+    gx_site site = {.device = heap->device, .internal = true, .home = idle};
+    site.vouches = await_device && gx_whole_wait_harmlessly(heap->device);
     return gx_deallocate(&site, block);
 }
 
 gpuctx_status gx_deallocate_idle(void *ptr)
 {
-    return deallocate_on_no_stream(ptr, false);
+    return deallocate_on_no_stream(ptr, 0, false);
 }
 
-void gx_free_internal(void *ptr)
+/* A message to its home needs host memory, and a wait needs none. */
+void gx_free_internal(void *ptr, gx_id idle)
 {
     GX_KEEP_ERROR();
-    if (deallocate_on_no_stream(ptr, false) != GPUCTX_OK)
-        (void)deallocate_on_no_stream(ptr, true);
+    for (int tries = 0; tries < 3; tries++)
+        if (deallocate_on_no_stream(ptr, idle, tries == 2) == GPUCTX_OK)
+            return;
 }

@@ -1,8 +1,8 @@
 #include "pool/debug.h"
 
-#include "base/lock.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "device/last_resort.h"
 #include "device/stream_pool.h"
 #include "heap/heaps.h"
 
@@ -78,9 +78,11 @@ static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
     GX_LOCKED(gx_block_dependencies_lock(block));
     GX_TRY(gx_dependencies_close(&block->dependencies));
     for (const gx_dependency *each = block->dependencies; each; each = each->next)
-        if (each->graph && !each->graph->ended)
+        if (gx_graph_of(each) && !gx_graph_of(each)->ended)
             return GPUCTX_NOT_READY;
-    if (!gx_dependencies_fence_origins(block->dependencies))
+    gx_dependencies_post(block->dependencies);
+    (void)gx_lanes_insist(site->device);
+    if (gx_dependencies_are_stuck(block->dependencies))
         return GPUCTX_NOT_READY;
     uint64_t start = gx_now_ns();
     gpuctx_status status;

@@ -1,49 +1,41 @@
 #include "pool/give_back.h"
 
-#include "base/lock.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "device/last_resort.h"
 #include "heap/backings.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "heap/pending.h"
 #include "pool/reclaim.h"
 
-gpuctx_status gx_pool_await_fences(gx_heap *heap)
+/* GPUCTX_NOT_READY while a block that was pending at that serial number is still to become idle. */
+static gpuctx_status poll_up_to(gx_heap *heap, uint64_t serial)
 {
-    for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
-        GX_TRY(gx_pending_poll(heap, SIZE_MAX, SIZE_MAX));
-        if (!heap->pending || waited > GX_FENCE_GRACE_NS)
+    GX_TRY(gx_pending_poll(heap, SIZE_MAX, SIZE_MAX));
+    GX_LOCKED(&heap->lock);
+    return gx_pending_is_coming(heap, serial) ? GPUCTX_NOT_READY : GPUCTX_OK;
+}
+
+gpuctx_status gx_pool_await_fences(gx_heap *heap, gx_patience patience)
+{
+    uint64_t serial = heap->last_serial;
+    if (heap->pending)
+        (void)gx_lanes_insist(patience == GX_FOR_IDLE_STREAMS ? NULL : heap->device);
+    gpuctx_status status;
+    for (uint64_t waited, start = gx_now_ns();
+         (status = poll_up_to(heap, serial)) == GPUCTX_NOT_READY;) {
+        if ((waited = gx_now_ns() - start) > GX_FENCE_GRACE_NS && patience != GX_FOR_ALL_WORK)
             return GPUCTX_OK;
-        gx_pause(waited);
+        (patience == GX_FOR_ALL_WORK ? gx_device_pauser(heap->device) : gx_pause)(waited);
     }
-}
-
-static gpuctx_status gather(gx_heap *heap)
-{
-    GX_TRY(gx_reclaim_all(heap, false));
-    return gx_pool_await_fences(heap);
-}
-
-static gpuctx_status fences_of_freed(gx_heap *heap, gx_dependency **fences)
-{
-    GX_LOCKED(&heap->upkeep);
-    if (heap->dead)
-        return GPUCTX_OK;
-    GX_TRY(gather(heap));
-    return gx_pending_fences(heap, fences);
-}
-
-gpuctx_status gx_pool_await_freed(gx_heap *heap)
-{
-    gx_dependency *fences = NULL;
-    gpuctx_status status = heap ? fences_of_freed(heap, &fences) : GPUCTX_OK;
-    for (const gx_dependency *each = fences; each && status == GPUCTX_OK; each = each->next)
-        for (uint64_t start = gx_now_ns();
-             (status = gx_fence_poll(each->fence)) == GPUCTX_NOT_READY;)
-            gx_device_pauser(heap->device)(gx_now_ns() - start);
-    gx_dependencies_drop(fences);
     return status;
+}
+
+gpuctx_status gx_pool_gather(gx_heap *heap, gx_patience patience)
+{
+    gx_reclaim(heap, NULL, false);
+    return gx_pool_await_fences(heap, patience);
 }
 
 static gpuctx_status release_all_but(gx_heap *heap, size_t keep_bytes)
@@ -59,12 +51,12 @@ gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes)
     GX_LOCKED(&heap->upkeep);
     if (heap->dead)
         return GPUCTX_OK;
-    GX_TRY(gather(heap));
+    GX_TRY(gx_pool_gather(heap, GX_FOR_THE_DEVICE));
     heap->reserved = gx_min(heap->reserved, keep_bytes);
     GX_TRY(release_all_but(heap, keep_bytes));
-    pthread_mutex_lock(&heap->lock);
+    gx_lock_take(&heap->lock);
     gx_spares_shrink(&heap->idle.spares, 0);
-    pthread_mutex_unlock(&heap->lock);
+    gx_lock_drop(&heap->lock);
     return GPUCTX_OK;
 }
 
@@ -95,8 +87,10 @@ void gx_pool_settle(gx_heap *heap)
     if (heap->dead || !gx_heap_device_works(heap))
         return;
     if (cached > limit) {
-        (void)gather(heap);
+        (void)gx_pool_gather(heap, GX_FOR_IDLE_STREAMS);
         cached = cached_bytes(heap);
+    } else if (heap->pending > limit - cached) {
+        (void)gx_lanes_insist(NULL);
     }
     (void)gx_pending_poll(heap, SIZE_MAX, SIZE_MAX);
     (void)gx_heap_release_spare(heap, gx_excess(cached + heap->idle.bytes, limit), SIZE_MAX);
@@ -107,7 +101,8 @@ void gx_pool_obey_limit(gx_heap *heap)
     if (!heap || !gx_heap_over_limit(heap) || gx_device_notice_reset(heap->device) != GPUCTX_OK)
         return;
     GX_LOCKED(&heap->upkeep);
-    if (!heap->dead && !heap->device->lost && gather(heap) == GPUCTX_OK && !heap->device->sealed)
+    if (!heap->dead && !heap->device->lost &&
+        gx_pool_gather(heap, GX_FOR_IDLE_STREAMS) == GPUCTX_OK && !heap->device->sealed)
         (void)gx_pages_release(heap, gx_excess(heap->budget->held, gx_heap_limit(heap)), SIZE_MAX);
 }
 
@@ -116,19 +111,14 @@ bool gx_pool_make_room(gx_device *device)
     gx_heap *heap = gx_heap_if_made(device->index, false);
     if (!heap || device->sealed)
         return false;
-    /* A thread that is fencing a store has locks that come after these. */
-    bool may_wait = !gx_stores_fencing;
-    if ((may_wait ? pthread_mutex_lock : pthread_mutex_trylock)(&heap->upkeep) != 0)
-        return false;
     GX_KEEP_ERROR();
-    if (!heap->dead && may_wait)
-        (void)gather(heap);
+    GX_LOCKED(&heap->upkeep);
+    if (heap->dead)
+        return false;
+    (void)gx_pool_gather(heap, GX_FOR_IDLE_STREAMS);
     size_t held = heap->held;
-    if (!heap->dead)
-        (void)gx_heap_release_spare(heap, SIZE_MAX, SIZE_MAX);
-    if (!heap->dead && may_wait && !heap->reserved)
+    (void)gx_heap_release_spare(heap, SIZE_MAX, SIZE_MAX);
+    if (!heap->reserved)
         (void)gx_slabs_release(heap, SIZE_MAX);
-    bool gave = heap->held < held;
-    pthread_mutex_unlock(&heap->upkeep);
-    return gave;
+    return heap->held < held;
 }

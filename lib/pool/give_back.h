@@ -5,11 +5,17 @@
 
 #include "heap/heap.h"
 
-/* Waits a moment for fences on streams that have nothing to do. The heap's `upkeep` is held. */
-gpuctx_status gx_pool_await_fences(gx_heap *heap);
+/* What a call will wait for, each including the one before. */
+typedef enum gx_patience {
+    GX_FOR_IDLE_STREAMS, /* a moment, for fences that have no work in front */
+    GX_FOR_THE_DEVICE,   /* where a fence is stuck: see gx_lanes_insist */
+    GX_FOR_ALL_WORK      /* on the blocks that are pending by now */
+} gx_patience;
 
-/* Blocks until the work on the blocks that are freed by now is done, but for those of captures. */
-gpuctx_status gx_pool_await_freed(gx_heap *heap);
+/* Insists on the fences that are owed, and makes idle what is ready. The second empties the local
+ * stores first. Their heap is not NULL. */
+gpuctx_status gx_pool_await_fences(gx_heap *heap, gx_patience patience);
+gpuctx_status gx_pool_gather(gx_heap *heap, gx_patience patience);
 
 /* All that no queued work uses, but for `keep_bytes`. */
 gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes);

@@ -2,7 +2,6 @@
  * only what it has more than the earlier ones, whatever the program allocates in between. */
 #include "pool/graph_group.h"
 
-#include "base/lock.h"
 #include "pool/search.h"
 
 /* Without a block, it says in `fresh` where to grow, and in `spare` what is free there. */

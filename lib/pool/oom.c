@@ -1,6 +1,5 @@
 #include "pool/oom.h"
 
-#include "base/lock.h"
 #include "base/process.h"
 #include "device/guard.h"
 #include "device/runtime.h"
@@ -13,7 +12,7 @@
 #include <gpuctx/pool.h>
 #include <stdio.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 
 static struct handler {
     gpuctx_oom_callback callback;

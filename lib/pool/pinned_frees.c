@@ -10,6 +10,8 @@ static gx_pinned_frees *frees_of(const gx_store *store)
 
 static gx_block *take_unfenced(gx_pinned_frees *frees)
 {
+    GX_ASSERT(gx_biased_is_held(&frees->store.lock) &&
+              frees->bytes == gx_blocks_bytes(frees->blocks));
     gx_block *list = frees->blocks;
     frees->blocks = NULL;
     frees->count = frees->bytes = 0;
@@ -21,22 +23,10 @@ static gx_block *give_up(gx_store *store, gx_giving how)
     (void)how;
     gx_pinned_frees *frees = frees_of(store);
     GX_LIST_FOR_EACH (link, &frees->queue) {
-        (void)gx_store_send(store, GX_DEFERRAL_OF(link)->blocks);
+        (void)gx_store_send(store, GX_DEFERRAL_OF(link)->blocks.list);
         gx_deferral_submit(GX_DEFERRAL_OF(link));
     }
     return gx_store_send(store, take_unfenced(frees));
-}
-
-static void restore(gx_store *store, gx_block *list)
-{
-    gx_pinned_frees *frees = frees_of(store);
-    gx_store_receive(store, list);
-    frees->bytes += gx_blocks_bytes(list);
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        list->next = frees->blocks;
-        frees->blocks = list;
-    }
 }
 
 static size_t listed_bytes(const gx_store *store)
@@ -44,50 +34,54 @@ static size_t listed_bytes(const gx_store *store)
     const gx_pinned_frees *frees = frees_of(store);
     size_t bytes = gx_blocks_bytes(frees->blocks);
     GX_LIST_FOR_EACH (link, &frees->queue)
-        bytes += gx_blocks_bytes(GX_DEFERRAL_OF(link)->blocks);
+        bytes += gx_blocks_bytes(GX_DEFERRAL_OF(link)->blocks.list);
     return bytes;
 }
 
-gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_origin origin, gpuctx_stream exec,
-                                     gpuctx_stream special, gx_pinned_frees **frees)
+gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_id home, gx_lane *const lanes[2],
+                                     gx_pinned_frees **frees)
 {
-    static const gx_store_ops ops = {give_up, restore, listed_bytes, .locks_first = true};
+    static const gx_store_ops ops = {give_up, listed_bytes, .locks_first = true};
     gx_pinned_frees *made = aligned_alloc(_Alignof(gx_pinned_frees), sizeof *made);
     if (!made)
         return gx_fail_host_memory();
-    *made = (gx_pinned_frees){.store.origin = origin, .store.streams = {exec, special}};
+    *made = (gx_pinned_frees){.store.home = home, .store.lanes = {lanes[0], lanes[1]}};
     gx_list_init(&made->queue);
-    gx_store_attach(&made->store, heap, &ops);
-    *frees = made;
-    return GPUCTX_OK;
+    GX_LOCKED(&gx_stores_lock);
+    gpuctx_status status = gx_store_attach(&made->store, heap, &ops);
+    if (status == GPUCTX_OK)
+        *frees = made;
+    else
+        free(made);
+    return status;
 }
 
-void gx_pinned_frees_destroy(gx_pinned_frees *frees)
+void gx_pinned_frees_destroy(gx_pinned_frees *frees, bool idle)
 {
     if (!frees)
         return;
-    if (frees->store.attached)
+    if (idle && frees->store.attached)
         gx_pinned_frees_advance(frees, GX_STREAMS_IDLE, NULL);
-    (void)gx_store_detach(&frees->store);
+    GX_LOCKED(&gx_stores_lock);
+    gx_store_detach(&frees->store);
     gx_deferrals_cancel(&frees->queue);
     free(frees);
 }
 
 static void fence_unfenced(gx_pinned_frees *frees)
 {
-    gx_heap *heap = frees->store.heap;
+    GX_KEEP_ERROR();
+    gx_store *store = &frees->store;
     gx_deferral *deferral = NULL;
-    if (!frees->blocks || gx_deferral_create((gx_deferral){.heap = heap}, &deferral) != GPUCTX_OK)
+    if (!frees->blocks ||
+        gx_deferral_create(gx_of_blocks(store->heap, NULL), &deferral) != GPUCTX_OK)
         return;
-    gx_stores_fencing++;
-    gpuctx_status status = gx_deferral_fence(deferral, heap->device, frees->store.streams);
-    gx_stores_fencing--;
-    if (status == GPUCTX_OK) {
-        deferral->blocks = take_unfenced(frees);
-        gx_list_append(&frees->queue, &deferral->link);
-    } else {
-        (void)gx_deferral_cancel(deferral);
+    if (gx_deferral_fence(deferral, store->lanes) != GPUCTX_OK) {
+        gx_deferral_cancel(deferral);
+        return;
     }
+    deferral->blocks.list = take_unfenced(frees);
+    gx_list_append(&frees->queue, &deferral->link);
 }
 
 /* True if the cache now has too much. */
@@ -113,7 +107,8 @@ void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *c
         gx_deferral *oldest = GX_DEFERRAL_OF(link);
         if (how != GX_STREAMS_IDLE && gx_dependencies_poll(oldest->after) != GPUCTX_OK)
             break;
-        full |= pass_on(store, gx_deferral_cancel(oldest), cache);
+        full |= pass_on(store, oldest->blocks.list, cache);
+        gx_deferral_cancel(oldest);
     }
     if (how == GX_STREAMS_IDLE)
         full |= pass_on(store, take_unfenced(frees), cache);

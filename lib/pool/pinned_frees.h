@@ -17,11 +17,11 @@ typedef struct gx_pinned_frees {
     gx_link queue; /* of fenced deferrals, oldest first */
 } gx_pinned_frees;
 
-gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_origin origin, gpuctx_stream exec,
-                                     gpuctx_stream special, gx_pinned_frees **frees);
+gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_id home, gx_lane *const lanes[2],
+                                     gx_pinned_frees **frees);
 
-/* The streams must be idle. NULL does nothing. */
-void gx_pinned_frees_destroy(gx_pinned_frees *frees);
+/* `idle` says that the streams have no work left. NULL does nothing. */
+void gx_pinned_frees_destroy(gx_pinned_frees *frees, bool idle);
 
 /* True if it is time for gx_pinned_frees_advance with GX_FENCE_AND_POLL. */
 static inline bool gx_pinned_frees_put(gx_pinned_frees *frees, gx_block *block)
@@ -38,21 +38,20 @@ static inline bool gx_pinned_frees_put(gx_pinned_frees *frees, gx_block *block)
     return full;
 }
 
-/* For a block that gx_store_welcome has sent to a group. True if it is time for gx_store_flush. It
- * is called inside the lock. */
-static inline bool gx_pinned_frees_put_in(gx_pinned_frees *frees, gx_deferral *group,
+/* For a block that gx_store_welcomes has sent to a parcel. True if it is time for gx_store_flush.
+ * It is called inside the lock. */
+static inline bool gx_pinned_frees_put_in(gx_pinned_frees *frees, gx_parcel *parcel,
                                           gx_block *block)
 {
     gx_store *store = &frees->store;
     gx_store_count(store, -(long)gx_peek(block->size));
-    gx_foreign_frees_put(&store->foreign, group, block);
-    return gx_peek(store->foreign.bytes) >= GX_BYTES_PER_DEFERRAL;
+    gx_parcel_put(&store->parcels, parcel, block);
+    return gx_peek(store->parcels.bytes) >= GX_BYTES_PER_DEFERRAL;
 }
 
 typedef enum gx_advance { GX_POLL, GX_FENCE_AND_POLL, GX_STREAMS_IDLE } gx_advance;
 
-/* Moves the blocks whose work is done to `cache`, or to the heap if that is NULL. Blocks that
- * cannot be fenced now simply stay. */
+/* Moves the blocks whose work is done to `cache`, or to the heap if that is NULL. */
 void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *cache);
 
 #endif

@@ -1,17 +1,14 @@
-/* Taking blocks back from local stores, as their visitor. One whose stream is capturing keeps them.
- */
+/* Taking blocks back from local stores, as their visitor. It touches no stream, so blocks that were
+ * freed since a lane's last sync or answer wait in the heap for an owed fence. */
 #ifndef GX_POOL_RECLAIM_H
 #define GX_POOL_RECLAIM_H
 
 #include "pool/store.h"
 
-/* Flushes the stores that can spare their blocks for a request of `size` bytes. `soon` says that
- * another could, if its fence passed. */
-gpuctx_status gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size, bool *soon);
+/* Flushes the stores that can spare their blocks for a request of `size` bytes. */
+void gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size);
 
-gpuctx_status gx_reclaim_all(gx_heap *heap, bool keep_gaps);
-
-/* From every cache of one stream. */
-gpuctx_status gx_reclaim_stream(gx_heap *heap, gpuctx_stream stream);
+/* From every store of the lane or, if that is NULL, of the heap. */
+void gx_reclaim(gx_heap *heap, const gx_lane *lane, bool keep_gaps);
 
 #endif

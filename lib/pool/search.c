@@ -1,10 +1,10 @@
 /* The numbers are those of the steps in docs/memory.md. Step 1, the cache, has failed. */
 #include "pool/search.h"
 
-#include "base/lock.h"
 #include "base/process.h"
 #include "base/wait.h"
 #include "device/guard.h"
+#include "device/last_resort.h"
 #include "heap/backings.h"
 #include "heap/growth.h"
 #include "heap/heaps.h"
@@ -12,13 +12,12 @@
 #include "heap/pending.h"
 #include "pool/oom.h"
 #include "pool/reclaim.h"
-#include "pool/replays.h"
 
 /* How long a request waits before it first keeps the others out. */
 enum { FIRST_TURN_AFTER_NS = 20000000 };
 
-/* Growing takes about as long as polling this many busy streams, or waiting this long. */
-enum { BUSY_STREAMS_POLLED = 32, WORTH_WAITING_NS = 100000 };
+/* Growing takes about as long as polling this many busy streams. */
+enum { BUSY_STREAMS_POLLED = 32 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -37,7 +36,7 @@ typedef struct search {
     gx_block *block;
     bool keep_gaps;   /* in step 6 */
     size_t shortfall; /* what the driver would need back before it gave enough */
-    size_t coming;    /* freed bytes that were seen on their way to being idle */
+    bool coming;      /* freed memory was seen on its way to being idle */
 } search;
 
 /* A step runs under the budget's lock. It finds a block, or leaves it to the next step, or gives
@@ -47,14 +46,12 @@ typedef gpuctx_status (*step)(search *s);
 static gpuctx_status order_after(search *s, const gx_dependency *fences)
 {
     for (; fences; fences = fences->next)
-        GX_TRY(gx_fence_order(fences->fence, s->heap->device, s->request.stream));
-    if (!s->asker || !gx_store_is_stream_cache(s->asker))
-        return GPUCTX_OK;
-    /* What the request does not need of the run stays in the asker's cache. */
+        GX_TRY(gx_fence_order(fences->on_fence.fence, s->heap->device, s->request.stream));
+    /* What the request does not need of the run stays in the asker's cache, behind these waits. */
     gx_store_enter(s->asker);
-    gpuctx_status status = gx_store_renew_fence(s->asker, s->request.stream);
+    gx_store_note_turn(s->asker);
     gx_store_leave(s->asker);
-    return status;
+    return gx_lane_cover(s->asker->lanes[GPUCTX_EXEC]);
 }
 
 static gpuctx_status take_run(search *s, bool own_only)
@@ -62,13 +59,16 @@ static gpuctx_status take_run(search *s, bool own_only)
     if (!s->request.stream || !gx_peek(s->heap->pending) ||
         !gx_stream_is_usable(s->heap->device, s->request.stream))
         return GPUCTX_OK;
+    GX_ASSERT(s->asker && s->asker->lanes[GPUCTX_EXEC]->stream == s->request.stream);
     gx_deferral *run = NULL;
-    GX_TRY(gx_deferral_create((gx_deferral){.heap = s->heap}, &run));
+    GX_TRY(gx_deferral_create(gx_of_blocks(s->heap, NULL), &run));
     gpuctx_status status = gx_pending_take_run(s->heap, &s->request, own_only, run);
-    if (run->blocks && (status = order_after(s, run->after)) != GPUCTX_OK)
+    if (run->blocks.list && (status = order_after(s, run->after)) != GPUCTX_OK) {
         gx_deferral_submit(run);
-    else
-        s->block = gx_deferral_cancel(run);
+        return status;
+    }
+    s->block = run->blocks.list;
+    gx_deferral_cancel(run);
     return status;
 }
 
@@ -85,22 +85,23 @@ static gpuctx_status take_own_pending(search *s)
     return take_run(s, true);
 }
 
+static void answer_for_caller(const search *s)
+{
+    gx_lane_answer(s->request.named[GPUCTX_EXEC]);
+    gx_lane_answer(s->request.named[GPUCTX_SPECIAL]);
+}
+
+/* What it has to ask for comes too late for this request, and serves a later one. */
 static gpuctx_status take_unneeded_caches(search *s)
 {
-    gx_heap *heap = s->heap;
-    for (uint64_t waited = 0, start = gx_now_ns();; gx_pause(waited)) {
-        bool soon = false;
-        GX_TRY(gx_reclaim_unneeded(heap, s->asker, s->request.size, &soon));
-        GX_TRY(take_idle(s));
-        if (!s->block)
-            GX_TRY(take_own_pending(s));
-        /* A fence takes a moment even on an idle stream. Once waiting for one has been in vain, the
-         * streams are taken to be busy until this step serves a request again. */
-        waited = gx_now_ns() - start;
-        heap->streams_lag = !s->block && (heap->streams_lag || (soon && waited > WORTH_WAITING_NS));
-        if (s->block || !soon || heap->streams_lag)
-            return GPUCTX_OK;
-    }
+    gx_reclaim_unneeded(s->heap, s->asker, s->request.size);
+    answer_for_caller(s);
+    GX_TRY(take_idle(s));
+    if (!s->block)
+        GX_TRY(take_own_pending(s));
+    if (!s->block && gx_peek(s->heap->pending))
+        (void)gx_lanes_ask();
+    return GPUCTX_OK;
 }
 
 static gpuctx_status grow_up_to(search *s, size_t limit, bool let_others_in)
@@ -126,23 +127,26 @@ static gpuctx_status grow(search *s)
                                                 : GPUCTX_OK;
 }
 
-static size_t bytes_coming(gx_heap *heap, bool with_pending)
+static bool is_coming(gx_heap *heap, bool with_pending)
 {
-    size_t bytes = 0;
+    bool coming = false;
     GX_FOR_EACH_SHARING (each, heap) {
         GX_LOCKED(&each->lock);
-        bytes += each->arriving + each->in_transit + (with_pending ? each->pending : 0);
+        coming |= each->arriving || each->in_transit ||
+                  (with_pending && gx_pending_is_coming(each, UINT64_MAX));
     }
-    return bytes;
+    return coming;
 }
 
 static gpuctx_status take_all_caches(search *s)
 {
     /* A refill from before the shortage may land in a cache after that has been emptied. */
-    s->coming = bytes_coming(s->heap, false);
+    s->coming = is_coming(s->heap, false);
     s->request.refill = s->request.tail_start = s->request.tail_end = 0;
     GX_FOR_EACH_SHARING (each, s->heap)
-        GX_TRY(gx_reclaim_all(each, s->keep_gaps));
+        gx_reclaim(each, NULL, s->keep_gaps);
+    answer_for_caller(s);
+    (void)gx_lanes_insist(NULL);
     return take_idle(s);
 }
 
@@ -201,7 +205,7 @@ static gpuctx_status give_back_and_grow(search *s)
 {
     gx_heap *heap = s->heap;
     /* Counted before the last look, so that what lands in between is not missed. */
-    s->coming += bytes_coming(heap, true);
+    s->coming |= is_coming(heap, true);
     GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
     if (s->coming && s->request.no_wait && !s->block)
         return GPUCTX_NOT_READY;
@@ -213,7 +217,12 @@ static gpuctx_status give_back_and_grow(search *s)
 
 static gpuctx_status await_freed(search *s)
 {
-    return s->coming ? GPUCTX_NOT_READY : GPUCTX_OK;
+    bool last_chance = !s->coming && !s->keep_gaps && !s->heap->pinned && !s->request.optional &&
+                       !s->heap->device->sealed && s->heap->pending;
+    bool waits =
+        s->coming || (last_chance && (s->request.no_wait || gx_lanes_insist(s->heap->device)));
+    /* A fence that was stuck may just have been recorded. */
+    return waits || (last_chance && is_coming(s->heap, true)) ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 static const step usual_steps[] = {
@@ -235,8 +244,11 @@ static const step shortage_steps[] = {
 
 static gpuctx_status follow(search *s, const step *steps)
 {
-    for (; *steps && !s->block; steps++)
+    for (; *steps && !s->block; steps++) {
+        GX_ASSERT(gx_holds(&s->heap->budget->lock) && gx_holds_none_from(GX_RANK_UPKEEP));
         GX_TRY((*steps)(s));
+    }
+    GX_ASSERT(!s->block || gx_state_of(s->block) == GX_IN_TRANSIT);
     return GPUCTX_OK;
 }
 
@@ -272,14 +284,15 @@ static gpuctx_status recover(search *s, uint64_t turn_ns)
 {
     GX_PROFILE("recover memory");
     gx_budget *budget = s->heap->budget;
+    GX_ASSERT(gx_holds(&budget->lock) && !budget->shortage);
     budget->shortage = true;
     uint64_t start = gx_now_ns();
     gpuctx_status status = follow_shortage_steps(s);
     for (uint64_t waited; status == GPUCTX_NOT_READY && (waited = gx_now_ns() - start) < turn_ns;) {
         /* So that a request that will not wait is told so at once. */
-        pthread_mutex_unlock(&budget->lock);
+        gx_lock_drop(&budget->lock);
         gx_pause(waited);
-        pthread_mutex_lock(&budget->lock);
+        gx_lock_take(&budget->lock);
         status = follow_shortage_steps(s);
     }
     budget->shortage = false;
@@ -309,17 +322,21 @@ static gpuctx_status try_once(search *s, uint64_t turn_ns)
     gx_heap *heap = s->heap;
     /* A destroyed graph's memory, and a freed exported block, count as live until their work is
      * done. Read first, so that what goes during this try earns another. */
-    size_t most = gx_min(gx_heap_limit(heap), heap->capacity);
-    size_t leaving = heap->exports_leaving;
-    bool going = (gx_graphs_ending(heap->device) && s->request.size <= most) ||
-                 (leaving && gx_live_in_budget(heap) + s->request.size <= most + leaving);
-    gx_graphs_reap();
+    size_t leaving = gx_chores_bytes(heap->device);
+    gx_deferrals_reap(GX_REAP_ALL);
     GX_TRY(follow_all_steps(s, turn_ns));
-    return going && !s->block ? GPUCTX_NOT_READY : GPUCTX_OK;
+    size_t most = gx_min(gx_heap_limit(heap), heap->capacity);
+    if (s->block || !leaving || s->request.size > most ||
+        gx_live_in_budget(heap) + s->request.size > most + leaving)
+        return GPUCTX_OK;
+    answer_for_caller(s);
+    (void)gx_lanes_insist(s->request.no_wait || heap->pinned ? NULL : heap->device);
+    return gx_chores_stuck_bytes(heap->device) < leaving ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *request, gx_block **block)
 {
+    GX_ASSERT(gx_holds_none_from(GX_RANK_FEATURE));
     *block = NULL;
     GX_TRY(gx_heap_try_idle(heap, request, block));
     if (*block)

@@ -9,6 +9,7 @@
 typedef struct gx_site {
     gx_device *device;
     gpuctx_stream streams[2]; /* the first orders an allocation, both order a free */
+    gx_lane *lanes[2];        /* theirs; a passing stream has none while it captures */
     bool no_wait;             /* GPUCTX_NOT_READY instead of waiting for memory */
     bool internal;            /* the block is the library's, and the user may not free it */
     bool for_framework;       /* it is rounded and aligned to GX_FRAMEWORK_UNIT */
@@ -17,12 +18,8 @@ typedef struct gx_site {
     gx_cache *cache;
     gx_pinned_frees *pinned_frees;
     uint32_t context;
-    gx_origin origin; /* what an allocation is given, and what a free need not wait for apart */
-    bool vouches;     /* that the block's origin has no work on it */
-
-    /* Work from before a capture cannot be fenced during it, so the free of an older block waits in
-     * this queue of deferrals. Without one it is refused. */
-    gx_link *queue;
+    gx_id home;   /* what an allocation is given, and what a free need not wait for apart */
+    bool vouches; /* that the block's home has no work on it */
 } gx_site;
 
 /* `bytes` is above 0. An alignment of 0 asks for the usual one. */
@@ -37,14 +34,15 @@ gpuctx_status gx_block_to_free(const void *ptr, bool pinned, bool internal, gx_b
 
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block);
 
-/* Frees a block of either kind on no stream: it waits only for its origin and its dependencies. */
+/* Frees a block of either kind on no stream: it waits only for its home and its dependencies. */
 gpuctx_status gx_deallocate_idle(void *ptr);
 
-/* The same for a block of the library's own, whose free nobody could retry. */
-void gx_free_internal(void *ptr);
+/* The same for a block of the library's own, whose free nobody could retry. `idle` is a home that
+ * has no work left, or 0. */
+void gx_free_internal(void *ptr, gx_id idle);
 
-/* Makes the reuse of a live block wait for an origin's work too, up to the free or later. */
-gpuctx_status gx_block_add_origin(gx_block *block, gx_origin_use use);
+/* Makes the reuse of a live block wait for a home's first `lanes` too, up to the free or later. */
+gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes);
 
 /* Refuses memory in a block that the library owns. */
 gpuctx_status gx_refuse_internal(const void *ptr);

@@ -1,61 +1,62 @@
 #include "pool/store.h"
 
-#include "base/lock.h"
-#include "device/guard.h"
 #include "device/runtime.h"
-
 #include "heap/check.h"
 #include "heap/pending.h"
 
-pthread_mutex_t gx_stores_lock = PTHREAD_MUTEX_INITIALIZER;
-GX_THREAD_LOCAL unsigned gx_stores_fencing;
+gx_lock gx_stores_lock = GX_LOCK(GX_RANK_STORES);
 
-void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
+/* Pinned blocks are in the order of two lanes, whose turns differ. */
+static void set_clock(gx_store *store, bool has_work)
 {
-    gx_biased_init(&store->lock, !gx_store_is_stream_cache(store) && !gx_debug);
+    static const _Atomic uint64_t now = GX_NOW;
+    bool timed = store->lanes[GPUCTX_EXEC] && !store->heap->pinned;
+    store->clock = timed ? &store->lanes[GPUCTX_EXEC]->turn : &now;
+    store->last_free = has_work || !timed ? *store->clock : 0;
+}
+
+static gpuctx_status prepare_flush(gx_heap *heap, gx_deferral **own)
+{
+    return gx_deferral_create_in(sizeof **own, gx_of_blocks(heap, NULL), gx_lanes_using(heap), own);
+}
+
+gpuctx_status gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops)
+{
+    GX_ASSERT(gx_holds(&gx_stores_lock) && !store->attached);
+    GX_TRY(prepare_flush(heap, &store->spare));
+    const gx_lane *lane = gx_lane_share(store->lanes[GPUCTX_EXEC]);
+    gx_lane_share(store->lanes[GPUCTX_SPECIAL]);
+    /* The caches of passing streams are visited often. */
+    gx_biased_init(&store->lock, !gx_debug && (!lane || gx_lane_is_promised(lane)));
+    store->turns = (gx_lock)GX_LOCK(GX_RANK_COMMON_CACHE);
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
-    gx_list_init(&store->foreign.groups);
-    GX_LOCKED(&gx_stores_lock);
+    set_clock(store, false);
+    gx_list_init(&store->parcels.list);
     /* The list is in the order of the stores' own locks. */
     gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
     heap->store_count++;
     store->attached = true;
+    return GPUCTX_OK;
 }
 
-void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream stream)
+void gx_store_set_lane(gx_store *store, gpuctx_stream_kind kind, gx_lane *lane)
 {
-    if (!store->streams[kind]) {
-        store->streams[kind] = stream;
-        return;
-    }
-    GX_LOCKED(&gx_stores_lock);
-    store->streams[kind] = stream;
+    GX_ASSERT(gx_holds(&gx_stores_lock) && !store->common && kind < gx_lanes_using(store->heap));
+    gx_lane *old = store->lanes[kind];
+    store->lanes[kind] = gx_lane_share(lane);
+    set_clock(store, old != NULL);
+    gx_lane_drop(old);
 }
 
-void gx_store_enter(gx_store *store)
+bool gx_store_welcomes_stranger(gx_store *store, gx_id home, gx_parcel **parcel)
 {
-    if (store->user_lock)
-        pthread_mutex_lock(store->user_lock);
-    gx_biased_enter(&store->lock);
-}
-
-void gx_store_leave(gx_store *store)
-{
-    gx_biased_leave(&store->lock);
-    if (store->user_lock)
-        pthread_mutex_unlock(store->user_lock);
-}
-
-gx_welcome gx_store_welcome_stranger(gx_store *store, gx_origin origin, gx_deferral **group)
-{
-    gx_heap *heap = store->heap;
-    const gpuctx_stream streams[] = {store->streams[0], store->streams[1]};
-    if (gx_origin_is_covered(gx_use_of_origin(heap, origin), heap->device, streams))
-        return GX_AS_OWN;
-    *group = gx_foreign_frees_group(&store->foreign, heap, origin);
-    return *group ? GX_AS_FOREIGN : GX_NOT_HERE;
+    GX_ASSERT(gx_biased_is_held(&store->lock) && home);
+    const gx_lane *lane = store->heap->pinned ? NULL : store->lanes[GPUCTX_EXEC];
+    return (lane && (home == lane->home.by_id.id || home == gx_peek(lane->tenant))) ||
+           gx_home_is_covered(home, gx_lanes_using(store->heap), store->lanes) ||
+           (*parcel = gx_parcel_for(&store->parcels, store->heap, home));
 }
 
 static size_t set_states(gx_block *list, gx_block_state state)
@@ -68,7 +69,7 @@ static size_t set_states(gx_block *list, gx_block_state state)
 gx_block *gx_store_send(gx_store *store, gx_block *list)
 {
     size_t bytes = set_states(list, GX_IN_TRANSIT);
-    GX_ASSERT(bytes <= gx_store_cached(store));
+    GX_ASSERT(gx_biased_is_held(&store->lock) && bytes <= gx_store_cached(store));
     store->heap->in_transit += bytes;
     gx_poke(store->total, gx_peek(store->total) - (long)bytes);
     gx_poke(store->baseline, gx_peek(store->live));
@@ -77,129 +78,70 @@ gx_block *gx_store_send(gx_store *store, gx_block *list)
 
 void gx_store_receive(gx_store *store, gx_block *list)
 {
+    GX_ASSERT(gx_biased_is_held(&store->lock) && (!list || gx_state_of(list) == GX_IN_TRANSIT));
     size_t bytes = set_states(list, GX_CACHED);
     GX_ASSERT(bytes <= store->heap->in_transit);
     gx_poke(store->total, gx_peek(store->total) + (long)bytes);
     store->heap->in_transit -= bytes;
 }
 
-gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream)
+/* Only the owner's call names the lanes. */
+static void dispatch(const gx_store *store, gx_link *leaving, uint64_t turn, bool by_owner)
 {
-    gx_fence *fence = store->last_fence;
-
-    if (fence && fence->references == 1) {
-        fence->passed = false;
-        return gx_event_record(fence, stream);
-    }
-    gx_stores_fencing++;
-    gpuctx_status status = gx_fence_record(store->heap->device, stream, &store->last_fence);
-    gx_stores_fencing--;
-    if (status == GPUCTX_OK)
+    GX_LIST_FOR_EACH (link, leaving)
+        if (!GX_DEFERRAL_OF(link)->blocks.list)
+            gx_deferral_cancel(GX_DEFERRAL_OF(link));
+    for (size_t i = 0; i < gx_lanes_using(store->heap) && !gx_list_empty(leaving); i++) {
+        gx_fence *fence = gx_lane_fence(store->lanes[i], turn);
+        if (by_owner && fence && gx_fence_is_owed(fence)) {
+            gx_call_names(store->lanes[i]->stream);
+            gx_lane_answer(store->lanes[i]);
+        }
+        GX_LIST_FOR_EACH (link, leaving) {
+            gx_dependency *empty =
+                i ? GX_DEFERRAL_OF(link)->after->next : GX_DEFERRAL_OF(link)->after;
+            GX_ASSERT(empty->kind == GX_ON_FENCE && !empty->on_fence.fence);
+            empty->on_fence.fence = gx_fence_share(fence);
+        }
         gx_fence_drop(fence);
-    return status;
-}
-
-static void come_in(gx_store *store, bool visitor)
-{
-    if (visitor)
-        gx_biased_visit(&store->lock);
-    else
-        gx_store_enter(store);
-}
-
-static void go_out(gx_store *store, bool visitor)
-{
-    if (visitor)
-        gx_biased_end_visit(&store->lock);
-    else
-        gx_store_leave(store);
-}
-
-/* Before the store's own blocks, whose leaving sets a cache's thresholds from what is left. */
-static void send_foreign(gx_store *store, gx_link *groups)
-{
-    gx_foreign_frees_take(&store->foreign, groups);
-    GX_LIST_FOR_EACH (link, groups)
-        (void)gx_store_send(store, GX_DEFERRAL_OF(link)->blocks);
-}
-
-static void take_back(gx_store *store, gx_block *blocks, gx_link *groups)
-{
-    GX_LIST_FOR_EACH (link, groups)
-        gx_store_receive(store, GX_DEFERRAL_OF(link)->blocks);
-    gx_foreign_frees_restore(&store->foreign, groups);
-    store->ops->restore(store, blocks);
-}
-
-static gpuctx_status fence_all(gx_store *store, gx_deferral *own, gx_link *groups)
-{
-    if (own->blocks || !gx_list_empty(groups))
-        GX_TRY(gx_deferral_fence(own, store->heap->device, store->streams));
-    GX_LIST_FOR_EACH (link, groups)
-        for (const gx_dependency *each = own->after; each; each = each->next)
-            GX_TRY(gx_dependencies_push(&GX_DEFERRAL_OF(link)->after,
-                                        (gx_dependency){.fence = gx_fence_share(each->fence)}));
-    return GPUCTX_OK;
-}
-
-/* The blocks leave before the fence is recorded, so it covers the free of every one of them. */
-static gpuctx_status flush(gx_store *store, bool visitor, bool keep_gaps)
-{
-    gx_deferral *own = NULL;
-    gx_link groups = {&groups, &groups};
-    GX_TRY(gx_deferral_create((gx_deferral){.heap = store->heap}, &own));
-    gx_giving all = visitor ? GX_RECORDS_TOO : GX_ALL_BLOCKS;
-    come_in(store, visitor);
-    send_foreign(store, &groups);
-    own->blocks = store->ops->give_up(store, keep_gaps ? GX_ALL_BUT_GAPS : all);
-    gx_dependency last = {.fence = store->last_fence ? gx_fence_share(store->last_fence) : NULL};
-    go_out(store, visitor);
-    gpuctx_status status = last.fence ? gx_dependencies_push(&own->after, last) : GPUCTX_OK;
-    gx_stores_fencing++;
-    if (status == GPUCTX_OK)
-        status = fence_all(store, own, &groups);
-    if (status == GPUCTX_OK) {
-        gx_deferral_submit(own);
-        gx_deferrals_submit(&groups);
     }
-    gx_stores_fencing--;
-    if (status == GPUCTX_OK)
-        return GPUCTX_OK;
-    gx_block *blocks = gx_deferral_cancel(own);
-    come_in(store, visitor);
-    take_back(store, blocks, &groups);
-    go_out(store, visitor);
-    return status;
+    gx_deferrals_submit(leaving);
 }
 
-gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps)
+/* Anyone but the owner comes as a visitor. */
+static void flush(gx_store *store, gx_deferral *own, gx_giving how, bool by_owner)
 {
-    return flush(store, false, keep_gaps);
+    GX_ASSERT(by_owner || (gx_holds(&gx_stores_lock) && store->attached));
+    gx_link leaving = {&leaving, &leaving};
+    by_owner ? gx_store_enter(store) : gx_biased_visit(&store->lock);
+    /* Parcels first: the leaving of a cache's own blocks sets its thresholds from what is left. */
+    gx_parcels_take(&store->parcels, &leaving);
+    GX_LIST_FOR_EACH (link, &leaving) {
+        gx_block **list = &GX_DEFERRAL_OF(link)->blocks.list;
+        *list = gx_store_send(store, gx_parcel_merge(*list));
+    }
+    own->blocks.list = store->ops->give_up(store, how);
+    gx_list_append(&leaving, &own->link);
+    uint64_t turn = store->last_free;
+    by_owner ? gx_store_leave(store) : gx_biased_end_visit(&store->lock);
+    dispatch(store, &leaving, turn, by_owner);
 }
 
-gpuctx_status gx_store_flush_as_visitor(gx_store *store, bool keep_gaps)
+bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by)
 {
-    return flush(store, true, keep_gaps);
-}
-
-bool gx_store_is_done(gx_store *store, bool visitor)
-{
-    if (!store->attached)
-        return true;
-    come_in(store, visitor);
-    gx_fence *fence = gx_store_cached(store) ? store->last_fence : NULL;
-    if (fence)
-        gx_fence_share(fence);
-    go_out(store, visitor);
-    bool done = !fence || gx_fence_poll(fence) == GPUCTX_OK;
-    gx_fence_drop(fence);
-    return done;
+    GX_KEEP_ERROR();
+    gx_giving all = by == GX_BY_OWNER ? GX_ALL_BLOCKS : GX_RECORDS_TOO;
+    gx_deferral *own = NULL;
+    if (prepare_flush(store->heap, &own) == GPUCTX_OK)
+        flush(store, own, keep_gaps ? GX_ALL_BUT_GAPS : all, by == GX_BY_OWNER);
+    return own != NULL;
 }
 
 /* Between two samples, one store is taken to have been at its top while the others were at the
  * lower of their two readings. With one store that is exact. */
 static size_t sample(gx_heap *heap)
 {
+    GX_ASSERT(gx_holds(&gx_stores_lock));
     long live = heap->live;
     long floor = gx_lesser(live, heap->sampled_live);
     long rise = 0;
@@ -232,56 +174,38 @@ size_t gx_stores_sample(gx_heap *heap, size_t *peak)
 
 static void unlink_store(gx_store *store)
 {
+    GX_ASSERT(gx_holds(&gx_stores_lock) && store->attached);
     gx_list_remove(&store->link);
     store->heap->store_count--;
     store->attached = false;
 }
 
-static void detach(gx_store *store)
+static void leave_heap(gx_store *store)
 {
     gx_heap *heap = store->heap;
     if (!heap->pinned && store->high > store->sampled)
         (void)sample(heap);
-    gx_link groups = {&groups, &groups};
-    send_foreign(store, &groups);
-    gx_heap_put_idle(heap, store->ops->give_up(store, GX_RECORDS_TOO));
-    gx_stores_fencing++;
-    gx_deferrals_submit(&groups);
-    gx_stores_fencing--;
+    /* With no owner left, the visit needs no system call. */
+    gx_biased_init(&store->lock, false);
+    flush(store, store->spare, GX_RECORDS_TOO, false);
     GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;
     unlink_store(store);
 }
 
-bool gx_store_detach(gx_store *store)
+void gx_store_detach(gx_store *store)
 {
-    GX_LOCKED(&gx_stores_lock);
-    if (!store->attached) {
-        gx_foreign_frees_forget(&store->foreign);
-        return false;
-    }
-    detach(store);
-    return true;
-}
-
-void gx_store_close(gx_store *store)
-{
-    GX_KEEP_ERROR();
-    GX_LOCKED(&gx_stores_lock);
-    if (!store->attached)
-        return;
-    gx_device *device = store->heap->device;
-    if (gx_heap_device_works(store->heap)) {
-        GX_ON_DEVICE_IF_POSSIBLE(device);
-        gpuctx_status status = flush(store, true, false);
-        /* Waiting is all that is left, and even that is not allowed in a capture. */
-        if (status != GPUCTX_OK && status != GPUCTX_NOT_READY && status != GPUCTX_ERR_STATE)
-            GX_INSIST(gx_driver.stream_sync(store->streams[0]));
-    }
-    gx_biased_visit(&store->lock);
-    detach(store);
-    gx_biased_end_visit(&store->lock);
+    GX_ASSERT(gx_holds(&gx_stores_lock));
+    gx_link dead = {&dead, &dead};
+    if (store->attached)
+        leave_heap(store);
+    else
+        gx_deferral_cancel(store->spare);
+    gx_parcels_take(&store->parcels, &dead);
+    gx_deferrals_cancel(&dead);
+    gx_lane_drop(store->lanes[GPUCTX_EXEC]);
+    gx_lane_drop(store->lanes[GPUCTX_SPECIAL]);
 }
 
 void gx_stores_abandon(gx_heap *heap)
@@ -309,8 +233,8 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
         gx_biased_visit(&store->lock);
         live += store->live;
         cached += store->total - store->live;
-        listed += (long)(store->ops->listed_bytes(store) +
-                         gx_foreign_frees_listed_bytes(&store->foreign));
+        listed +=
+            (long)(store->ops->listed_bytes(store) + gx_parcels_listed_bytes(&store->parcels));
     }
     gpuctx_status status = gx_heap_check(heap, live, cached, listed);
     GX_LIST_FOR_EACH (link, &heap->stores)
@@ -321,8 +245,6 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
 gpuctx_status gx_stores_check(gx_heap *heap)
 {
     GX_LOCKED(&heap->budget->lock);
-    pthread_mutex_lock(&heap->upkeep);
-    gpuctx_status status = heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
-    pthread_mutex_unlock(&heap->upkeep);
-    return status;
+    GX_LOCKED(&heap->upkeep);
+    return heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
 }

@@ -4,7 +4,7 @@
 #define GX_POOL_STORE_H
 
 #include "base/biased_lock.h"
-#include "pool/foreign_frees.h"
+#include "pool/parcels.h"
 
 typedef struct gx_store gx_store;
 
@@ -14,7 +14,6 @@ typedef enum gx_giving { GX_ALL_BUT_GAPS, GX_ALL_BLOCKS, GX_RECORDS_TOO } gx_giv
 /* Each is called inside the store's lock, or by its owner with visitors kept out. */
 typedef struct gx_store_ops {
     gx_block *(*give_up)(gx_store *store, gx_giving how); /* with gx_store_send */
-    void (*restore)(gx_store *store, gx_block *list);     /* undoes that */
     size_t (*listed_bytes)(const gx_store *store);        /* by walking its lists */
     bool locks_first; /* its owner takes a cache's lock inside this one's */
 } gx_store_ops;
@@ -24,7 +23,11 @@ struct gx_store {
     _Atomic long live;    /* bytes allocated here, less bytes freed here */
     _Atomic long high;    /* the top of `live` since the last sample */
     uintptr_t live_owner; /* the heap's gx_live_owner */
-    gx_origin origin;     /* of the blocks that it may take back with no question; may be 0 */
+    gx_id home;           /* of the blocks that it may take back with no question; may be 0 */
+
+    /* The blocks are in the order of `lanes`, up to the turn `last_free`, which `clock` gives. */
+    const _Atomic uint64_t *clock;
+    uint64_t last_free;
 
     /* Live plus cached: what it has had from the heap, less what it has sent back. A warm call
      * moves bytes between the two, and so leaves this alone. */
@@ -34,14 +37,13 @@ struct gx_store {
     gx_heap *heap;
     const gx_store_ops *ops;
 
-    /* The blocks are in the order of these streams, or of `last_fence`, or of nothing. */
-    _Atomic(gpuctx_stream) streams[2];
-    gx_fence *last_fence;
+    gx_lane *lanes[2];  /* each may be NULL; changed under the stores' lock */
+    gx_parcels parcels; /* these count as cached too */
+    gx_deferral *spare; /* for its last flush, which may not fail */
 
-    gx_foreign_frees foreign; /* these count as cached too */
-
-    pthread_mutex_t *user_lock; /* where several threads take turns as the owner; else NULL */
-    _Atomic uint32_t context;   /* for reports */
+    bool common; /* threads take turns as its owner */
+    gx_lock turns;
+    _Atomic uint32_t context; /* for reports */
 
     /* Under the stores' lock. */
     gx_link link;
@@ -56,31 +58,32 @@ struct gx_store {
 
 /* The stores' lock: for every heap's list of them, and so that a store has one visitor at a time.
  */
-extern pthread_mutex_t gx_stores_lock;
+extern gx_lock gx_stores_lock;
 
-/* Above 0, this thread is making a fence for a store, and may have its lock or the stores'. */
-extern GX_THREAD_LOCAL unsigned gx_stores_fencing;
+/* The next three are called with that lock held. The first is for a store that is all zero, but for
+ * its home, lanes and context, and `common`. It takes references to the lanes. */
+gpuctx_status gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops);
 
-/* For a store that is all zero, but for its origin, streams, user lock and context. */
-void gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops *ops);
+/* Ends a store that has no owner left. Its blocks go to the heap, behind their work. */
+void gx_store_detach(gx_store *store);
 
-/* Ends a store whose own streams have no work left on its blocks. False if its heap was gone. */
-bool gx_store_detach(gx_store *store);
+/* For the owner. The new lane, which may be NULL, comes after the old one's work. */
+void gx_store_set_lane(gx_store *store, gpuctx_stream_kind kind, gx_lane *lane);
 
-/* Ends a store from any thread, behind the work on its stream. Its owner finds it empty. */
-void gx_store_close(gx_store *store);
-
-/* Once this returns, no visitor touches the stream that it replaces. */
-void gx_store_set_stream(gx_store *store, gpuctx_stream_kind kind, gpuctx_stream stream);
-
-/* For the owner, off the warm path. */
-void gx_store_enter(gx_store *store);
-void gx_store_leave(gx_store *store);
-
-/* Whether it may not keep its stream, and so fences each free. */
-static inline bool gx_store_is_stream_cache(const gx_store *store)
+/* For the owner. */
+static inline void gx_store_enter(gx_store *store)
 {
-    return store->user_lock && !gx_peek(store->streams[0]);
+    if (store->common)
+        gx_lock_take(&store->turns);
+    gx_biased_enter(&store->lock);
+}
+
+static inline void gx_store_leave(gx_store *store)
+{
+    GX_ASSERT(gx_biased_is_held(&store->lock));
+    gx_biased_leave(&store->lock);
+    if (gx_unlikely(store->common))
+        gx_lock_drop(&store->turns);
 }
 
 /* Exact inside the lock, and a guess outside. */
@@ -98,52 +101,47 @@ static inline size_t gx_store_in_use(const gx_store *store)
 }
 
 /* Those down to gx_store_receive are called inside the lock. */
+static inline void gx_store_note_turn(gx_store *store)
+{
+    GX_ASSERT(gx_biased_is_held(&store->lock));
+    store->last_free = gx_peek(*store->clock);
+}
+
 static inline void gx_store_count(gx_store *store, long bytes)
 {
+    GX_ASSERT(gx_biased_is_held(&store->lock));
     gx_poke(store->live, gx_peek(store->live) + bytes);
 }
 
 static inline void gx_store_count_alloc(gx_store *store, size_t bytes)
 {
     long live = gx_peek(store->live) + (long)bytes;
-    GX_ASSERT(live <= gx_peek(store->total));
+    GX_ASSERT(gx_biased_is_held(&store->lock) && live <= gx_peek(store->total));
     gx_poke(store->live, live);
     if (gx_unlikely(live > gx_peek(store->high)))
         gx_poke(store->high, live);
 }
 
-/* What is to become of a live block of its heap that is freed on the store's streams: it is the
- * store's to reuse, it joins `group`, or it needs the general path. */
-typedef enum gx_welcome { GX_AS_OWN, GX_AS_FOREIGN, GX_NOT_HERE } gx_welcome;
-gx_welcome gx_store_welcome_stranger(gx_store *store, gx_origin origin, gx_deferral **group);
+/* For a live block of its heap that is freed on the store's lanes. It is to join `parcel` or, if
+ * that stays NULL, is the store's to reuse. False if it needs the general path. */
+bool gx_store_welcomes_stranger(gx_store *store, gx_id home, gx_parcel **parcel);
 
-static inline gx_welcome gx_store_welcome(gx_store *store, gx_origin origin, gx_deferral **group)
+static inline bool gx_store_welcomes(gx_store *store, gx_id home, gx_parcel **parcel)
 {
-    if (gx_likely(origin == store->origin) || !origin)
-        return GX_AS_OWN;
-    return (*group = gx_foreign_frees_recent(&store->foreign, origin))
-               ? GX_AS_FOREIGN
-               : gx_store_welcome_stranger(store, origin, group);
+    return gx_likely(home == store->home) || !home ||
+           (*parcel = gx_parcel_at_hand(&store->parcels, home)) ||
+           gx_store_welcomes_stranger(store, home, parcel);
 }
 
 /* A list goes from cached to in transit, and is returned; or from in transit to cached. */
 gx_block *gx_store_send(gx_store *store, gx_block *list);
 void gx_store_receive(gx_store *store, gx_block *list);
 
-/* A stream cache's stream may be gone by the time its blocks leave, so it is fenced whenever the
- * store gains memory that is only safe in that stream's order. Call it inside the lock, which keeps
- * the latest fence the last one stored. */
-gpuctx_status gx_store_renew_fence(gx_store *store, gpuctx_stream stream);
-
-/* The owner sends its blocks to the heap behind one fence. They stay if that fails. With
- * `keep_gaps`, a few between live small blocks may stay. */
-gpuctx_status gx_store_flush(gx_store *store, bool keep_gaps);
-
-/* The same with the stores' lock held. GPUCTX_NOT_READY if its stream is capturing. */
-gpuctx_status gx_store_flush_as_visitor(gx_store *store, bool keep_gaps);
-
-/* Whether no queued work uses the blocks of a stream cache. */
-bool gx_store_is_done(gx_store *store, bool visitor);
+/* Sends its blocks to the heap behind one fence. With `keep_gaps`, a few between live small blocks
+ * may stay. False, and all stay, if the host is out of memory. A visitor has the stores' lock, and
+ * touches no stream, so its fence may be owed. */
+typedef enum gx_flusher { GX_BY_OWNER, GX_BY_VISITOR } gx_flusher;
+bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by);
 
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_stores_sample(gx_heap *heap, size_t *peak);

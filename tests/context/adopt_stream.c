@@ -154,8 +154,7 @@ static void stream_zero_can_only_be_borrowed(void)
         CHECK(waits_for(test_exec(ctx), test_hold_stream(GX_STREAM_LEGACY)));
         CHECK_OK(gpuctx_release(ctx));
     }
-    /* The one on which other threads fence stream 0. */
-    CHECK_THAT(test_calls(CALL(stream_create)), ==, 1);
+    CHECK_THAT(test_calls(CALL(stream_create)), ==, 0);
 }
 
 static void stream_zero_is_that_of_the_contexts_device(void)

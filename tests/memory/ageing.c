@@ -173,7 +173,7 @@ static void the_memory_of_a_destroyed_graph_ages(void)
     CHECK(mapped_falls_to(0));
 }
 
-/* Stream 0 may not be touched while a blocking stream captures. */
+/* After these captures, only their users may fence the two streams. */
 static void ageing_breaks_no_capture(void)
 {
     gpuctx *ctx = start_ageing();
@@ -187,8 +187,10 @@ static void ageing_breaks_no_capture(void)
     test_option("idle_age", "%d ms", AGE_MS);
     outlast_the_age();
     CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+    make_a_call(ctx);
     CHECK(mapped_falls_to(LARGE));
     CHECK_THAT(test_capture_end(blocking, NULL), ==, GX_SUCCESS);
+    make_a_call(on_stream_zero(ctx));
     CHECK(mapped_falls_to(0));
     test_stream_destroy(blocking);
 }

@@ -49,6 +49,13 @@ static inline void *block_on(gpuctx_stream stream, size_t bytes)
     return ptr;
 }
 
+/* A call that names the context and does nothing else, so that it answers what it has been asked.
+ */
+static inline void make_a_call(gpuctx *ctx)
+{
+    CHECK_OK(gpuctx_fill(ctx, NULL, 0, 0));
+}
+
 /* Makes device 0 current, and runs a fill and a copy: on CUDA the first may wait for held streams.
  */
 static inline void warm_up(void)

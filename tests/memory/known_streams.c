@@ -1,7 +1,7 @@
 /* gpuctx_malloc_async on streams that are known to stay alive. */
 #include "late_write.h"
 
-#include "context/thread.h"
+#include "pool/seats.h"
 
 static gpuctx_stream declared_stream(void)
 {
@@ -144,8 +144,9 @@ static void a_cache_that_cannot_be_fenced_fails_nobody(void)
 {
     warm_up();
     CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, POOL)));
-    test_fail_call(CALL(event_create), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
+    test_fail_call(CALL(event_record), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
     CHECK_OK(gpuctx_malloc(test_current(), POOL, &(void *){NULL}));
+    CHECK_OK(gpuctx_malloc_async(NULL, POOL, &(void *){NULL}));
     CHECK(test_stop_failing_calls());
 }
 
@@ -309,39 +310,37 @@ static void a_crowd_of_threads_does_not_take_a_page_each(void)
 }
 
 typedef struct rival {
-    pthread_mutex_t *lock;
+    gx_lock *lock;
     test_signal *locked;
 } rival;
 
 static void keep_locked_a_while(void *arg)
 {
     const rival *self = arg;
-    pthread_mutex_lock(self->lock);
+    gx_lock_take(self->lock);
     test_raise(self->locked);
     test_sleep_ms(SETTLE_MS);
-    pthread_mutex_unlock(self->lock);
+    gx_lock_drop(self->lock);
 }
 
 static void a_thread_that_keeps_waiting_for_the_common_cache_goes_alone(void)
 {
     warm_up();
     void *block = block_on(NULL, POOL);
-    gx_thread_cache *entry = gx_thread_cache_find(&gx_this_thread->on_streams, GX_STREAM_LEGACY);
-    REQUIRE(entry != NULL);
-    CHECK(entry->large != entry->small);
-    for (double start = test_now_ms();
-         entry->epoch && test_keep_waiting(start, TEST_PATIENCE_MS);) {
-        entry->contention = GX_MOST_CONTENTION - 1;
+    gx_cache *own = gx_seat_last(GX_STREAM_LEGACY)->cache;
+    REQUIRE(own->large != NULL);
+    for (double start = test_now_ms(); own->large && test_keep_waiting(start, TEST_PATIENCE_MS);) {
+        own->contention = UINT16_MAX;
         test_signal locked = {0};
-        rival other = {&entry->large->lock, &locked};
+        rival other = {&own->common->store.turns, &locked};
         pthread_t thread = test_thread_start(keep_locked_a_while, &other);
         test_await(&locked, 1);
         CHECK_OK(gpuctx_free_async(NULL, block));
         test_thread_join(thread);
-        block = entry->epoch ? block_on(NULL, POOL) : NULL;
+        block = own->large ? block_on(NULL, POOL) : NULL;
     }
     CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
-    CHECK(entry->large == entry->small);
+    CHECK(!own->large);
 }
 
 TEST_MAIN(TEST_CASE(a_known_stream_costs_no_event), TEST_CASE(a_retracted_stream_may_go_at_once),

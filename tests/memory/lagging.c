@@ -51,7 +51,7 @@ static void a_pile_behind_one_stream_hides_nothing_of_another(void)
         CHECK_OK(gpuctx_record_use(streams[i == PILE], blocks[i], GPUCTX_USE_QUEUED));
         CHECK_OK(gpuctx_free(ctx, blocks[i]));
     }
-    CHECK_THAT(gx_heap_if_made(0, false)->queue_count, ==, 2);
+    CHECK_THAT(gx_heap_if_made(0, false)->waiting.queue_count, ==, 2);
     test_release(holds[1]);
     test_stream_sync(streams[1]);
     uint64_t queries = test_calls(CALL(event_query));

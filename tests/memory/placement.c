@@ -86,7 +86,7 @@ static void hand_over_blocks(bool freers_last)
     gpuctx *contexts[2 * PAIRS];
     void *rings[PAIRS][BLOCKS] = {0};
     for (size_t i = 0; i < TEST_COUNT(contexts); i++)
-        contexts[i] = test_create(0);
+        test_exec(contexts[i] = test_create(0));
     pass_fences_at_once();
     for (size_t step = 0; step < STEPS; step++) {
         size_t pair = step / BURST % PAIRS;
@@ -122,7 +122,7 @@ static void churn_around_survivors(size_t every)
     gpuctx *contexts[MAKERS];
     void *blocks[4000] = {0};
     for (size_t i = 0; i < MAKERS; i++)
-        contexts[i] = test_create(0);
+        test_exec(contexts[i] = test_create(0));
     gpuctx *freer = test_current();
     pass_fences_at_once();
     for (size_t step = 0; step < STEPS; step++) {

@@ -18,20 +18,34 @@ static pthread_t stall_reclaimer(gpuctx *ctx, int call)
     return reclaimer;
 }
 
+typedef struct late_free {
+    gpuctx *ctx;
+    void *block;
+} late_free;
+
+static void free_late(void *arg)
+{
+    const late_free *self = arg;
+    CHECK_OK(gpuctx_free(self->ctx, self->block));
+}
+
 static void a_block_freed_after_the_fence_does_not_leave_behind_it(void)
 {
     confine_pool(POOL);
-    gpuctx *ctx = test_current();
+    gpuctx *ctx = test_create(0);
     gpuctx_stream stream = test_exec(ctx);
     void *block = test_malloc(ctx, POOL / 2);
     /* A fence is polled right after it is recorded. */
     pthread_t reclaimer = stall_reclaimer(ctx, CALL(event_query));
     CHECK_THAT(test_calls(CALL(event_record)), ==, 1);
     test_hold *hold = write_late(stream, block, POOL / 2);
-    CHECK_OK(gpuctx_free(ctx, block));
+    pthread_t user = test_thread_start(free_late, &(late_free){ctx, block});
+    test_sleep_ms(SETTLE_MS);
     test_end_stall();
     test_thread_join(reclaimer);
+    test_thread_join(user);
     check_next_owner_waits(&hold, 1);
+    CHECK_OK(gpuctx_destroy(ctx));
 }
 
 typedef struct detacher {

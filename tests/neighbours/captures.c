@@ -1,8 +1,6 @@
 /* We leave stream 0 alone while a blocking stream captures, and can copy a graph's own memory. */
 #include "memory/late_write.h"
 
-#include "heap/deferral.h"
-
 static gpuctx_stream begin_blocking_capture(void)
 {
     gpuctx_stream stream = test_blocking_stream_create(0);
@@ -49,6 +47,7 @@ static void frees_trims_and_allocations_leave_it_whole(void)
         free_in_this_way(way, on_zero, block);
         test_thread_join(test_thread_start(trim_and_allocate, NULL));
         CHECK_THAT(test_capture_end(capturing, NULL), ==, GX_SUCCESS);
+        make_a_call(on_zero);
         check_next_owner_waits(&hold, 1);
         test_stream_destroy(capturing);
     }
@@ -70,9 +69,11 @@ static void one_may_begin_as_a_block_of_stream_zero_is_freed_elsewhere(void)
         void *block = by_context ? test_malloc(on_zero, POOL) : block_on(NULL, POOL);
         CHECK_OK(gpuctx_record_use(freeing, block, GPUCTX_USE_QUEUED));
         test_hold *hold = write_late(NULL, block, POOL);
-        /* The first is on the freeing stream. */
-        test_before_call(CALL(event_record), 2, begin_capture, capturing);
+        uint64_t records = test_calls(CALL(event_record));
+        test_before_call(CALL(event_record), 1, begin_capture, capturing);
         CHECK_OK(gpuctx_free(test_current(), block));
+        /* On the freeing stream. */
+        CHECK_THAT(test_calls(CALL(event_record)) - records, ==, 1);
         CHECK_THAT(test_capture_end(capturing, NULL), ==, GX_SUCCESS);
         check_next_owner_waits(&hold, 1);
         test_stream_destroy(capturing);
@@ -128,8 +129,7 @@ static void a_shutdown_is_refused_meanwhile(void)
     end_blocking_capture(capturing);
     test_fail_call(CALL(event_record), 1, GX_INVALID_VALUE, TEST_FOR_GOOD);
     CHECK_OK(gpuctx_shutdown());
-    CHECK(test_stop_failing_calls() != NULL);
-    CHECK(!gx_deferrals_are_parked());
+    CHECK(test_stop_failing_calls() == NULL);
 }
 
 static void work_for_stream_zero_is_refused(void)

@@ -244,7 +244,7 @@ static void option_debug_waits_for_the_origin_too(void)
     CHECK_OK(gpuctx_destroy(maker));
 }
 
-static void a_capturing_origin_keeps_its_capture_and_the_block(void)
+static void a_capturing_home_keeps_its_capture_and_the_block(void)
 {
     confine_pool(POOL);
     gpuctx *maker = with_stream();
@@ -264,6 +264,7 @@ static void a_capturing_origin_keeps_its_capture_and_the_block(void)
         for (double start = test_now_ms();
              test_stats(0).live_bytes && test_keep_waiting(start, TEST_PATIENCE_MS);) {
         }
+        make_a_call(maker);
         check_taker_waits(freer, hold);
     }
     CHECK_OK(gpuctx_destroy(maker));
@@ -311,5 +312,5 @@ ON_BOTH_BACKINGS(
     TEST_CASE(the_freeing_context_may_end_first), TEST_CASE(a_buffer_with_no_context),
     TEST_CASE(a_table_with_no_context), TEST_CASE(a_pinned_block),
     TEST_CASE(a_declared_access_delays_the_reuse), TEST_CASE(option_debug_waits_for_the_origin_too),
-    TEST_CASE(a_capturing_origin_keeps_its_capture_and_the_block),
+    TEST_CASE(a_capturing_home_keeps_its_capture_and_the_block),
     TEST_CASE(many_frees_share_an_event), TEST_CASE(contexts_that_free_for_each_other_hold_little))

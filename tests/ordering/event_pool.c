@@ -110,7 +110,8 @@ static void an_exiting_thread_leaves_its_events_to_the_next(void)
 {
     for (int i = 0; i < 10; i++)
         on_new_thread(use_some_events, NULL);
-    CHECK_THAT(test_calls(CALL(event_create)), ==, 8);
+    /* A stream's lane keeps one at hand. */
+    CHECK_THAT(test_calls(CALL(event_create)), ==, 8 + 1);
 }
 
 static void the_pool_is_bounded(void)

@@ -1,7 +1,7 @@
 /* Giving back what destroyed graphs kept: what it costs among many, and doing it for others. */
 #include "context/probes.h"
+#include "heap/deferral.h"
 #include "heap/heaps.h"
-#include "pool/replays.h"
 
 #include <time.h>
 
@@ -87,6 +87,13 @@ static void a_graph_costs_the_same_among_many(void)
         CHECK_OK(gpuctx_graph_destroy(graphs[i]));
 }
 
+/* True while a graph still waits for its last replay. */
+static bool reap_memory(void)
+{
+    gx_deferrals_reap(GX_REAP_MEMORY);
+    return gx_chores_bytes(&gx_devices[0]) > 0;
+}
+
 static void reaping_memory_leaves_deleters_for_later(void)
 {
     gpuctx *ctx = test_current();
@@ -104,16 +111,17 @@ static void reaping_memory_leaves_deleters_for_later(void)
     CHECK_OK(gpuctx_graph_launch(ctx, graph));
     test_hold *hold = test_hold_stream(test_exec(ctx));
     CHECK_OK(gpuctx_graph_destroy(graph));
-    CHECK(gx_graphs_reap_memory());
+    CHECK_OK(gpuctx_fill(ctx, NULL, 0, 0)); /* answers */
+    CHECK(reap_memory());
     const gx_heap *heap = gx_heap_if_made(0, false);
     CHECK_THAT(heap->pending + heap->idle.bytes, <, WHOLE_BLOCK);
 
     test_release(hold);
-    for (double start = test_now_ms(); gx_graphs_reap_memory();)
+    for (double start = test_now_ms(); reap_memory();)
         REQUIRE(test_keep_waiting(start, TEST_PATIENCE_MS));
     CHECK_THAT(heap->pending + heap->idle.bytes, >=, WHOLE_BLOCK);
     CHECK_THAT(log.releases, ==, 0);
-    gx_graphs_reap();
+    gx_deferrals_reap(GX_REAP_ALL);
     CHECK_THAT(log.releases, ==, 1);
     test_buffer_destroy(scratch);
 }

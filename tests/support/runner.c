@@ -83,6 +83,7 @@ static bool end_case(void)
     if (test_failures() > failures)
         return false;
     CHECK_THAT(test_take_dead_uses(), ==, 0);
+    CHECK_THAT(test_take_trespasses(), ==, 0);
     gx_host_restore();
     test_holds_free();
     test_setup_reset();

@@ -14,7 +14,7 @@ _Thread_local int test_unwatched;
 
 static _Atomic uint64_t calls[ENTRY_COUNT];
 static _Atomic int64_t live[TEST_ALL_HANDLES];
-static _Atomic uint64_t dead_uses_taken;
+static _Atomic uint64_t dead_uses_taken, trespasses_taken;
 
 static trigger fault;
 static _Atomic gx_code fault_code;
@@ -168,6 +168,12 @@ void test_adjust_live(test_handle_kind kind, int64_t change)
     atomic_fetch_add_explicit(&live[kind], change, memory_order_relaxed);
 }
 
+uint64_t test_take_trespasses(void)
+{
+    uint64_t total = gx_host_trespasses();
+    return total - atomic_exchange(&trespasses_taken, total);
+}
+
 uint64_t test_take_dead_uses(void)
 {
     uint64_t total = gx_host_dead_uses();
@@ -202,4 +208,5 @@ void test_spy_reset(void)
     for (size_t i = 0; i < TEST_ALL_HANDLES; i++)
         live[i] = 0;
     dead_uses_taken = gx_host_dead_uses();
+    trespasses_taken = gx_host_trespasses();
 }

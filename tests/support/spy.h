@@ -62,4 +62,7 @@ void test_adjust_live(test_handle_kind kind, int64_t change);
  * left at the end of a case fail it. Only the host backend can tell; on CUDA this is 0. */
 uint64_t test_take_dead_uses(void);
 
+/* The same for touches of a stream by a call that does not name it. */
+uint64_t test_take_trespasses(void);
+
 #endif

@@ -99,9 +99,12 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
         gx_code code = test_spy_on_call(CALL(name), #name);                                        \
         if (code != GX_SUCCESS)                                                                    \
             return code;                                                                           \
+        const char *call_name = gx_call_name;                                                      \
+        gx_call_name = test_unwatched ? NULL : call_name;                                          \
         test_in_backend = true;                                                                    \
         code = real.name arguments;                                                                \
         test_in_backend = false;                                                                   \
+        gx_call_name = call_name;                                                                  \
         count_handles(code, __VA_ARGS__);                                                          \
         return code;                                                                               \
     }

@@ -11,7 +11,7 @@ enum { MULTIPROCESSORS = 4, MOST_PEERS = 8, OTHER_CONTEXTS = 16 };
 /* An integrated device counts the page cache as used, which is most of a busy machine. */
 enum { INTEGRATED_UNDERSTATEMENT = 16 };
 
-pthread_mutex_t gx_host_lock = PTHREAD_MUTEX_INITIALIZER;
+gx_lock gx_host_lock = GX_LOCK(GX_RANK_BACKEND);
 gx_host_device gx_host_devices[GX_MAX_DEVICES];
 GX_THREAD_LOCAL gx_host_thread gx_host_self;
 size_t gx_host_device_bytes;

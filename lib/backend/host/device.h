@@ -11,7 +11,7 @@
 #include "base/list.h"
 #include "base/lock.h"
 
-extern pthread_mutex_t gx_host_lock;
+extern gx_lock gx_host_lock;
 
 #define GX_HOST_LOCKED() GX_LOCKED(&gx_host_lock)
 

@@ -79,7 +79,9 @@ static gx_code event_record(gpuctx_native_event handle, gpuctx_stream stream_han
     host_event *event;
     gx_host_stream *stream;
     GX_HOST_TRY(find_event(handle, &event));
-    GX_HOST_TRY(gx_host_stream_find(stream_handle, &stream));
+    bool last_resort = gx_named_streams.last_resort & gx_stream_bit(stream_handle);
+    GX_HOST_TRY(
+        (last_resort ? gx_host_stream_look_up : gx_host_stream_find)(stream_handle, &stream));
     if (family_of(event->context) != family_of(stream->context))
         return GX_INVALID_HANDLE;
     GX_HOST_TRY(gx_host_stream_add(stream, &gx_host_nothing, NULL));

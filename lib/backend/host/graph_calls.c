@@ -30,11 +30,12 @@ static gx_code capture_mode_exchange(int *mode)
     return GX_SUCCESS;
 }
 
+/* Asking only for the status is no touch. */
 static gx_code capture_info(gpuctx_stream handle, int *status, gx_id *id, gx_native_graph *graph)
 {
     GX_HOST_LOCKED();
     gx_host_stream *stream;
-    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    GX_HOST_TRY((id || graph ? gx_host_stream_find : gx_host_stream_look_up)(handle, &stream));
     if (stream->legacy && stream->object.device->blocking_captures > 0)
         return GX_CAPTURE_IMPLICIT;
     *status = gx_host_capture_status(stream);

@@ -89,6 +89,9 @@ bool gx_host_is_worker(void);
 /* How often a destroyed handle or freed device memory was used. */
 uint64_t gx_host_dead_uses(void);
 
+/* How often a call of the library has touched a stream that it does not name. Each has failed. */
+uint64_t gx_host_trespasses(void);
+
 /* Resets every device, and puts all of the above back as it is in a new process. */
 void gx_host_restore(void);
 

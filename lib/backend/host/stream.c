@@ -61,7 +61,23 @@ static gx_host_stream *default_stream(gx_host_context *context, gx_id thread)
     return stream;
 }
 
+static _Atomic uint64_t trespasses;
+
+uint64_t gx_host_trespasses(void)
+{
+    return trespasses;
+}
+
 gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream)
+{
+    if (gx_call_name && !(gx_named_streams.named & gx_stream_bit(handle))) {
+        trespasses++;
+        return GX_NOT_PERMITTED;
+    }
+    return gx_host_stream_look_up(handle, stream);
+}
+
+gx_code gx_host_stream_look_up(gpuctx_stream handle, gx_host_stream **stream)
 {
     if (gx_host_is_default_stream(handle)) {
         GX_HOST_TRY(gx_host_need_device());

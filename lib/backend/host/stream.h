@@ -9,8 +9,12 @@ static inline bool gx_host_is_default_stream(gpuctx_stream handle)
     return (uintptr_t)handle <= (uintptr_t)GX_STREAM_PER_THREAD;
 }
 
-/* The result is valid until the lock is let go. A fault of its device is an error. */
+/* The result is valid until the lock is let go. A fault of its device is an error, and so is a
+ * stream that the library's call does not name (base/named_streams.h). */
 gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream);
+
+/* The same without the test that the call names the stream. */
+gx_code gx_host_stream_look_up(gpuctx_stream handle, gx_host_stream **stream);
 
 /* Queues or captures the work. If queued, it comes after `also` too, and is the stream's last. */
 gx_code gx_host_stream_add(gx_host_stream *stream, const gx_host_work *work, gx_host_task *also);

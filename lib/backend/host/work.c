@@ -58,18 +58,18 @@ static void run_fill(const gx_host_work *work)
         if (!gx_host_map_zeros(work->dst + head, middle))
             middle = 0;
     }
-    pthread_mutex_unlock(&gx_host_lock);
+    gx_lock_drop(&gx_host_lock);
     memset(work->dst, work->byte, head);
     memset(work->dst + head + middle, work->byte, work->width - head - middle);
-    pthread_mutex_lock(&gx_host_lock);
+    gx_lock_take(&gx_host_lock);
 }
 
 static void run_copy(const gx_host_work *work)
 {
-    pthread_mutex_unlock(&gx_host_lock);
+    gx_lock_drop(&gx_host_lock);
     for (size_t row = 0; row < work->height; row++)
         memmove(work->dst + row * work->dst_pitch, work->src + row * work->src_pitch, work->width);
-    pthread_mutex_lock(&gx_host_lock);
+    gx_lock_take(&gx_host_lock);
 }
 
 /* Once a GPU reports a fault it touches no memory, so running transfers finish first. */
@@ -119,9 +119,9 @@ void gx_host_work_run(const gx_host_work *work, gx_host_device *device)
     if (device->doom)
         fail_device(device, device->doom);
     if (work->kind == GX_HOST_DESTRUCTOR || (work->kind == GX_HOST_CALL && !device->fault)) {
-        pthread_mutex_unlock(&gx_host_lock);
+        gx_lock_drop(&gx_host_lock);
         work->fn(work->arg);
-        pthread_mutex_lock(&gx_host_lock);
+        gx_lock_take(&gx_host_lock);
     } else if (!device->fault) {
         run_transfer(work, device);
     }

@@ -54,7 +54,7 @@ static bool sleep_until_called(void)
     end_search();
     int error = 0;
     while (!self.called && !self.dismissed && error != ETIMEDOUT)
-        error = pthread_cond_timedwait(&self.wake, &gx_host_lock, &deadline);
+        error = pthread_cond_timedwait(&self.wake, &gx_host_lock.mutex, &deadline);
     if (!self.called && !self.dismissed) {
         gx_list_remove(&self.link);
         pthread_detach(self.thread);
@@ -136,9 +136,9 @@ void gx_host_workers_stop(void)
         pthread_t thread = chosen->thread;
         chosen->dismissed = true;
         workers--;
-        pthread_mutex_unlock(&gx_host_lock);
+        gx_lock_drop(&gx_host_lock);
         pthread_join(thread, NULL);
-        pthread_mutex_lock(&gx_host_lock);
+        gx_lock_take(&gx_host_lock);
     }
 }
 
