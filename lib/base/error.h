@@ -40,10 +40,10 @@ void gx_error_set_static(const char *text);
 static inline const char *gx_name_enter(const char *name)
 {
     const char *outer = gx_call_name;
-    if (!outer) {
+    if (!outer)
         gx_call_name = name;
+    if (!outer && GX_ASSERTING)
         gx_named_streams.named = 0;
-    }
     return outer;
 }
 

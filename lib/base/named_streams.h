@@ -1,9 +1,11 @@
-/* Which streams the thread's current call names, and so may touch. The host backend fails a touch
- * of any other. Each stream is one bit of 64, so it may miss a breach, but never invents one. */
+/* Which streams the thread's current call names, and so may touch. In the tests' build the host
+ * backend fails a touch of any other. Each stream is one bit of 64, so it may miss a breach, but
+ * never invents one. */
 #ifndef GX_BASE_NAMED_STREAMS_H
 #define GX_BASE_NAMED_STREAMS_H
 
 #include "base/atomic.h"
+#include "base/invariant.h"
 
 #include <gpuctx/types.h>
 
@@ -25,7 +27,8 @@ static inline uint64_t gx_stream_bit(gpuctx_stream stream)
 /* Also for a stream of the library's own that the call has to itself. */
 static inline void gx_call_names(gpuctx_stream stream)
 {
-    gx_named_streams.named |= gx_stream_bit(stream);
+    if (GX_ASSERTING)
+        gx_named_streams.named |= gx_stream_bit(stream);
 }
 
 #endif

@@ -188,7 +188,7 @@ static inline gpuctx_stream gx_context_handle(const gpuctx *ctx, gpuctx_stream_k
 
 static inline void gx_call_names_context(const gpuctx *ctx)
 {
-    for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; GX_ASSERTING && kind <= GPUCTX_SPECIAL; kind++)
         if (gx_context_handle(ctx, kind))
             gx_call_names(gx_context_handle(ctx, kind));
 }

@@ -100,7 +100,7 @@ void gx_lane_synced(gx_lane *lane, uint64_t turn)
 }
 
 /* Making room takes locks that come before the lane's. */
-static gpuctx_status locked_making_room(gx_lane *lane, gpuctx_status (*step)(gx_lane *lane))
+static inline gpuctx_status locked_making_room(gx_lane *lane, gpuctx_status (*step)(gx_lane *lane))
 {
     for (bool first = true;; first = false) {
         gx_lock_take(&lane->lock);
@@ -160,17 +160,16 @@ void gx_lane_answer(gx_lane *lane)
 static gpuctx_status move_last(gx_lane *lane)
 {
     GX_ASSERT(is_sound(lane) && !gx_lane_is_promised(lane));
-    gx_fence *fence = lane->last && lane->last->references == 1 ? gx_fence_share(lane->last) : NULL;
-    if (!fence)
+    bool reused = lane->last && lane->last->references == 1;
+    gx_fence *fence = lane->last;
+    if (!reused)
         GX_TRY(gx_fence_owe(lane->device, lane->stream, &fence));
     gpuctx_status status = gx_event_need_handle(fence, false);
-    if (status != GPUCTX_OK || (status = gx_event_record(fence, lane->stream)) != GPUCTX_OK) {
-        gx_fence_drop(fence);
-        return status;
-    }
-    gx_poke(fence->progress, GX_FENCE_RECORDED);
-    set_last(lane, fence);
-    return GPUCTX_OK;
+    if (status == GPUCTX_OK && (status = gx_event_record(fence, lane->stream)) == GPUCTX_OK)
+        gx_poke(fence->progress, GX_FENCE_RECORDED);
+    if (!reused)
+        status == GPUCTX_OK ? set_last(lane, fence) : gx_fence_drop(fence);
+    return status;
 }
 
 gpuctx_status gx_lane_cover(gx_lane *lane)

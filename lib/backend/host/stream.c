@@ -70,7 +70,7 @@ uint64_t gx_host_trespasses(void)
 
 gx_code gx_host_stream_find(gpuctx_stream handle, gx_host_stream **stream)
 {
-    if (gx_call_name && !(gx_named_streams.named & gx_stream_bit(handle))) {
+    if (GX_ASSERTING && gx_call_name && !(gx_named_streams.named & gx_stream_bit(handle))) {
         trespasses++;
         return GX_NOT_PERMITTED;
     }
