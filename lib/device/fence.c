@@ -93,10 +93,8 @@ gpuctx_status gx_fence_pay(gx_fence *fence, gpuctx_stream stream)
     GX_TRY(gx_event_record(fence, stream));
     if (!gx_is_stream_zero(stream))
         GX_TRY(check_uncaptured(fence->device, stream));
-    /* Beside a stranger, a whole capture may have come and gone between the checks. Its event
-     * cannot be queried. */
-    gpuctx_status status =
-        gx_named_streams.last_resort ? gx_event_query(fence, "polling an event") : GPUCTX_NOT_READY;
+    /* A whole capture may have come and gone between the checks; its event cannot be queried. */
+    gpuctx_status status = gx_event_query(fence, "polling an event");
     if (status != GPUCTX_OK && status != GPUCTX_NOT_READY)
         return status;
     fence->progress = status == GPUCTX_OK ? GX_FENCE_PASSED : GX_FENCE_RECORDED;

@@ -149,16 +149,15 @@ gpuctx_status gx_waitlist_poll(gx_waitlist *list, size_t most, size_t most_busy,
             pass(list, front, spent);
             continue;
         }
-        bool skipped = gx_fence_is_owed(front->on_fence.fence) ||
+        bool skipped = !most || gx_fence_is_owed(front->on_fence.fence) ||
                        (quick && front->on_fence.awaited.being_polled);
-        if (!skipped && !most--)
-            break;
+        most -= !skipped;
         move_queue(front, &list->queues);
         gpuctx_status status = skipped ? GPUCTX_NOT_READY : poll_front(list, front);
         if (status != GPUCTX_NOT_READY)
             GX_TRY(status);
         left -= status == GPUCTX_NOT_READY;
-        busy += status == GPUCTX_NOT_READY && !skipped;
+        busy += status == GPUCTX_NOT_READY && (quick || !skipped);
     }
     return GPUCTX_OK;
 }
