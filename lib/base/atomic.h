@@ -18,6 +18,15 @@ static inline bool gx_release_unless_last(_Atomic unsigned *references)
     return seen > 1;
 }
 
+static inline void gx_spin_hint(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
 #define GX_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 #define gx_likely(condition) __builtin_expect(!!(condition), 1)

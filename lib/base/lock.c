@@ -1,6 +1,23 @@
 #include "base/lock.h"
 
+#include "base/atomic.h"
+
 #include <stddef.h>
+
+/* Some 50 microseconds in all. glibc's adaptive mutex gives up far sooner, and with it hand-offs
+ * between 16 threads cost a quarter more. */
+enum { TRIES = 64, HINTS_PER_TRY = 20 };
+
+void gx_lock_wait(gx_lock *lock)
+{
+    for (int i = 0; lock->brief && i < TRIES; i++) {
+        for (int hint = 0; hint < HINTS_PER_TRY; hint++)
+            gx_spin_hint();
+        if (pthread_mutex_trylock(&lock->mutex) == 0)
+            return;
+    }
+    pthread_mutex_lock(&lock->mutex);
+}
 
 static _Thread_local const gx_lock *held_of_rank[GX_ASSERTING ? GX_RANK_BACKEND + 1 : 1];
 

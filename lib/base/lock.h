@@ -31,13 +31,14 @@ typedef enum gx_rank {
 typedef struct gx_lock {
     pthread_mutex_t mutex;
     gx_rank rank;
+    bool brief;
 } gx_lock;
 
 /* clang-format off */
-#define GX_LOCK(rank) {PTHREAD_MUTEX_INITIALIZER, rank}
+#define GX_LOCK(rank) {PTHREAD_MUTEX_INITIALIZER, rank, false}
 
 /* For one that is held for less time than going to sleep takes. */
-#define GX_BRIEF_LOCK(rank) {PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP, rank}
+#define GX_BRIEF_LOCK(rank) {PTHREAD_MUTEX_INITIALIZER, rank, true}
 /* clang-format on */
 
 /* These three are for assertions: only the tests' build notes anything. */
@@ -51,10 +52,13 @@ static inline void gx_lock_note_if_asserting(const gx_lock *lock, bool held)
         gx_lock_note(lock, held);
 }
 
+void gx_lock_wait(gx_lock *lock);
+
 static inline gx_lock *gx_lock_take(gx_lock *lock)
 {
     GX_ASSERT(gx_holds_none_from(lock->rank));
-    pthread_mutex_lock(&lock->mutex);
+    if (pthread_mutex_trylock(&lock->mutex) != 0)
+        gx_lock_wait(lock);
     gx_lock_note_if_asserting(lock, true);
     return lock;
 }

@@ -3,20 +3,12 @@
 #ifndef GX_BASE_WAIT_H
 #define GX_BASE_WAIT_H
 
+#include "base/atomic.h"
 #include "base/lock.h"
 
 #include <stdint.h>
 
 uint64_t gx_now_ns(void);
-
-static inline void gx_spin_hint(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("yield");
-#endif
-}
 
 /* One pause of a wait that has lasted this long: it yields at first, then sleeps for a small share
  * of the time so far. */

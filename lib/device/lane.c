@@ -2,6 +2,8 @@
 
 #include "device/guard.h"
 
+_Alignas(128) _Atomic uint64_t gx_answers;
+
 static bool is_sound(const gx_lane *lane)
 {
     bool in_time = gx_lane_is_promised(lane)
@@ -69,6 +71,7 @@ static void settle(gx_lane *lane, gx_fence *successor)
     GX_ASSERT(!gx_fence_is_owed(lane->next));
     gx_fence_drop(lane->next);
     lane->next = successor;
+    gx_answers++;
     clear_debt(lane);
     GX_ASSERT(is_sound(lane));
 }

@@ -75,6 +75,9 @@ struct gx_lane {
     struct gx_cache *common; /* under the stores' lock; see pool/caches.h */
 };
 
+/* Grows whenever a fence that was owed has been recorded or has passed. */
+extern _Atomic uint64_t gx_answers;
+
 static inline bool gx_lane_is_promised(const gx_lane *lane)
 {
     return gx_peek(lane->turn) != GX_NOW;

@@ -31,8 +31,9 @@ typedef struct gx_fresh {
 
 typedef struct gx_request {
     size_t size, alignment;
-    size_t refill;                  /* take up to this much if it lies there anyway */
-    bool roomy;                     /* a new slab is to have room for all of the refill */
+    size_t refill;   /* take up to this much if it lies there anyway */
+    bool takes_part; /* or else the longest run, rather than the one that fits best */
+    bool roomy;      /* a new slab is to have room for all of the refill */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
     struct gx_lane *named[2];       /* of the call, whose messages it may answer; or NULL */
@@ -56,11 +57,12 @@ typedef struct gx_waitlist {
     gx_link deferrals; /* oldest first */
     gx_link queues;
     size_t queue_count;
+    uint64_t answers_seen; /* gx_answers at the last gx_waitlist_collect */
 } gx_waitlist;
 
 #define GX_WAITLIST(self, its_lock)                                                                \
     {                                                                                              \
-        (its_lock), {&(self).deferrals, &(self).deferrals}, {&(self).queues, &(self).queues}, 0    \
+        (its_lock), {&(self).deferrals, &(self).deferrals}, {&(self).queues, &(self).queues}, 0, 0 \
     }
 
 struct gx_heap {

@@ -43,6 +43,10 @@ gpuctx_status gx_heap_cut_idle(gx_heap *heap, const gx_request *request, bool th
         return GPUCTX_OK;
     size_t wanted = gx_max(request->size, request->refill);
     gx_block *from = gx_arena_find(idle, wanted, request->alignment, thorough);
+    /* It saves trips: without it, the row `handoff` of mixed sizes costs a third more. */
+    if (!from && request->takes_part)
+        from = gx_arena_find(idle, gx_max(gx_arena_largest(idle), request->size),
+                             request->alignment, false);
     if (!from && wanted > request->size)
         from = gx_arena_find(idle, request->size, request->alignment, thorough);
     if (from) {
@@ -59,14 +63,13 @@ gpuctx_status gx_heap_take_idle(gx_heap *heap, const gx_request *request, gx_blo
     return gx_heap_cut_idle(heap, request, true, block);
 }
 
-/* Blocks whose fences are known to have passed always go first: left pending until nothing fits,
+/* Blocks whose answers have come always go first: left pending until nothing fits,
  * they would keep the idle runs short, and hand-offs between threads would cost twice as much. */
-static gpuctx_status poll_and_cut(gx_heap *heap, size_t polls, const gx_request *request,
-                                  gx_block **block)
+static gpuctx_status cut_unless_short(gx_heap *heap, const gx_request *request, gx_block **block)
 {
     gx_link spent __attribute__((cleanup(gx_deferrals_cancel))) = {&spent, &spent};
     GX_LOCKED(&heap->lock);
-    GX_TRY(gx_waitlist_poll(&heap->waiting, polls, QUICK_POLL, &spent));
+    gx_waitlist_collect(&heap->waiting, &spent);
     /* Read under the lock: whoever is short of memory then finds all that we took in transit. */
     return heap->budget->shortage ? GPUCTX_OK : gx_heap_cut_idle(heap, request, false, block);
 }
@@ -75,9 +78,11 @@ gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_bloc
 {
     if (gx_heap_over_limit(heap))
         return GPUCTX_OK;
-    GX_TRY(poll_and_cut(heap, 0, request, block));
-    return *block || !gx_peek(heap->pending) ? GPUCTX_OK
-                                             : poll_and_cut(heap, QUICK_POLL, request, block);
+    GX_TRY(cut_unless_short(heap, request, block));
+    if (*block || !gx_peek(heap->pending))
+        return GPUCTX_OK;
+    GX_TRY(gx_pending_poll(heap, QUICK_POLL, QUICK_POLL));
+    return cut_unless_short(heap, request, block);
 }
 
 bool gx_heap_is_in_fragments(gx_heap *heap)

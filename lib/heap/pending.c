@@ -149,9 +149,10 @@ gpuctx_status gx_waitlist_poll(gx_waitlist *list, size_t most, size_t most_busy,
             pass(list, front, spent);
             continue;
         }
-        bool skipped = !most || gx_fence_is_owed(front->on_fence.fence) ||
+        bool skipped = gx_fence_is_owed(front->on_fence.fence) ||
                        (quick && front->on_fence.awaited.being_polled);
-        most -= !skipped;
+        if (!skipped && !most--)
+            break;
         move_queue(front, &list->queues);
         gpuctx_status status = skipped ? GPUCTX_NOT_READY : poll_front(list, front);
         if (status != GPUCTX_NOT_READY)
@@ -160,6 +161,19 @@ gpuctx_status gx_waitlist_poll(gx_waitlist *list, size_t most, size_t most_busy,
         busy += status == GPUCTX_NOT_READY && (quick || !skipped);
     }
     return GPUCTX_OK;
+}
+
+void gx_waitlist_collect(gx_waitlist *list, gx_link *spent)
+{
+    GX_ASSERT(gx_holds(list->lock));
+    uint64_t answers = gx_answers;
+    for (gx_link *busy = &list->queues;
+         list->answers_seen != answers && busy->next != &list->queues;)
+        if (gx_fence_of(GX_QUEUED(busy->next, as_front)))
+            busy = busy->next;
+        else
+            pass(list, GX_QUEUED(busy->next, as_front), spent);
+    list->answers_seen = answers;
 }
 
 void gx_deferrals_cancel(gx_link *list)

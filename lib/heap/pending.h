@@ -11,7 +11,7 @@ enum { GX_FENCE_GRACE_NS = 2000000 };
 
 #define GX_QUEUED(each, member) GX_CONTAINER(each, gx_dependency, on_fence.awaited.member)
 
-/* The next three are called with the list's lock held. */
+/* The next four are called with the list's lock held. */
 
 /* False, and it is not added, if all its fences have passed. */
 bool gx_waitlist_add(gx_waitlist *list, gx_deferral *deferral);
@@ -19,6 +19,9 @@ bool gx_waitlist_add(gx_waitlist *list, gx_deferral *deferral);
 /* Moves those whose fences have passed to `spent`; their blocks become idle. It asks the driver at
  * most `most` times, without the lock, and stops after `most_busy` streams that are not done. */
 gpuctx_status gx_waitlist_poll(gx_waitlist *list, size_t most, size_t most_busy, gx_link *spent);
+
+/* The same for fences that were seen to pass as their lanes answered. It calls no driver. */
+void gx_waitlist_collect(gx_waitlist *list, gx_link *spent);
 
 /* Moves all to `spent`, as they are. */
 void gx_waitlist_empty(gx_waitlist *list, gx_link *spent);

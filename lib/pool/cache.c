@@ -424,6 +424,8 @@ gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
     request->roomy = needs_headroom(cache, request->size);
     size_t refill = cache->gleans ? gx_min(cache->refill, KEPT_APART) : cache->refill;
     request->refill = request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : refill;
+    request->takes_part =
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
     gx_store_leave(&cache->store);
     if (flushes) {
         GX_NO_CANCEL();
