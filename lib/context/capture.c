@@ -154,5 +154,9 @@ gpuctx_status gpuctx_is_capturing(gpuctx *ctx, int *capturing)
                             gx_driver.capture_status(ctx->streams.handles[kind], &state),
                             "checking for a capture"));
     *capturing = state != GX_CAPTURE_NONE;
+    /* Like any call, it shows the capture to the lanes. */
+    GX_KEEP_ERROR();
+    if (*capturing)
+        (void)gx_context_capture(ctx, &(gx_id){0});
     return GPUCTX_OK;
 }

@@ -1,5 +1,6 @@
 #include "device/capture.h"
 
+#include "base/process.h"
 #include "device/guard.h"
 #include "device/lanes.h"
 #include "device/whole_wait.h"
@@ -15,8 +16,9 @@ static void note(gx_lane *lane, gx_id capture)
         gx_captures_seen++;
     if (lane->own_capture == capture || atomic_exchange(&lane->shown_plain, true))
         return;
-    /* Its user is now the only one who can fence what it has cached, or else a whole wait. */
+    /* Only its user can now fence what it has cached, and its first call afterwards is to. */
     gx_fence_drop(gx_lane_fence(lane, GX_NOW));
+    gx_epoch_advance();
     (void)gx_stream_is_usable(lane->device, GX_STREAM_LEGACY);
     if (!lane->device->sealed)
         gx_whole_wait_prepare(lane->device);

@@ -289,6 +289,22 @@ gpuctx_status gx_cache_attach(gx_cache *cache, gx_heap *heap, const gx_store *st
     return GPUCTX_OK;
 }
 
+void gx_cache_hand_over(gx_cache *from, gx_cache *to)
+{
+    GX_ASSERT(gx_holds(&gx_stores_lock) && from->store.lanes[GPUCTX_EXEC]->common == to);
+    gx_store_enter(&to->store);
+    gx_biased_visit(&from->store.lock);
+    /* What is in use will be freed there too, and is no surplus. */
+    to->store.baseline -= (long)gx_store_in_use(&from->store);
+    gx_block *list = gx_store_send(&from->store, gx_arena_take_all(&from->arena));
+    gx_biased_end_visit(&from->store.lock);
+    gx_store_receive(&to->store, list);
+    gx_store_note_turn(&to->store);
+    gx_arena_put_list(&to->arena, list);
+    set_threshold(to);
+    gx_store_leave(&to->store);
+}
+
 void gx_cache_review(gx_cache *cache)
 {
     gx_store_enter(&cache->store);

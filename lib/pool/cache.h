@@ -40,6 +40,9 @@ typedef struct gx_cache {
 /* For memory of its own. The stores' lock is held, and `store` is as gx_store_attach wants it. */
 gpuctx_status gx_cache_attach(gx_cache *cache, gx_heap *heap, const gx_store *store);
 
+/* As a visitor, moves the large blocks of a private cache to the common one of its lane. */
+void gx_cache_hand_over(gx_cache *from, gx_cache *to);
+
 /* Takes up a change in the limits on what it keeps. */
 void gx_cache_review(gx_cache *cache);
 

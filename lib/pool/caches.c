@@ -55,13 +55,12 @@ gpuctx_status gx_cache_common(gx_heap *heap, gx_lane *lane, gx_cache **cache)
     lane->common = *cache;
     if (lane->state == GX_LANE_PASSING)
         return GPUCTX_OK;
-    /* The large blocks that contexts have cached there could now serve nothing. */
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_cache *other = GX_CONTAINER(link, gx_cache, store.link);
         if (other == *cache || other->store.lanes[GPUCTX_EXEC] != lane)
             continue;
+        gx_cache_hand_over(other, *cache);
         join(other, lane);
-        (void)gx_store_flush(&other->store, true, GX_BY_VISITOR);
     }
     return GPUCTX_OK;
 }

@@ -1,6 +1,8 @@
 /* What the host backend promises beyond CUDA, or what cannot be tried on a real card. */
 #include "common.h"
 
+#include "base/error.h"
+
 #include <dirent.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -264,7 +266,29 @@ static void exits_quietly_with_work_pending(void)
     CHECK_THAT(strlen(outcome.output), ==, 0);
 }
 
-TEST_MAIN(TEST_CASE(dead_handles_are_refused_and_counted), TEST_CASE(a_reset_ends_one_device),
+static void a_call_may_touch_only_the_streams_that_it_names(void)
+{
+    test_needs_host("CUDA knows nothing of our calls");
+    gpuctx_stream stream = test_stream_create(0);
+    {
+        GX_NAME_CALL("a call");
+        CHECK_THAT(gx_driver.capture_status(stream, &(int){0}), ==, GX_SUCCESS);
+        CHECK_THAT(gx_driver.stream_query(stream), ==, GX_NOT_PERMITTED);
+        gx_named_streams.named |= gx_stream_bit(stream);
+        CHECK_THAT(gx_driver.stream_query(stream), ==, GX_SUCCESS);
+    }
+    {
+        GX_NAME_CALL("the next call");
+        gx_named_streams.last_resort = gx_stream_bit(stream);
+        CHECK_THAT(gx_driver.stream_query(stream), ==, GX_NOT_PERMITTED);
+        gx_named_streams.last_resort = 0;
+    }
+    CHECK_THAT(test_take_trespasses(), ==, 2);
+    test_stream_destroy(stream);
+}
+
+TEST_MAIN(TEST_CASE(a_call_may_touch_only_the_streams_that_it_names),
+          TEST_CASE(dead_handles_are_refused_and_counted), TEST_CASE(a_reset_ends_one_device),
           TEST_CASE(work_on_unmapped_memory_is_a_sticky_fault),
           TEST_CASE(a_fault_is_reported_after_running_fills),
           TEST_CASE(fresh_memory_is_poison_and_costs_nothing),

@@ -56,6 +56,14 @@ static inline void make_a_call(gpuctx *ctx)
     CHECK_OK(gpuctx_fill(ctx, NULL, 0, 0));
 }
 
+/* An empty plain capture, after which only its user may touch the context's exec stream. */
+static inline void show_a_plain_capture(gpuctx *ctx)
+{
+    test_capture_begin(test_exec(ctx), GX_MODE_RELAXED);
+    CHECK_OK(gpuctx_is_capturing(ctx, &(int){0}));
+    CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+}
+
 /* Makes device 0 current, and runs a fill and a copy: on CUDA the first may wait for held streams.
  */
 static inline void warm_up(void)

@@ -244,7 +244,31 @@ static void threads_whose_blocks_fit_never_run_out(void)
     check_pool_empties(0);
 }
 
-ON_BOTH_BACKINGS(TEST_CASE(the_limit_holds_and_the_message_explains),
+static void idle_pieces_move_before_a_stream_is_made_to_wait(void)
+{
+    enum { HOLES = 4 };
+    const size_t bytes = HOLES * GX_PAGE_BYTES;
+    if (!on_pages())
+        test_skip("slabs do not move");
+    confine_pool(3 * bytes);
+    gpuctx *busy = test_create(0);
+    gpuctx *ctx = test_current();
+    void *pending = test_malloc(busy, bytes);
+    void *pages[2 * HOLES];
+    for (size_t i = 0; i < TEST_COUNT(pages); i++)
+        pages[i] = test_malloc(ctx, GX_PAGE_BYTES);
+    for (size_t i = 0; i < TEST_COUNT(pages); i += 2)
+        CHECK_OK(gpuctx_free(ctx, pages[i]));
+    test_hold *hold = test_hold_stream(test_exec(busy));
+    CHECK_OK(gpuctx_free(busy, pending));
+    CHECK(!overlap(test_malloc(ctx, bytes), bytes, pending, bytes));
+    CHECK(test_stream_finishes(test_exec(ctx), TEST_PATIENCE_MS));
+    test_release(hold);
+    CHECK_OK(gpuctx_destroy(busy));
+}
+
+ON_BOTH_BACKINGS(TEST_CASE(idle_pieces_move_before_a_stream_is_made_to_wait),
+                 TEST_CASE(the_limit_holds_and_the_message_explains),
                  TEST_CASE(a_full_device_is_recovered_from),
                  TEST_CASE(idle_threads_give_up_their_caches),
                  TEST_CASE(holes_do_not_cause_out_of_memory),

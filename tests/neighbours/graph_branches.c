@@ -111,7 +111,25 @@ static void two_threads_own_streams_keep_their_own_blocks(void)
     CHECK_OK(gpuctx_event_destroy(NULL, other.joined));
 }
 
-TEST_MAIN(TEST_CASE(two_captures_into_one_graph),
+static void the_first_call_on_a_branch_may_be_a_free(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_stream stream = test_exec(ctx);
+    test_capture_begin(stream, GX_MODE_RELAXED);
+    void *used = test_malloc(ctx, 4096);
+    void *other = test_malloc(ctx, 8192);
+    test_fill(stream, used, 1, 4096);
+    CHECK_OK(gpuctx_free(ctx, used));
+    test_capture_branch(stream);
+    CHECK_OK(gpuctx_free(ctx, other));
+    void *next = test_malloc(ctx, 4096);
+    CHECK(next != used);
+    CHECK_OK(gpuctx_free(ctx, next));
+    (void)test_capture_end(stream, NULL);
+}
+
+TEST_MAIN(TEST_CASE(the_first_call_on_a_branch_may_be_a_free),
+          TEST_CASE(two_captures_into_one_graph),
           TEST_CASE(a_stream_that_is_moved_to_another_branch),
           TEST_CASE(a_block_that_is_freed_on_another_branch),
           TEST_CASE(two_threads_own_streams_keep_their_own_blocks))

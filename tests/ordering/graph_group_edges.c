@@ -177,7 +177,24 @@ static void a_group_can_be_captured_after_a_plain_end(void)
     CHECK_OK(gpuctx_graph_destroy(first));
 }
 
-TEST_MAIN(TEST_CASE(a_block_that_is_used_outside_the_capture_is_refused_and_waited_for),
+static void a_block_that_a_branch_uses_is_not_reused_in_the_capture(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *child = NULL;
+    REQUIRE_OK(gpuctx_graph_begin_sharing(ctx, NULL));
+    void *used = test_malloc(ctx, 4096);
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    CHECK_OK(gpuctx_fill(child, used, 1, 4096));
+    CHECK_OK(gpuctx_free(ctx, used));
+    void *next = test_malloc(ctx, 4096);
+    CHECK(next != used);
+    CHECK_OK(gpuctx_free(ctx, next));
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    CHECK_OK(gpuctx_graph_end(ctx, NULL));
+}
+
+TEST_MAIN(TEST_CASE(a_block_that_a_branch_uses_is_not_reused_in_the_capture),
+          TEST_CASE(a_block_that_is_used_outside_the_capture_is_refused_and_waited_for),
           TEST_CASE(abandoned_captures_do_not_grow_a_group),
           TEST_CASE(invalidated_captures_do_not_grow_a_group),
           TEST_CASE(a_destructor_frees_a_temporary_of_an_unbound_context),

@@ -61,11 +61,11 @@ static void tag_and_use(actor *self, const lane *on, block *made)
         memset(made->ptr, made->tag, made->bytes);
     else
         test_fill(on->stream, made->ptr, made->tag, made->bytes);
-    if (!made->origin_is_known)
+    if (!made->home_is_known)
         use_part_late(self, on->stream, made, MAKERS_PART);
     CHECK_OK(gpuctx_event_create(self->lanes[EXEC].ctx, GPUCTX_EVENT_PLAIN, &made->ready));
     CHECK_OK(gpuctx_event_record(made->ready, on->stream));
-    if (made->origin_is_known)
+    if (made->home_is_known)
         use_part_late(self, on->stream, made, MAKERS_PART);
 }
 
@@ -75,7 +75,7 @@ void create_block(actor *self, size_t slot)
     const lane *on = pick_lane(self, way < ON_STREAM ? CONTEXT_LANES : LANES);
     block made = {.bytes = test_random_size(&self->random, SMALLEST, LARGEST),
                   .tag = (unsigned char)(1 + pick(self, 255)),
-                  .origin_is_known =
+                  .home_is_known =
                       on - self->lanes < KNOWN_LANES && (way < ON_STREAM || !on->green)};
     if (atomic_fetch_add_explicit(&world.budget_used, made.bytes, memory_order_relaxed) <= BUDGET) {
         unsigned captures_ended = world.captures_ended;
@@ -141,7 +141,7 @@ void end_block(actor *self, size_t slot)
         use_elsewhere(self, &live);
     size_t among = live.buffer || live.pinned ? CONTEXT_LANES : LANES;
     const lane *on =
-        live.origin_is_known ? enter_lane(self, pick(self, among)) : pick_lane(self, among);
+        live.home_is_known ? enter_lane(self, pick(self, among)) : pick_lane(self, among);
     if (live.buffer && pick(self, 3) == 0) {
         on = &nowhere;
     } else if (takes_work(on)) {

@@ -81,9 +81,9 @@ void capture_and_replay(actor *self)
 {
     static const lane_kind kinds[] = {EXEC, CHILD, DECLARED, FOREIGN, GREEN, BLOCKING, PER_THREAD};
     lane_kind kind = kinds[self->graph_count++ % TEST_COUNT(kinds)];
-    const lane *on = enter_lane(self, kind);
+    const lane *on = enter_lane(self, kind == DECLARED && !self->captures_plainly ? EXEC : kind);
     world.captures_begun++;
-    if (on->ctx && pick(self, 2))
+    if (on->ctx && (!self->captures_plainly || pick(self, 2)))
         capture_our_way(self, on);
     else
         capture_plainly(self, on, kind == BLOCKING || kind == PER_THREAD);

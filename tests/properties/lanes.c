@@ -21,6 +21,17 @@ void open_lanes(actor *self)
     lanes[ON_GREEN_ZERO].ctx = on_stream_zero(test_create(0));
     for (size_t kind = 0; kind < CONTEXT_LANES; kind++)
         lanes[kind].stream = test_exec(lanes[kind].ctx);
+    /* A stream's first plain capture comes before anyone could need a fence there: guarantees.md.
+     */
+    if (self->captures_plainly) {
+        show_a_plain_capture(lanes[EXEC].ctx);
+        show_a_plain_capture(lanes[CHILD].ctx);
+        gpuctx *on_declared = test_create(0);
+        REQUIRE_OK(gpuctx_adopt_stream(on_declared, GPUCTX_EXEC, lanes[DECLARED].stream,
+                                       GPUCTX_BORROWED, NULL));
+        show_a_plain_capture(on_declared);
+        CHECK_OK(gpuctx_destroy(on_declared));
+    }
 }
 
 void sync_lanes(actor *self)

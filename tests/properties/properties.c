@@ -7,7 +7,7 @@ whole_world world;
 
 static void do_chore(actor *self)
 {
-    size_t chore = pick(self, 300);
+    size_t chore = pick(self, world.busy_with_captures ? 20 : 300);
     if (chore == 0)
         CHECK_OK(gpuctx_trim(0, pick(self, BUDGET)));
     else if (chore < 3)
@@ -19,7 +19,7 @@ static void act(size_t index, void *unused)
     (void)unused;
     actor *self = &world.actors[index];
     for (int step = 0; step < STEPS && test_failures() == 0; step++) {
-        if (pick(self, 30) == 0) {
+        if (pick(self, world.busy_with_captures && index < THREADS / 2 ? 3 : 30) == 0) {
             capture_and_replay(self);
             continue;
         }
@@ -37,6 +37,9 @@ static void act(size_t index, void *unused)
         end_step();
     }
     test_stream_sync(enter_lane(self, PER_THREAD)->stream);
+    /* A graph that was destroyed last of all waits for this. */
+    make_a_call(self->lanes[EXEC].ctx);
+    make_a_call(self->lanes[CHILD].ctx);
 }
 
 /* CUDA ends a graph a moment after its last replay. */
@@ -75,11 +78,12 @@ static void check_readings(const actor *self)
                 return;
 }
 
-static void open_world(uint64_t sequence, bool tight)
+static void open_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
     warm_up();
     memset(&world, 0, sizeof world);
     world.tight = tight;
+    world.busy_with_captures = busy_with_captures;
     world.green = test_context_try(0, true);
     for (size_t i = 0; i < SLOTS; i++)
         pthread_mutex_init(&world.claims[i], NULL);
@@ -88,13 +92,14 @@ static void open_world(uint64_t sequence, bool tight)
         each->random = test_random_start(sequence * THREADS + i);
         each->readings =
             test_buffer_create(GX_PINNED, 0, sizeof(reading) * READINGS_PER_STEP * (STEPS + SLOTS));
+        each->captures_plainly = i % 2;
         open_lanes(each);
     }
 }
 
-static void run_world(uint64_t sequence, bool tight)
+static void run_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
-    open_world(sequence, tight);
+    open_world(sequence, tight, busy_with_captures);
     test_run_threads(THREADS, act, NULL);
     check_counters();
     for (size_t slot = 0; slot < SLOTS; slot++)
@@ -116,7 +121,7 @@ static void run_world(uint64_t sequence, bool tight)
 
 static void with_default_options(void)
 {
-    run_world(1, false);
+    run_world(1, false, false);
 }
 
 static void with_tiny_caches_and_nothing_kept_idle(void)
@@ -124,17 +129,27 @@ static void with_tiny_caches_and_nothing_kept_idle(void)
     test_option("cache_limit", "256K");
     test_option("idle_limit", "0");
     test_option("event_cache", "2");
-    run_world(2, false);
+    run_world(2, false, false);
 }
 
-static void at_tight_limits(void)
+static void run_at_tight_limits(uint64_t sequence, bool busy_with_captures)
 {
     const size_t limit = 2 * BUDGET;
     test_option("device_limit", "%zu", limit);
     test_option("pinned_limit", "6M");
-    run_world(3, true);
+    run_world(sequence, true, busy_with_captures);
     CHECK_THAT(test_stats(0).held_peak, <=, limit);
 }
 
+static void at_tight_limits(void)
+{
+    run_at_tight_limits(3, false);
+}
+
+static void beside_threads_that_keep_capturing(void)
+{
+    run_at_tight_limits(4, true);
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(with_default_options), TEST_CASE(with_tiny_caches_and_nothing_kept_idle),
-                 TEST_CASE(at_tight_limits))
+                 TEST_CASE(at_tight_limits), TEST_CASE(beside_threads_that_keep_capturing))

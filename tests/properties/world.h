@@ -48,7 +48,7 @@ typedef struct block {
     bool pinned;
     gpuctx_buffer *buffer; /* if it is one */
     gpuctx_event *ready;   /* what any other stream must wait for before it uses the block */
-    bool origin_is_known;
+    bool home_is_known;
 } block;
 
 typedef struct reading {
@@ -61,6 +61,7 @@ typedef struct actor {
     lane lanes[LANES];
     reading *readings; /* pinned */
     size_t reading_count, graph_count;
+    bool captures_plainly; /* on its promised streams; on the others every actor does */
 } actor;
 
 /* Slots are claimed one by one, so that the test's own lock does not order the library's calls. */
@@ -71,6 +72,7 @@ typedef struct whole_world {
     _Atomic uint64_t extents[SLOTS]; /* address and size in one word, or 0 */
     _Atomic size_t budget_used;
     bool tight;
+    bool busy_with_captures; /* half the actors capture all the time, and the others trim often */
     gx_driver_context green;
 
     /* A blocking stream begins its capture between the others' steps, and until that ends they give

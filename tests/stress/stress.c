@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HOST_DEVICES = 4, MAX_ACTIONS = 32, MOST_STEPS = 60, LIVES_PER_CHECK = 8 };
+enum { HOST_DEVICES = 4, MAX_ACTIONS = 40, MOST_STEPS = 60, LIVES_PER_CHECK = 8 };
 
 static unsigned long seconds = 2, threads = 64, seed = 1;
 
@@ -67,6 +67,7 @@ static void work(void *arg)
     gpuctx *bound = pick(w, 4) ? NULL : test_create(device);
     REQUIRE_OK(bound ? gpuctx_bind(bound) : gpuctx_set_device(device));
     w->ctx = test_current();
+    maybe_capture_plainly(w);
     for (size_t steps = 1 + pick(w, MOST_STEPS); steps > 0 && !time_is_up(); steps--)
         take_step(w);
     if (bound)
@@ -134,6 +135,7 @@ static void run_load(int devices, size_t limit, const action *own_actions)
     add_actions(work_actions);
     add_actions(op_actions);
     add_actions(foreign_actions);
+    add_actions(capture_actions);
     add_actions(own_actions);
     worker *all = calloc(threads, sizeof *all);
     REQUIRE(all != NULL);

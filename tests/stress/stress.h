@@ -30,6 +30,7 @@ typedef struct worker {
     test_random random;
     gpuctx *ctx;
     int devices;
+    bool captures_plainly;
     block blocks[BLOCKS_EACH];
     large_block large;
     unsigned char host[MAX_BLOCK_BYTES];
@@ -43,7 +44,8 @@ typedef struct action {
 } action;
 
 /* Each list ends with a NULL name. */
-extern const action memory_actions[], work_actions[], op_actions[], foreign_actions[];
+extern const action memory_actions[], work_actions[], op_actions[], foreign_actions[],
+    capture_actions[];
 extern const action tight_actions[], large_actions[]; /* each for one size of limit */
 
 /* Whether the call succeeded. Under the tight limit it may run out of memory, and nothing else. */
@@ -62,6 +64,9 @@ void block_destroy(worker *w, gpuctx *ctx, block *b);
 
 /* Verifies it first, and does nothing if there is none. */
 void large_destroy(worker *w, gpuctx *ctx, large_block *large);
+
+/* Decides that for the thread, whose context is new. */
+void maybe_capture_plainly(worker *w);
 
 /* A host function. */
 void sleep_briefly(void *unused);
