@@ -3,11 +3,11 @@
 
 #include "adapters/peers.h"
 #include "context/locate.h"
+#include "context/retry.h"
 #include "device/caller_stream.h"
 #include "device/whole_wait.h"
 #include "op/any_stream.h"
 #include "pool/controls.h"
-#include "pool/oom.h"
 
 static gpuctx_status open_and_connect(int index, gx_device **found)
 {

@@ -1,8 +1,8 @@
 /* A buffer's life: making, sharing, resizing and ending it. */
 #include "buffer/storage.h"
 
+#include "context/retry.h"
 #include "copy/copy.h"
-#include "pool/oom.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Moving a buffer's contents, or sharing them if they are managed. */
 #include "base/options.h"
 #include "buffer/storage.h"
+#include "context/retry.h"
 #include "copy/copy.h"
-#include "pool/oom.h"
 
 enum { THE_HOST = -1 };
 

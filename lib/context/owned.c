@@ -2,8 +2,8 @@
 
 #include "base/lock.h"
 #include "base/wait.h"
+#include "context/retry.h"
 #include "device/guard.h"
-#include "pool/oom.h"
 #include "pool/site.h"
 
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/open_ops.h"
+#include "context/retry.h"
 #include "context/streams.h"
 #include "pool/debug.h"
-#include "pool/oom.h"
 
 #define REDUCTION_LEAST (GPUCTX_REDUCTION_TICKET_OFFSET + GX_GRANULE)
 #define TICKETS_LEAST GX_GRANULE

@@ -4,9 +4,9 @@
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/open_ops.h"
+#include "context/retry.h"
 #include "copy/edition.h"
 #include "copy/transfers.h"
-#include "pool/oom.h"
 
 static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
 static gx_owned *newest[GX_MAX_DEVICES];

@@ -98,10 +98,10 @@ gpuctx_status gx_stream_join(gx_device *device, gpuctx_stream stream, const gpuc
     member = gx_lanes_next(NULL, is_in, capture);
     pthread_rwlock_rdlock(&gx_capture_edges);
     gpuctx_status status = gx_stream_wait(device, stream, event);
-    if (status == GPUCTX_OK) {
-        lane->own_capture = member ? capture : 0;
-        note(lane, capture);
-    }
+    if (status == GPUCTX_OK && member)
+        lane->own_capture = capture;
     pthread_rwlock_unlock(&gx_capture_edges);
+    if (status == GPUCTX_OK)
+        note(lane, capture);
     return status;
 }

@@ -157,7 +157,7 @@ static void destroy(gx_stream *stream)
 
 bool gx_capture_is_seen(gx_device *device)
 {
-    return gx_lanes_capture() || gx_witnesses_capture() ||
+    return gx_lanes_capture() || gx_witness_is_capturing(GX_ANY_WITNESS) ||
            !gx_stream_is_usable(device, GX_STREAM_LEGACY);
 }
 

@@ -19,6 +19,7 @@ static record *records;
 /* If the driver cannot say, it is taken to be. */
 static bool is_capturing(const record *self)
 {
+    GX_ASSERT(gx_holds(&lock));
     int state = GX_CAPTURE_NONE;
     return gx_device_works(self->device, self->generation) &&
            (GX_TWICE(gx_driver.capture_status(self->stream, &state)) != GX_SUCCESS ||
@@ -79,16 +80,7 @@ bool gx_witness_is_capturing(gx_id witness)
 {
     GX_LOCKED(&lock);
     const record *each = records;
-    while (each && each->number != witness)
-        each = each->next;
-    return each && is_capturing(each);
-}
-
-bool gx_witnesses_capture(void)
-{
-    GX_LOCKED(&lock);
-    const record *each = records;
-    while (each && !is_capturing(each))
+    while (each && ((witness != GX_ANY_WITNESS && each->number != witness) || !is_capturing(each)))
         each = each->next;
     return each != NULL;
 }

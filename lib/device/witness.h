@@ -8,10 +8,8 @@
 /* Gives a number for the capture that the stream is in. */
 gpuctx_status gx_witness_join(gx_device *device, gpuctx_stream stream, gx_id *witness);
 
+enum { GX_ANY_WITNESS = 0 };
 bool gx_witness_is_capturing(gx_id witness);
-
-/* Whether any capture that has a witness goes on. */
-bool gx_witnesses_capture(void);
 
 void gx_witnesses_close(gx_device *device, bool handles_alive);
 

@@ -75,9 +75,9 @@ static void init(gx_graph_memory *graph, gx_device *device, gx_id capture)
     gx_arena_init(&graph->arena, GX_RETAINED);
 }
 
-/* The lock is held, here and in the next three. */
 static gx_graph_memory *first_of(gx_id capture)
 {
+    GX_ASSERT(gx_holds(&lock));
     gx_id_link *first = gx_id_table_first(&by_capture, capture);
     return first ? GRAPH_WITH(first) : NULL;
 }
@@ -85,6 +85,7 @@ static gx_graph_memory *first_of(gx_id capture)
 /* Not every record has it: the streams of other devices keep their temporaries to themselves. */
 static gx_graph_group *group_of(gx_id capture)
 {
+    GX_ASSERT(gx_holds(&lock));
     GX_ID_TABLE_FOR_EACH (each, &by_capture, capture)
         if (GRAPH_WITH(each)->group)
             return GRAPH_WITH(each)->group;
@@ -93,6 +94,7 @@ static gx_graph_group *group_of(gx_id capture)
 
 static void enter_group(gx_graph_memory *graph, gx_graph_group *group)
 {
+    GX_ASSERT(gx_holds(&lock) && !graph->group && !group->memory.ended);
     graph->group = group;
     group->records++;
     gx_graph_memory_share(&group->memory);
@@ -232,13 +234,14 @@ bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
 
 static bool advance(gx_graph_memory *graph)
 {
+    GX_ASSERT(gx_holds(&graph->order_lock));
     GX_ON_DEVICE_IF_POSSIBLE(graph->device);
     return gx_graph_front_advance(&graph->front, graph->stream);
 }
 
-/* The heap's lock is held. */
 static void leave_behind(gx_graph_memory *graph)
 {
+    GX_ASSERT(!graph->heap || gx_holds(&graph->heap->lock));
     for (gx_block *next, *each = gx_arena_take_all(&graph->arena); each; each = next) {
         next = each->next;
         gx_poke(each->owner, GX_RETAINED);
@@ -252,6 +255,7 @@ gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *requ
 {
     if (!graph->heap)
         return GPUCTX_OK;
+    GX_ASSERT(gx_holds(&graph->heap->lock));
     if (!gx_spares_ready(&graph->arena.spares))
         return gx_fail_host_memory();
     *block = gx_arena_take(&graph->arena, request->size, request->alignment);
@@ -283,9 +287,10 @@ void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
         leave_behind(graph);
 }
 
-/* To its group while that lasts, else to the heap. The lock is held. */
+/* To its group while that lasts, else to the heap. */
 static void return_blocks(gx_graph_memory *graph)
 {
+    GX_ASSERT(gx_holds(&lock));
     gx_heap *heap = graph->heap;
     if (!heap || heap->dead)
         return;
@@ -346,7 +351,7 @@ static void leave_group(gx_graph_group *group)
 /* The list's reference is then the caller's to drop. */
 static void close_graph(gx_graph_memory *graph, gx_link *due)
 {
-    graph->ended = true;
+    GX_ASSERT(gx_holds(&lock) && graph->ended);
     gx_list_remove(&graph->link);
     gx_id_table_remove(&by_capture, &graph->by_capture);
     gx_list_splice(due, &graph->deferrals);

@@ -16,9 +16,10 @@ static gpuctx_status take_record(gx_heap *heap, gx_block **record)
     return GPUCTX_OK;
 }
 
-/* The heap's lock is held. Gives the idle block that it is now in. */
+/* Gives the idle block that it is now in. */
 static gx_block *land(gx_heap *heap, gx_growth *growth, gx_block *record)
 {
+    GX_ASSERT(gx_holds(&heap->lock) && growth->size <= heap->arriving);
     if (growth->segment->is_range)
         gx_pages_land(growth);
     else
@@ -82,6 +83,7 @@ static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_s
 gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
                            bool let_others_in, gx_grown *grown)
 {
+    GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->dead);
     GX_PROFILE("grow");
     GX_ON_DEVICE(heap->device);
     *grown = (gx_grown){0};
@@ -119,6 +121,7 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
 
 gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
 {
+    GX_ASSERT(gx_holds(&heap->budget->lock));
     /* Nothing may be mapped or unmapped meanwhile. */
     for (uint64_t start = gx_now_ns(); heap->arriving;)
         gx_pause(gx_now_ns() - start);

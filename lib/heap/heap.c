@@ -25,6 +25,7 @@ size_t gx_heap_limit(const gx_heap *heap)
 
 gx_block *gx_heap_cut(gx_heap *heap, gx_block *from, uintptr_t start, size_t size)
 {
+    GX_ASSERT(gx_holds(&heap->lock) && gx_state_of(from) == GX_IDLE);
     heap->in_transit += size;
     gx_block *block = gx_arena_cut(&heap->idle, from, start, size);
     block->next = NULL;
@@ -34,6 +35,7 @@ gx_block *gx_heap_cut(gx_heap *heap, gx_block *from, uintptr_t start, size_t siz
 
 size_t gx_heap_uncount(gx_heap *heap, const gx_block *list)
 {
+    GX_ASSERT(gx_holds(&heap->lock));
     size_t bytes = gx_blocks_bytes(list);
     if (gx_state_of(list) == GX_RETAINED) {
         heap->live -= (long)bytes;
@@ -63,6 +65,7 @@ void gx_heap_retain(gx_heap *heap, gx_block *list)
 
 void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size)
 {
+    GX_ASSERT(size <= gx_peek(block->size) && size <= heap->held);
     block->next = NULL;
     size_t rest = gx_heap_uncount(heap, block) - size;
     heap->budget->held -= size;

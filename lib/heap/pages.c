@@ -74,6 +74,7 @@ static void free_range(gx_range *range)
 /* The heap's lock is held. Gives the range, to be freed, if this was the last of it. */
 static gx_range *vacate(gx_range *range, uintptr_t start, size_t size)
 {
+    GX_ASSERT(size <= range->taken_bytes);
     gx_range_set(range, GX_TAKEN, start, size, false);
     gx_range_set(range, GX_MAPPED, start, size, false);
     if ((range->taken_bytes -= size))
@@ -135,9 +136,9 @@ static bool find_hole(gx_heap *heap, gx_range *range, gx_growth *growth)
     return false;
 }
 
-/* The heap's lock is held. */
 static void take_hole(gx_heap *heap, gx_growth *growth)
 {
+    GX_ASSERT(gx_holds(&heap->lock) && gx_holds(&heap->budget->lock));
     if (growth->size > growth->room) {
         growth->shortfall = growth->size - growth->room;
         growth->size = 0;
@@ -345,6 +346,7 @@ static gx_code unmap_run(gx_heap *heap, gx_block *block)
 
 gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most)
 {
+    GX_ASSERT(gx_holds(&heap->upkeep) || gx_holds(&heap->budget->lock));
     for (gx_block *list; (list = cut_runs(heap, &least, &most));) {
         GX_ON_DEVICE_IF_POSSIBLE(heap->device);
         gx_code code = gx_heap_release_each(heap, list, unmap_run);
@@ -358,6 +360,7 @@ void gx_pages_release_exported(gx_heap *heap, gx_block *block)
     GX_LOCKED(&heap->upkeep);
     if (heap->dead)
         return;
+    GX_ASSERT(gx_state_of(block) == GX_RETAINED && block->segment->is_exported);
     GX_ON_DEVICE_IF_POSSIBLE(heap->device);
     uintptr_t start = gx_peek(block->start);
     /* If this fails the block stays retained, since it must never be handed out again. */

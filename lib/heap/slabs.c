@@ -145,6 +145,7 @@ static gx_code release_slab(gx_heap *heap, gx_block *block)
 
 gpuctx_status gx_slabs_release(gx_heap *heap, size_t least)
 {
+    GX_ASSERT(gx_holds(&heap->upkeep) || gx_holds(&heap->budget->lock));
     GX_ON_DEVICE(heap->device);
     gx_code code = gx_heap_release_each(heap, take_idle_slabs(heap, least), release_slab);
     return gx_check(heap->device, code, "freeing a slab");

@@ -2,10 +2,10 @@
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
+#include "context/retry.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "lifecycle/release.h"
-#include "pool/oom.h"
 
 #include <gpuctx/ownership.h>
 

@@ -1,10 +1,10 @@
 /* Blocks on streams that no context need own. */
 #include "op/any_stream.h"
 
+#include "context/retry.h"
 #include "context/thread.h"
 #include "device/caller_stream.h"
 #include "op/uses.h"
-#include "pool/oom.h"
 #include "pool/seats.h"
 
 #include <gpuctx/memory.h>

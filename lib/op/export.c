@@ -1,9 +1,9 @@
 /* Blocks that processes share. Each is one piece in a range of its own, and never becomes idle:
  * after its free another process may still be using it. */
 #include "context/capture.h"
+#include "context/retry.h"
 #include "context/streams.h"
 #include "heap/heaps.h"
-#include "pool/oom.h"
 
 #include <gpuctx/export.h>
 #include <gpuctx/library.h>

@@ -1,7 +1,8 @@
-/* gpuctx_malloc and its frees. */
+/* gpuctx_malloc, its frees, and taking memory ahead of need. */
 #include "context/blocks.h"
+#include "context/retry.h"
 #include "context/thread.h"
-#include "pool/oom.h"
+#include "pool/controls.h"
 
 #include <gpuctx/context.h>
 #include <gpuctx/memory.h>
@@ -38,6 +39,15 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr)
 gpuctx_status gpuctx_malloc_aligned(gpuctx *ctx, size_t bytes, size_t alignment, void **ptr)
 {
     return malloc_slowly(__func__, ctx, bytes, alignment, ptr);
+}
+
+gpuctx_status gpuctx_reserve(int device, size_t bytes)
+{
+    GX_RETRY_AFTER_CALLBACK(gpuctx_reserve(device, bytes), NULL);
+    GX_LIBRARY_CALL();
+    gx_device *found = NULL;
+    GX_TRY(gx_device_find_open(device, &found));
+    return bytes ? gx_reserve(found, bytes) : GPUCTX_OK;
 }
 
 GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)

@@ -2,12 +2,12 @@
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
+#include "context/retry.h"
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
 #include "op/errors.h"
 #include "op/results.h"
-#include "pool/oom.h"
 
 #include <gpuctx/context.h>
 

@@ -2,8 +2,8 @@
 
 #include "context/blocks.h"
 #include "context/capture.h"
+#include "context/retry.h"
 #include "context/slots.h"
-#include "pool/oom.h"
 
 #include <stdlib.h>
 

@@ -2,11 +2,11 @@
  * memory. */
 #include "context/capture.h"
 #include "context/defer.h"
+#include "context/retry.h"
 #include "context/streams.h"
 #include "heap/heaps.h"
 #include "op/errors.h"
 #include "op/results.h"
-#include "pool/oom.h"
 #include "pool/reclaim.h"
 #include "pool/replays.h"
 

@@ -13,17 +13,11 @@
 #include "pool/oom.h"
 #include "pool/search.h"
 
-gpuctx_status gpuctx_reserve(int device, size_t bytes)
+gpuctx_status gx_reserve(gx_device *device, size_t bytes)
 {
-    GX_RETRY_AFTER_CALLBACK(gpuctx_reserve(device, bytes), NULL);
-    GX_LIBRARY_CALL();
-    gx_device *found = NULL;
-    GX_TRY(gx_device_find_open(device, &found));
-    if (bytes == 0)
-        return GPUCTX_OK;
-    GX_TRY(gx_unless_lost(found, gx_check_size(bytes)));
+    GX_TRY(gx_unless_lost(device, gx_check_size(bytes)));
     gx_heap *heap = NULL;
-    GX_TRY(gx_heap_of(found, false, &heap));
+    GX_TRY(gx_heap_of(device, false, &heap));
     gx_request request = {.size = gx_round_up(bytes, GX_LARGE_UNIT), .alignment = GX_LARGE_UNIT};
     gx_block *block = NULL;
     GX_TRY(gx_search(heap, NULL, &request, &block));

@@ -5,7 +5,7 @@
 
 #include "context/blocks.h"
 #include "context/locate.h"
-#include "pool/oom.h"
+#include "context/retry.h"
 
 #include <gpuctx/table.cuh>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "table/table.h"
 
 #include "context/capture.h"
-#include "pool/oom.h"
+#include "context/retry.h"
 
 #include <gpuctx/memory.h>
 

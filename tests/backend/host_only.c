@@ -272,14 +272,15 @@ static void a_call_may_touch_only_the_streams_that_it_names(void)
     gpuctx_stream stream = test_stream_create(0);
     {
         GX_NAME_CALL("a call");
+        gx_named_streams.named = 0;
         CHECK_THAT(gx_driver.capture_status(stream, &(int){0}), ==, GX_SUCCESS);
         CHECK_THAT(gx_driver.stream_query(stream), ==, GX_NOT_PERMITTED);
-        gx_named_streams.named |= gx_stream_bit(stream);
+        gx_named_streams.named = gx_stream_bit(stream);
         CHECK_THAT(gx_driver.stream_query(stream), ==, GX_SUCCESS);
     }
     {
-        GX_NAME_CALL("the next call");
-        gx_named_streams.last_resort = gx_stream_bit(stream);
+        GX_NAME_CALL("the last resort");
+        gx_named_streams = (gx_stream_bits){.last_resort = gx_stream_bit(stream)};
         CHECK_THAT(gx_driver.stream_query(stream), ==, GX_NOT_PERMITTED);
         gx_named_streams.last_resort = 0;
     }
