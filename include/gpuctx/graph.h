@@ -39,7 +39,8 @@ GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
  * Replays of one graph run one after another. One thread at a time launches a graph. */
 GPUCTX_API gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph);
 
-/* Replays that are queued still run; the graph's memory returns to the pool shortly after them.
+/* Replays that are queued still run; the graph's memory returns to the pool shortly after them,
+ * once their context has synced or made another call, or when that memory is needed or has aged.
  * NULL does nothing. Safe after gpuctx_shutdown. */
 GPUCTX_API gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph);
 

@@ -40,9 +40,10 @@ GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);
 
 /* Promises that `stream` stays alive until the matching gpuctx_stream_retract. The two calls above
  * then cost about what gpuctx_malloc and gpuctx_free do, and record no event. Stream 0 and the
- * streams of contexts are that fast without it. Any thread may record an event on a declared stream
- * at any time. Declarations of one stream add up, and a shutdown or a reset ends them. For stream 0
- * and cudaStreamPerThread both calls do nothing. */
+ * streams of contexts are that fast without it. Other threads leave the fences that they need
+ * there to the next call that names it, with the last resort of docs/memory.md. Declarations of one
+ * stream add up, and a shutdown or a reset ends them. For stream 0 and cudaStreamPerThread both
+ * calls do nothing. */
 GPUCTX_API gpuctx_status gpuctx_stream_declare(gpuctx_stream stream);
 
 /* Ends one declaration; the stream may then be destroyed. It does not wait for the stream's work.
@@ -55,7 +56,8 @@ typedef enum gpuctx_use {
 } gpuctx_use;
 
 /* Says that the device or pinned block around `ptr` is in use on `stream` too, so that its reuse
- * waits for that work as well. If `stream` is capturing, the block lives as long as the graph. */
+ * waits for that work as well. If `stream` is capturing, the block lives as long as the graph.
+ * With GPUCTX_USE_UNTIL_FREE, the free touches the stream unless that is known to be alive. */
 GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use);
 
 /* Pinned, mapped and portable host memory, which the host may write at once. Zero bytes gives NULL.
@@ -64,7 +66,7 @@ GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr
 
 /* Frees a pinned block. It is handed out again once the work queued so far on both streams of
  * `ctx`, and of the context that allocated it, is done. A NULL `ctx` says that no queued work uses
- * it. A NULL `ptr` does nothing. */
+ * it, but for recorded uses and declared accesses. A NULL `ptr` does nothing. */
 GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
 
 /* The address that kernels of `ctx` use for `ptr`, which lies in a block from gpuctx_host_alloc.

@@ -10,9 +10,10 @@ GPUCTX_BEGIN_DECLS
 GPUCTX_API gpuctx_status gpuctx_order_streams(gpuctx *ctx, gpuctx_stream_kind waiter);
 
 /* Orders the exec stream of `waiter` after the work queued so far on that of `signaller`, on any
- * device. Another thread may be queueing work on `signaller`, but not releasing it or replacing its
- * stream. Waiting for a capturing context joins its capture, and the waiter's thread may not exit
- * before that ends. A capturing context that waits for one outside its capture is refused. */
+ * device. Another thread may be queueing work on `signaller`, but not releasing it, replacing its
+ * stream, or beginning or ending a capture there. Waiting for a capturing context joins its
+ * capture, and the waiter's thread may not exit before that ends. A capturing context that waits
+ * for one outside its capture is refused. */
 GPUCTX_API gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller);
 
 /* `count` contexts on the parent's device, each with its own streams and scratch. Their exec

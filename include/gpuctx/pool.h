@@ -11,7 +11,8 @@ GPUCTX_API gpuctx_status gpuctx_reserve(int device, size_t bytes);
 
 /* Gives idle device and pinned memory back to the driver, from every thread's cache too, keeping
  * at most `keep_bytes` of each. Memory that queued work still uses stays. Waits for the whole
- * device if there is a slab to free, or the reclaimer of adapters.h has blocks. */
+ * device if there is a slab to free, if the reclaimer of adapters.h has blocks, or if memory waits
+ * for a stream that has been in a plain capture. */
 GPUCTX_API gpuctx_status gpuctx_trim(int device, size_t keep_bytes);
 
 /* Lets kernels on `peer` reach the pool of `device`, now and as it grows. GPUCTX_ERR_INVALID if
