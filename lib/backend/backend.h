@@ -152,6 +152,7 @@ typedef struct gx_backend {
     gx_code (*stream_id)(gpuctx_stream stream, gx_id *id); /* breaks the stream's capture */
     gx_code (*stream_context)(gpuctx_stream stream, gx_driver_context *context);
     gx_code (*stream_is_green)(gpuctx_stream stream, bool *green);
+    gx_code (*stream_flags)(gpuctx_stream stream, unsigned *flags); /* 0 for a blocking one */
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
 
     gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */

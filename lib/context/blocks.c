@@ -11,8 +11,8 @@ static gpuctx_status add_device_cache(gpuctx *ctx, gx_site *site)
     if (!ctx->stores.cache) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(ctx->device, false, &heap));
-        gx_cache_owner owner = {site->lanes[GPUCTX_EXEC], site->home, ctx->serial};
-        GX_TRY(gx_cache_create(heap, owner, &ctx->stores.cache));
+        GX_TRY(gx_cache_create(heap, site->lanes[GPUCTX_EXEC], site->home, ctx->serial,
+                               &ctx->stores.cache));
     }
     site->cache = ctx->stores.cache;
     return GPUCTX_OK;

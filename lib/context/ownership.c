@@ -206,11 +206,17 @@ gpuctx_status gpuctx_adopt_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_s
         return change_flag(ctx, which, ownership, deleter);
     if (ownership == GPUCTX_OWNED)
         GX_TRY(check_may_own(ctx, which, stream));
+    unsigned non_blocking = stream != GX_STREAM_LEGACY;
+    if (!gx_is_default_stream(stream))
+        GX_TRY(gx_check(ctx->device, gx_driver.stream_flags(stream, &non_blocking),
+                        "examining the stream"));
     gx_owned *owned = NULL;
     GX_TRY(gx_owned_create((gx_owned){.device = ctx->device, .handle = stream}, &owned));
     gpuctx_status status = gx_stream_wrap(ctx->device, stream, &owned->stream);
-    if (status == GPUCTX_OK)
+    if (status == GPUCTX_OK) {
+        owned->stream->blocking = !non_blocking;
         status = gx_context_replace_stream(ctx, kind, owned);
+    }
     return settle_adoption(ctx, status, owned, ownership, deleter);
 }
 
@@ -250,6 +256,9 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
     if (share.owned->stream) {
         /* The caches are in this stream's order, and there is no successor to pass that on to. */
         GX_TRY(gx_context_drain(ctx));
+        if (share.owned->stream->blocking && ctx->stores.cache &&
+            !gx_store_flush(&ctx->stores.cache->store, false, GX_BY_OWNER))
+            return gx_fail_host_memory();
         gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_share){0}, NULL);
     } else {
         *share_at(ctx, resource) = (gx_share){0};

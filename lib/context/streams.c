@@ -59,6 +59,13 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share,
     leave_lane(old, !lane);
 }
 
+static void house_lanes(const gx_streams *streams)
+{
+    for (gpuctx_stream_kind kind = GPUCTX_EXEC; streams->home && kind <= GPUCTX_SPECIAL; kind++)
+        if (streams->lanes[kind])
+            gx_home_set_lane(streams->home, kind, streams->lanes[kind]);
+}
+
 gpuctx_status gx_context_home(gpuctx *ctx, gx_id *home)
 {
     gx_streams *streams = &ctx->streams;
@@ -66,9 +73,7 @@ gpuctx_status gx_context_home(gpuctx *ctx, gx_id *home)
         if (!(streams->home = gx_home_open()))
             return gx_fail_host_memory();
         streams->home_id = streams->home->by_id.id;
-        for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
-            if (streams->lanes[kind])
-                gx_home_set_lane(streams->home, kind, streams->lanes[kind]);
+        house_lanes(streams);
     }
     *home = streams->home_id;
     return GPUCTX_OK;
@@ -145,9 +150,9 @@ static gpuctx_status on_both(gpuctx *ctx, gx_code (*call)(gpuctx_stream), const 
             continue;
         uint64_t turn = gx_lane_sync_begins(lane);
         GX_TRY(gx_check(ctx->device, call(lane->stream), action));
-        /* A free on stream 0 comes after the blocking streams' work too, which only a fence shows.
+        /* A free on stream 0 comes after the blocking streams' work too, and the other way round.
          */
-        if (lane->stream != GX_STREAM_LEGACY)
+        if (!ctx->streams.shares[kind].owned->stream->blocking)
             gx_lane_synced(lane, turn);
     }
     return GPUCTX_OK;
@@ -170,9 +175,14 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
         GX_MOVE(to->shares[kind], from->shares[kind]);
         GX_MOVE(to->lanes[kind], from->lanes[kind]);
     }
-    gx_home_close(to->home);
-    GX_MOVE(to->home, from->home);
-    GX_MOVE(to->home_id, from->home_id);
+    /* The target's own blocks stay live, and its new streams may use them. */
+    if (from->home) {
+        gx_home_absorb(from->home, to->home);
+        GX_MOVE(to->home, from->home);
+        GX_MOVE(to->home_id, from->home_id);
+    } else {
+        house_lanes(to);
+    }
     GX_MOVE(to->zeroed, from->zeroed);
     GX_MOVE(to->order_event, from->order_event);
 }
@@ -190,7 +200,9 @@ void gx_streams_end_promises(gx_streams *streams)
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++) {
         if (streams->home && streams->lanes[kind])
             gx_home_set_lane(streams->home, kind, NULL);
-        leave_lane(streams->lanes[kind], gx_streams_are_idle(streams));
+        if (streams->lanes[kind])
+            leave_lane(streams->lanes[kind], gx_streams_are_idle(streams) &&
+                                                 !streams->shares[kind].owned->stream->blocking);
     }
 }
 

@@ -68,7 +68,7 @@ gpuctx_status gx_thread_pinned_cache(gx_device *device, gx_cache **cache)
     if (!*own) {
         gx_heap *heap = NULL;
         GX_TRY(gx_heap_of(device, true, &heap));
-        GX_TRY(gx_cache_create(heap, (gx_cache_owner){0}, own));
+        GX_TRY(gx_cache_create(heap, NULL, 0, 0, own));
     }
     *cache = thread->recent_pinned = *own;
     return GPUCTX_OK;

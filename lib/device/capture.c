@@ -59,8 +59,13 @@ gx_code gx_capture_begin(gx_lane *lane)
     int state = GX_CAPTURE_NONE;
     gx_id capture = 0;
     gx_native_graph graph = NULL;
+    GX_KEEP_ERROR();
     pthread_rwlock_rdlock(&gx_capture_edges);
+    gx_lock_take(&lane->lock);
+    bool fenced = gx_lane_is_promised(lane) && gx_lane_pay(lane) == GPUCTX_OK;
+    gx_lock_drop(&lane->lock);
     gx_code code = gx_driver.capture_begin(lane->stream, GX_MODE_RELAXED);
+    lane->begun_fenced = fenced && code == GX_SUCCESS;
     /* Without its id it will only be taken for a plain one. */
     if (code == GX_SUCCESS &&
         gx_driver.capture_info(lane->stream, &state, &capture, &graph) == GX_SUCCESS)
@@ -77,11 +82,12 @@ static bool is_in(const gx_lane *lane, gx_id capture)
 gx_code gx_capture_end(gx_lane *lane, gx_native_graph *graph)
 {
     gx_id capture = lane->own_capture;
+    lane->begun_fenced = false;
     pthread_rwlock_rdlock(&gx_capture_edges);
     gx_code code = gx_driver.capture_end(lane->stream, graph);
     if (capture && !gx_lane_is_capturing(lane))
         GX_FOR_EACH_LANE (each, is_in, capture)
-            each->own_capture = 0;
+            each->own_capture = each->capture = 0;
     pthread_rwlock_unlock(&gx_capture_edges);
     return code;
 }

@@ -6,7 +6,8 @@
  * Captured work has not run, and may run many times. So a capture uses no cache, and gets only idle
  * memory. What it frees stays with its graph, to be reused further down the same line of work, and
  * goes back when the graph and its launches are gone (heap/graph_memory.h). No event in a capturing
- * stream marks real work, so messages to its lane stay owed until the capture is over.
+ * stream marks real work, so messages to its lane stay owed until the capture is over, unless it
+ * was our own call that began it there, and fenced it first.
  *
  * The driver crashes if another thread touches a stream just as a capture begins or ends there.
  * Only asking for the status is safe, and its answer is at once out of date. So other threads never
@@ -31,7 +32,7 @@ gpuctx_status gx_stream_capture(gx_device *device, gpuctx_stream stream, gx_id *
 /* For any thread: the capture that the lane is in, as far as its user has shown; or 0. */
 gx_id gx_lane_capture(gx_lane *lane);
 
-/* These two need the device's guard. */
+/* These two need the device's guard. The first fences the lane, for all who ask meanwhile. */
 gx_code gx_capture_begin(gx_lane *lane);
 gx_code gx_capture_end(gx_lane *lane, gx_native_graph *graph);
 

@@ -29,6 +29,7 @@ struct gpuctx_event {
     gpuctx_stream stream;
     _Atomic unsigned references;
     _Atomic gx_fence_state progress;
+    uint64_t serial; /* rises with each recording */
 };
 
 gpuctx_status gx_event_take(gx_device *device, gpuctx_event_kind kind, gpuctx_event **event);

@@ -6,7 +6,9 @@
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
+    static _Alignas(128) _Atomic uint64_t recordings;
     GX_TRY(gx_event_need_handle(event, true));
+    event->serial = ++recordings;
     GX_ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");

@@ -16,9 +16,11 @@ gx_fence *gx_lane_fence(gx_lane *lane, uint64_t turn)
 {
     if (!lane || lane->device->lost)
         return NULL;
+    /* A stream that captures is given no real work. */
+    bool all_covered = lane->begun_fenced && gx_lane_is_capturing(lane);
     GX_LOCKED(&lane->lock);
     GX_ASSERT(is_sound(lane));
-    if (turn <= lane->covered)
+    if (turn <= lane->covered || all_covered)
         return gx_fence_has_passed(lane->last) ? NULL : gx_fence_share(lane->last);
     lane->owed_turn = lane->turn;
     lane->owes = true;
@@ -137,6 +139,7 @@ gpuctx_status gx_lane_pay(gx_lane *lane)
         return status;
     }
     lane->covered = turn;
+    lane->begun_fenced = false;
     set_last(lane, gx_fence_share(lane->next));
     settle(lane, successor);
     (void)gx_event_need_handle(successor, false);

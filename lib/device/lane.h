@@ -30,7 +30,9 @@ typedef struct gx_lane gx_lane;
  * a home alive: one that cannot be found has no work left. */
 typedef struct gx_home {
     gx_id_link by_id;
-    gx_lane *lanes[2]; /* under the lanes' lock; device blocks wait only for the first */
+    gx_lane *lanes[2];    /* under the lanes' lock; device blocks wait only for the first */
+    struct gx_home *heir; /* that stands for it since gpuctx_move, and ends it; or NULL */
+    gx_link family;       /* a ring of it and those that it stands for */
 } gx_home;
 
 /* A lane starts as one of the first two, and becomes the third. */
@@ -64,6 +66,7 @@ struct gx_lane {
     /* capture.c */
     _Atomic gx_id capture;     /* the last that it was seen in */
     _Atomic gx_id own_capture; /* an open one that it entered and will leave in our calls; or 0 */
+    atomic_bool begun_fenced;  /* `last` was recorded as our capture began here */
     atomic_bool shown_plain;   /* it has been in any other */
 
     /* Under the lanes' lock. */

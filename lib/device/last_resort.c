@@ -104,7 +104,7 @@ static bool wait_instead(gx_lane *lane)
     return false;
 }
 
-bool gx_lanes_insist(const gx_device *may_wait)
+bool gx_lanes_insist(uint64_t may_wait)
 {
     GX_ASSERT(gx_holds_none_from(GX_RANK_STORES));
     GX_KEEP_ERROR();
@@ -122,7 +122,7 @@ bool gx_lanes_insist(const gx_device *may_wait)
         begin_touch(lane->stream);
         record_unless_off_limits(lane);
         end_touch();
-        if (lane->device == may_wait && is_silent(lane, round, GX_FENCE_STUCK))
+        if (may_wait >> lane->device->index & 1 && is_silent(lane, round, GX_FENCE_STUCK))
             waited |= wait_instead(lane);
     }
     return waited;

@@ -10,9 +10,9 @@
 uint64_t gx_lanes_ask(void);
 
 /* Asks, gives the users a moment, and then records on the streams of those who stay silent. Where
- * that is not possible the fence is stuck. But on `may_wait`, unless that is NULL, it waits for the
- * whole device instead, and then gives true. No lock below `upkeep` may be held. */
-bool gx_lanes_insist(const gx_device *may_wait);
+ * that is not possible the fence is stuck. But on the devices that have a bit in `may_wait`, it
+ * waits for the whole device instead, and then gives true. No lock below `upkeep` may be held. */
+bool gx_lanes_insist(uint64_t may_wait);
 
 /* A fence on a stream that has no promise, but is alive until this returns. */
 gpuctx_status gx_fence_lent_stream(gx_device *device, gpuctx_stream stream, gx_fence **fence);

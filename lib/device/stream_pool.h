@@ -20,10 +20,10 @@ typedef struct gx_stream {
     uint64_t generation;
     gx_id serial;
     gpuctx_stream_kind kind;
-    bool blocking;
-    bool ours;   /* made here, and counted in the device's streams */
-    bool spoilt; /* may still be capturing or busy, so it is not pooled */
-    bool named;  /* carries a context's label in profilers */
+    bool blocking; /* or it is stream 0; a sync then shows less than a fence does */
+    bool ours;     /* made here, and counted in the device's streams */
+    bool spoilt;   /* may still be capturing or busy, so it is not pooled */
+    bool named;    /* carries a context's label in profilers */
     _Atomic(gx_attachment *) attachments;
 } gx_stream;
 

@@ -110,6 +110,8 @@ gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency
             continue;
         let_go(each);
         dependency.next = each->next;
+        if (each->kind == GX_ON_LOAN && each->on_loan.capture != dependency.on_loan.capture)
+            dependency.on_loan.capture = 0;
         if (each->kind == GX_ON_GRAPH)
             dependency.on_graph.born_there |= each->on_graph.born_there;
         *each = dependency;

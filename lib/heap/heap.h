@@ -154,12 +154,6 @@ void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size);
 gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
                              gx_code (*release)(gx_heap *heap, gx_block *block));
 
-/* Whether its streams and events may still be used: no fault and no reset has ended them. */
-static inline bool gx_heap_device_works(const gx_heap *heap)
-{
-    return gx_device_works(heap->device, heap->generation);
-}
-
 /* Others may have taken a peer's place among the few that a device can have. The pool must grow all
  * the same, so it goes on without that one. */
 static inline gx_code gx_heap_unless_peer_is_out(gx_heap *heap, int peer, gx_code code)

@@ -27,6 +27,11 @@ static gx_dependency *front_of(gx_waitlist *list, queue_key key)
     return NULL;
 }
 
+static bool is_older(const gx_dependency *a, const gx_dependency *b)
+{
+    return a->on_fence.fence->serial < b->on_fence.fence->serial;
+}
+
 static void enqueue(gx_waitlist *list, gx_deferral *deferral, gx_dependency *dependency)
 {
     gx_awaited *place = &dependency->on_fence.awaited;
@@ -36,12 +41,20 @@ static void enqueue(gx_waitlist *list, gx_deferral *deferral, gx_dependency *dep
     deferral->awaited++;
     gx_list_init(&place->in_queue);
     gx_list_init(&place->as_front);
-    if (front) {
-        gx_list_append(&front->on_fence.awaited.in_queue, &place->in_queue);
-    } else {
+    if (!front) {
         gx_list_append(&list->queues, &place->as_front);
         list->queue_count++;
+        return;
     }
+    gx_link *later = &front->on_fence.awaited.in_queue;
+    if (!place->apart && is_older(dependency, front)) {
+        gx_list_append(&front->on_fence.awaited.as_front, &place->as_front);
+        gx_list_remove(&front->on_fence.awaited.as_front);
+    } else {
+        while (!place->apart && is_older(dependency, GX_QUEUED(later->prev, in_queue)))
+            later = later->prev;
+    }
+    gx_list_append(later, &place->in_queue);
 }
 
 /* NOLINTBEGIN(clang-analyzer-core.NullDereference): what is dequeued is in no queue any more */

@@ -70,7 +70,7 @@ static size_t age_stores(look *l)
         size_t unused = come_of_age(l, &store->disuse, read_store(store));
         bool asleep = store->disuse.least == store->disuse.most;
         if (unused && (asleep || unused >= GX_PAGE_BYTES)) {
-            if (!gx_heap_device_works(l->heap))
+            if (!gx_device_works(l->heap->device, l->heap->generation))
                 return 0;
             if (gx_store_flush(store, !asleep, GX_BY_VISITOR)) {
                 old += unused;
@@ -115,7 +115,7 @@ static void age_heap(look *l)
         heap->disuse = (gx_disuse){0};
     size_t from_stores = age_stores(l);
     heap->overdue += unused + from_stores;
-    if (heap->overdue >= GX_PAGE_BYTES && gx_heap_device_works(heap))
+    if (heap->overdue >= GX_PAGE_BYTES && gx_device_works(heap->device, heap->generation))
         release_overdue(heap);
     /* What has just come from the stores was free all along. */
     gx_lock_take(&heap->lock);
@@ -133,7 +133,7 @@ static bool see_to_chores(void)
     for (int i = 0; i < gx_device_count; i++)
         any |= gx_chores_bytes(&gx_devices[i]) > 0;
     if (any)
-        (void)gx_lanes_insist(NULL);
+        (void)gx_lanes_insist(0);
     return any;
 }
 

@@ -77,9 +77,13 @@ static void count_block(gx_block *block, uintptr_t owner, void *all)
     }
 }
 
-static void count_cache(const gx_store *store, void *all)
+static void count_caches(gx_heap *heap, void *all)
 {
-    row_of(all, store->context, store->heap->device->index)->cached_bytes += gx_store_cached(store);
+    GX_LOCKED(&gx_stores_lock);
+    GX_LIST_FOR_EACH (link, &heap->stores) {
+        const gx_store *store = GX_STORE_OF(link);
+        row_of(all, store->context, heap->device->index)->cached_bytes += gx_store_cached(store);
+    }
 }
 
 static void add_row_json(gx_text *text, const row *r)
@@ -209,7 +213,7 @@ static char *make_report(bool json)
         gx_blocks_visit_live(count_block, all);
         GX_FOR_EACH_HEAP (heap)
             if (!heap->pinned)
-                gx_stores_visit(heap, count_cache, all);
+                count_caches(heap, all);
         add_report(&text, all, json);
         free(all->rows);
     }

@@ -107,8 +107,16 @@ static gpuctx_status check_child(const gpuctx *parent, gpuctx *child, size_t pos
     return GPUCTX_OK;
 }
 
-static gpuctx_status check_same_capture(const gpuctx *child, size_t position, gx_id capture)
+static gpuctx_status check_same_capture(const gpuctx *child, size_t position, gx_id capture,
+                                        bool release)
 {
+    if (capture && release &&
+        (gx_share_is_adopted(&child->streams.shares[GPUCTX_EXEC]) ||
+         gx_share_is_adopted(&child->streams.shares[GPUCTX_SPECIAL])))
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "children[%zu] has a stream from outside, and a change of resources cannot "
+                       "be captured; join it with GPUCTX_JOIN_KEEP, and release it afterwards",
+                       position);
     gx_id own = 0;
     GX_TRY(gx_stream_capture(child->device, child->streams.handles[GPUCTX_EXEC], &own));
     if (own != capture && child->streams.handles[GPUCTX_EXEC])
@@ -129,7 +137,7 @@ static gpuctx_status check_children(const gpuctx *parent, size_t count, gpuctx *
         if (status != GPUCTX_OK)
             break;
         children[marked]->joining = true;
-        status = check_same_capture(children[marked], marked, capture);
+        status = check_same_capture(children[marked], marked, capture, release);
         marked++;
     }
     while (marked)
@@ -150,7 +158,7 @@ static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, con
 }
 
 /* The next user of this child inherits nothing. */
-static gpuctx_status scrub(gpuctx *child)
+static gpuctx_status scrub(gpuctx *child, bool in_capture)
 {
     gx_open_ops_close_all(child);
     gx_temporaries_pop_all(child);
@@ -162,15 +170,18 @@ static gpuctx_status scrub(gpuctx *child)
         gx_capture_release(&child->capture);
     if (*child->label)
         gx_context_set_label(child, "");
-    GX_TRY(renew_streams(child));
+    /* In a capture the new stream could not follow the old one's work; the next fork renews it. */
+    if (!in_capture)
+        GX_TRY(renew_streams(child));
     gx_context_advance_deferrals(child);
     return GPUCTX_OK;
 }
 
-static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *const *children)
+static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *const *children,
+                                      bool in_capture)
 {
     for (size_t i = 0; i < count; i++)
-        GX_TRY(scrub(children[i]));
+        GX_TRY(scrub(children[i], in_capture));
     /* To the front and in reverse, so that the same fork gets the same children again. */
     for (size_t i = count; i-- > 0;) {
         gpuctx *child = children[i];
@@ -201,7 +212,7 @@ gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
     for (size_t i = 0; i < count; i++)
         GX_TRY(order_after_child(parent, stream, children[i], capture));
     if (mode == GPUCTX_JOIN_RELEASE)
-        return release_children(parent, count, children);
+        return release_children(parent, count, children, capture != 0);
     if (mode == GPUCTX_JOIN_REFORK)
         GX_TRY(gx_context_signal(parent, stream));
     for (size_t i = 0; mode == GPUCTX_JOIN_REFORK && i < count; i++)

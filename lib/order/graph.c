@@ -39,7 +39,6 @@ static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *gro
         (void)gx_store_flush(&ctx->stores.cache->store, false, GX_BY_OWNER);
     if (heap)
         gx_reclaim(heap, lane, false);
-    gx_lane_answer(lane);
     GX_ON_DEVICE(ctx->device);
     GX_TRY(gx_check(ctx->device, gx_capture_begin(lane), "beginning a capture"));
     gx_graph_memory *graph = NULL;

@@ -31,14 +31,13 @@ static void prepare(gx_lane *lane)
     (void)gx_lane_prepare(lane);
 }
 
-gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache)
+gpuctx_status gx_cache_create(gx_heap *heap, gx_lane *lane, gx_id home, uint32_t context,
+                              gx_cache **cache)
 {
-    prepare(owner.lane);
+    prepare(lane);
     GX_LOCKED(&gx_stores_lock);
-    GX_TRY(create(heap,
-                  (gx_store){.home = owner.home, .lanes = {owner.lane}, .context = owner.context},
-                  cache));
-    join(*cache, owner.lane);
+    GX_TRY(create(heap, (gx_store){.home = home, .lanes = {lane}, .context = context}, cache));
+    join(*cache, lane);
     return GPUCTX_OK;
 }
 

@@ -10,15 +10,9 @@
 
 #include "pool/cache.h"
 
-/* Whose a private cache is. Each member may be zero. */
-typedef struct gx_cache_owner {
-    gx_lane *lane;
-    gx_id home;
-    uint32_t context;
-} gx_cache_owner;
-
-/* Each gives a reference. */
-gpuctx_status gx_cache_create(gx_heap *heap, gx_cache_owner owner, gx_cache **cache);
+/* Each gives a reference. A private one may have no lane, no home and no context. */
+gpuctx_status gx_cache_create(gx_heap *heap, gx_lane *lane, gx_id home, uint32_t context,
+                              gx_cache **cache);
 gpuctx_status gx_cache_common(gx_heap *heap, gx_lane *lane, gx_cache **cache);
 
 static inline gx_cache *gx_cache_share(gx_cache *cache)

@@ -29,8 +29,7 @@ gpuctx_status gx_reserve(gx_device *device, size_t bytes)
 /* Destroyed graphs and freed exported blocks, which count as live until their fences pass. */
 static void finish_chores(const gx_device *device)
 {
-    if (gx_chores_bytes(device))
-        (void)gx_lanes_insist(device);
+    (void)gx_lanes_insist(1ULL << device->index);
     for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
         gx_deferrals_reap(GX_REAP_ALL);
         if (gx_chores_bytes(device) <= gx_chores_stuck_bytes(device) || waited > GX_FENCE_GRACE_NS)

@@ -81,7 +81,7 @@ static gpuctx_status wait_for_users(const gx_site *site, gx_block *block)
         if (gx_graph_of(each) && !gx_graph_of(each)->ended)
             return GPUCTX_NOT_READY;
     gx_dependencies_post(block->dependencies);
-    (void)gx_lanes_insist(site->device);
+    (void)gx_lanes_insist(UINT64_MAX);
     if (gx_dependencies_are_stuck(block->dependencies))
         return GPUCTX_NOT_READY;
     uint64_t start = gx_now_ns();

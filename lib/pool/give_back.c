@@ -21,7 +21,7 @@ gpuctx_status gx_pool_await_fences(gx_heap *heap, gx_patience patience)
 {
     uint64_t serial = heap->last_serial;
     if (heap->pending)
-        (void)gx_lanes_insist(patience == GX_FOR_IDLE_STREAMS ? NULL : heap->device);
+        (void)gx_lanes_insist(patience == GX_FOR_IDLE_STREAMS ? 0 : 1ULL << heap->device->index);
     gpuctx_status status;
     for (uint64_t waited, start = gx_now_ns();
          (status = poll_up_to(heap, serial)) == GPUCTX_NOT_READY;) {
@@ -60,15 +60,12 @@ gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes)
     return GPUCTX_OK;
 }
 
-static void add_cached(const gx_store *store, void *bytes)
-{
-    *(size_t *)bytes += gx_store_cached(store);
-}
-
 static size_t cached_bytes(gx_heap *heap)
 {
     size_t bytes = 0;
-    gx_stores_visit(heap, add_cached, &bytes);
+    GX_LOCKED(&gx_stores_lock);
+    GX_LIST_FOR_EACH (link, &heap->stores)
+        bytes += gx_store_cached(GX_STORE_OF(link));
     return bytes;
 }
 
@@ -84,13 +81,13 @@ void gx_pool_settle(gx_heap *heap)
     GX_NO_CANCEL();
     GX_PROFILE("release idle pages");
     GX_LOCKED(&heap->upkeep);
-    if (heap->dead || !gx_heap_device_works(heap))
+    if (heap->dead || !gx_device_works(heap->device, heap->generation))
         return;
     if (cached > limit) {
         (void)gx_pool_gather(heap, GX_FOR_IDLE_STREAMS);
         cached = cached_bytes(heap);
     } else if (heap->pending > limit - cached) {
-        (void)gx_lanes_insist(NULL);
+        (void)gx_lanes_insist(0);
     }
     (void)gx_pending_poll(heap, SIZE_MAX, SIZE_MAX);
     (void)gx_heap_release_spare(heap, gx_excess(cached + heap->idle.bytes, limit), SIZE_MAX);

@@ -36,6 +36,7 @@ typedef struct search {
     gx_block *block;
     bool keep_gaps;   /* in step 6 */
     size_t shortfall; /* what the driver would need back before it gave enough */
+    size_t idle_seen; /* at the last look */
     bool coming;      /* freed memory was seen on its way to being idle */
 } search;
 
@@ -146,7 +147,7 @@ static gpuctx_status take_all_caches(search *s)
     GX_FOR_EACH_SHARING (each, s->heap)
         gx_reclaim(each, NULL, s->keep_gaps);
     answer_for_caller(s);
-    (void)gx_lanes_insist(NULL);
+    (void)gx_lanes_insist(0);
     return take_idle(s);
 }
 
@@ -205,6 +206,7 @@ static gpuctx_status give_back_and_grow(search *s)
 {
     gx_heap *heap = s->heap;
     /* Counted before the last look, so that what lands in between is not missed. */
+    s->idle_seen = heap->idle.bytes;
     s->coming |= is_coming(heap, true);
     GX_TRY(gx_heap_take_idle(heap, &s->request, &s->block));
     if (s->coming && s->request.no_wait && !s->block)
@@ -219,10 +221,10 @@ static gpuctx_status await_freed(search *s)
 {
     bool last_chance = !s->coming && !s->keep_gaps && !s->heap->pinned && !s->request.optional &&
                        !s->heap->device->sealed && s->heap->pending;
-    bool waits =
-        s->coming || (last_chance && (s->request.no_wait || gx_lanes_insist(s->heap->device)));
+    bool waits = s->coming || (last_chance && (s->request.no_wait || gx_lanes_insist(UINT64_MAX)));
     /* A fence that was stuck may just have been recorded. */
-    return waits || (last_chance && is_coming(s->heap, true)) ? GPUCTX_NOT_READY : GPUCTX_OK;
+    waits |= last_chance && is_coming(s->heap, true);
+    return waits || s->heap->idle.bytes > s->idle_seen ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 static const step usual_steps[] = {
@@ -330,7 +332,7 @@ static gpuctx_status try_once(search *s, uint64_t turn_ns)
         gx_live_in_budget(heap) + s->request.size > most + leaving)
         return GPUCTX_OK;
     answer_for_caller(s);
-    (void)gx_lanes_insist(s->request.no_wait || heap->pinned ? NULL : heap->device);
+    (void)gx_lanes_insist(s->request.no_wait || heap->pinned ? 0 : UINT64_MAX);
     return gx_chores_stuck_bytes(heap->device) < leaving ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 

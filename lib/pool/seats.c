@@ -49,8 +49,7 @@ static gpuctx_status make_cache(gx_lane *lane, gx_cache **cache)
     if (!gx_lane_is_promised(lane))
         return gx_cache_common(heap, lane, cache);
     GX_TRY(gx_cache_common(heap, lane, &common));
-    gpuctx_status status =
-        gx_cache_create(heap, (gx_cache_owner){lane, lane->home.by_id.id, 0}, cache);
+    gpuctx_status status = gx_cache_create(heap, lane, lane->home.by_id.id, 0, cache);
     gx_cache_drop(common);
     /* Each refill of a thread's cache lands behind the common cache's tail, and stops that from
      * being lengthened. Many small ones would add a twentieth to the peak. */

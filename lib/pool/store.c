@@ -215,15 +215,10 @@ void gx_stores_abandon(gx_heap *heap)
         unlink_store(GX_STORE_OF(link));
 }
 
-void gx_stores_visit(gx_heap *heap, void (*visit)(const gx_store *store, void *arg), void *arg)
+gpuctx_status gx_stores_check(gx_heap *heap)
 {
-    GX_LOCKED(&gx_stores_lock);
-    GX_LIST_FOR_EACH (link, &heap->stores)
-        visit(GX_STORE_OF(link), arg);
-}
-
-static gpuctx_status check_with_stores_stopped(gx_heap *heap)
-{
+    GX_LOCKED(&heap->budget->lock);
+    GX_LOCKED(&heap->upkeep);
     GX_LOCKED(&gx_stores_lock);
     long live = 0;
     long cached = 0;
@@ -236,15 +231,8 @@ static gpuctx_status check_with_stores_stopped(gx_heap *heap)
         listed +=
             (long)(store->ops->listed_bytes(store) + gx_parcels_listed_bytes(&store->parcels));
     }
-    gpuctx_status status = gx_heap_check(heap, live, cached, listed);
+    gpuctx_status status = heap->dead ? GPUCTX_OK : gx_heap_check(heap, live, cached, listed);
     GX_LIST_FOR_EACH (link, &heap->stores)
         gx_biased_end_visit(&GX_STORE_OF(link)->lock);
     return status;
-}
-
-gpuctx_status gx_stores_check(gx_heap *heap)
-{
-    GX_LOCKED(&heap->budget->lock);
-    GX_LOCKED(&heap->upkeep);
-    return heap->dead ? GPUCTX_OK : check_with_stores_stopped(heap);
 }

@@ -146,8 +146,6 @@ bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by);
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_stores_sample(gx_heap *heap, size_t *peak);
 
-void gx_stores_visit(gx_heap *heap, void (*visit)(const gx_store *store, void *arg), void *arg);
-
 /* Stops every thread that uses the heap, for gx_heap_check. No lock may be held. */
 gpuctx_status gx_stores_check(gx_heap *heap);
 

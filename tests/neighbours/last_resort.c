@@ -87,9 +87,11 @@ static void and_for_a_capture_that_only_the_last_resort_has_seen(void)
     gpuctx *ctx = test_current();
     REQUIRE_OK(gpuctx_graph_begin(ctx));
     REQUIRE_OK(gpuctx_graph_end(ctx, NULL));
+    watch(test_exec(ctx));
     cache_a_block(ctx);
     test_capture_begin(test_exec(ctx), GX_MODE_RELAXED);
     test_thread_join(test_thread_start(trim_all, NULL));
+    CHECK_THAT(touches, ==, 0);
     CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
     check_device_is_awaited(ctx, trim_all);
 }
@@ -119,6 +121,33 @@ static void a_sleeping_user_keeps_little_on_a_stream_that_is_off_limits(void)
     CHECK_OK(gpuctx_free(ctx, block));
     for (double start = test_now_ms(); test_stats(0).held_bytes;)
         REQUIRE(test_keep_waiting(start, TEST_PATIENCE_MS));
+}
+
+static void ageing_never_waits_for_the_device(void)
+{
+    test_option("backing", "pages");
+    test_option("idle_age", "10 ms");
+    gpuctx *ctx = test_current();
+    show_a_plain_capture(ctx);
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, POOL)));
+    uint64_t waits = test_calls(ANY_WAIT);
+    test_sleep_ms(8 * SETTLE_MS);
+    CHECK_THAT(test_calls(ANY_WAIT), ==, waits);
+    CHECK_THAT(test_stats(0).held_bytes, >=, POOL);
+}
+
+static void a_near_refusal_waits_for_another_device_too(void)
+{
+    test_needs_devices(2);
+    start_watching();
+    gpuctx *peer = test_create(1);
+    show_a_plain_capture(peer);
+    void *block = test_malloc(test_current(), POOL);
+    CHECK_OK(gpuctx_record_use(test_exec(peer), block, GPUCTX_USE_UNTIL_FREE));
+    test_hold *hold = test_hold_for(test_exec(peer), 10 * SETTLE_MS);
+    CHECK_OK(gpuctx_free(test_current(), block));
+    check_next_owner_blocks(hold);
+    CHECK_OK(gpuctx_destroy(peer));
 }
 
 static void begin_our_capture(void *ctx)
@@ -183,5 +212,7 @@ TEST_MAIN(TEST_CASE(a_silent_users_stream_gets_one_record_and_no_question),
           TEST_CASE(and_for_a_capture_that_only_the_last_resort_has_seen),
           TEST_CASE(and_for_stream_zero_once_a_blocking_stream_has_captured),
           TEST_CASE(a_sleeping_user_keeps_little_on_a_stream_that_is_off_limits),
+          TEST_CASE(ageing_never_waits_for_the_device),
+          TEST_CASE(a_near_refusal_waits_for_another_device_too),
           TEST_CASE(it_keeps_out_of_the_start_of_our_capture),
           TEST_CASE(a_retraction_waits_for_one_that_is_under_way))

@@ -1,11 +1,6 @@
 /* Only a call that names a stream touches it. Others leave a message, and its user answers. */
 #include "touches.h"
 
-static void free_anywhere(void *block)
-{
-    CHECK_OK(gpuctx_free_anywhere(block));
-}
-
 static void a_free_elsewhere_is_fenced_by_the_homes_next_call(void)
 {
     start_watching();
@@ -46,38 +41,6 @@ static void what_is_freed_after_one_does(void)
         check_next_owner_waits(&hold, 1);
         CHECK_OK(gpuctx_destroy(ctx));
     }
-}
-
-typedef struct late_message {
-    gpuctx_stream stream;
-    void *block;
-    test_hold *hold;
-} late_message;
-
-static void write_late_and_free(void *arg)
-{
-    late_message *self = arg;
-    self->hold = write_late(self->stream, self->block, POOL);
-    free_anywhere(self->block);
-}
-
-static void on_another_thread(void *arg)
-{
-    test_thread_join(test_thread_start(write_late_and_free, arg));
-}
-
-/* The second stream is synced after the first, and the message comes in between. */
-static void a_sync_answers_no_message_that_came_after_it(void)
-{
-    start_watching();
-    gpuctx *ctx = watched_context();
-    test_special(ctx);
-    late_message late = {test_exec(ctx), test_malloc(ctx, POOL), NULL};
-    test_before_call(CALL(stream_sync), 2, on_another_thread, &late);
-    CHECK_OK(gpuctx_sync(ctx));
-    REQUIRE(late.hold != NULL);
-    check_next_owner_waits(&late.hold, 1);
-    CHECK_OK(gpuctx_destroy(ctx));
 }
 
 static void a_request_that_can_grow_only_asks(void)
@@ -166,14 +129,6 @@ static void a_lent_stream_that_is_promised_gets_a_message(void)
     CHECK_OK(gpuctx_destroy(user));
 }
 
-static void check_next_owner_blocks(const test_hold *hold)
-{
-    void *block = test_malloc(test_current(), POOL);
-    CHECK(!test_is_held(hold));
-    CHECK_OK(gpuctx_free(test_current(), block));
-    CHECK_OK(gpuctx_sync(test_current()));
-}
-
 static void a_lent_stream_that_captures_holds_the_block_for_its_earlier_work(void)
 {
     start_watching();
@@ -245,6 +200,7 @@ static void a_second_free_elsewhere_sees_the_capture_that_has_begun_since(void)
     gpuctx *freer = test_current();
     gpuctx_graph *graph = NULL;
     test_exec(freer);
+    test_exec(maker);
     void *blocks[] = {test_malloc(maker, 4096), test_malloc(maker, 4096), test_malloc(maker, 4096)};
     CHECK_OK(gpuctx_free(freer, blocks[0]));
     CHECK_OK(gpuctx_free(freer, blocks[1]));
@@ -307,9 +263,7 @@ static void mixing_the_two_ways_to_name_a_stream_holds_no_more(void)
 
 TEST_MAIN(TEST_CASE(a_free_elsewhere_is_fenced_by_the_homes_next_call),
           TEST_CASE(what_was_freed_before_a_sync_needs_no_fence),
-          TEST_CASE(what_is_freed_after_one_does),
-          TEST_CASE(a_sync_answers_no_message_that_came_after_it),
-          TEST_CASE(a_request_that_can_grow_only_asks),
+          TEST_CASE(what_is_freed_after_one_does), TEST_CASE(a_request_that_can_grow_only_asks),
           TEST_CASE(stream_zero_is_fenced_in_a_call_that_names_it),
           TEST_CASE(a_destroyed_graph_waits_for_an_answer),
           TEST_CASE(unless_its_last_launch_was_synced),

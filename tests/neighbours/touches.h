@@ -44,7 +44,21 @@ static inline void trim_all(void *unused)
     CHECK_OK(gpuctx_trim(0, 0));
 }
 
-/* Whether memory comes to be idle, or anyone's, with no trim and no request. */
+static inline void free_anywhere(void *block)
+{
+    CHECK_OK(gpuctx_free_anywhere(block));
+}
+
+/* The whole pool can be had only after a wait for the device. */
+static inline void check_next_owner_blocks(const test_hold *hold)
+{
+    void *block = test_malloc(test_current(), POOL);
+    CHECK(!test_is_held(hold));
+    CHECK_OK(gpuctx_free(test_current(), block));
+    CHECK_OK(gpuctx_sync(test_current()));
+}
+
+/* With no trim and no request. */
 static inline bool live_falls_to_zero(void)
 {
     for (double start = test_now_ms(); test_stats(0).live_bytes;)

@@ -55,6 +55,7 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
         {"cuStreamQuery", &table->stream_query},
         {"cuStreamWaitEvent", &table->stream_wait},
         {"cuStreamGetId", &table->stream_id},
+        {"cuStreamGetFlags", &table->stream_flags},
         {"cuStreamGetCtx", &table->stream_context},
         {"cuLaunchHostFunc", &table->launch_host},
         {"cuEventDestroy", &table->event_destroy},

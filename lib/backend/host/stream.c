@@ -263,6 +263,15 @@ static gx_code stream_is_green(gpuctx_stream handle, bool *green)
     return GX_SUCCESS;
 }
 
+static gx_code stream_flags(gpuctx_stream handle, unsigned *flags)
+{
+    GX_HOST_LOCKED();
+    gx_host_stream *stream;
+    GX_HOST_TRY(gx_host_stream_find(handle, &stream));
+    *flags = !stream->blocking && !stream->legacy;
+    return GX_SUCCESS;
+}
+
 static gx_code launch_host(gpuctx_stream handle, void (*fn)(void *arg), void *arg)
 {
     if (!fn)
@@ -281,5 +290,6 @@ void gx_host_add_streams(gx_backend *table)
     table->stream_id = stream_id;
     table->stream_context = stream_context;
     table->stream_is_green = stream_is_green;
+    table->stream_flags = stream_flags;
     table->launch_host = launch_host;
 }
