@@ -66,11 +66,11 @@ static void stream_zero_is_fenced_in_a_call_that_names_it(void)
 {
     start_watching();
     watch(GX_STREAM_LEGACY);
-    void *block = block_on(NULL, POOL);
+    void *block = block_on(NULL, POOL / 2);
     test_thread_join(test_thread_start(free_anywhere, block));
     CHECK_OK(gpuctx_sync(test_current()));
     CHECK_THAT(touches, ==, 0);
-    block_on(NULL, POOL);
+    block_on(NULL, POOL / 4);
     CHECK_THAT(touches, ==, 1);
 }
 
@@ -174,6 +174,17 @@ static void a_retraction_on_a_full_device_needs_no_new_event(void)
     retract_while_failing(CALL(event_create));
 }
 
+static void because_the_declaration_has_made_it(void)
+{
+    warm_up();
+    gpuctx_stream stream = test_stream_create(0);
+    test_fail_call(CALL(event_create), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
+    CHECK_STATUS(gpuctx_stream_declare(stream), GPUCTX_ERR_NO_MEMORY);
+    CHECK(test_stop_failing_calls());
+    CHECK_STATUS(gpuctx_stream_retract(stream), GPUCTX_ERR_NOT_FOUND);
+    test_stream_destroy(stream);
+}
+
 static void a_last_fence_that_cannot_be_recorded_has_not_passed(void)
 {
     retract_while_failing(CALL(event_record));
@@ -270,6 +281,7 @@ TEST_MAIN(TEST_CASE(a_free_elsewhere_is_fenced_by_the_homes_next_call),
           TEST_CASE(a_lent_stream_that_is_promised_gets_a_message),
           TEST_CASE(a_lent_stream_that_captures_holds_the_block_for_its_earlier_work),
           TEST_CASE(a_retraction_on_a_full_device_needs_no_new_event),
+          TEST_CASE(because_the_declaration_has_made_it),
           TEST_CASE(a_last_fence_that_cannot_be_recorded_has_not_passed),
           TEST_CASE(a_stream_declared_twice_ends_with_the_second_retraction),
           TEST_CASE(a_second_free_elsewhere_sees_the_capture_that_has_begun_since),

@@ -68,9 +68,9 @@ static void a_replaced_stream_is_not_taken_for_idle(void)
     gpuctx_stream streams[] = {test_stream_create(0), test_stream_create(0)};
     REQUIRE_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, streams[0], GPUCTX_BORROWED, NULL));
     gpuctx_graph *graph = NULL;
-    REQUIRE_OK(gpuctx_graph_begin(ctx));
-    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, POOL)));
-    REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+    REQUIRE_OK(gpuctx_graph_begin(test_current()));
+    CHECK_OK(gpuctx_free(test_current(), test_malloc(test_current(), POOL)));
+    REQUIRE_OK(gpuctx_graph_end(test_current(), &graph));
     test_hold *hold = test_hold_stream(streams[0]);
     CHECK_OK(gpuctx_graph_launch(ctx, graph));
     REQUIRE_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, streams[1], GPUCTX_BORROWED, NULL));
