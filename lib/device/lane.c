@@ -189,7 +189,7 @@ void gx_lane_end(gx_lane *lane, bool idle)
     GX_LOCKED(&lane->lock);
     GX_ASSERT(is_sound(lane));
     bool promised = gx_lane_is_promised(lane);
-    lane->covered = lane->turn = GX_NOW;
+    lane->turn = lane->covered = GX_NOW;
     if (!lane->next)
         return;
     lane->owes = true;

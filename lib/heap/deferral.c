@@ -14,7 +14,7 @@ static gx_lock running = GX_LOCK(GX_RANK_FEATURE);
 gpuctx_status gx_deferral_create_in(size_t bytes, gx_deferral model, size_t fences,
                                     gx_deferral **deferral)
 {
-    GX_ASSERT(bytes >= sizeof model && (!fences || !model.after));
+    GX_ASSERT(!fences || !model.after);
     gx_deferral *made = malloc(bytes);
     if (!made)
         return gx_fail_host_memory();

@@ -19,7 +19,7 @@ static void leave(gx_seat *seat)
     gx_id_table_remove(&gx_seats, &seat->by_handle);
     gx_list_remove(&seat->link);
     gx_cache_drop(seat->cache);
-    free(seat);
+    free(seat); /* NOLINT(clang-analyzer-unix.Malloc): the list's head is never taken for a seat */
 }
 
 static bool is_dead(const gx_seat *seat)

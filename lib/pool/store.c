@@ -88,10 +88,7 @@ void gx_store_receive(gx_store *store, gx_block *list)
 /* Only the owner's call names the lanes. */
 static void dispatch(const gx_store *store, gx_link *leaving, uint64_t turn, bool by_owner)
 {
-    GX_LIST_FOR_EACH (link, leaving)
-        if (!GX_DEFERRAL_OF(link)->blocks.list)
-            gx_deferral_cancel(GX_DEFERRAL_OF(link));
-    for (size_t i = 0; i < gx_lanes_using(store->heap) && !gx_list_empty(leaving); i++) {
+    for (size_t i = 0; i < gx_lanes_using(store->heap); i++) {
         gx_fence *fence = gx_lane_fence(store->lanes[i], turn);
         if (by_owner && fence && gx_fence_is_owed(fence)) {
             gx_call_names(store->lanes[i]->stream);
@@ -122,9 +119,10 @@ static void flush(gx_store *store, gx_deferral *own, gx_giving how, bool by_owne
     }
     own->blocks.list = store->ops->give_up(store, how);
     gx_list_append(&leaving, &own->link);
+    bool any = own->blocks.list || leaving.next != &own->link;
     uint64_t turn = store->last_free;
     by_owner ? gx_store_leave(store) : gx_biased_end_visit(&store->lock);
-    dispatch(store, &leaving, turn, by_owner);
+    any ? dispatch(store, &leaving, turn, by_owner) : gx_deferral_cancel(own);
 }
 
 bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by)

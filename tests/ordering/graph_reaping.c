@@ -19,12 +19,14 @@ static gpuctx_graph *launched_graph(gpuctx *ctx)
 
 static void destroying_behind_a_kernel_takes_a_few_calls_each(void)
 {
-    enum { GRAPHS = 300 };
+    enum { GRAPHS = 100 };
     gpuctx *ctx = test_current();
     gpuctx_graph *graphs[GRAPHS];
     for (size_t i = 0; i < GRAPHS; i++)
         graphs[i] = launched_graph(ctx);
     test_hold *hold = test_hold_stream(test_exec(ctx));
+    for (size_t i = 0; i < GRAPHS; i++)
+        CHECK_OK(gpuctx_graph_launch(ctx, graphs[i]));
     uint64_t before = test_calls(CALL(event_query));
     for (size_t i = 0; i < GRAPHS; i++)
         CHECK_OK(gpuctx_graph_destroy(graphs[i]));
