@@ -45,8 +45,8 @@ static inline void gx_lane_drop_variable(gx_lane *const *lane)
 }
 
 /* Declares a reference that lasts until the enclosing block ends. */
-#define GX_LANE_VARIABLE(name)                                                                     \
-    __attribute__((cleanup(gx_lane_drop_variable))) gx_lane *(name) = NULL
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration */
+#define GX_LANE_VARIABLE(name) gx_lane *name __attribute__((cleanup(gx_lane_drop_variable))) = NULL
 
 /* Steps to the next lane that is `wanted`, and drops the one before. NULL starts and ends it.
  * `wanted` runs under the lanes' lock. */
