@@ -4,9 +4,9 @@
 
 #include <stddef.h>
 
-/* Some 50 microseconds in all. glibc's adaptive mutex gives up far sooner, and with it hand-offs
+/* Some 100 microseconds in all. glibc's adaptive mutex gives up far sooner, and with it hand-offs
  * between 16 threads cost a quarter more. */
-enum { TRIES = 64, HINTS_PER_TRY = 20 };
+enum { TRIES = 64, HINTS_PER_TRY = 50 };
 
 void gx_lock_wait(gx_lock *lock)
 {

@@ -13,7 +13,7 @@ typedef struct pool {
     uint64_t generation; /* events of any other have lost their handles */
 } pool;
 
-static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = GX_LOCK(GX_RANK_LEAF)}};
+static pool pools[] = {[0 ... GX_MAX_DEVICES - 1] = {.lock = GX_BRIEF_LOCK(GX_RANK_LEAF)}};
 
 static gx_link *with_handles(pool *of)
 {
