@@ -158,6 +158,7 @@ struct gpuctx {
     _Atomic uint64_t generation; /* of the device, when the parts were filled */
     _Atomic(gx_thread *) thread; /* that owns it or has bound it */
     _Atomic(pthread_t) inside;   /* under option `debug`, the thread that is in a call */
+    bool captures_plainly;       /* it has done so, and its next streams start off limits */
     bool revived;                /* a call has come in since the epoch was last cleared */
     uint32_t last_tag;
     gpuctx_mark last_mark;

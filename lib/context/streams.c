@@ -42,9 +42,20 @@ static void leave_lane(gx_lane *lane, bool idle)
     gx_seats_end_promise(lane, idle);
 }
 
+void gx_context_remember_captures(gpuctx *ctx)
+{
+    for (int kind = GPUCTX_EXEC; kind <= GPUCTX_SPECIAL; kind++)
+        ctx->captures_plainly |= ctx->streams.lanes[kind] &&
+                                 !gx_is_stream_zero(ctx->streams.handles[kind]) &&
+                                 ctx->streams.lanes[kind]->shown_plain;
+}
+
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share, gx_lane *lane)
 {
     gx_lane *old = ctx->streams.lanes[kind];
+    gx_context_remember_captures(ctx);
+    if (lane && ctx->captures_plainly && !gx_is_stream_zero(lane->stream))
+        lane->shown_plain = true;
     if (ctx->stores.cache && kind == GPUCTX_EXEC)
         gx_cache_set_lane(ctx->stores.cache, lane);
     if (ctx->stores.pinned_frees) {

@@ -16,6 +16,9 @@ gpuctx_status gx_context_fresh_stream(gpuctx *ctx, gpuctx_stream_kind kind);
  * failure the new one is still the caller's. */
 gpuctx_status gx_context_replace_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_owned *owned);
 
+/* Before its streams go: notes whether one has been in a plain capture. */
+void gx_context_remember_captures(gpuctx *ctx);
+
 /* Just stores it, takes over the promise of its lane, and tells the caches. With an empty `share`
  * and no lane, the old stream is idle. */
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share, gx_lane *lane);

@@ -68,6 +68,15 @@ static void after_a_plain_capture_a_trim_or_a_near_refusal_waits_for_the_device(
     CHECK_THAT(test_stats(0).held_bytes, ==, 0);
 }
 
+static void so_it_is_on_the_streams_that_the_context_has_later(void)
+{
+    start_watching();
+    gpuctx *ctx = test_current();
+    show_a_plain_capture(ctx);
+    CHECK_OK(gpuctx_release(ctx));
+    check_device_is_awaited(ctx, trim_all);
+}
+
 static void so_it_is_for_a_child_that_was_forked_into_one(void)
 {
     start_watching();
@@ -208,6 +217,7 @@ static void a_retraction_waits_for_one_that_is_under_way(void)
 TEST_MAIN(TEST_CASE(a_silent_users_stream_gets_one_record_and_no_question),
           TEST_CASE(our_own_captures_leave_a_stream_within_reach),
           TEST_CASE(after_a_plain_capture_a_trim_or_a_near_refusal_waits_for_the_device),
+          TEST_CASE(so_it_is_on_the_streams_that_the_context_has_later),
           TEST_CASE(so_it_is_for_a_child_that_was_forked_into_one),
           TEST_CASE(and_for_a_capture_that_only_the_last_resort_has_seen),
           TEST_CASE(and_for_stream_zero_once_a_blocking_stream_has_captured),
