@@ -2,6 +2,7 @@
 
 #include "base/lifecycle.h"
 #include "context/affinity.h"
+#include "device/witness.h"
 #include "heap/heaps.h"
 #include "pool/seats.h"
 
@@ -18,6 +19,7 @@ void gx_thread_end(gx_thread *thread)
     for (int i = 0; i < GX_MAX_DEVICES; i++)
         gx_cache_drop(thread->pinned[i]);
     gx_seats_leave();
+    gx_witnesses_leave();
     gx_this_thread = NULL;
     (void)pthread_setspecific(exit_key, NULL);
     free(thread);

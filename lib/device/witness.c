@@ -11,9 +11,11 @@ typedef struct record {
     uint64_t generation;
     gpuctx_stream stream;
     gx_id number;
+    pthread_t user;  /* 0 once that thread has ended */
+    gx_fence *point; /* by which it has joined */
 } record;
 
-static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
+static gx_lock lock = GX_LOCK(GX_RANK_LANE);
 static record *records;
 
 /* If the driver cannot say, it is taken to be. */
@@ -26,11 +28,14 @@ static bool is_capturing(const record *self)
             state != GX_CAPTURE_NONE);
 }
 
+/* Another thread may still be inside the call that has ended the capture, so its witness and that
+ * one's event are not ours to touch. */
 static record *take_free(const gx_device *device)
 {
     GX_LOCKED(&lock);
     for (record *each, **link = &records; (each = *link); link = &each->next)
-        if (each->device == device && !is_capturing(each)) {
+        if (each->device == device && (!each->user || pthread_equal(each->user, pthread_self())) &&
+            !is_capturing(each)) {
             *link = each->next;
             return each;
         }
@@ -62,11 +67,12 @@ gpuctx_status gx_witness_join(gx_device *device, gpuctx_stream stream, gx_id *wi
     if (!self)
         GX_TRY(create(device, &self));
     gx_call_names(self->stream);
-    gx_fence *point = NULL;
-    gpuctx_status status = gx_fence_record(device, stream, &point);
+    gx_fence_drop(self->point);
+    self->point = NULL;
+    self->user = pthread_self();
+    gpuctx_status status = gx_fence_record(device, stream, &self->point);
     if (status == GPUCTX_OK)
-        status = gx_stream_wait(device, self->stream, point);
-    gx_fence_drop(point);
+        status = gx_stream_wait(device, self->stream, self->point);
     GX_LOCKED(&lock);
     self->number = ++last;
     self->next = records;
@@ -85,6 +91,13 @@ bool gx_witness_is_capturing(gx_id witness)
     return each != NULL;
 }
 
+void gx_witnesses_leave(void)
+{
+    GX_LOCKED(&lock);
+    for (record *each = records; each; each = each->next)
+        each->user = pthread_equal(each->user, pthread_self()) ? 0 : each->user;
+}
+
 void gx_witnesses_close(gx_device *device, bool handles_alive)
 {
     GX_LOCKED(&lock);
@@ -97,6 +110,7 @@ void gx_witnesses_close(gx_device *device, bool handles_alive)
         if (handles_alive && gx_device_unchanged(device, each->generation))
             GX_INSIST(gx_driver.stream_destroy(each->stream));
         device->streams--;
+        gx_fence_drop(each->point);
         free(each);
     }
 }

@@ -11,6 +11,9 @@ gpuctx_status gx_witness_join(gx_device *device, gpuctx_stream stream, gx_id *wi
 enum { GX_ANY_WITNESS = 0 };
 bool gx_witness_is_capturing(gx_id witness);
 
+/* For a thread that ends: others may now use its witnesses. */
+void gx_witnesses_leave(void);
+
 void gx_witnesses_close(gx_device *device, bool handles_alive);
 
 #endif

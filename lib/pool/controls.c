@@ -4,7 +4,6 @@
 #include "device/guard.h"
 #include "device/last_resort.h"
 #include "device/runtime.h"
-#include "heap/graph_memory.h"
 #include "heap/growth.h"
 #include "heap/heaps.h"
 #include "heap/pending.h"

@@ -38,12 +38,6 @@ gpuctx_status gx_pool_gather(gx_heap *heap, gx_patience patience)
     return gx_pool_await_fences(heap, patience);
 }
 
-static gpuctx_status release_all_but(gx_heap *heap, size_t keep_bytes)
-{
-    GX_TRY(gx_pages_release(heap, gx_excess(heap->idle.bytes, keep_bytes), SIZE_MAX));
-    return gx_slabs_release(heap, gx_excess(heap->idle.bytes, keep_bytes));
-}
-
 gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes)
 {
     if (!heap)
@@ -53,10 +47,10 @@ gpuctx_status gx_pool_trim(gx_heap *heap, size_t keep_bytes)
         return GPUCTX_OK;
     GX_TRY(gx_pool_gather(heap, GX_FOR_THE_DEVICE));
     heap->reserved = gx_min(heap->reserved, keep_bytes);
-    GX_TRY(release_all_but(heap, keep_bytes));
-    gx_lock_take(&heap->lock);
+    GX_TRY(gx_pages_release(heap, gx_excess(heap->idle.bytes, keep_bytes), SIZE_MAX));
+    GX_TRY(gx_slabs_release(heap, gx_excess(heap->idle.bytes, keep_bytes)));
+    GX_LOCKED(&heap->lock);
     gx_spares_shrink(&heap->idle.spares, 0);
-    gx_lock_drop(&heap->lock);
     return GPUCTX_OK;
 }
 

@@ -242,6 +242,28 @@ static void a_pinned_free_on_no_context_waits_for_a_declared_access(void)
     CHECK_OK(gpuctx_destroy(users[1]));
 }
 
+static void allocate_in_a_plain_capture(void *unused)
+{
+    (void)unused;
+    gpuctx *ctx = test_current();
+    test_capture_begin(test_exec(ctx), GX_MODE_THREAD_LOCAL);
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 256)));
+    CHECK_THAT(test_capture_end(test_exec(ctx), NULL), ==, GX_SUCCESS);
+}
+
+/* The stream of ours that joins a plain capture has one user too. */
+static void a_witness_passes_to_another_thread_only_when_its_own_has_ended(void)
+{
+    allocate_in_a_plain_capture(NULL);
+    size_t streams = test_stats(0).streams;
+    allocate_in_a_plain_capture(NULL);
+    CHECK_THAT(test_stats(0).streams, ==, streams);
+    for (int i = 0; i < 3; i++)
+        test_thread_join(test_thread_start(allocate_in_a_plain_capture, NULL));
+    /* An exec stream and a witness. */
+    CHECK_THAT(test_stats(0).streams, ==, streams + 2);
+}
+
 static size_t held_by_a_loop(uint64_t sequence, bool mixed)
 {
     enum { SLOTS = 16, STEPS = 2000 };
@@ -286,4 +308,5 @@ TEST_MAIN(TEST_CASE(a_free_elsewhere_is_fenced_by_the_homes_next_call),
           TEST_CASE(a_stream_declared_twice_ends_with_the_second_retraction),
           TEST_CASE(a_second_free_elsewhere_sees_the_capture_that_has_begun_since),
           TEST_CASE(a_pinned_free_on_no_context_waits_for_a_declared_access),
+          TEST_CASE(a_witness_passes_to_another_thread_only_when_its_own_has_ended),
           TEST_CASE(mixing_the_two_ways_to_name_a_stream_holds_no_more))
