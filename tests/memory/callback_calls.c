@@ -322,6 +322,8 @@ static void each_call_works(void)
     test_needs_host("it starts the library some 700 times");
     test_watchdog(240);
     test_option("host_device_size", "256M");
+    /* Each change of a limit would have the housekeeper look, and end a graph beside our count. */
+    test_option("idle_age", "none");
     for (size_t i = 0; i < TEST_COUNT(interrupted_calls); i++)
         for (size_t k = 0; k < TEST_COUNT(intrusions); k++) {
             pairing pair = {&interrupted_calls[i], &intrusions[k]};
