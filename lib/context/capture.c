@@ -116,13 +116,19 @@ bool gx_context_abort_capture(gpuctx *ctx)
     return special_free && (exec_free || abort_stream(ctx->streams.lanes[GPUCTX_EXEC]));
 }
 
+/* Only the parent's user may ask which capture it is in. So a plain one that the child has begun
+ * meanwhile is taken for the parent's, and is left open. */
 bool gx_context_in_parents_capture(const gpuctx *ctx)
 {
     gx_id capture = 0;
+    GX_LANE_VARIABLE(parents);
     gx_call_names_context(ctx);
     if (ctx->parent && gx_device_unchanged(ctx->device, ctx->generation))
         (void)gx_stream_capture(ctx->device, gx_context_handle(ctx, GPUCTX_EXEC), &capture);
-    return capture && capture == ctx->streams.joined;
+    if (capture && capture != ctx->capture.begun_here)
+        (void)gx_lane_if_promised(ctx->device, gx_context_handle(ctx->parent, GPUCTX_EXEC),
+                                  &parents);
+    return parents && gx_lane_is_capturing(parents);
 }
 
 gpuctx_status gx_check_may_wait(gx_device *waiter_device, gpuctx_stream waiter,

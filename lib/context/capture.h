@@ -28,7 +28,7 @@ bool gx_stream_has_left_capture(gpuctx_stream stream);
  * somebody else's capture. */
 bool gx_context_abort_capture(gpuctx *ctx);
 
-/* Whether `ctx` is a child whose fork took it into its parent's capture. */
+/* Whether `ctx` is a child that has joined its parent's capture. */
 bool gx_context_in_parents_capture(const gpuctx *ctx);
 
 /* A capturing stream can wait only for work in its own capture. */

@@ -49,7 +49,6 @@ typedef struct gx_streams {
     gx_lane *lanes[2]; /* each with a promise */
     gx_fence *zeroed;  /* behind the last zeroing, for a special stream that is made later */
     gpuctx_event *order_event;
-    gx_id joined; /* the last capture that it has entered by waiting for another context */
 } gx_streams;
 
 /* context/slots.c */

@@ -42,7 +42,6 @@ static gpuctx_status order_after_parent(gpuctx *parent, gpuctx *child)
 {
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(child, GPUCTX_EXEC, &stream));
-    child->streams.joined = parent->streams.order_event->capture;
     return gx_stream_join(parent->device, stream, parent->streams.order_event);
 }
 

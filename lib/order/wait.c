@@ -47,9 +47,7 @@ gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller)
     gpuctx_stream waiting = NULL;
     GX_TRY(gx_context_stream(waiter, GPUCTX_EXEC, &waiting));
     GX_TRY(gx_check_may_wait(waiter->device, waiting, device, signalling));
-    if (device != waiter->device)
-        return wait_across_devices(waiter->device, waiting, device, signalling);
-    GX_TRY(gx_context_order(waiter, waiting, signalling));
-    waiter->streams.joined = waiter->streams.order_event->capture;
-    return GPUCTX_OK;
+    return device == waiter->device
+               ? gx_context_order(waiter, waiting, signalling)
+               : wait_across_devices(waiter->device, waiting, device, signalling);
 }

@@ -243,6 +243,18 @@ GRAPH_CASE(a_worker_can_exit_with_a_child_of_the_capture_bound)
     check_still_valid(graph, ctx, io);
 }
 
+GRAPH_CASE(so_it_can_if_the_child_has_joined_by_a_plain_wait)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *child = NULL;
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    ports *io = begin_relay(graph, ctx);
+    test_stream_order(test_exec(child), test_exec(ctx));
+    on_new_thread(capture_a_branch, child);
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    check_still_valid(graph, ctx, io);
+}
+
 static const char *const backings[] = {"backing=pages", "backing=slabs", NULL};
 
 TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
@@ -256,4 +268,5 @@ TEST_MAIN_FOR_EACH(backings, BOTH_CASES(waiting_for_the_device_is_refused),
                    TEST_CASE(the_library_can_start_beside_a_foreign_capture),
                    BOTH_CASES(captures_begin_and_end_while_another_thread_trims),
                    BOTH_CASES(stream_zero_cannot_wait_for_a_captured_event),
-                   BOTH_CASES(a_worker_can_exit_with_a_child_of_the_capture_bound))
+                   BOTH_CASES(a_worker_can_exit_with_a_child_of_the_capture_bound),
+                   BOTH_CASES(so_it_can_if_the_child_has_joined_by_a_plain_wait))
