@@ -6,9 +6,7 @@
 
 gpuctx_status gx_event_record(gpuctx_event *event, gpuctx_stream stream)
 {
-    static _Alignas(128) _Atomic uint64_t recordings;
     GX_TRY(gx_event_need_handle(event, true));
-    event->serial = ++recordings;
     GX_ON_STREAM(event->device, stream);
     return gx_check(event->device, gx_driver.event_record(event->native, stream),
                     "recording an event");
@@ -63,18 +61,31 @@ gpuctx_status gx_fence_owe(gx_device *device, gpuctx_stream stream, gx_fence **f
     return GPUCTX_OK;
 }
 
+static gpuctx_status record_in_order(gx_fence *fence, gpuctx_stream stream)
+{
+    static _Alignas(128) _Atomic uint64_t recordings;
+    fence->serial = ++recordings;
+    return gx_event_record(fence, stream);
+}
+
+gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream)
+{
+    GX_ASSERT(fence->references == 1);
+    GX_TRY(record_in_order(fence, stream));
+    gx_poke(fence->progress, GX_FENCE_RECORDED);
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence)
 {
     gx_fence *made = NULL;
     GX_TRY(gx_fence_owe(device, stream, &made));
-    gpuctx_status status = gx_event_record(made, stream);
-    if (status != GPUCTX_OK) {
+    gpuctx_status status = gx_fence_move(made, stream);
+    if (status == GPUCTX_OK)
+        *fence = made;
+    else
         gx_fence_drop(made);
-        return status;
-    }
-    gx_poke(made->progress, GX_FENCE_RECORDED);
-    *fence = made;
-    return GPUCTX_OK;
+    return status;
 }
 
 /* Asking for the status is the one thing that is safe beside any capture. */
@@ -92,7 +103,7 @@ gpuctx_status gx_fence_pay(gx_fence *fence, gpuctx_stream stream)
     GX_ASSERT(gx_fence_is_owed(fence) && fence->stream == gx_stream_key(stream));
     GX_TRY(check_uncaptured(fence->device, stream));
     GX_TRY(gx_event_need_handle(fence, false));
-    GX_TRY(gx_event_record(fence, stream));
+    GX_TRY(record_in_order(fence, stream));
     if (!gx_is_stream_zero(stream))
         GX_TRY(check_uncaptured(fence->device, stream));
     /* A whole capture may have come and gone between the checks; its event cannot be queried. */

@@ -26,6 +26,9 @@ gpuctx_stream gx_stream_key(gpuctx_stream stream);
 /* A fence behind the work queued so far, with one reference. */
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
+/* Records one that nobody shares, behind the work queued so far. */
+gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream);
+
 /* One that is owed. It calls no driver. */
 gpuctx_status gx_fence_owe(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 

@@ -75,6 +75,8 @@ static void settle(gx_lane *lane, gx_fence *successor)
     lane->next = successor;
     gx_answers++;
     clear_debt(lane);
+    if (successor)
+        (void)gx_event_need_handle(successor, false);
     GX_ASSERT(is_sound(lane));
 }
 
@@ -100,8 +102,6 @@ void gx_lane_synced(gx_lane *lane, uint64_t turn)
         return;
     lane->next->progress = GX_FENCE_PASSED;
     settle(lane, successor);
-    if (successor)
-        (void)gx_event_need_handle(successor, false);
 }
 
 /* Making room takes locks that come before the lane's. */
@@ -142,7 +142,6 @@ gpuctx_status gx_lane_pay(gx_lane *lane)
     lane->begun_fenced = false;
     set_last(lane, gx_fence_share(lane->next));
     settle(lane, successor);
-    (void)gx_event_need_handle(successor, false);
     return GPUCTX_OK;
 }
 
@@ -166,15 +165,16 @@ void gx_lane_answer(gx_lane *lane)
 static gpuctx_status move_last(gx_lane *lane)
 {
     GX_ASSERT(is_sound(lane) && !gx_lane_is_promised(lane));
-    bool reused = lane->last && lane->last->references == 1;
-    gx_fence *fence = lane->last;
-    if (!reused)
-        GX_TRY(gx_fence_owe(lane->device, lane->stream, &fence));
+    if (lane->last && lane->last->references == 1) {
+        GX_TRY(gx_event_need_handle(lane->last, false));
+        return gx_fence_move(lane->last, lane->stream);
+    }
+    gx_fence *fence = NULL;
+    GX_TRY(gx_fence_owe(lane->device, lane->stream, &fence));
     gpuctx_status status = gx_event_need_handle(fence, false);
-    if (status == GPUCTX_OK && (status = gx_event_record(fence, lane->stream)) == GPUCTX_OK)
-        gx_poke(fence->progress, GX_FENCE_RECORDED);
-    if (!reused)
-        status == GPUCTX_OK ? set_last(lane, fence) : gx_fence_drop(fence);
+    if (status == GPUCTX_OK && (status = gx_fence_move(fence, lane->stream)) == GPUCTX_OK)
+        set_last(lane, gx_fence_share(fence));
+    gx_fence_drop(fence);
     return status;
 }
 
