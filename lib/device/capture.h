@@ -16,7 +16,7 @@
  *
  * - Our own calls take a stream into a capture and out of it under a lock, which it takes too.
  * - A stream that has been seen in any other capture, a plain one, is off limits from then on. So
- * is stream 0, once a blocking stream has been seen to capture. */
+ *   is stream 0, once a blocking stream has been seen to capture. */
 #ifndef GX_DEVICE_CAPTURE_H
 #define GX_DEVICE_CAPTURE_H
 

@@ -1,5 +1,5 @@
-/* Getting the fences that are owed, and the one place where a stream is
- * touched by a call that does not name it. */
+/* Getting the fences that are owed, and the one place where a stream is touched by a call that
+ * does not name it. */
 #ifndef GX_DEVICE_LAST_RESORT_H
 #define GX_DEVICE_LAST_RESORT_H
 

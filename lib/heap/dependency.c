@@ -153,8 +153,8 @@ gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
 
 gx_graph_memory *gx_graph_of_home(gx_id home, size_t lane)
 {
-    gx_lane *found __attribute__((cleanup(gx_lane_drop_variable))) =
-        gx_captures_seen ? gx_home_lane(home, (gpuctx_stream_kind)lane) : NULL;
+    GX_LANE_VARIABLE(found);
+    found = gx_captures_seen ? gx_home_lane(home, (gpuctx_stream_kind)lane) : NULL;
     return gx_graph_memory_seen(gx_lane_capture(found));
 }
 

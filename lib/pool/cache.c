@@ -7,8 +7,8 @@
  * - Small blocks get spans of their own, a page where the pool can afford it. Scattered among the
  *   large ones they would keep those from merging, and each could keep a page from moving. The gaps
  *   between them are the last thing that a cache gives up, since large blocks would fill them.
- * - The free block at the top of a cache, its tail, is used last. So when nothing fits, the heap
- * can often lengthen it in place, and need find only what it lacks.
+ * - The free block at the top of a cache, its tail, is used last. So when nothing fits, the
+ *   heap can often lengthen it in place, and need find only what it lacks.
  * - Blocks that others free go back to the heap, and there merge with nothing that their maker has
  *   left. So such a maker sheds its leftovers now and then; see is_time_to_shed.
  *

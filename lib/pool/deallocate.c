@@ -15,8 +15,8 @@
  * is a fence too, but an owed one: nothing can wait for it, and it has not passed. So a fence that
  * cannot be made only ever holds memory back.
  *
- * Work in a graph has no place in any stream, so a block that a graph may
- * use waits for that graph's end first (device/capture.h). */
+ * Work in a graph has no place in any stream, so a block that a graph may use waits for that
+ * graph's end first (device/capture.h). */
 #include "base/trace.h"
 #include "base/wait.h"
 #include "device/runtime.h"

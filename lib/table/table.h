@@ -25,7 +25,7 @@ struct gpuctx_table {
     gx_table_buffer buffers[];
 };
 
-/* Refuses a table that is stale, of another device than `ctx`, or in an interrupted update. */
+/* Refuses a table that is stale, or of another device than `ctx`. */
 gpuctx_status gx_table_check(const gpuctx *ctx, const gpuctx_table *table);
 
 /* Refuses what is no name. Gives its array, or NULL if it has none. */

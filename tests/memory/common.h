@@ -56,6 +56,20 @@ static inline void make_a_call(gpuctx *ctx)
     CHECK_OK(gpuctx_fill(ctx, NULL, 0, 0));
 }
 
+static inline void retract(void *stream)
+{
+    CHECK_OK(gpuctx_stream_retract(stream));
+}
+
+/* With no trim and no request. */
+static inline bool live_falls_to_zero(void)
+{
+    for (double start = test_now_ms(); test_stats(0).live_bytes;)
+        if (!test_keep_waiting(start, TEST_PATIENCE_MS))
+            return false;
+    return true;
+}
+
 /* An empty plain capture, after which only its user may touch the context's exec stream. */
 static inline void show_a_plain_capture(gpuctx *ctx)
 {

@@ -173,11 +173,6 @@ static void a_reset_ends_the_cache_of_stream_zero(void)
     CHECK_THAT(records_of_a_warm_loop(NULL), ==, 0);
 }
 
-static void retract(void *stream)
-{
-    CHECK_OK(gpuctx_stream_retract(stream));
-}
-
 static void retract_on_another_thread(void *stream)
 {
     test_thread_join(test_thread_start(retract, stream));

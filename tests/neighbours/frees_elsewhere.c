@@ -261,9 +261,7 @@ static void a_capturing_home_keeps_its_capture_and_the_block(void)
         REQUIRE(CHECK_THAT(test_capture_end(test_exec(maker), &graph), ==, GX_SUCCESS));
         CHECK_THAT(test_stats(0).live_bytes, ==, seen ? POOL : 0);
         test_graph_destroy(&graph);
-        for (double start = test_now_ms();
-             test_stats(0).live_bytes && test_keep_waiting(start, TEST_PATIENCE_MS);) {
-        }
+        CHECK(live_falls_to_zero());
         make_a_call(maker);
         check_taker_waits(freer, hold);
     }

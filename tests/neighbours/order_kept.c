@@ -266,11 +266,6 @@ static void what_a_request_leaves_of_a_run_is_still_behind_its_work(void)
     CHECK_OK(gpuctx_destroy(busy));
 }
 
-static void retract(void *stream)
-{
-    CHECK_OK(gpuctx_stream_retract(stream));
-}
-
 static void a_retraction_empties_every_threads_cache(void)
 {
     start_watching();

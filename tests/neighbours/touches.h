@@ -58,13 +58,4 @@ static inline void check_next_owner_blocks(const test_hold *hold)
     CHECK_OK(gpuctx_sync(test_current()));
 }
 
-/* With no trim and no request. */
-static inline bool live_falls_to_zero(void)
-{
-    for (double start = test_now_ms(); test_stats(0).live_bytes;)
-        if (!test_keep_waiting(start, TEST_PATIENCE_MS))
-            return false;
-    return true;
-}
-
 #endif
