@@ -61,17 +61,14 @@ gpuctx_status gx_fence_owe(gx_device *device, gpuctx_stream stream, gx_fence **f
     return GPUCTX_OK;
 }
 
-static gpuctx_status record_in_order(gx_fence *fence, gpuctx_stream stream)
-{
-    static _Alignas(128) _Atomic uint64_t recordings;
-    fence->serial = ++recordings;
-    return gx_event_record(fence, stream);
-}
+static _Alignas(128) _Atomic uint64_t recordings;
 
-gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream)
+gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream, bool make_room)
 {
     GX_ASSERT(fence->references == 1);
-    GX_TRY(record_in_order(fence, stream));
+    GX_TRY(gx_event_need_handle(fence, make_room));
+    fence->serial = ++recordings;
+    GX_TRY(gx_event_record(fence, stream));
     gx_poke(fence->progress, GX_FENCE_RECORDED);
     return GPUCTX_OK;
 }
@@ -80,7 +77,7 @@ gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence 
 {
     gx_fence *made = NULL;
     GX_TRY(gx_fence_owe(device, stream, &made));
-    gpuctx_status status = gx_fence_move(made, stream);
+    gpuctx_status status = gx_fence_move(made, stream, true);
     if (status == GPUCTX_OK)
         *fence = made;
     else
@@ -103,7 +100,8 @@ gpuctx_status gx_fence_pay(gx_fence *fence, gpuctx_stream stream)
     GX_ASSERT(gx_fence_is_owed(fence) && fence->stream == gx_stream_key(stream));
     GX_TRY(check_uncaptured(fence->device, stream));
     GX_TRY(gx_event_need_handle(fence, false));
-    GX_TRY(record_in_order(fence, stream));
+    fence->serial = ++recordings;
+    GX_TRY(gx_event_record(fence, stream));
     if (!gx_is_stream_zero(stream))
         GX_TRY(check_uncaptured(fence->device, stream));
     /* A whole capture may have come and gone between the checks; its event cannot be queried. */

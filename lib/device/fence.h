@@ -27,7 +27,7 @@ gpuctx_stream gx_stream_key(gpuctx_stream stream);
 gpuctx_status gx_fence_record(gx_device *device, gpuctx_stream stream, gx_fence **fence);
 
 /* Records one that nobody shares, behind the work queued so far. */
-gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream);
+gpuctx_status gx_fence_move(gx_fence *fence, gpuctx_stream stream, bool make_room);
 
 /* One that is owed. It calls no driver. */
 gpuctx_status gx_fence_owe(gx_device *device, gpuctx_stream stream, gx_fence **fence);

@@ -165,14 +165,12 @@ void gx_lane_answer(gx_lane *lane)
 static gpuctx_status move_last(gx_lane *lane)
 {
     GX_ASSERT(is_sound(lane) && !gx_lane_is_promised(lane));
-    if (lane->last && lane->last->references == 1) {
-        GX_TRY(gx_event_need_handle(lane->last, false));
-        return gx_fence_move(lane->last, lane->stream);
-    }
+    if (lane->last && lane->last->references == 1)
+        return gx_fence_move(lane->last, lane->stream, false);
     gx_fence *fence = NULL;
     GX_TRY(gx_fence_owe(lane->device, lane->stream, &fence));
-    gpuctx_status status = gx_event_need_handle(fence, false);
-    if (status == GPUCTX_OK && (status = gx_fence_move(fence, lane->stream)) == GPUCTX_OK)
+    gpuctx_status status = gx_fence_move(fence, lane->stream, false);
+    if (status == GPUCTX_OK)
         set_last(lane, gx_fence_share(fence));
     gx_fence_drop(fence);
     return status;

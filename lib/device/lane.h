@@ -119,6 +119,12 @@ gpuctx_status gx_lane_prepare(gx_lane *lane);
  * nothing. */
 void gx_lane_answer(gx_lane *lane);
 
+static inline void gx_lanes_answer(gx_lane *const lanes[2])
+{
+    gx_lane_answer(lanes[GPUCTX_EXEC]);
+    gx_lane_answer(lanes[GPUCTX_SPECIAL]);
+}
+
 /* For memory that is about to be cached in the lane's order: fences it unless it is promised. */
 gpuctx_status gx_lane_cover(gx_lane *lane);
 

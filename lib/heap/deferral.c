@@ -32,11 +32,7 @@ gpuctx_status gx_deferral_create_in(size_t bytes, gx_deferral model, size_t fenc
 gpuctx_status gx_deferral_fence(gx_deferral *deferral, gx_lane *const lanes[2])
 {
     GX_TRY(gx_dependencies_add_lanes(&deferral->after, lanes));
-    for (int i = 0; i < 2; i++)
-        if (lanes[i]) {
-            gx_call_names(lanes[i]->stream);
-            gx_lane_answer(lanes[i]);
-        }
+    gx_lanes_answer(lanes);
     return GPUCTX_OK;
 }
 

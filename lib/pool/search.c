@@ -86,17 +86,11 @@ static gpuctx_status take_own_pending(search *s)
     return take_run(s, true);
 }
 
-static void answer_for_caller(const search *s)
-{
-    gx_lane_answer(s->request.named[GPUCTX_EXEC]);
-    gx_lane_answer(s->request.named[GPUCTX_SPECIAL]);
-}
-
 /* What it has to ask for comes too late for this request, and serves a later one. */
 static gpuctx_status take_unneeded_caches(search *s)
 {
     gx_reclaim_unneeded(s->heap, s->asker, s->request.size);
-    answer_for_caller(s);
+    gx_lanes_answer(s->request.named);
     GX_TRY(take_idle(s));
     if (!s->block)
         GX_TRY(take_own_pending(s));
@@ -146,7 +140,7 @@ static gpuctx_status take_all_caches(search *s)
     s->request.refill = s->request.tail_start = s->request.tail_end = 0;
     GX_FOR_EACH_SHARING (each, s->heap)
         gx_reclaim(each, NULL, s->keep_gaps);
-    answer_for_caller(s);
+    gx_lanes_answer(s->request.named);
     (void)gx_lanes_insist(0);
     return take_idle(s);
 }
@@ -331,7 +325,7 @@ static gpuctx_status try_once(search *s, uint64_t turn_ns)
     if (s->block || !leaving || s->request.size > most ||
         gx_live_in_budget(heap) + s->request.size > most + leaving)
         return GPUCTX_OK;
-    answer_for_caller(s);
+    gx_lanes_answer(s->request.named);
     (void)gx_lanes_insist(s->request.no_wait || heap->pinned ? 0 : UINT64_MAX);
     return gx_chores_stuck_bytes(heap->device) < leaving ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
