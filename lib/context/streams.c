@@ -188,7 +188,9 @@ void gx_streams_move(gx_streams *to, gx_streams *from)
     }
     /* The target's own blocks stay live, and its new streams may use them. */
     if (from->home) {
-        gx_home_absorb(from->home, to->home);
+        if (to->home)
+            gx_blocks_rehome(to->home_id, from->home_id);
+        gx_home_close(to->home);
         GX_MOVE(to->home, from->home);
         GX_MOVE(to->home_id, from->home_id);
     } else {

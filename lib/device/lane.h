@@ -30,9 +30,7 @@ typedef struct gx_lane gx_lane;
  * a home alive: one that cannot be found has no work left. */
 typedef struct gx_home {
     gx_id_link by_id;
-    gx_lane *lanes[2];    /* under the lanes' lock; device blocks wait only for the first */
-    struct gx_home *heir; /* that stands for it since gpuctx_move, and ends it; or NULL */
-    gx_link family;       /* a ring of it and those that it stands for */
+    gx_lane *lanes[2]; /* under the lanes' lock; device blocks wait only for the first */
 } gx_home;
 
 /* A lane starts as one of the first two, and becomes the third. */

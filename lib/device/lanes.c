@@ -309,7 +309,6 @@ gx_home *gx_home_open(void)
     gx_home *home = calloc(1, sizeof *home);
     if (!home)
         return NULL;
-    gx_list_init(&home->family);
     GX_LOCKED(&lock);
     gx_id_table_add(&homes, &home->by_id, ++last_home);
     return home;
@@ -327,26 +326,12 @@ void gx_home_set_lane(gx_home *home, gpuctx_stream_kind kind, gx_lane *lane)
     home->lanes[kind] = lane;
 }
 
-void gx_home_absorb(gx_home *heir, gx_home *home)
-{
-    if (!home)
-        return;
-    GX_LOCKED(&lock);
-    home->heir = heir;
-    gx_list_splice(&heir->family, &home->family);
-    gx_list_append(&heir->family, &home->family);
-}
-
 void gx_home_close(gx_home *home)
 {
     if (!home)
         return;
     GX_LOCKED(&lock);
     GX_ASSERT(!home->lanes[GPUCTX_EXEC] && !home->lanes[GPUCTX_SPECIAL]);
-    GX_LIST_FOR_EACH (link, &home->family) {
-        gx_id_table_remove(&homes, &GX_CONTAINER(link, gx_home, family)->by_id);
-        free(GX_CONTAINER(link, gx_home, family));
-    }
     gx_id_table_remove(&homes, &home->by_id);
     free(home);
 }
@@ -355,10 +340,7 @@ static gx_lane *lane_at(gx_id home, size_t kind)
 {
     GX_ASSERT(gx_holds(&lock));
     gx_id_link *found = gx_id_table_first(&homes, home);
-    const gx_home *each = found ? GX_CONTAINER(found, gx_home, by_id) : NULL;
-    while (each && each->heir)
-        each = each->heir;
-    return each ? each->lanes[kind] : NULL;
+    return found ? GX_CONTAINER(found, gx_home, by_id)->lanes[kind] : NULL;
 }
 
 gx_lane *gx_home_lane(gx_id home, gpuctx_stream_kind kind)

@@ -68,9 +68,6 @@ gx_home *gx_home_open(void);
 /* The new lane, which may be NULL, comes after the old one's work. */
 void gx_home_set_lane(gx_home *home, gpuctx_stream_kind kind, gx_lane *lane);
 
-/* From now on the heir's lanes are those of `home`, which has none, or is NULL. */
-void gx_home_absorb(gx_home *heir, gx_home *home);
-
 /* It has no work left. NULL does nothing. */
 void gx_home_close(gx_home *home);
 

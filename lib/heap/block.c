@@ -100,6 +100,15 @@ void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *
         }
 }
 
+/* In a free block the word is a link, which is no home's id. */
+__attribute__((no_sanitize_thread)) void gx_blocks_rehome(uint64_t from, uint64_t to)
+{
+    for (sheet *each = sheets; each; each = each->next)
+        for (gx_block *block = each->blocks; block < each->blocks + SHEET_BLOCKS; block++)
+            if (gx_block_home(block) == from)
+                __sync_bool_compare_and_swap(&block->home, from, to);
+}
+
 static sheet *sheet_of(const gx_block *record)
 {
     return (sheet *)gx_round_down((uintptr_t)record, SHEET_BYTES);

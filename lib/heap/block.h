@@ -163,6 +163,10 @@ static inline void gx_spares_push(gx_spares *spares, gx_block *block)
 /* Shows `visit` every live block. Other threads may be changing them meanwhile. */
 void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg);
 
+/* Gives all blocks of a home that has no work left, and makes no more, to another. A free that
+ * meets this may read either id: nothing uses its block later. */
+void gx_blocks_rehome(uint64_t from, uint64_t to);
+
 /* Gives the system the memory of unused records. A stale pointer to one then reads as unused. */
 void gx_blocks_trim(void);
 

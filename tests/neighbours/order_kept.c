@@ -1,6 +1,7 @@
 /* Memory keeps its place behind queued work while it, its cache or its context changes hands. */
 #include "touches.h"
 
+#include "context/state.h"
 #include "heap/heaps.h"
 
 typedef struct late_free {
@@ -129,6 +130,22 @@ static void the_target_of_a_move_is_still_its_own_blocks_home(void)
     test_hold *hold = write_late(test_exec(target), block, POOL);
     free_anywhere(block);
     check_next_owner_waits(&hold, 1);
+    CHECK_OK(gpuctx_destroy(target));
+}
+
+static void a_move_leaves_one_home_of_two(void)
+{
+    gpuctx *target = test_create(0);
+    gpuctx *source = test_create(0);
+    CHECK_OK(gpuctx_free(target, test_malloc(target, 1)));
+    for (int move = 0; move < 3; move++) {
+        CHECK_OK(gpuctx_free(source, test_malloc(source, 1)));
+        gx_id targets = target->streams.home_id;
+        gx_id sources = source->streams.home_id;
+        CHECK_OK(gpuctx_move(target, source));
+        CHECK(gx_home_is_gone(targets) != gx_home_is_gone(sources));
+    }
+    CHECK_OK(gpuctx_destroy(source));
     CHECK_OK(gpuctx_destroy(target));
 }
 
@@ -309,6 +326,7 @@ TEST_MAIN(TEST_CASE(a_sync_answers_no_message_that_came_during_it),
           TEST_CASE(a_sync_of_a_blocking_stream_does_not_cover_stream_zero),
           TEST_CASE(nor_does_the_detaching_of_stream_zero),
           TEST_CASE(the_target_of_a_move_is_still_its_own_blocks_home),
+          TEST_CASE(a_move_leaves_one_home_of_two),
           TEST_CASE(a_second_loan_in_a_capture_keeps_the_first),
           TEST_CASE(a_child_with_an_adopted_stream_is_not_released_in_a_capture),
           TEST_CASE(a_capture_of_ours_gets_what_was_freed_for_its_stream_before),
