@@ -58,7 +58,7 @@ endif
 lib_LTLIBRARIES = lib/libgpuctx.la
 lib_libgpuctx_la_SOURCES =
 lib_libgpuctx_la_LIBADD = lib/libgx.la
-lib_libgpuctx_la_LDFLAGS = -version-info 1:0:1 -Wl,--version-script=$(srcdir)/abi/libgpuctx.map \
+lib_libgpuctx_la_LDFLAGS = -version-info 2:0:2 -Wl,--version-script=$(srcdir)/abi/libgpuctx.map \
 	-Wl,-z,nodelete -Wl,-Bsymbolic-functions
 EXTRA_lib_libgpuctx_la_DEPENDENCIES = abi/libgpuctx.map
 EXTRA_DIST += abi/libgpuctx.map

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDERS = [
-    *("base", "backend", "device", "heap", "pool", "context", "op", "order"),
+    *("base", "backend", "device", "heap", "pool", "context", "burst", "op", "order"),
     *("copy", "buffer", "table", "adapters", "lifecycle"),
 ]
 MOST_SOURCES = 16

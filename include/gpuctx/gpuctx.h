@@ -4,6 +4,7 @@
 
 #include <gpuctx/adapters.h>
 #include <gpuctx/buffer.h>
+#include <gpuctx/burst.h>
 #include <gpuctx/context.h>
 #include <gpuctx/copy.h>
 #include <gpuctx/devices.h>

@@ -6,7 +6,7 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* The version of the library in use, as "0.2.0". A static string. */
+/* The version of the library in use, as "0.3.0". A static string. */
 GPUCTX_API const char *gpuctx_version(void);
 
 /* The enumerator's name, as "GPUCTX_ERR_INVALID". A static string, never NULL. */

@@ -13,8 +13,12 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* What an op may ask for beside workspace and tickets. */
-enum { GPUCTX_OP_RESULT = 1, GPUCTX_OP_ERRORS = 2 };
+/* What an op may ask for beside workspace and tickets. With the third it says that it launches only
+ * through the calls of burst.h. In a burst its `stream` is then a handle that CUDA refuses. */
+enum { GPUCTX_OP_RESULT = 1, GPUCTX_OP_ERRORS = 2, GPUCTX_OP_NO_STREAM = 4 };
+
+/* The library's: that handle is the only one with these low bits. */
+#define GPUCTX_IS_NO_STREAM_(stream) (((uintptr_t)(stream)&7) == 4)
 
 /* Pass it by value to the kernel. What was not asked for is zero. Kernels are compiled against its
  * layout, so that stays as it is. */

@@ -1,12 +1,13 @@
 /* A guard for an op.
  *
  *     gpuctxx::op<float> op(workspace_bytes, 1);
- *     sum<<<blocks, 256, 0, op.stream()>>>(x, n, op); // the kernel takes a gpuctx_op
+ *     op.launch(sum, blocks, 256, x, n, op); // the kernel takes a gpuctx_op
  *     return op.end();
  */
 #ifndef GPUCTX_OP_HPP
 #define GPUCTX_OP_HPP
 
+#include <gpuctx/burst.hpp>
 #include <gpuctx/op.h>
 #include <gpuctx/result.hpp>
 
@@ -42,7 +43,7 @@ template <typename T = void> class op
     /* A NULL `ctx` is the current one, which saves a call. */
     [[nodiscard]] explicit op(size_t workspace_bytes = 0, size_t tickets = 0, gpuctx *ctx = nullptr)
     {
-        unsigned wants = GPUCTX_OP_ERRORS;
+        unsigned wants = GPUCTX_OP_ERRORS | GPUCTX_OP_NO_STREAM;
         if constexpr (!std::is_void_v<T>) {
             static_assert(sizeof(T) <= GPUCTX_MAX_RESULT_BYTES,
                           "at most 16 bytes can be published; fetch a larger value");
@@ -60,20 +61,42 @@ template <typename T = void> class op
             (void)gpuctx_op_cancel(&op_, GPUCTX_OK);
     }
 
-    /* What the kernel takes. */
+    /* Launches a __global__ function, and may be held back in a burst. Pass this op for a
+     * gpuctx_op. Under nvcc only. */
+    template <typename... Parameters, typename... Arguments>
+    __attribute__((always_inline)) void launch(void (*kernel)(Parameters...), grid_shape grid,
+                                               block_shape block, Arguments &&...arguments) const
+    {
+        static_assert(sizeof...(Parameters) == sizeof...(Arguments),
+                      "the kernel takes another number of arguments");
+        check(gpuctxx::launch(op_, kernel, grid, block,
+                              for_kernel(std::forward<Arguments>(arguments))...));
+    }
+
+    /* gpuctxx::call, for a function or a lambda without captures. */
+    template <typename Function, typename... Arguments>
+    void call(Function function, Arguments &&...arguments) const
+    {
+        gpuctxx::call(op_, +function, std::forward<Arguments>(arguments)...);
+    }
+
+    /* What a kernel takes that you launch yourself. These three give the stream out, so a burst
+     * holds nothing from here to the op's end. */
     const gpuctx_op &get() const noexcept
     {
+        if (GPUCTX_IS_NO_STREAM_(op_.stream))
+            (void)gpuctx_op_stream(&op_);
         return op_;
     }
 
     operator const gpuctx_op &() const noexcept
     {
-        return op_;
+        return get();
     }
 
     gpuctx_stream stream() const noexcept
     {
-        return op_.stream;
+        return get().stream;
     }
 
     template <typename Element = void> Element *workspace() const noexcept
@@ -134,7 +157,23 @@ template <typename T = void> class op
     }
 
   private:
-    gpuctx_op op_;
+    template <typename> friend class op;
+
+    template <typename> struct is_op : std::false_type {
+    };
+    template <typename U> struct is_op<op<U>> : std::true_type {
+    };
+
+    /* A kernel has no use for the stream. */
+    template <typename Argument> static decltype(auto) for_kernel(Argument &&argument) noexcept
+    {
+        if constexpr (is_op<std::decay_t<Argument>>::value)
+            return static_cast<const gpuctx_op &>(argument.op_);
+        else
+            return std::forward<Argument>(argument);
+    }
+
+    mutable gpuctx_op op_;
     bool open_ = true;
 };
 

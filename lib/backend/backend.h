@@ -8,6 +8,7 @@
 #ifndef GX_BACKEND_H
 #define GX_BACKEND_H
 
+#include <gpuctx/burst.h>
 #include <gpuctx/event.h>
 #include <gpuctx/types.h>
 #include <stdbool.h>
@@ -154,6 +155,8 @@ typedef struct gx_backend {
     gx_code (*stream_is_green)(gpuctx_stream stream, bool *green);
     gx_code (*stream_flags)(gpuctx_stream stream, unsigned *flags); /* 0 for a blocking one */
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
+    gx_code (*launch)(const gpuctx_launch *launch, gpuctx_stream stream);           /* [current] */
+    const char *(*kernel_name)(const gpuctx_launch *launch); /* NULL if it cannot tell */
 
     gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */
     gx_code (*event_destroy)(gpuctx_native_event event);
@@ -225,6 +228,21 @@ typedef struct gx_backend {
     gx_code (*exec_update)(gx_native_exec exec, gx_native_graph graph); /* for later launches */
     gx_code (*graph_destroy)(gx_native_graph graph);
     gx_code (*exec_destroy)(gx_native_exec exec);
+
+    /* All [current]. A node is added after `*last`, which is NULL for the first, and becomes it.
+     * None of these takes a launch's attributes. An executable's node is changed for its later
+     * launches, while the graph is still there. */
+    gx_code (*graph_create)(gx_native_graph *graph);
+    gx_code (*graph_add_launch)(gx_native_graph graph, gx_native_node *last,
+                                const gpuctx_launch *launch);
+    gx_code (*graph_add_copy_of)(gx_native_graph graph, gx_native_node *last,
+                                 gx_native_graph other);
+    gx_code (*exec_set_launch)(gx_native_exec exec, gx_native_node node,
+                               const gpuctx_launch *launch);
+
+    /* Counts the nodes, and gives GX_NOT_SUPPORTED if any does work other than a kernel or a fill.
+     * `digest` may be NULL, or gets a hash of that work. */
+    gx_code (*graph_examine)(gx_native_graph graph, size_t *nodes, uint64_t *digest);
 
     /* NVTX. These do nothing where it is missing or no tool listens. A heap is a whole allocation
      * from `device_alloc`, in which compute-sanitizer then allows only the annotated blocks. */

@@ -9,9 +9,11 @@
 struct gx_device;
 
 typedef struct gx_lifecycle_table {
+    void (*backend_started)(void);
     void (*device_opened)(struct gx_device *device);    /* no lock is held */
     void (*device_was_reset)(struct gx_device *device); /* its open_lock is held */
     void (*context_is_stale)(gpuctx *ctx);              /* it is from before a reset */
+    void (*stream_goes_out)(gpuctx *ctx); /* to the user, and the context has had a burst */
     void (*thread_exits)(void *thread);
     void (*process_exits)(void);
     void (*limit_changed)(void);

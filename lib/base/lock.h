@@ -24,6 +24,7 @@ typedef enum gx_rank {
     GX_RANK_HEAP,
     GX_RANK_LANES,
     GX_RANK_LANE,
+    GX_RANK_BURST,
     GX_RANK_LEAF,
     GX_RANK_BACKEND
 } gx_rank;

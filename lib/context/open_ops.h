@@ -12,6 +12,7 @@ typedef struct gx_open_op {
     /* What it has been given of the context's, which a nested op may outgrow. */
     gx_owned *tickets, *constants;
     gx_link *outgrown; /* a stack of deferrals, each with a share of such memory */
+    bool lacks_stream; /* so a burst may hold launches while it is open */
 } gx_open_op;
 
 /* Makes sure that one more fits. */

@@ -277,6 +277,8 @@ gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource resource,
     GX_TRY(gx_context_enter_passively(&gx_this_call, ctx));
     GX_TRY(check_resource(resource));
     GX_REQUIRE(info);
+    if (resource == GPUCTX_RESOURCE_EXEC_STREAM)
+        gx_context_hands_out(ctx);
     const gx_share *share = share_at(ctx, resource);
     gpuctx_resource_info full = {0};
     if (share->owned)

@@ -5,6 +5,7 @@
 #ifndef GX_CONTEXT_STATE_H
 #define GX_CONTEXT_STATE_H
 
+#include "base/lifecycle.h"
 #include "base/process.h"
 #include "context/owned.h"
 #include "device/stream_zero.h"
@@ -75,6 +76,22 @@ typedef struct gx_open_ops {
     size_t count, capacity;
 } gx_open_ops;
 
+/* burst/: a held launch that CUDA has refused, until it is reported. */
+typedef struct gx_refused_launch {
+    gx_code code;
+    char what[124];
+} gx_refused_launch;
+
+/* burst/burst.c. It stays with the context, and only the refusal moves. */
+typedef struct gx_burst {
+    bool used; /* the context has had one */
+    unsigned depth;
+    unsigned calling;         /* functions that gpuctx_op_call is running */
+    _Atomic unsigned signals; /* see burst/calls.h */
+    struct gx_launch_queue *queue;
+    gx_refused_launch refusal;
+} gx_burst;
+
 /* op/temporaries.c */
 typedef struct gx_temporaries {
     struct gx_frame *frames;
@@ -143,6 +160,7 @@ struct gpuctx {
     gx_capture capture;
     gx_link deferrals; /* context/defer.c */
     gx_open_ops ops;
+    gx_burst burst;
     gx_constants constants;
     gx_temporaries temporaries;
     gx_results results;
@@ -191,6 +209,13 @@ static inline void gx_call_names_context(const gpuctx *ctx)
     for (gpuctx_stream_kind kind = GPUCTX_EXEC; GX_ASSERTING && kind <= GPUCTX_SPECIAL; kind++)
         if (gx_context_handle(ctx, kind))
             gx_call_names(gx_context_handle(ctx, kind));
+}
+
+/* Before the user gets the exec stream, or anything that queues work on it. */
+static inline void gx_context_hands_out(gpuctx *ctx)
+{
+    if (gx_unlikely(ctx->burst.used))
+        gx_lifecycle.stream_goes_out(ctx);
 }
 
 /* It stays cold meanwhile, so that its next call answers. */

@@ -235,13 +235,16 @@ GX_SLOW_PATH static gpuctx_status stream_slowly(gpuctx *ctx, gpuctx_stream_kind 
     GX_CONTEXT_CALL(ctx);
     GX_REQUIRE(stream);
     GX_TRY(gx_context_stream(ctx, kind, stream));
+    if (kind == GPUCTX_EXEC)
+        gx_context_hands_out(ctx);
     *stream = gx_stream_handle(*stream);
     return GPUCTX_OK;
 }
 
 GX_WARM_PATH gpuctx_status get_stream(gpuctx *ctx, gpuctx_stream_kind kind, gpuctx_stream *stream)
 {
-    if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->streams.handles[kind]))) {
+    if (gx_likely(gx_context_is_alive(ctx) && stream && gx_peek(ctx->streams.handles[kind]) &&
+                  (kind != GPUCTX_EXEC || !ctx->burst.used))) {
         *stream = gx_stream_handle(gx_peek(ctx->streams.handles[kind]));
         return GPUCTX_OK;
     }

@@ -1,36 +1,16 @@
 #include "copy/edition.h"
 
+#include "base/hash.h"
 #include "context/blocks.h"
 
 #include <string.h>
 
 enum { ALIGNMENT = 16 };
 
-static uint64_t mix(uint64_t word)
-{
-    word *= 0x9e3779b97f4a7c15U;
-    return word ^ word >> 32;
-}
-
-/* Each word is mixed with its offset and not with the last one, so that they go side by side. */
-static size_t hash(const void *data, size_t bytes)
-{
-    uint64_t sum = bytes;
-    uint64_t word = 0;
-    size_t done = 0;
-    for (; bytes - done >= sizeof word; done += sizeof word) {
-        memcpy(&word, (const char *)data + done, sizeof word);
-        sum += mix(mix(word) + done);
-    }
-    for (word = 0; done < bytes; done++)
-        word = word << 8 | ((const unsigned char *)data)[done];
-    return mix(sum + mix(word));
-}
-
 /* The entry with these bytes, or the empty place where it would be. */
 static uint64_t look_up(const gx_edition *edition, const void *data, size_t bytes, size_t *place)
 {
-    for (*place = hash(data, bytes) & edition->mask;; *place = (*place + 1) & edition->mask) {
+    for (*place = gx_hash(data, bytes) & edition->mask;; *place = (*place + 1) & edition->mask) {
         uint64_t entry = atomic_load_explicit(&edition->entries[*place], memory_order_acquire);
         if (!entry ||
             (entry >> 32 == bytes && memcmp(edition->on_host + (uint32_t)entry, data, bytes) == 0))

@@ -1,5 +1,6 @@
 #include "copy/queue.h"
 
+#include "burst/burst.h"
 #include "context/streams.h"
 #include "device/capture.h"
 
@@ -9,6 +10,7 @@
 gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queue)
 {
     *queue = (gx_queue){.ctx = ctx, .device = ctx->device, .kind = kind};
+    GX_TRY(gx_burst_flush(ctx));
     GX_TRY(gx_context_stream(ctx, kind, &queue->stream));
     gx_id capture = 0;
     GX_TRY(gx_stream_capture(queue->device, queue->stream, &capture));

@@ -70,10 +70,11 @@ struct gx_lane {
     /* Under the lanes' lock. */
     gx_id_link by_stream;
     gx_link link, among_ended;
-    unsigned promises, declarations; /* the first counts the second */
-    bool shared;                     /* one context's sync may not cover all that uses it */
+    _Atomic unsigned promises, declarations; /* the first counts the second */
+    bool shared;                             /* one context's sync may not cover all that uses it */
 
-    struct gx_cache *common; /* under the stores' lock; see pool/caches.h */
+    atomic_bool holds_launches; /* a burst does; see burst/queue.h */
+    struct gx_cache *common;    /* under the stores' lock; see pool/caches.h */
 };
 
 /* Grows whenever a fence that was owed has been recorded or has passed. */

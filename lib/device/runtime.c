@@ -1,5 +1,6 @@
 #include "device/runtime.h"
 
+#include "base/lifecycle.h"
 #include "base/options.h"
 #include "base/trace.h"
 #include "base/wait.h"
@@ -61,6 +62,7 @@ static gpuctx_status start_backend(void)
                             gx_driver.code_name(code));
     }
     gx_stream_zero_install();
+    gx_lifecycle.backend_started();
     if (!gx_process_watch_exit())
         return gx_fail_host_memory();
     GX_TRY(gx_devices_start(count));

@@ -42,6 +42,7 @@ static void leave(const detour *way)
     X(stream_id, (gpuctx_stream stream, gx_id *a), (stream, a))                                    \
     X(stream_is_green, (gpuctx_stream stream, bool *a), (stream, a))                               \
     X(launch_host, (gpuctx_stream stream, void (*a)(void *), void *b), (stream, a, b))             \
+    X(launch, (const gpuctx_launch *a, gpuctx_stream stream), (a, stream))                         \
     X(event_record, (gpuctx_native_event a, gpuctx_stream stream), (a, stream))                    \
     X(fill, (void *a, int b, size_t c, gpuctx_stream stream), (a, b, c, stream))                   \
     X(copy, (void *a, const void *b, size_t c, gpuctx_stream stream), (a, b, c, stream))           \

@@ -6,6 +6,8 @@
 #include "base/lock.h"
 #include "base/trace.h"
 #include "base/wait.h"
+#include "burst/burst.h"
+#include "burst/order.h"
 #include "context/capture.h"
 #include "context/thread.h"
 #include "copy/constants.h"
@@ -127,9 +129,11 @@ static void process_exits(void)
 }
 
 const gx_lifecycle_table gx_lifecycle = {
+    .backend_started = gx_bursts_install,
     .device_opened = gx_frameworks_welcome,
     .device_was_reset = device_was_reset,
     .context_is_stale = gx_context_empty,
+    .stream_goes_out = gx_burst_hand_over,
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,

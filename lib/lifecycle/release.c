@@ -1,6 +1,7 @@
 #include "lifecycle/release.h"
 
 #include "base/wait.h"
+#include "burst/burst.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
@@ -20,6 +21,8 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
 {
     GX_ASSERT(!from->accesses.begun && !to->stores.cache && gx_list_empty(&to->deferrals));
     gx_context_remember_captures(from);
+    gx_burst_pass_refusal(to, from);
+    gx_burst_release(from);
     GX_MOVE(to->stores, from->stores);
     gx_streams_move(&to->streams, &from->streams);
     GX_MOVE(to->slots, from->slots);
@@ -188,5 +191,6 @@ void gx_context_force_end(gpuctx *ctx)
         end_children(ctx);
         gx_context_empty(ctx);
     } while (ctx->revived);
+    gx_burst_abandon(ctx);
     gx_context_end(ctx);
 }

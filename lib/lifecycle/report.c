@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "burst/order.h"
 #include "context/affinity.h"
 #include "context/context.h"
 #include "heap/heaps.h"
@@ -117,7 +118,11 @@ static void add_device_json(gx_text *text, const census *all, const gx_device *d
         add_row_json(text, r);
         separator = ",";
     }
-    gx_text_add(text, "],\n   \"others\": {");
+    gx_burst_counts bursts = gx_bursts_count(device);
+    gx_text_add(text,
+                "],\n   \"bursts\": {\"graphs\": %zu, \"graph_launches\": %zu, "
+                "\"plain_launches\": %zu},\n   \"others\": {",
+                bursts.graphs, bursts.in_graphs, bursts.plain);
     add_row_json(text, &all->others[device->index]);
     gx_text_add(text, "}");
 }
@@ -147,6 +152,10 @@ static void add_device_text(gx_text *text, const census *all, const gx_device *d
     }
     gx_text_add(text, "  other streams and ended contexts");
     add_row_text(text, &all->others[device->index]);
+    gx_burst_counts bursts = gx_bursts_count(device);
+    if (bursts.in_graphs || bursts.plain)
+        gx_text_add(text, "  bursts: %zu graphs kept; %zu launches through them, %zu plain\n",
+                    bursts.graphs, bursts.in_graphs, bursts.plain);
 }
 
 static void add_rank_json(gx_text *text, gx_local_rank found)

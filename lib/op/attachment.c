@@ -101,6 +101,7 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
     GX_REQUIRE(type->create);
     gpuctx_stream handle = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &handle));
+    gx_context_hands_out(ctx);
     gx_owned *owned = ctx->streams.shares[GPUCTX_EXEC].owned;
     gx_attachment *attachment = find(owned->stream, type);
     if (attachment) {

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/wait.h"
+#include "burst/burst.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 
@@ -144,6 +145,7 @@ static gpuctx_status take_error(const gx_owned *owned, uint64_t grace_ns)
 
 static gpuctx_status take_any_error(gpuctx *ctx, uint64_t grace_ns)
 {
+    GX_TRY(gx_burst_flush(ctx));
     GX_TRY(take_error(gx_live_error_slot(ctx), grace_ns));
     for (const watch *each = ctx->watched.first; each; each = each->next)
         GX_TRY(take_error(each->errors, grace_ns));

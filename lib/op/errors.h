@@ -11,7 +11,8 @@ static inline gx_owned *gx_live_error_slot(gpuctx *ctx)
     return owned && owned->generation == ctx->device->generation ? owned : NULL;
 }
 
-/* GPUCTX_ERR_KERNEL, once, if an op has raised an error. */
+/* GPUCTX_ERR_KERNEL, once, if an op has raised an error. A refused launch of a burst comes first.
+ */
 gpuctx_status gx_context_take_op_error(gpuctx *ctx);
 
 /* Makes the context report what a graph raises in its slot `errors`, which may be NULL. */

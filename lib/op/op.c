@@ -1,4 +1,5 @@
 /* Beginning and ending an op. */
+#include "burst/burst.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
@@ -11,10 +12,10 @@
 
 #include <gpuctx/context.h>
 
-enum { ALL_WANTS = GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS };
+enum { ALL_WANTS = GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS | GPUCTX_OP_NO_STREAM };
 
 /* There is room for the record. */
-GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, gpuctx_op *op)
+GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, unsigned wants, gpuctx_op *op)
 {
     op->ctx = ctx;
     op->stream = gx_stream_handle(gx_peek(ctx->streams.handles[GPUCTX_EXEC]));
@@ -23,6 +24,8 @@ GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, gpuctx_op *op)
         (gx_open_op){.id = op->id,
                      .workspace = workspace,
                      .tickets = op->tickets ? ctx->slots.shares[GX_TICKETS].owned : NULL};
+    if (gx_unlikely(ctx->burst.used))
+        gx_burst_admit(op, wants & GPUCTX_OP_NO_STREAM);
 }
 
 /* A deleter may run ops of its own, so what those could move comes last. */
@@ -56,14 +59,16 @@ GX_SLOW_PATH static gpuctx_status begin_slowly(gpuctx *ctx, size_t workspace_byt
     GX_NAME_CALL("gpuctx_op_begin");
     GX_REQUIRE(op);
     if (wants & ~(unsigned)ALL_WANTS)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "`wants` is %u; it takes GPUCTX_OP_RESULT and GPUCTX_OP_ERRORS", wants);
+        return gx_fail(
+            GPUCTX_ERR_INVALID,
+            "`wants` is %u; it takes GPUCTX_OP_RESULT, GPUCTX_OP_ERRORS and GPUCTX_OP_NO_STREAM",
+            wants);
     if (!ctx)
         GX_TRY(gpuctx_current(&ctx));
     GX_CONTEXT_CALL(ctx);
     gpuctx_op made __attribute__((cleanup(undo_unless_open))) = {.ctx = ctx};
     GX_TRY(gather(ctx, workspace_bytes, tickets, wants, &made));
-    open_op(ctx, made.workspace ? gx_map_peek((uintptr_t)made.workspace) : NULL, &made);
+    open_op(ctx, made.workspace ? gx_map_peek((uintptr_t)made.workspace) : NULL, wants, &made);
     *op = made;
     return GPUCTX_OK;
 }
@@ -89,7 +94,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_begin(gpuctx *ctx, size_t workspace_bytes,
     op->tickets = tickets ? counters->ptr : NULL;
     op->errors = errors ? errors->handle : NULL;
     op->result = wants & GPUCTX_OP_RESULT ? gx_result_take(self) : (gpuctx_result){0};
-    open_op(self, workspace, op);
+    open_op(self, workspace, wants, op);
     return GPUCTX_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Waiting for a result's value, and publishing one from the host. */
 #include "base/wait.h"
+#include "burst/burst.h"
 #include "context/capture.h"
 #include "context/streams.h"
 #include "op/errors.h"
@@ -127,6 +128,7 @@ static gpuctx_status read_result(gpuctx *ctx, gpuctx_result result, void *value,
     GX_TRY(gx_result_check(ctx, result));
     GX_TRY(check_size(gx_slot_of(result), bytes));
     GX_TRY(gx_context_refuse_capture(ctx, "a wait for a result"));
+    gx_burst_hand_over(ctx);
     GX_TRY(await(ctx, result, block));
     gpuctx_status status = deliver(ctx, result, value, bytes, block);
     gx_result_discard(ctx, result);

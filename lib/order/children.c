@@ -1,6 +1,7 @@
 /* Fork and join. A released child stays with its parent, streams and all, so neither call waits
  * and warm ones create nothing. */
 #include "base/options.h"
+#include "burst/burst.h"
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/open_ops.h"
@@ -186,6 +187,7 @@ static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *cons
         gpuctx *child = children[i];
         gx_thread_unbind(child);
         gx_errors_hand_over(parent, child);
+        gx_burst_abandon(child);
         gx_poke(child->epoch, 0);
         gx_poke(child->role, GX_IDLE_CHILD);
         gx_list_remove(&child->sibling);
@@ -208,8 +210,10 @@ gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
     GX_TRY(gx_context_stream(parent, GPUCTX_EXEC, &stream));
     GX_TRY(gx_stream_capture(parent->device, stream, &capture));
     GX_TRY(check_children(parent, count, children, mode == GPUCTX_JOIN_RELEASE, capture));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         GX_TRY(order_after_child(parent, stream, children[i], capture));
+        gx_burst_pass_refusal(parent, children[i]);
+    }
     if (mode == GPUCTX_JOIN_RELEASE)
         return release_children(parent, count, children, capture != 0);
     if (mode == GPUCTX_JOIN_REFORK)

@@ -1,4 +1,5 @@
 /* Ordering one stream after another. */
+#include "burst/calls.h"
 #include "context/capture.h"
 #include "context/streams.h"
 
@@ -44,6 +45,7 @@ gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller)
     if (!signalling || waiter == signaller)
         return GPUCTX_OK;
     gx_call_names(signalling);
+    GX_SIGNALLING(signaller);
     gpuctx_stream waiting = NULL;
     GX_TRY(gx_context_stream(waiter, GPUCTX_EXEC, &waiting));
     GX_TRY(gx_check_may_wait(waiter->device, waiting, device, signalling));

@@ -51,6 +51,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(stream_id, (gpuctx_stream a, gx_id *b), (a, b), NONE)                                        \
     X(stream_context, (gpuctx_stream a, gx_driver_context *b), (a, b), NONE)                       \
     X(launch_host, (gpuctx_stream a, void (*b)(void *), void *c), (a, b, c), NONE)                 \
+    X(launch, (const gpuctx_launch *a, gpuctx_stream b), (a, b), NONE)                             \
     X(event_create, (bool a, gpuctx_native_event *b), (a, b), TEST_EVENTS, 1)                      \
     X(event_destroy, (gpuctx_native_event a), (a), TEST_EVENTS, -1)                                \
     X(event_record, (gpuctx_native_event a, gpuctx_stream b), (a, b), NONE)                        \
@@ -86,6 +87,14 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(capture_info, (gpuctx_stream a, int *b, gx_id *c, gx_native_graph *d), (a, b, c, d), NONE)   \
     X(capture_begin, (gpuctx_stream a, int b), (a, b), NONE)                                       \
     X(capture_end, (gpuctx_stream a, gx_native_graph *b), (a, b), TEST_GRAPHS, 1)                  \
+    X(graph_create, (gx_native_graph *a), (a), TEST_GRAPHS, 1)                                     \
+    X(graph_add_launch, (gx_native_graph a, gx_native_node *b, const gpuctx_launch *c),            \
+      (a, b, c), NONE)                                                                             \
+    X(graph_add_copy_of, (gx_native_graph a, gx_native_node *b, gx_native_graph c),                \
+      (a, b, c), NONE)                                                                             \
+    X(exec_set_launch, (gx_native_exec a, gx_native_node b, const gpuctx_launch *c),               \
+      (a, b, c), NONE)                                                                             \
+    X(graph_examine, (gx_native_graph a, size_t *b, uint64_t *c), (a, b, c), NONE)                 \
     X(graph_on_destroy, (gx_native_graph a, void (*b)(void *), void *c), (a, b, c), NONE)          \
     X(graph_instantiate, (gx_native_graph a, gx_native_exec *b), (a, b), TEST_EXECS, 1)            \
     X(graph_launch, (gx_native_exec a, gpuctx_stream b), (a, b), NONE)                             \

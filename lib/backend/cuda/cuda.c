@@ -175,6 +175,7 @@ gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     table->exec_update = exec_update;
+    gx_cuda_fill_kernels(table);
     gx_cuda_fill_memory(table);
     gx_cuda_fill_pages(table);
     gx_cuda_fill_nvtx(table);

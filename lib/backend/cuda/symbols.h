@@ -52,6 +52,15 @@
     X(Memcpy3DPeerAsync, 4000)                                                                     \
     X(MemAdvise, 8000)                                                                             \
     X(MemPrefetchAsync, 8000)                                                                      \
+    X(LaunchKernelEx, 11060)                                                                       \
+    X(GraphCreate, 10000)                                                                          \
+    X(GraphAddKernelNode, 12000)                                                                   \
+    X(GraphAddChildGraphNode, 10000)                                                               \
+    X(GraphExecKernelNodeSetParams, 12000)                                                         \
+    X(GraphGetNodes, 10000)                                                                        \
+    X(GraphNodeGetType, 10000)                                                                     \
+    X(GraphKernelNodeGetParams, 12000)                                                             \
+    X(GraphMemsetNodeGetParams, 10000)                                                             \
     X(GraphExecUpdate, 12000)                                                                      \
     X(UserObjectCreate, 11030)                                                                     \
     X(UserObjectRelease, 11030)                                                                    \
@@ -70,6 +79,9 @@ typedef struct gx_cuda_functions {
     CUresult (*GraphNodeGetDependencies)(CUgraphNode node, CUgraphNode *nodes, void *edges,
                                          size_t *count);
     CUresult (*StreamGetGreenCtx)(CUstream stream, void **green);
+    CUresult (*FuncGetName)(const char **name, CUfunction function);
+    CUresult (*KernelGetName)(const char **name, CUkernel kernel);
+    CUresult (*FuncGetParamInfo)(CUfunction function, size_t index, size_t *offset, size_t *bytes);
 #if CUDA_VERSION >= 13000
     PFN_cuMemcpyBatchAsync_v13000 MemcpyBatchAsync;
 #endif
@@ -92,6 +104,7 @@ enum {
 /* A CU_DEVICE_ATTRIBUTE_*, or `otherwise` if the driver does not know it. */
 int gx_cuda_attribute(int device, int which, int otherwise);
 
+void gx_cuda_fill_kernels(gx_backend *table);
 void gx_cuda_fill_memory(gx_backend *table);
 void gx_cuda_fill_nvtx(gx_backend *table);
 void gx_cuda_fill_pages(gx_backend *table);

@@ -1,5 +1,8 @@
 #include "backend/host/graph.h"
 
+#include "backend/host/work.h"
+#include "base/hash.h"
+
 #include <stdlib.h>
 
 enum { FIRST_CAPACITY = 16 };
@@ -24,6 +27,7 @@ gx_code gx_host_graph_add(gx_host_graph *graph, const gx_host_work *work, gx_hos
         graph->capacity = capacity;
     }
     graph->nodes[graph->count++] = (gx_host_node){.work = *work, .after = {*place, also}};
+    gx_host_work_share(work);
     *place = graph->count;
     return GX_SUCCESS;
 }
@@ -67,11 +71,27 @@ bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b)
     return alike;
 }
 
+bool gx_host_graph_digest(const gx_host_graph *graph, uint64_t *digest)
+{
+    for (const gx_host_node *each = graph->nodes; each < graph->nodes + graph->count; each++) {
+        const gx_host_work *work = &each->work;
+        if (work->kind != GX_HOST_NOTHING && work->kind != GX_HOST_KERNEL &&
+            work->kind != GX_HOST_FILL)
+            return false;
+        const uint64_t parts[] = {work->launch ? work->launch->digest : 0, (uintptr_t)work->dst,
+                                  work->width, (uint64_t)work->byte};
+        *digest = gx_hash_next(*digest, gx_hash(parts, sizeof parts));
+    }
+    return true;
+}
+
 gx_host_task *gx_host_graph_release(gx_host_graph *graph)
 {
     if (--graph->references > 0)
         return NULL;
     gx_host_task *destructors = graph->destructors;
+    for (size_t i = 0; i < graph->count; i++)
+        gx_host_work_drop(&graph->nodes[i].work);
     free(graph->nodes);
     free(graph);
     return destructors;

@@ -20,6 +20,9 @@ bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
 /* Whether they have the same kinds of work in the same order. */
 bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b);
 
+/* Adds its work to a hash. False if there is any but kernels and fills. */
+bool gx_host_graph_digest(const gx_host_graph *graph, uint64_t *digest);
+
 /* Drops a reference. The last frees the graph and gives its chain of destructors, which the caller
  * must submit; any other gives NULL. */
 gx_host_task *gx_host_graph_release(gx_host_graph *graph);

@@ -1,5 +1,5 @@
-/* The host backend's entries that capture, instantiate and launch graphs. A launch makes a task of
- * each node, so branches run side by side. */
+/* The host backend's entries that capture, build, instantiate and launch graphs. A launch makes a
+ * task of each node, so branches run side by side. */
 #include "backend/host/capture.h"
 #include "backend/host/entries.h"
 #include "backend/host/graph.h"
@@ -135,6 +135,81 @@ gx_code gx_host_capture_branch(gpuctx_stream handle)
     GX_HOST_TRY(gx_host_graph_keep_branch(stream->capture->graph, stream->place));
     stream->place = 0;
     return GX_SUCCESS;
+}
+
+static gx_code graph_create(gx_native_graph *result)
+{
+    GX_HOST_LOCKED();
+    GX_HOST_TRY(gx_host_need_device());
+    gx_host_graph *graph = gx_host_graph_create(gx_host_self.current);
+    if (!graph)
+        return GX_OUT_OF_MEMORY;
+    graph->finished = true;
+    *result = graph->object.handle;
+    return GX_SUCCESS;
+}
+
+static gx_code append(gx_host_graph *graph, gx_native_node *last, const gx_host_work *work)
+{
+    if ((gx_host_place)*last != graph->end)
+        return GX_INVALID_VALUE;
+    GX_HOST_TRY(gx_host_graph_add(graph, work, &graph->end, 0));
+    *last = (gx_native_node)graph->end;
+    return GX_SUCCESS;
+}
+
+static gx_code graph_add_launch(gx_native_graph handle, gx_native_node *last,
+                                const gpuctx_launch *launch)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    gx_host_work work;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    GX_HOST_TRY(gx_host_work_of_launch(launch, &work));
+    gx_code code = append(graph, last, &work);
+    gx_host_work_drop(&work);
+    return code;
+}
+
+/* Its nodes run one after another, in an order that they allow. */
+static gx_code graph_add_copy_of(gx_native_graph handle, gx_native_node *last,
+                                 gx_native_graph other_handle)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    gx_host_graph *other;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    GX_HOST_TRY(find_graph(other_handle, &other));
+    for (size_t i = 0; i < other->count; i++)
+        GX_HOST_TRY(append(graph, last, &other->nodes[i].work));
+    return GX_SUCCESS;
+}
+
+/* Tasks have their own copy of the work, so launches under way are not changed. */
+static gx_code exec_set_launch(gx_native_exec handle, gx_native_node node,
+                               const gpuctx_launch *launch)
+{
+    GX_HOST_LOCKED();
+    GX_HOST_TRY(gx_host_need_context());
+    const host_exec *exec = gx_host_object_find(GX_HOST_EXEC, handle);
+    size_t index = (gx_host_place)node - 1;
+    if (!exec || index >= exec->graph->count || !exec->graph->nodes[index].work.launch)
+        return GX_INVALID_VALUE;
+    gx_host_work work;
+    GX_HOST_TRY(gx_host_work_of_launch(launch, &work));
+    gx_host_work_drop(&exec->graph->nodes[index].work);
+    exec->graph->nodes[index].work = work;
+    return GX_SUCCESS;
+}
+
+static gx_code graph_examine(gx_native_graph handle, size_t *nodes, uint64_t *digest)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    *nodes = graph->count;
+    return gx_host_graph_digest(graph, digest ? digest : &(uint64_t){0}) ? GX_SUCCESS
+                                                                         : GX_NOT_SUPPORTED;
 }
 
 static gx_code graph_on_destroy(gx_native_graph handle, void (*fn)(void *arg), void *arg)
@@ -290,6 +365,11 @@ void gx_host_add_graphs(gx_backend *table)
     table->node_parents = node_parents;
     table->capture_begin = capture_begin;
     table->capture_end = capture_end;
+    table->graph_create = graph_create;
+    table->graph_add_launch = graph_add_launch;
+    table->graph_add_copy_of = graph_add_copy_of;
+    table->exec_set_launch = exec_set_launch;
+    table->graph_examine = graph_examine;
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     table->graph_launch = graph_launch;

@@ -280,6 +280,21 @@ static gx_code launch_host(gpuctx_stream handle, void (*fn)(void *arg), void *ar
     return gx_host_enqueue(handle, &(gx_host_work){.kind = GX_HOST_CALL, .fn = fn, .arg = arg});
 }
 
+static gx_code launch_kernel(const gpuctx_launch *launch, gpuctx_stream handle)
+{
+    gx_host_work work;
+    GX_HOST_TRY(gx_host_work_of_launch(launch, &work));
+    GX_HOST_LOCKED();
+    gx_code code = gx_host_enqueue(handle, &work);
+    gx_host_work_drop(&work);
+    return code;
+}
+
+static const char *kernel_name(const gpuctx_launch *launch)
+{
+    return launch->host->name;
+}
+
 void gx_host_add_streams(gx_backend *table)
 {
     table->stream_create = stream_create;
@@ -292,4 +307,6 @@ void gx_host_add_streams(gx_backend *table)
     table->stream_is_green = stream_is_green;
     table->stream_flags = stream_flags;
     table->launch_host = launch_host;
+    table->launch = launch_kernel;
+    table->kernel_name = kernel_name;
 }

@@ -1,6 +1,7 @@
 #include "backend/host/task.h"
 
 #include "backend/host/graph.h"
+#include "backend/host/work.h"
 #include "base/wait.h"
 
 #include <stdlib.h>
@@ -51,6 +52,7 @@ static void admit(gx_host_task *chain, gx_host_task **finished)
     while (chain) {
         gx_host_task *task = chain;
         chain = task->next;
+        gx_host_work_share(&task->work);
         task->serial = gx_host_new_id();
         gx_list_append(&task->device->tasks, &task->in_device);
         if (task->unmet == 0)
@@ -65,6 +67,7 @@ static void finish(gx_host_task *finished)
         gx_host_task *task = finished;
         finished = task->next;
         task->done = true;
+        gx_host_work_drop(&task->work);
         task->done_ns = gx_now_ns();
         gx_list_remove(&task->in_device);
         for (gx_host_waiter *waiter = task->waiters; waiter; waiter = waiter->next) {

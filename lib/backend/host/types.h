@@ -9,16 +9,26 @@
 typedef enum gx_host_work_kind {
     GX_HOST_NOTHING, /* only orders other tasks */
     GX_HOST_CALL,
+    GX_HOST_KERNEL,
     GX_HOST_DESTRUCTOR, /* a call that a fault does not skip */
     GX_HOST_FILL,
     GX_HOST_SIGNAL,
     GX_HOST_COPY
 } gx_host_work_kind;
 
+/* A kernel with its own copy of the arguments, which follows their addresses. */
+typedef struct gx_host_launch {
+    size_t references; /* of nodes, and of tasks that have been submitted */
+    void (*run)(void *const *arguments);
+    uint64_t digest;
+    void *arguments[];
+} gx_host_launch;
+
 typedef struct gx_host_work {
     gx_host_work_kind kind;
     void (*fn)(void *arg);
     void *arg;
+    gx_host_launch *launch;
     char *dst;
     const char *src;
     size_t dst_pitch, src_pitch, width, height;

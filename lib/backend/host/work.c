@@ -2,9 +2,11 @@
 
 #include "backend/host/contents.h"
 #include "backend/host/region.h"
+#include "base/hash.h"
 #include "base/units.h"
 #include "base/wait.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* From this size on, zeroing drops pages and does not write them. */
@@ -13,6 +15,54 @@
 const gx_host_work gx_host_nothing = {.kind = GX_HOST_NOTHING};
 
 static pthread_cond_t transfers_over = PTHREAD_COND_INITIALIZER;
+
+enum { MOST_BLOCK_THREADS = 1024, MOST_GRID_HEIGHT = 65535, MOST_SHARED_BYTES = 48 << 10 };
+enum { ARGUMENT_ALIGNMENT = 64 };
+
+static bool is_possible(const gpuctx_launch *launch)
+{
+    double threads = (double)launch->block[0] * launch->block[1] * launch->block[2];
+    return threads >= 1 && threads <= MOST_BLOCK_THREADS && launch->grid[0] - 1 < INT32_MAX &&
+           launch->grid[1] - 1 < MOST_GRID_HEIGHT && launch->grid[2] - 1 < MOST_GRID_HEIGHT &&
+           launch->shared_bytes <= MOST_SHARED_BYTES;
+}
+
+gx_code gx_host_work_of_launch(const gpuctx_launch *launch, gx_host_work *work)
+{
+    if (!launch->host->run || !is_possible(launch))
+        return GX_INVALID_VALUE;
+    size_t first = gx_round_up(sizeof(gx_host_launch) + launch->argument_count * sizeof(void *),
+                               ARGUMENT_ALIGNMENT);
+    size_t bytes = first;
+    for (size_t i = 0; i < launch->argument_count; i++)
+        bytes += gx_round_up(launch->arguments[i].bytes, ARGUMENT_ALIGNMENT);
+    gx_host_launch *made = aligned_alloc(ARGUMENT_ALIGNMENT, bytes);
+    if (!made)
+        return GX_OUT_OF_MEMORY;
+    *made = (gx_host_launch){.references = 1, .run = launch->host->run};
+    char *next = (char *)made + first;
+    for (size_t i = 0; i < launch->argument_count; i++) {
+        const gpuctx_argument *each = &launch->arguments[i];
+        made->arguments[i] = memcpy(next, each->value, each->bytes);
+        made->digest = gx_hash_next(made->digest, gx_hash(next, each->bytes));
+        next += gx_round_up(each->bytes, ARGUMENT_ALIGNMENT);
+    }
+    made->digest = gx_hash_next(made->digest, (uintptr_t)made->run);
+    *work = (gx_host_work){.kind = GX_HOST_KERNEL, .launch = made};
+    return GX_SUCCESS;
+}
+
+void gx_host_work_share(const gx_host_work *work)
+{
+    if (work->launch)
+        work->launch->references++;
+}
+
+void gx_host_work_drop(const gx_host_work *work)
+{
+    if (work->launch && --work->launch->references == 0)
+        free(work->launch);
+}
 
 /* From the first byte of the rows to their last; SIZE_MAX if that overflows. */
 static size_t extent(const gx_host_work *work, size_t pitch)
@@ -121,6 +171,10 @@ void gx_host_work_run(const gx_host_work *work, gx_host_device *device)
     if (work->kind == GX_HOST_DESTRUCTOR || (work->kind == GX_HOST_CALL && !device->fault)) {
         gx_lock_drop(&gx_host_lock);
         work->fn(work->arg);
+        gx_lock_take(&gx_host_lock);
+    } else if (work->kind == GX_HOST_KERNEL && !device->fault) {
+        gx_lock_drop(&gx_host_lock);
+        work->launch->run(work->launch->arguments);
         gx_lock_take(&gx_host_lock);
     } else if (!device->fault) {
         run_transfer(work, device);

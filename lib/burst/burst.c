@@ -1,0 +1,177 @@
+#include "burst/burst.h"
+
+#include "burst/calls.h"
+#include "burst/order.h"
+#include "context/open_ops.h"
+#include "device/lanes.h"
+
+#include <stdlib.h>
+
+/* A blocking stream has an order with stream 0 that no call of ours shows, and the nodes of a graph
+ * would not stay in a green stream's part of the device. */
+static bool suits_a_queue(const gx_stream *stream)
+{
+    bool green = true;
+    return !stream->blocking && gx_driver.stream_is_green(stream->handle, &green) == GX_SUCCESS &&
+           !green;
+}
+
+static gx_launch_queue *create_queue(gpuctx *ctx)
+{
+    if (!suits_a_queue(ctx->streams.shares[GPUCTX_EXEC].owned->stream))
+        return NULL;
+    gx_launch_queue *made = calloc(1, sizeof *made);
+    if (!made)
+        return NULL;
+    made->lane = ctx->streams.lanes[GPUCTX_EXEC];
+    if (!gx_queue_list(made)) {
+        free(made);
+        return NULL;
+    }
+    gx_lane_share(made->lane);
+    return made;
+}
+
+/* Whoever else has been promised the stream launches there without a word to this context. */
+static bool is_stream_unseen(const gpuctx *ctx)
+{
+    for (size_t i = 0; i < ctx->ops.count; i++)
+        if (!ctx->ops.open[i].lacks_stream)
+            return false;
+    return !ctx->burst.calling && ctx->streams.lanes[GPUCTX_EXEC]->promises == 1;
+}
+
+gx_launch_queue *gx_burst_queue(gpuctx *ctx)
+{
+    gx_burst *burst = &ctx->burst;
+    const gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
+    if (!burst->depth || !is_stream_unseen(ctx) || !gx_stream_is_plain(lane->stream))
+        return NULL;
+    if (burst->queue && burst->queue->lane != lane)
+        gx_burst_release(ctx);
+    if (!burst->queue)
+        burst->queue = create_queue(ctx);
+    return burst->queue;
+}
+
+void gx_burst_admit(gpuctx_op *op, bool needs_no_stream)
+{
+    /* CUDA finds no stream behind a handle that points at zeros. */
+    static const _Alignas(8) char zeros[64];
+    gpuctx *ctx = op->ctx;
+    if (!needs_no_stream || !ctx->burst.depth) {
+        gx_burst_hand_over(ctx);
+        return;
+    }
+    ctx->ops.open[ctx->ops.count - 1].lacks_stream = true;
+    op->stream = (gpuctx_stream)(zeros + 4);
+    GX_ASSERT(GPUCTX_IS_NO_STREAM_(op->stream));
+}
+
+static void take_refusal(gx_refused_launch *to, gx_refused_launch *from)
+{
+    if (gx_unlikely(from->code) && !to->code)
+        *to = *from;
+    from->code = GX_SUCCESS;
+}
+
+void gx_burst_hand_over(gpuctx *ctx)
+{
+    gx_launch_queue *queue = ctx->burst.queue;
+    if (!queue)
+        return;
+    gx_call_names(queue->lane->stream);
+    GX_LOCKED(queue->lock);
+    gx_queue_hand_over(queue);
+    take_refusal(&ctx->burst.refusal, &queue->refusal);
+}
+
+gpuctx_status gx_burst_flush(gpuctx *ctx)
+{
+    gx_burst_hand_over(ctx);
+    gx_code code = ctx->burst.refusal.code;
+    ctx->burst.refusal.code = GX_SUCCESS;
+    return code ? gx_describe(ctx->device, code, ctx->burst.refusal.what) : GPUCTX_OK;
+}
+
+void gx_burst_pass_refusal(gpuctx *to, gpuctx *from)
+{
+    gx_burst_hand_over(from);
+    take_refusal(&to->burst.refusal, &from->burst.refusal);
+}
+
+void gx_burst_release(gpuctx *ctx)
+{
+    gx_launch_queue *queue = ctx->burst.queue;
+    if (!queue)
+        return;
+    gx_burst_hand_over(ctx);
+    gx_queue_unlist(queue);
+    ctx->burst.queue = NULL;
+    queue->lane->holds_launches = false;
+    bool handles_alive = gx_device_unchanged(ctx->device, queue->lane->generation);
+    {
+        GX_ON_DEVICE_IF_POSSIBLE(ctx->device);
+        gx_chains_release(&queue->chains, handles_alive);
+        gx_calls_release(queue->calls, handles_alive);
+    }
+    gx_lane_drop(queue->lane);
+    free(queue);
+}
+
+void gx_burst_abandon(gpuctx *ctx)
+{
+    gx_launch_queue *queue = ctx->burst.queue;
+    if (!ctx->burst.depth)
+        return;
+    ctx->burst.depth = 0;
+    gx_crowds[ctx->device->index].bursts--;
+    if (!queue)
+        return;
+    GX_LOCKED(queue->lock);
+    queue->chains.burst++;
+}
+
+gpuctx_status gpuctx_burst_begin(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    ctx->burst.used = true;
+    if (ctx->burst.depth++ == 0)
+        gx_crowds[ctx->device->index].bursts++;
+    return GPUCTX_OK;
+}
+
+static gpuctx_status end(gpuctx *ctx, bool reports)
+{
+    GX_NAME_CALL("gpuctx_burst_end");
+    GX_PASSIVE_CALL();
+    GX_TRY(gx_context_check(ctx, "ctx"));
+    /* It ends also where the driver cannot say whether the device is still there. */
+    gpuctx_status status = gx_context_enter(&gx_this_call, ctx);
+    if (status == GPUCTX_ERR_STATE)
+        return status;
+    if (!ctx->burst.depth)
+        return gx_fail(GPUCTX_ERR_STATE, "no burst is open on the context");
+    if (ctx->burst.depth > 1) {
+        ctx->burst.depth--;
+        return status;
+    }
+    gx_burst_hand_over(ctx);
+    gx_burst_abandon(ctx);
+    return status == GPUCTX_OK && reports ? gx_burst_flush(ctx) : status;
+}
+
+gpuctx_status gpuctx_burst_end(gpuctx *ctx, gpuctx_status status)
+{
+    if (status == GPUCTX_OK)
+        return end(ctx, true);
+    GX_KEEP_ERROR();
+    (void)end(ctx, false);
+    return status;
+}
+
+gpuctx_status gpuctx_burst_flush(gpuctx *ctx)
+{
+    GX_CONTEXT_CALL(ctx);
+    return gx_burst_flush(ctx);
+}

@@ -1,0 +1,29 @@
+/* A context's bursts, and its queue. All of these are for the context's user. */
+#ifndef GX_BURST_BURST_H
+#define GX_BURST_BURST_H
+
+#include "context/context.h"
+
+#include <gpuctx/burst.h>
+
+/* The queue, made if need be, if a launch may be held now; else NULL. */
+struct gx_launch_queue *gx_burst_queue(gpuctx *ctx);
+
+/* For the innermost op, as it opens: it gets no stream, or the held launches start. */
+void gx_burst_admit(gpuctx_op *op, bool needs_no_stream);
+
+void gx_burst_hand_over(gpuctx *ctx);
+
+/* The same, and it reports a launch that was refused, once. */
+gpuctx_status gx_burst_flush(gpuctx *ctx);
+
+/* Hands over for `from`, and leaves it to `to` to report. */
+void gx_burst_pass_refusal(gpuctx *to, gpuctx *from);
+
+/* Hands over, and ends the queue. A burst stays open. */
+void gx_burst_release(gpuctx *ctx);
+
+/* Ends the bursts that are open, for a context that has handed over. */
+void gx_burst_abandon(gpuctx *ctx);
+
+#endif

@@ -1,0 +1,156 @@
+#include "burst/queue.h"
+
+#include "base/wait.h"
+#include "device/guard.h"
+
+#include <stdio.h>
+
+/* One thread hands over early, so that the device works while it goes on. From a few on they queue
+ * for the driver's lock, where a graph of any length takes as long as two launches. */
+#include <stdlib.h>
+static size_t GROUP_ALONE = 8, GROUP_CROWD = 32;
+__attribute__((constructor)) static void tune(void)
+{
+    if (getenv("T_ALONE"))
+        GROUP_ALONE = (size_t)atoi(getenv("T_ALONE"));
+    if (getenv("T_CROWD"))
+        GROUP_CROWD = (size_t)atoi(getenv("T_CROWD"));
+    if (getenv("T_PATIENCE"))
+        gx_burst_patience_ns = (size_t)atoi(getenv("T_PATIENCE"));
+}
+enum { CROWD = 3, LEAST_SHARED_IN_CROWD = 3, CROWD_PATIENCE = 8 };
+
+/* A grid of so many threads keeps a device busy for longer than any launch takes. */
+#define LONG_GRID (1U << 22)
+
+/* A kernel after which the user stays away gains this much haste, and loses 1 each time that the
+ * user is soon back. With more than one such gain it is not kept waiting, so that it runs beside
+ * the user's own work. One alone may have been an interrupt. */
+enum { HASTE = 64 };
+
+gx_crowd gx_crowds[GX_MAX_DEVICES];
+
+/* About what a few launches take. No launch is held for longer than that, if we can tell. */
+uint64_t gx_burst_patience_ns = 10000;
+
+static bool is_crowded(const gx_launch_queue *queue)
+{
+    return gx_peek(gx_crowds[queue->lane->device->index].bursts) >= CROWD;
+}
+
+static uint64_t patience_ns(const gx_launch_queue *queue)
+{
+    return gx_burst_patience_ns * (is_crowded(queue) ? CROWD_PATIENCE : 1);
+}
+
+static void note_return(gx_launch_queue *queue, uint64_t now)
+{
+    unsigned *haste = queue->last_haste;
+    queue->last_haste = NULL;
+    if (haste && now - queue->left_ns > patience_ns(queue))
+        *haste = (unsigned)gx_min(*haste, HASTE) + HASTE;
+    else if (haste && *haste)
+        --*haste;
+}
+
+static void launch_plainly(gx_launch_queue *queue, const gx_record *record)
+{
+    gx_arguments arguments;
+    gpuctx_launch launch = gx_record_read(record, arguments);
+    gx_code code = record->replay.id
+                       ? gx_bare_driver.graph_launch(record->replay.exec, queue->lane->stream)
+                       : gx_bare_driver.launch(&launch, queue->lane->stream);
+    if (code == GX_SUCCESS || queue->refusal.code)
+        return;
+    queue->refusal = (gx_refused_launch){code, "the launch of a library call's work"};
+    if (!record->replay.id)
+        gx_describe_launch(&launch, queue->refusal.what, sizeof queue->refusal.what);
+}
+
+static void launch_all(gx_launch_queue *queue)
+{
+    const gx_records *held = &queue->held;
+    gx_device *device = queue->lane->device;
+    GX_ON_DEVICE_IF_POSSIBLE(device);
+    bool may_share = held->count >= (is_crowded(queue) ? LEAST_SHARED_IN_CROWD : GROUP_ALONE);
+    queue->chains.launches += held->count;
+    if (held->count > 1 &&
+        gx_chains_launch(&queue->chains, held, queue->lane->stream, !device->sealed, may_share)) {
+        queue->in_graphs += held->count;
+        return;
+    }
+    for (size_t i = 0; i < held->count; i++)
+        launch_plainly(queue, held->at[i]);
+}
+
+static void hand_over(gx_launch_queue *queue)
+{
+    gx_lane *lane = queue->lane;
+    int state = GX_CAPTURE_NONE;
+    /* A reset has dropped them, like all queued work. */
+    if (gx_device_unchanged(lane->device, lane->generation)) {
+        (void)gx_bare_driver.capture_status(lane->stream, &state);
+        if (state != GX_CAPTURE_NONE)
+            return;
+        /* The last resort may start them too: they belong before its fence. */
+        gx_stream_bits outer = gx_named_streams;
+        gx_named_streams.named |= gx_named_streams.last_resort;
+        launch_all(queue);
+        gx_named_streams = outer;
+    }
+    queue->held.count = queue->held_bytes = 0;
+    lane->holds_launches = false;
+}
+
+void gx_queue_hand_over(gx_launch_queue *queue)
+{
+    GX_ASSERT(gx_holds(queue->lock) && queue->lane->holds_launches == (queue->held.count > 0));
+    if (queue->last_haste)
+        note_return(queue, gx_now_ns());
+    if (queue->held.count)
+        hand_over(queue);
+}
+
+static bool has_room(const gx_launch_queue *queue, size_t bytes)
+{
+    return queue->held.count < GX_LONGEST_CHAIN && bytes <= GX_QUEUE_BYTES - queue->held_bytes;
+}
+
+static bool is_long(const gpuctx_launch *launch)
+{
+    return (double)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->block[0] *
+               launch->block[1] * launch->block[2] >=
+           LONG_GRID;
+}
+
+bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch, const gx_replay *replay,
+                   unsigned *haste)
+{
+    GX_ASSERT(gx_holds(queue->lock) && !launch != !replay);
+    size_t bytes = launch ? gx_record_bytes(launch) : sizeof(gx_record);
+    uint64_t now = gx_now_ns();
+    note_return(queue, now);
+    if (queue->held.count && !has_room(queue, bytes))
+        hand_over(queue);
+    if (bytes > GX_LARGEST_RECORD || !has_room(queue, bytes))
+        return false;
+    gx_record *record = (gx_record *)(queue->room + queue->held_bytes);
+    if (launch)
+        gx_record_write(record, bytes, launch);
+    else
+        *record = (gx_record){.bytes = bytes, .replay = *replay};
+    queue->held_bytes += bytes;
+    queue->held.at[queue->held.count++] = record;
+    if (queue->held.count == 1) {
+        queue->first_held_ns = now;
+        queue->lane->holds_launches = true;
+    }
+    if (queue->held.count >= (is_crowded(queue) ? GROUP_CROWD : GROUP_ALONE) || *haste > HASTE ||
+        now - queue->first_held_ns > patience_ns(queue) || is_long(&record->launch)) {
+        hand_over(queue);
+        now = gx_now_ns();
+    }
+    queue->left_ns = now;
+    queue->last_haste = haste;
+    return true;
+}
