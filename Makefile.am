@@ -78,6 +78,7 @@ include tests/backend/local.am
 include tests/memory/local.am
 include tests/context/local.am
 include tests/ordering/local.am
+include tests/bursts/local.am
 include tests/neighbours/local.am
 include tests/properties/local.am
 include tests/lifecycle/local.am

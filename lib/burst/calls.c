@@ -80,7 +80,6 @@ __attribute__((noinline)) static void scrub_stack(void)
 static capture capture_on(gpuctx *ctx, gx_lane *lane, const gx_library_call *call)
 {
     GX_KEEP_ERROR();
-    GX_ON_DEVICE_IF_POSSIBLE(ctx->device);
     capture made = {.tried = gx_capture_begin(lane) == GX_SUCCESS};
     if (!made.tried)
         return made;
@@ -147,7 +146,6 @@ static entry *find(gx_calls *calls, uint64_t hash, const gx_library_call *call)
 static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *call,
                   const capture *made)
 {
-    GX_ON_DEVICE_IF_POSSIBLE(queue->lane->device);
     gx_calls *calls = queue->calls ? queue->calls : (queue->calls = calloc(1, sizeof *calls));
     void *key = calls ? malloc(call->bytes + 1) : NULL;
     gx_native_exec exec = NULL;
@@ -188,8 +186,8 @@ static bool is_worth_capturing(gx_launch_queue *queue, uint64_t hash)
 static gpuctx_status check_key(gpuctx *ctx, gx_lane *lane, const entry *kept,
                                const gx_library_call *call)
 {
+    GX_ON_DEVICE(ctx->device);
     capture again = try_capture(ctx, lane, call);
-    GX_ON_DEVICE_IF_POSSIBLE(ctx->device);
     gx_graph_and_exec_destroy(again.graph, NULL, true);
     if (!(again.graph || again.done) || again.digest == kept->digest)
         return GPUCTX_OK;
@@ -218,6 +216,7 @@ gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library
     if (kept && kept->replay.id && gx_debug)
         GX_TRY(check_key(ctx, queue->lane, kept, call));
     if (!kept && is_worth_capturing(queue, hash)) {
+        GX_ON_DEVICE(ctx->device);
         capture made = try_capture(ctx, queue->lane, call);
         kept = made.tried ? add(queue, hash, call, &made) : NULL;
         if (made.done)

@@ -9,8 +9,9 @@ enum { POISON = 0xA5 };
 
 void for_each_operation(void (*visit)(const operation *op))
 {
-    static const operation *const lists[] = {context_operations, memory_operations,
-                                             ordering_operations, data_operations, op_operations};
+    static const operation *const lists[] = {context_operations,  memory_operations,
+                                             ordering_operations, data_operations,
+                                             op_operations,       burst_operations};
     const char *pattern = getenv("TEST_OPERATION");
     for (size_t i = 0; i < TEST_COUNT(lists); i++) {
         for (const operation *op = lists[i]; op->name; op++) {
@@ -158,6 +159,8 @@ void scene_open(scene *s, int device, uint64_t needs)
     memset(s->pageable, PAGEABLE_BYTE, sizeof s->pageable);
     if (!(needs & ~(uint64_t)(USES_CURRENT_DEVICE | PLACES_THREAD)))
         return;
+    if (needs & KERNELS)
+        test_kernels_prepare();
     s->ctx = test_create(device);
     if (needs & (OTHER | ACCESSED)) {
         void *ptr;

@@ -52,6 +52,7 @@ enum {
 /* More needs, which an enumerator cannot hold. */
 #define OP ((uint64_t)1 << 31)       /* open, with all that it can have */
 #define SHARING ((uint64_t)1 << 32)  /* the graph and the capture are of one group */
+#define KERNELS ((uint64_t)1 << 34)  /* those of support/kernels.h */
 #define EXPORTED ((uint64_t)1 << 33) /* an exportable block and its descriptor */
 
 /* As wide as a pointer, for scene_holds. */
@@ -117,7 +118,7 @@ typedef struct operation {
 
 /* Each list ends with a NULL name. */
 extern const operation context_operations[], memory_operations[], ordering_operations[],
-    data_operations[], op_operations[];
+    data_operations[], op_operations[], burst_operations[];
 
 /* Calls `visit` for each operation, or for those that the shell pattern in TEST_OPERATION matches,
  * and names the operation after a failed check. Those for two devices run on the host backend. */

@@ -214,7 +214,7 @@ static void ops(void)
         REFUSED(gpuctx_op_constant(&bad[i], s.pageable, 4, &s.out.constant));
     }
     REFUSED(gpuctx_op_begin(s.ctx, 0, 0, 0, NULL));
-    REFUSED(gpuctx_op_begin(s.ctx, 0, 0, 4, &s.op));
+    REFUSED(gpuctx_op_begin(s.ctx, 0, 0, 8, &s.op));
     REFUSED(gpuctx_op_begin(s.ctx, SIZE_MAX, 0, 0, &s.op));
     REFUSED(gpuctx_op_begin(s.ctx, 1, SIZE_MAX, GPUCTX_OP_RESULT, &s.op));
     REFUSED(gpuctx_op_end(NULL, 0, NULL, 0));

@@ -33,6 +33,35 @@ static void device_memory(void)
     finish_scene();
 }
 
+static gpuctx_status queue_nothing(gpuctx *ctx, gpuctx_stream stream, const void *key)
+{
+    (void)ctx, (void)stream, (void)key;
+    return GPUCTX_OK;
+}
+
+/* tests/bursts/launches.c has the members of a launch. */
+static void bursts(void)
+{
+    scene_open(&s, 0, OP);
+    const gpuctx_launch launch = test_kernel(0);
+    gpuctx_op made_up = s.op;
+    made_up.id++;
+    const gpuctx_op *const bad[] = {NULL, &(gpuctx_op){0}, &made_up};
+    for (size_t i = 0; i < TEST_COUNT(bad); i++) {
+        REFUSED(gpuctx_op_launch(bad[i], &launch));
+        REFUSED(gpuctx_op_call(bad[i], queue_nothing, NULL, 0));
+    }
+    REFUSED(gpuctx_op_launch(&s.op, NULL));
+    REFUSED(gpuctx_op_call(&s.op, NULL, NULL, 0));
+    REFUSED(gpuctx_op_call(&s.op, queue_nothing, NULL, 1));
+    REFUSED(gpuctx_op_stream(NULL));
+    REFUSED(gpuctx_op_stream(&(gpuctx_op){0}));
+    REFUSED(gpuctx_burst_begin(NULL));
+    REFUSED(gpuctx_burst_flush(NULL));
+    REFUSED(gpuctx_burst_end(NULL, GPUCTX_OK));
+    finish_scene();
+}
+
 static void exported_memory(void)
 {
     scene_open(&s, 0, BLOCK | EXPORTED);
@@ -191,5 +220,6 @@ static void graphs(void)
 static const char *const settings[] = {"debug=off", "debug=on", NULL};
 
 TEST_MAIN_FOR_EACH(settings, TEST_CASE(device_memory), TEST_CASE(exported_memory),
-                   TEST_CASE(pinned_memory), TEST_CASE(sizes_that_overflow), TEST_CASE(events),
-                   TEST_CASE(ordering), TEST_CASE(access_intents), TEST_CASE(graphs))
+                   TEST_CASE(bursts), TEST_CASE(pinned_memory), TEST_CASE(sizes_that_overflow),
+                   TEST_CASE(events), TEST_CASE(ordering), TEST_CASE(access_intents),
+                   TEST_CASE(graphs))

@@ -78,15 +78,37 @@ const lane *pick_lane(actor *self, size_t among)
     return enter_lane(self, takes_work(&self->lanes[kind]) ? kind : EXEC);
 }
 
+void toggle_burst(actor *self, lane_kind kind)
+{
+    lane *which = &self->lanes[kind];
+    CHECK_OK(which->bursts ? gpuctx_burst_end(which->ctx, GPUCTX_OK)
+                           : gpuctx_burst_begin(which->ctx));
+    which->bursts = !which->bursts;
+}
+
+static gpuctx *context_in_burst(actor *self, gpuctx_stream stream)
+{
+    for (const lane *each = self->lanes; each < self->lanes + CONTEXT_LANES; each++)
+        if (each->bursts && each->stream == stream)
+            return each->ctx;
+    return NULL;
+}
+
 void use_part(actor *self, gpuctx_stream stream, const block *used, size_t part)
 {
     size_t bytes = used->bytes / PARTS;
     char *start = used->ptr + part * bytes;
     reading *record = &self->readings[self->reading_count++];
+    size_t step = (bytes - 1) / (SAMPLES - 1);
+    gpuctx *bursting = context_in_burst(self, stream);
     record->tag = used->tag;
-    CHECK_THAT(gx_driver.copy_2d(record->samples, 1, start, (bytes - 1) / (SAMPLES - 1), 1, SAMPLES,
-                                 stream),
-               ==, GX_SUCCESS);
+    if (bursting) {
+        CHECK_OK(test_op_gather(bursting, record->samples, start, step));
+        CHECK_OK(test_op_set(bursting, start, 0, bytes));
+        return;
+    }
+    CHECK_THAT(gx_driver.copy_2d(record->samples, 1, start, step, 1, SAMPLES, stream), ==,
+               GX_SUCCESS);
     test_fill(stream, start, 0, bytes);
 }
 

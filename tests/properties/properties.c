@@ -1,6 +1,7 @@
 /* The runs, and what must hold after each. */
 #include "world.h"
 
+#include "burst/order.h"
 #include "heap/sizes.h"
 
 whole_world world;
@@ -12,6 +13,8 @@ static void do_chore(actor *self)
         CHECK_OK(gpuctx_trim(0, pick(self, BUDGET)));
     else if (chore < 3)
         CHECK_OK(gpuctx_sync(self->lanes[EXEC].ctx));
+    if (pick(self, 25) == 0)
+        toggle_burst(self, pick(self, 2) ? EXEC : CHILD);
 }
 
 static void act(size_t index, void *unused)
@@ -81,6 +84,8 @@ static void check_readings(const actor *self)
 static void open_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
     warm_up();
+    test_kernels_prepare();
+    gx_burst_patience_ns = UINT64_MAX / 1024;
     memset(&world, 0, sizeof world);
     world.tight = tight;
     world.busy_with_captures = busy_with_captures;
@@ -101,6 +106,7 @@ static void run_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
     open_world(sequence, tight, busy_with_captures);
     test_run_threads(THREADS, act, NULL);
+    CHECK_THAT(gx_bursts_count(&gx_devices[0]).in_graphs, >, 0);
     check_counters();
     for (size_t slot = 0; slot < SLOTS; slot++)
         if (world.blocks[slot].ptr)

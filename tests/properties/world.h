@@ -1,5 +1,5 @@
-/* Random threads, streams, contexts, captures and ways of freeing, with delayed streams. TEST_SEED
- * picks another run.
+/* Random threads, streams, contexts, captures, bursts and ways of freeing, with delayed streams.
+ * TEST_SEED picks another run.
  *
  * A block's owner tags all of it. Each stream that uses it has a part of its own, where it later
  * reads samples and then writes zeros. Those streams have only the order that the API demands. So a
@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-enum { THREADS = 4, STEPS = 500, SLOTS = 48, SAMPLES = 8, READINGS_PER_STEP = 4 };
+enum { THREADS = 4, STEPS = 500, SLOTS = 48, SAMPLES = TEST_GATHERED, READINGS_PER_STEP = 4 };
 enum { MAKERS_PART, USERS_PART, FREERS_PART, PARTS, SMALLEST = PARTS * SAMPLES };
 
 #define LARGEST (3 * GX_MIB)
@@ -39,6 +39,7 @@ typedef struct lane {
     gpuctx_stream stream;
     gx_driver_context green; /* to be current for it; NULL for the primary context */
     gpuctx *ctx;
+    bool bursts; /* its uses are then launches, which may be held */
 } lane;
 
 typedef struct block {
@@ -94,6 +95,9 @@ void sync_lanes(actor *self);
 void close_lanes(actor *self);
 bool takes_work(const lane *which);
 const lane *enter_lane(actor *self, size_t kind);
+
+/* For EXEC or CHILD. */
+void toggle_burst(actor *self, lane_kind kind);
 
 /* Enters one of the first `among` that takes work. */
 const lane *pick_lane(actor *self, size_t among);

@@ -128,12 +128,14 @@ static void run_load(int devices, size_t limit, const action *own_actions)
 {
     test_watchdog((unsigned)seconds + 120);
     set_up_devices(limit);
+    test_kernels_prepare();
     action_count = total_weight = 0;
     refusals = 0;
     workers = 0;
     add_actions(memory_actions);
     add_actions(work_actions);
     add_actions(op_actions);
+    add_actions(burst_actions);
     add_actions(foreign_actions);
     add_actions(capture_actions);
     add_actions(own_actions);

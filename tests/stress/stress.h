@@ -45,7 +45,7 @@ typedef struct action {
 
 /* Each list ends with a NULL name. */
 extern const action memory_actions[], work_actions[], op_actions[], foreign_actions[],
-    capture_actions[];
+    capture_actions[], burst_actions[];
 extern const action tight_actions[], large_actions[]; /* each for one size of limit */
 
 /* Whether the call succeeded. Under the tight limit it may run out of memory, and nothing else. */

@@ -12,16 +12,21 @@ static pthread_once_t once = PTHREAD_ONCE_INIT;
 static wait_function wait_value;
 static uint32_t *words; /* kept for the life of the process */
 
-static void prepare(void)
+void *test_cuda_entry(const char *name)
 {
     void *function = NULL;
-    void *memory = NULL;
 #if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion("cuStreamWaitValue32", &function, API_VERSION,
-                                     cudaEnableLegacyStream, NULL);
+    cudaGetDriverEntryPointByVersion(name, &function, API_VERSION, cudaEnableLegacyStream, NULL);
 #else
-    cudaGetDriverEntryPoint("cuStreamWaitValue32", &function, cudaEnableLegacyStream, NULL);
+    cudaGetDriverEntryPoint(name, &function, cudaEnableLegacyStream, NULL);
 #endif
+    return function;
+}
+
+static void prepare(void)
+{
+    void *function = test_cuda_entry("cuStreamWaitValue32");
+    void *memory = NULL;
     if (!function || gx_driver.pinned_alloc(WORD_COUNT * sizeof *words, &memory) != GX_SUCCESS)
         return;
     test_adjust_live(TEST_PINNED_BUFFERS, -1);

@@ -69,6 +69,12 @@ void test_leave(test_scope scope, gx_code code, const char *what);
 gx_code test_cuda_hold(gpuctx_stream stream, uint32_t serial);
 void test_cuda_open(uint32_t serial);
 
+/* A function of the driver as CUDA 12.0 had it. The tests do not link the driver. */
+void *test_cuda_entry(const char *name);
+
+/* Loads a kernel of kernels.h on the current device, and sets its handle. */
+bool test_cuda_kernel(unsigned index, const char *name, gpuctx_launch *launch);
+
 /* What stands behind neighbour.h. host.h says what each does. */
 typedef struct test_neighbour_calls {
     gx_driver_context (*context_create)(int device, bool green);

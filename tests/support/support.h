@@ -21,6 +21,7 @@ GPUCTX_BEGIN_DECLS
 #include "support/check.h"
 #include "support/foreign.h"
 #include "support/hold.h"
+#include "support/kernels.h"
 #include "support/mallocs.h"
 #include "support/neighbour.h"
 #include "support/random.h"

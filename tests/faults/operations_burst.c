@@ -1,0 +1,67 @@
+/* A burst, from its first plain launches to a graph with a library call in it. */
+#include "faults/scene.h"
+
+#include "burst/queue.h"
+
+#include <string.h>
+
+enum { STEPS = 5, WORDS = 64 };
+
+static gpuctx_status joining_call(gpuctx *ctx, gpuctx_stream stream, const void *key)
+{
+    const uint32_t a = 0;
+    const gpuctx_argument arguments[] = {{key, sizeof(uint32_t *)}, GPUCTX_ARGUMENT(a)};
+    gpuctx_launch launch = test_kernel(1);
+    launch.arguments = arguments;
+    launch.argument_count = TEST_COUNT(arguments);
+    gx_code code = gx_driver.launch(&launch, stream);
+    return gx_check(ctx->device, code, "the library's launch");
+}
+
+static gpuctx_status step(gpuctx *ctx, uint32_t *word, uint32_t a)
+{
+    const gpuctx_argument arguments[] = {GPUCTX_ARGUMENT(word), GPUCTX_ARGUMENT(a)};
+    gpuctx_launch launch = test_kernel(0);
+    gpuctx_op op;
+    gpuctx_status status = gpuctx_op_begin(ctx, 0, 0, GPUCTX_OP_NO_STREAM, &op);
+    if (status)
+        return status;
+    launch.arguments = arguments;
+    launch.argument_count = TEST_COUNT(arguments);
+    if ((status = gpuctx_op_launch(&op, &launch)) ||
+        (status = gpuctx_op_call(&op, joining_call, &word, sizeof word)) ||
+        (status = a % 2 ? gpuctx_op_stream(&op) : gpuctx_burst_flush(ctx)))
+        return gpuctx_op_cancel(&op, status);
+    return gpuctx_op_end(&op, 0, NULL, 0);
+}
+
+/* Unless a call says otherwise, each launch has run once. A host kernel can write any memory, and
+ * a word is not used again while a failed run may still write it. */
+static gpuctx_status run_steps(scene *s)
+{
+    static _Atomic uint32_t runs;
+    static uint32_t words[WORDS];
+    const bool on_host = strcmp(gx_driver.name, "host") == 0;
+    uint32_t *word = on_host ? &words[runs++ % WORDS] : s->foreign_buffer;
+    uint32_t expected = on_host ? *word : 0;
+    gx_burst_patience_ns = UINT64_MAX / 1024;
+    gpuctx_status status = gpuctx_burst_begin(s->ctx);
+    if (status)
+        return status;
+    for (uint32_t i = 0; status == GPUCTX_OK && i < STEPS; i++) {
+        status = step(s->ctx, word, i);
+        expected = test_folded(test_folded(expected, 0, i), 1, 0);
+    }
+    if ((status = gpuctx_burst_end(s->ctx, status)) || (status = gpuctx_sync(s->ctx))) {
+        /* Where calls keep failing, a refused launch may be a second failure. */
+        s->ctx->burst.refusal.code = GX_SUCCESS;
+        return status;
+    }
+    if (on_host)
+        CHECK_THAT(*word, ==, expected);
+    return GPUCTX_OK;
+}
+
+#define OPERATIONS(X) X(burst, CONTEXT | FOREIGN_BUFFER | KERNELS | TOUCHES_MEMORY, run_steps(s))
+
+DEFINE_OPERATIONS(burst_operations, OPERATIONS);
