@@ -13,9 +13,9 @@ enum { CALLS = 64, SCRUBBED_BYTES = 32 << 10 };
 #define CAPTURING UINT_MAX
 
 typedef struct entry {
-    gx_library_call call; /* with its own copy of the key */
-    gx_replay replay;     /* all zero if the work cannot be repeated */
-    uint64_t digest;      /* under option `debug` */
+    gx_library_call call;      /* with its own copy of the key */
+    gx_captured_call captured; /* all zero if the work cannot be repeated */
+    uint64_t digest;           /* under option `debug` */
     uint64_t last_used;
     unsigned haste; /* under the queue's lock */
 } entry;
@@ -117,7 +117,7 @@ static capture try_capture(gpuctx *ctx, gx_lane *lane, const gx_library_call *ca
 
 static void clear(entry *gone, bool handles_alive)
 {
-    gx_graph_and_exec_destroy(gone->replay.graph, gone->replay.exec, handles_alive);
+    gx_graph_and_exec_destroy(gone->captured.graph, gone->captured.exec, handles_alive);
     free((void *)gone->call.key);
 }
 
@@ -142,7 +142,7 @@ static entry *find(gx_calls *calls, uint64_t hash, const gx_library_call *call)
     return NULL;
 }
 
-/* Takes over the graph. The queue is empty, so nothing has the replay that this replaces. */
+/* Takes over the graph. The queue is empty, so nothing has the captured that this replaces. */
 static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *call,
                   const capture *made)
 {
@@ -162,7 +162,8 @@ static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *
             oldest = each;
     GX_LOCKED(queue->lock);
     GX_ASSERT(!queue->held.count);
-    queue->replays = queue->replays + (exec != NULL) - (oldest->replay.exec != NULL);
+    queue->captured_calls =
+        queue->captured_calls + (exec != NULL) - (oldest->captured.exec != NULL);
     clear(oldest, true);
     gx_id id = ++calls->clock;
     *oldest = (entry){
@@ -174,7 +175,7 @@ static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *
 static bool hold(gx_launch_queue *queue, entry *kept)
 {
     GX_LOCKED(queue->lock);
-    return kept && kept->replay.id && gx_queue_hold(queue, NULL, &kept->replay, &kept->haste);
+    return kept && kept->captured.id && gx_queue_hold(queue, NULL, &kept->captured, &kept->haste);
 }
 
 static bool is_worth_capturing(gx_launch_queue *queue, uint64_t hash)
@@ -213,7 +214,7 @@ gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library
         return call_plainly(ctx, call);
     uint64_t hash = gx_hash_next((uintptr_t)call->fn, gx_hash(call->key, call->bytes));
     entry *kept = find(queue->calls, hash, call);
-    if (kept && kept->replay.id && gx_debug)
+    if (kept && kept->captured.id && gx_debug)
         GX_TRY(check_key(ctx, queue->lane, kept, call));
     if (!kept && is_worth_capturing(queue, hash)) {
         GX_ON_DEVICE(ctx->device);

@@ -13,7 +13,7 @@ enum { LAUNCHES_PER_GRAPH = 1000, GRAPHS_ON_CREDIT = 64 };
 typedef struct node {
     gx_native_node handle;
     gx_record *holds; /* NULL if that is not known */
-    gx_id replay;
+    gx_id captured;
 } node;
 
 typedef struct gx_chain {
@@ -78,12 +78,13 @@ static gx_code add_node(chain *growing, const gx_record *record)
     gpuctx_launch launch = gx_record_read(record, arguments);
     node *added = &growing->nodes[growing->count];
     *added =
-        (node){.handle = growing->count ? added[-1].handle : NULL, .replay = record->replay.id};
+        (node){.handle = growing->count ? added[-1].handle : NULL, .captured = record->captured.id};
     growing->count++;
     remember(added, record);
-    return added->replay ? gx_bare_driver.graph_add_copy_of(growing->graph, &added->handle,
-                                                            record->replay.graph)
-                         : gx_bare_driver.graph_add_launch(growing->graph, &added->handle, &launch);
+    return added->captured
+               ? gx_bare_driver.graph_add_copy_of(growing->graph, &added->handle,
+                                                  record->captured.graph)
+               : gx_bare_driver.graph_add_launch(growing->graph, &added->handle, &launch);
 }
 
 static chain *build(const gx_records *records, uint64_t burst)
@@ -111,10 +112,10 @@ static bool patch(chain *kept, const gx_records *records, uint64_t burst)
     for (size_t i = 0; i < kept->count; i++) {
         const gx_record *record = records->at[i];
         node *each = &kept->nodes[i];
-        if (each->replay != record->replay.id)
+        if (each->captured != record->captured.id)
             return false;
-        if (each->replay || (trusted && each->holds && each->holds->bytes == record->bytes &&
-                             memcmp(each->holds, record, record->bytes) == 0))
+        if (each->captured || (trusted && each->holds && each->holds->bytes == record->bytes &&
+                               memcmp(each->holds, record, record->bytes) == 0))
             continue;
         gx_arguments arguments;
         gpuctx_launch launch = gx_record_read(record, arguments);
@@ -132,7 +133,7 @@ static uint64_t key_of(const gx_records *records, bool with_kernels)
 {
     uint64_t key = 1 + with_kernels;
     for (size_t i = 0; i < records->count; i++)
-        key = gx_hash_next(key, records->at[i]->replay.id +
+        key = gx_hash_next(key, records->at[i]->captured.id +
                                     (with_kernels ? gx_kernel_of(&records->at[i]->launch) : 1));
     return key;
 }

@@ -63,7 +63,7 @@ gx_burst_counts gx_bursts_count(const gx_device *device)
         const gx_launch_queue *queue = each->queue;
         if (!queue || queue->lane->device != device)
             continue;
-        sum.graphs += gx_chains_count(&queue->chains) + queue->replays;
+        sum.graphs += gx_chains_count(&queue->chains) + queue->captured_calls;
         sum.in_graphs += queue->in_graphs;
         sum.plain += queue->chains.launches - queue->in_graphs;
     }

@@ -57,13 +57,13 @@ static void launch_plainly(gx_launch_queue *queue, const gx_record *record)
 {
     gx_arguments arguments;
     gpuctx_launch launch = gx_record_read(record, arguments);
-    gx_code code = record->replay.id
-                       ? gx_bare_driver.graph_launch(record->replay.exec, queue->lane->stream)
+    gx_code code = record->captured.id
+                       ? gx_bare_driver.graph_launch(record->captured.exec, queue->lane->stream)
                        : gx_bare_driver.launch(&launch, queue->lane->stream);
     if (code == GX_SUCCESS || queue->refusal.code)
         return;
     queue->refusal = (gx_refused_launch){code, "the launch of a library call's work"};
-    if (!record->replay.id)
+    if (!record->captured.id)
         gx_describe_launch(&launch, queue->refusal.what, sizeof queue->refusal.what);
 }
 
@@ -123,10 +123,10 @@ static bool is_long(const gpuctx_launch *launch)
            LONG_GRID;
 }
 
-bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch, const gx_replay *replay,
-                   unsigned *haste)
+bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
+                   const gx_captured_call *captured, unsigned *haste)
 {
-    GX_ASSERT(gx_holds(queue->lock) && !launch != !replay);
+    GX_ASSERT(gx_holds(queue->lock) && !launch != !captured);
     size_t bytes = launch ? gx_record_bytes(launch) : sizeof(gx_record);
     uint64_t now = gx_now_ns();
     note_return(queue, now);
@@ -138,7 +138,7 @@ bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch, const gx
     if (launch)
         gx_record_write(record, bytes, launch);
     else
-        *record = (gx_record){.bytes = bytes, .replay = *replay};
+        *record = (gx_record){.bytes = bytes, .captured = *captured};
     queue->held_bytes += bytes;
     queue->held.at[queue->held.count++] = record;
     if (queue->held.count == 1) {

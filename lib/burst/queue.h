@@ -30,7 +30,7 @@ typedef struct gx_launch_queue {
     uint64_t first_held_ns, left_ns;
     unsigned *last_haste; /* of the latest launch, until the user is back */
     gx_refused_launch refusal;
-    size_t in_graphs, replays; /* for the report */
+    size_t in_graphs, captured_calls; /* for the report */
     gx_chains chains;
     gx_kernel_notes kernels;
     _Alignas(gx_record) char room[GX_QUEUE_BYTES];
@@ -46,10 +46,10 @@ extern gx_crowd gx_crowds[GX_MAX_DEVICES];
 /* Tests stretch this, so that no clock decides for them. */
 extern uint64_t gx_burst_patience_ns;
 
-/* These need the queue's lock. One of `launch` and `replay` is NULL, and `haste` belongs to the
+/* These need the queue's lock. One of `launch` and `captured` is NULL, and `haste` belongs to the
  * other. False if there is no room, as in a plain capture that has begun since the user's check. */
-bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch, const gx_replay *replay,
-                   unsigned *haste);
+bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
+                   const gx_captured_call *captured, unsigned *haste);
 
 /* For any call that may touch the stream. */
 void gx_queue_hand_over(gx_launch_queue *queue);

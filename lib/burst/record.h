@@ -5,17 +5,17 @@
 #include "backend/backend.h"
 
 /* The captured work of a library call. */
-typedef struct gx_replay {
+typedef struct gx_captured_call {
     gx_id id; /* never given twice by one queue */
     gx_native_graph graph;
     gx_native_exec exec;
-} gx_replay;
+} gx_captured_call;
 
 typedef struct gx_record {
-    size_t bytes;         /* of all of it: a multiple of 8, with no byte left unset */
-    gx_replay replay;     /* all zero for a kernel */
-    gpuctx_launch launch; /* without the address of its arguments */
-    uint16_t sizes[];     /* of each argument; their values follow */
+    size_t bytes;              /* of all of it: a multiple of 8, with no byte left unset */
+    gx_captured_call captured; /* all zero for a kernel */
+    gpuctx_launch launch;      /* without the address of its arguments */
+    uint16_t sizes[];          /* of each argument; their values follow */
 } gx_record;
 
 typedef gpuctx_argument gx_arguments[GPUCTX_MAX_ARGUMENTS];
