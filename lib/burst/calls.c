@@ -142,7 +142,7 @@ static entry *find(gx_calls *calls, uint64_t hash, const gx_library_call *call)
     return NULL;
 }
 
-/* Takes over the graph. The queue is empty, so nothing has the captured that this replaces. */
+/* Takes over the graph. The queue is empty, so nothing has the entry that this replaces. */
 static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *call,
                   const capture *made)
 {
