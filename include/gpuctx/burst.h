@@ -16,7 +16,7 @@
  * to it, comes after the launches that were made before you fetched it, and has no order with later
  * ones until they have started. That goes for a handle from before the burst too, and
  * cudaDeviceSynchronize does not wait for them. Flush before you wait for a kernel in a way of your
- * own. */
+ * own, and before a plain capture on such a handle. */
 #ifndef GPUCTX_BURST_H
 #define GPUCTX_BURST_H
 
@@ -89,7 +89,9 @@ typedef gpuctx_status (*gpuctx_call)(gpuctx *ctx, gpuctx_stream stream, const vo
  * In a burst, the work of a function and a key that have come before is captured, and from then on
  * is repeated without a call. So the bytes of `key` must decide that work: every address, size,
  * scalar and mode is in there by value. Only an attachment of `ctx`, which `call` fetches itself,
- * may be left out. Option `debug` calls it each time, and fails if the work differs.
+ * may be left out. Keys are kept from one burst to the next, so where a new handle, plan or module
+ * can have the address of an old one, add a number that tells them apart. Option `debug` calls it
+ * each time, and fails if the work differs.
  *
  * Work other than kernels and fills is never repeated, nor is that of a function which allocates,
  * copies or runs ops here. To find that out, it may be called twice.

@@ -217,8 +217,9 @@ launch(const gpuctx_op &op, void (*kernel)(Parameters...), grid_shape grid, bloc
  * and no references: write `+[](gpuctx *ctx, cudaStream_t stream, ...) {...}` for a lambda. What it
  * throws is passed on. */
 template <typename... Parameters>
-void call(const gpuctx_op &op, void (*function)(gpuctx *, gpuctx_stream, Parameters...),
-          typename detail::exactly<Parameters>::type... arguments)
+__attribute__((always_inline)) inline void
+call(const gpuctx_op &op, void (*function)(gpuctx *, gpuctx_stream, Parameters...),
+     typename detail::exactly<Parameters>::type... arguments)
 {
     static_assert((!std::is_reference_v<Parameters> && ...) &&
                       (std::is_trivially_copyable_v<Parameters> && ...),
@@ -229,6 +230,12 @@ void call(const gpuctx_op &op, void (*function)(gpuctx *, gpuctx_stream, Paramet
     std::exception_ptr *outer = std::exchange(keyed::thrown, &thrown);
     const gpuctx_status status = gpuctx_op_call(&op, keyed::run, key.bytes, sizeof key.bytes);
     keyed::thrown = outer;
+#ifdef __CUDACC__
+    /* What a function that cannot be captured has left behind, before it was called again. */
+    const cudaError_t left = cudaPeekAtLastError();
+    if (left >= cudaErrorStreamCaptureUnsupported && left <= cudaErrorStreamCaptureWrongThread)
+        (void)cudaGetLastError();
+#endif
     if (status != GPUCTX_OK && thrown)
         std::rethrow_exception(thrown);
     check(status);

@@ -40,8 +40,11 @@ struct outside_nvcc_pass_the_launch_code {
 template <typename T = void> class op
 {
   public:
-    /* A NULL `ctx` is the current one, which saves a call. */
-    [[nodiscard]] explicit op(size_t workspace_bytes = 0, size_t tickets = 0, gpuctx *ctx = nullptr)
+    /* A NULL `ctx` is the current one, which saves a call. This and the ways to the stream are
+     * always inlined, so that a library built with other headers never gets a mix of the two. */
+    [[nodiscard]] __attribute__((always_inline)) explicit op(size_t workspace_bytes = 0,
+                                                             size_t tickets = 0,
+                                                             gpuctx *ctx = nullptr)
     {
         unsigned wants = GPUCTX_OP_ERRORS | GPUCTX_OP_NO_STREAM;
         if constexpr (!std::is_void_v<T>) {
@@ -75,26 +78,26 @@ template <typename T = void> class op
 
     /* gpuctxx::call, for a function or a lambda without captures. */
     template <typename Function, typename... Arguments>
-    void call(Function function, Arguments &&...arguments) const
+    __attribute__((always_inline)) void call(Function function, Arguments &&...arguments) const
     {
         gpuctxx::call(op_, +function, std::forward<Arguments>(arguments)...);
     }
 
     /* What a kernel takes that you launch yourself. These three give the stream out, so a burst
      * holds nothing from here to the op's end. */
-    const gpuctx_op &get() const noexcept
+    __attribute__((always_inline)) const gpuctx_op &get() const noexcept
     {
         if (GPUCTX_IS_NO_STREAM_(op_.stream))
             (void)gpuctx_op_stream(&op_);
         return op_;
     }
 
-    operator const gpuctx_op &() const noexcept
+    __attribute__((always_inline)) operator const gpuctx_op &() const noexcept
     {
         return get();
     }
 
-    gpuctx_stream stream() const noexcept
+    __attribute__((always_inline)) gpuctx_stream stream() const noexcept
     {
         return get().stream;
     }

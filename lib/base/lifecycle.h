@@ -19,6 +19,9 @@ typedef struct gx_lifecycle_table {
     void (*limit_changed)(void);
     bool (*memory_ages)(void); /* false if there is none left to watch */
 
+    /* Starts the launches that bursts hold for this stream, or with NULL for any of the device. */
+    void (*start_held)(struct gx_device *device, gpuctx_stream stream);
+
     /* Frees the device's constants if nobody uses them; true if it did. No lock is held. */
     bool (*drop_constants)(struct gx_device *device);
 

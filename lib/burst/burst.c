@@ -75,20 +75,31 @@ static void take_refusal(gx_refused_launch *to, gx_refused_launch *from)
     from->code = GX_SUCCESS;
 }
 
-void gx_burst_hand_over(gpuctx *ctx)
+bool gx_burst_hand_over(gpuctx *ctx)
 {
     gx_launch_queue *queue = ctx->burst.queue;
     if (!queue)
-        return;
-    gx_call_names(queue->lane->stream);
+        return true;
     GX_LOCKED(queue->lock);
     gx_queue_hand_over(queue);
     take_refusal(&ctx->burst.refusal, &queue->refusal);
+    return !queue->held.count;
+}
+
+/* What a function of gpuctx_op_call fetches does not outlast it. */
+void gx_burst_give_stream_out(gpuctx *ctx)
+{
+    gx_burst_hand_over(ctx);
+    for (size_t i = 0; !ctx->burst.calling && i < ctx->ops.count; i++)
+        ctx->ops.open[i].lacks_stream = false;
 }
 
 gpuctx_status gx_burst_flush(gpuctx *ctx)
 {
-    gx_burst_hand_over(ctx);
+    if (!gx_burst_hand_over(ctx))
+        return gx_fail(GPUCTX_ERR_STATE,
+                       "a capture has begun on a kept handle of the exec stream while launches "
+                       "were held, and they cannot start until it ends; flush before a capture");
     gx_code code = ctx->burst.refusal.code;
     ctx->burst.refusal.code = GX_SUCCESS;
     return code ? gx_describe(ctx->device, code, ctx->burst.refusal.what) : GPUCTX_OK;
@@ -108,7 +119,6 @@ void gx_burst_release(gpuctx *ctx)
     gx_burst_hand_over(ctx);
     gx_queue_unlist(queue);
     ctx->burst.queue = NULL;
-    queue->lane->holds_launches = false;
     bool handles_alive = gx_device_unchanged(ctx->device, queue->lane->generation);
     {
         GX_ON_DEVICE_IF_POSSIBLE(ctx->device);

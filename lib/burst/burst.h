@@ -12,9 +12,13 @@ struct gx_launch_queue *gx_burst_queue(gpuctx *ctx);
 /* For the innermost op, as it opens: it gets no stream, or the held launches start. */
 void gx_burst_admit(gpuctx_op *op, bool needs_no_stream);
 
-void gx_burst_hand_over(gpuctx *ctx);
+/* False if a capture keeps the launches from starting. */
+bool gx_burst_hand_over(gpuctx *ctx);
 
-/* The same, and it reports a launch that was refused, once. */
+/* The same, and the ops that are open count as having the stream. */
+void gx_burst_give_stream_out(gpuctx *ctx);
+
+/* The same as the first, and it reports a launch that was refused, once. */
 gpuctx_status gx_burst_flush(gpuctx *ctx);
 
 /* Hands over for `from`, and leaves it to `to` to report. */

@@ -103,10 +103,18 @@ static capture capture_on(gpuctx *ctx, gx_lane *lane, const gx_library_call *cal
     return made;
 }
 
+/* That thread may touch the stream again, if only in the free of a block that it has lent. */
+static bool is_named_elsewhere(const gx_lane *lane)
+{
+    gpuctx_stream namer = lane->namer;
+    return namer && namer != gx_stream_key(GX_STREAM_PER_THREAD);
+}
+
 static capture try_capture(gpuctx *ctx, gx_lane *lane, const gx_library_call *call)
 {
     unsigned nobody = 0;
-    if (capturing_here || !atomic_compare_exchange_strong(&ctx->burst.signals, &nobody, CAPTURING))
+    if (capturing_here || is_named_elsewhere(lane) ||
+        !atomic_compare_exchange_strong(&ctx->burst.signals, &nobody, CAPTURING))
         return (capture){0};
     capturing_here = true;
     capture made = capture_on(ctx, lane, call);
@@ -181,20 +189,8 @@ static bool hold(gx_launch_queue *queue, entry *kept)
 static bool is_worth_capturing(gx_launch_queue *queue, uint64_t hash)
 {
     GX_LOCKED(queue->lock);
-    return !queue->lane->device->sealed && gx_chains_may_add(&queue->chains, hash);
-}
-
-static gpuctx_status check_key(gpuctx *ctx, gx_lane *lane, const entry *kept,
-                               const gx_library_call *call)
-{
-    GX_ON_DEVICE(ctx->device);
-    capture again = try_capture(ctx, lane, call);
-    gx_graph_and_exec_destroy(again.graph, NULL, true);
-    if (!(again.graph || again.done) || again.digest == kept->digest)
-        return GPUCTX_OK;
-    return gx_fail(GPUCTX_ERR_INVALID,
-                   "the function has queued other work than it did for the same key; put every "
-                   "address, size, scalar and mode that it reads in the key, by value");
+    return !queue->lane->device->sealed && !is_named_elsewhere(queue->lane) &&
+           gx_chains_may_add(&queue->chains, hash);
 }
 
 static gpuctx_status call_plainly(gpuctx *ctx, const gx_library_call *call)
@@ -208,6 +204,19 @@ static gpuctx_status call_plainly(gpuctx *ctx, const gx_library_call *call)
     return invoke(ctx, call);
 }
 
+static gpuctx_status run_checking_key(gpuctx *ctx, gx_launch_queue *queue, entry *kept,
+                                      const gx_library_call *call)
+{
+    GX_ON_DEVICE(ctx->device);
+    capture again = try_capture(ctx, queue->lane, call);
+    gx_graph_and_exec_destroy(again.graph, NULL, true);
+    if ((again.graph || again.done) && again.digest != kept->digest)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "the function has queued other work than it did for the same key; put every "
+                       "address, size, scalar and mode that it reads in the key, by value");
+    return again.graph && hold(queue, kept) ? GPUCTX_OK : call_plainly(ctx, call);
+}
+
 gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library_call *call)
 {
     if (!queue)
@@ -215,7 +224,7 @@ gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library
     uint64_t hash = gx_hash_next((uintptr_t)call->fn, gx_hash(call->key, call->bytes));
     entry *kept = find(queue->calls, hash, call);
     if (kept && kept->captured.id && gx_debug)
-        GX_TRY(check_key(ctx, queue->lane, kept, call));
+        return run_checking_key(ctx, queue, kept, call);
     if (!kept && is_worth_capturing(queue, hash)) {
         GX_ON_DEVICE(ctx->device);
         capture made = try_capture(ctx, queue->lane, call);

@@ -114,9 +114,7 @@ gpuctx_status gpuctx_op_stream(gpuctx_op *op)
     gpuctx *ctx = op->ctx;
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
-    gx_burst_hand_over(ctx);
-    for (size_t i = 0; i < ctx->ops.count; i++)
-        ctx->ops.open[i].lacks_stream &= ctx->ops.open[i].id != op->id;
+    gx_burst_give_stream_out(ctx);
     op->stream = gx_stream_handle(stream);
     return GPUCTX_OK;
 }

@@ -55,6 +55,18 @@ static void hand_over(gpuctx_stream stream)
     }
 }
 
+void gx_bursts_start(gx_device *device, gpuctx_stream stream)
+{
+    hand_over(stream);
+    for (size_t i = 0; !stream && i < (size_t)SETS * WAYS; i++) {
+        if (!handles[i])
+            continue;
+        GX_LOCKED(&places[i].lock);
+        if (places[i].queue && places[i].queue->lane->device == device)
+            gx_queue_hand_over(places[i].queue);
+    }
+}
+
 gx_burst_counts gx_bursts_count(const gx_device *device)
 {
     gx_burst_counts sum = {0};

@@ -14,6 +14,9 @@ bool gx_queue_list(gx_launch_queue *queue);
 /* No other thread has the queue once this returns. */
 void gx_queue_unlist(gx_launch_queue *queue);
 
+/* gx_lifecycle.start_held. */
+void gx_bursts_start(gx_device *device, gpuctx_stream stream);
+
 /* Of the queues that exist now. */
 typedef struct gx_burst_counts {
     size_t graphs, in_graphs, plain;

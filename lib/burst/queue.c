@@ -92,19 +92,17 @@ static void hand_over(gx_launch_queue *queue)
         (void)gx_bare_driver.capture_status(lane->stream, &state);
         if (state != GX_CAPTURE_NONE)
             return;
-        /* The last resort may start them too: they belong before its fence. */
         gx_stream_bits outer = gx_named_streams;
-        gx_named_streams.named |= gx_named_streams.last_resort;
+        gx_call_names(lane->stream);
         launch_all(queue);
         gx_named_streams = outer;
     }
     queue->held.count = queue->held_bytes = 0;
-    lane->holds_launches = false;
 }
 
 void gx_queue_hand_over(gx_launch_queue *queue)
 {
-    GX_ASSERT(gx_holds(queue->lock) && queue->lane->holds_launches == (queue->held.count > 0));
+    GX_ASSERT(gx_holds(queue->lock));
     if (queue->last_haste)
         note_return(queue, gx_now_ns());
     if (queue->held.count)
@@ -141,10 +139,8 @@ bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
         *record = (gx_record){.bytes = bytes, .captured = *captured};
     queue->held_bytes += bytes;
     queue->held.at[queue->held.count++] = record;
-    if (queue->held.count == 1) {
+    if (queue->held.count == 1)
         queue->first_held_ns = now;
-        queue->lane->holds_launches = true;
-    }
     if (queue->held.count >= (is_crowded(queue) ? GROUP_CROWD : GROUP_ALONE) || *haste > HASTE ||
         now - queue->first_held_ns > patience_ns(queue) || is_long(&record->launch)) {
         hand_over(queue);

@@ -3,12 +3,14 @@
  * A queue holds the launches of one lane, whose stream is promised by one context alone. Every
  * entry of the backend that queues on that stream, waits for it or polls it hands them over first
  * (order.c). So to the rest of the library they are work that has been queued: a fence comes after
- * them, whoever records it, and so no block that they use reaches another stream early. Two things
- * go past the backend, and have a line of their own. A result wait spins, so it hands over first. A
- * wait for the whole device names no stream, so it counts for no lane that `holds_launches`.
+ * them, whoever records it, and no block that they use reaches another stream early. What goes past
+ * those entries hands over for itself: a result wait, which spins; a wait for the whole device; and
+ * a call that gives the stream to the user or to another context.
  *
- * Nothing is handed over into a capture. Ours begin by handing over. A plain one that begins on a
- * kept handle leaves the launches where they are, until it is over. */
+ * Any thread may hand over, though only its user may otherwise touch the stream. That rule keeps
+ * others off the edges of captures, and a stream with held launches is at none: our captures begin
+ * by handing over, and a plain one needs a handle, which is given out after a hand-over. One that
+ * begins on a kept handle all the same leaves the launches where they are, and a flush says so. */
 #ifndef GX_BURST_QUEUE_H
 #define GX_BURST_QUEUE_H
 

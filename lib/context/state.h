@@ -82,7 +82,7 @@ typedef struct gx_refused_launch {
     char what[124];
 } gx_refused_launch;
 
-/* burst/burst.c. It stays with the context, and only the refusal moves. */
+/* burst/burst.c. It stays through a release, and only the refusal moves. */
 typedef struct gx_burst {
     bool used; /* the context has had one */
     unsigned depth;

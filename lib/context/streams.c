@@ -56,6 +56,8 @@ void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share,
     gx_context_remember_captures(ctx);
     if (lane && ctx->captures_plainly && !gx_is_stream_zero(lane->stream))
         lane->shown_plain = true;
+    if (lane && lane->promises > 1)
+        gx_lifecycle.start_held(ctx->device, lane->stream);
     if (ctx->stores.cache && kind == GPUCTX_EXEC)
         gx_cache_set_lane(ctx->stores.cache, lane);
     if (ctx->stores.pinned_frees) {

@@ -22,6 +22,7 @@
 #include <gpuctx/context.h>
 
 #define GX_NOW UINT64_MAX
+#define GX_MANY GX_STREAM_LEGACY
 
 typedef struct gx_lane gx_lane;
 
@@ -71,10 +72,11 @@ struct gx_lane {
     gx_id_link by_stream;
     gx_link link, among_ended;
     _Atomic unsigned promises, declarations; /* the first counts the second */
-    bool shared;                             /* one context's sync may not cover all that uses it */
+    _Atomic(gpuctx_stream)
+        namer;   /* the gx_stream_key of the thread that has named it; or GX_MANY */
+    bool shared; /* one context's sync may not cover all that uses it */
 
-    atomic_bool holds_launches; /* a burst does; see burst/queue.h */
-    struct gx_cache *common;    /* under the stores' lock; see pool/caches.h */
+    struct gx_cache *common; /* under the stores' lock; see pool/caches.h */
 };
 
 /* Grows whenever a fence that was owed has been recorded or has passed. */

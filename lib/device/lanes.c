@@ -110,8 +110,11 @@ gpuctx_status gx_lane_if_promised(gx_device *device, gpuctx_stream stream, gx_la
 {
     GX_LOCKED(&lock);
     GX_TRY(find_promised(device, stream, false, lane));
-    if (*lane)
-        (*lane)->shared = true;
+    if (!*lane)
+        return GPUCTX_OK;
+    gpuctx_stream thread = gx_stream_key(GX_STREAM_PER_THREAD);
+    (*lane)->namer = !(*lane)->namer || (*lane)->namer == thread ? thread : GX_MANY;
+    (*lane)->shared = true;
     return GPUCTX_OK;
 }
 

@@ -88,15 +88,14 @@ static void record_unless_off_limits(gx_lane *lane)
         lane->next->progress = GX_FENCE_STUCK;
 }
 
-/* Work from before a capture that goes on is not worth holding the whole device up for, and no
- * wait covers launches that have not started. */
+/* Work from before a capture that goes on is not worth holding the whole device up for. */
 static bool wait_instead(gx_lane *lane)
 {
     for (int i = 0; i < MOST_WAITS && !gx_lane_is_capturing(lane) &&
                     gx_stream_is_usable(lane->device, lane->stream);
          i++) {
         uint64_t turn = gx_lane_sync_begins(lane);
-        if (lane->holds_launches || !gx_whole_wait_harmlessly(lane->device))
+        if (!gx_whole_wait_harmlessly(lane->device))
             break;
         gx_lane_synced(lane, turn);
         if (!is_silent(lane, UINT64_MAX, GX_FENCE_STUCK))

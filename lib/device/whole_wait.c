@@ -92,11 +92,13 @@ static bool free_waits(gx_device *device)
 
 gx_code gx_whole_wait(gx_device *device)
 {
+    gx_lifecycle.start_held(device, NULL);
     return free_waits(device) && free_a_byte() ? GX_SUCCESS : gx_driver.context_sync();
 }
 
 bool gx_whole_wait_harmlessly(gx_device *device)
 {
+    gx_lifecycle.start_held(device, NULL);
     GX_KEEP_ERROR();
     gx_guard guard __attribute__((cleanup(gx_guard_leave))) = {0};
     return gx_guard_enter(&guard, device) == GPUCTX_OK && free_waits(device) && free_a_byte();

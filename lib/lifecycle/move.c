@@ -1,4 +1,5 @@
 /* Moving a context, and lending all of its resources. */
+#include "burst/burst.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
@@ -42,6 +43,7 @@ static gpuctx_status move(gpuctx *to, gpuctx *from)
         return gx_fail(GPUCTX_ERR_STATE,
                        "a child of a fork, or a parent with children, cannot move");
     GX_TRY(release_wholly(to));
+    gx_burst_pass_refusal(to, from);
     gx_context_move_parts(to, from);
     to->error_slot = atomic_exchange(&from->error_slot, NULL);
     to->published_twice = atomic_exchange(&from->published_twice, false);

@@ -21,7 +21,6 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
 {
     GX_ASSERT(!from->accesses.begun && !to->stores.cache && gx_list_empty(&to->deferrals));
     gx_context_remember_captures(from);
-    gx_burst_pass_refusal(to, from);
     gx_burst_release(from);
     GX_MOVE(to->stores, from->stores);
     gx_streams_move(&to->streams, &from->streams);

@@ -142,7 +142,7 @@ static void work_that_cannot_be_repeated_runs_once_for_each_call(void)
     for (size_t i = 0; i < TEST_COUNT(functions); i++) {
         called = 0;
         for (int k = 0; k < 5; k++)
-            step_with(&t, functions[i], 1);
+            step_with(&t, functions[i], 7);
         CHECK_THAT(called, ==, 6);
         check_tally(&t);
     }
@@ -195,6 +195,41 @@ static void debug_catches_a_wrong_key_before_it_is_wrong(void)
     left_out = 1;
     CHECK_STATUS(try_call(&t, two_folds, 1), GPUCTX_ERR_INVALID);
     CHECK_MESSAGE("same key");
+    close_tally(&t);
+}
+
+static gpuctx_status failing_once_changed(gpuctx *ctx, gpuctx_stream stream, const void *bytes)
+{
+    return left_out ? failing(ctx, stream, bytes) : two_folds(ctx, stream, bytes);
+}
+
+static void debug_repeats_nothing_that_it_could_not_check(void)
+{
+    test_option("debug", "on");
+    tally t = open_calls();
+    for (int i = 0; i < 3; i++)
+        step_with(&t, failing_once_changed, 1);
+    left_out = 1;
+    CHECK_STATUS(try_call(&t, failing_once_changed, 1), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("the library says no");
+    close_tally(&t);
+}
+
+static void allocate_on(void *stream)
+{
+    CHECK_OK(gpuctx_free_async(stream, block_on(stream, 1)));
+}
+
+static void a_stream_that_another_thread_has_named_is_not_captured(void)
+{
+    tally t = open_calls();
+    allocate_on(test_exec(t.ctx));
+    for (uint32_t i = 0; i < 8; i++) {
+        if (i == 4)
+            test_thread_join(test_thread_start(allocate_on, test_exec(t.ctx)));
+        step_with(&t, two_folds, i / 4);
+    }
+    CHECK_THAT(test_calls(CALL(capture_begin)), ==, 1);
     close_tally(&t);
 }
 
@@ -257,6 +292,8 @@ TEST_MAIN(TEST_CASE(a_key_that_repeats_joins_the_chain),
           TEST_CASE(a_function_that_queues_nothing_here_is_called_once_each_time),
           TEST_CASE(a_failure_is_passed_on_each_time),
           TEST_CASE(debug_catches_a_wrong_key_before_it_is_wrong),
+          TEST_CASE(debug_repeats_nothing_that_it_could_not_check),
+          TEST_CASE(a_stream_that_another_thread_has_named_is_not_captured),
           TEST_CASE(a_new_stream_forgets_the_calls),
           TEST_CASE(any_failure_of_the_capture_falls_back_to_the_call),
           TEST_CASE(another_threads_wait_keeps_out_of_the_capture))

@@ -40,7 +40,11 @@ static inline bool arrives(const tally *t)
 
 static inline bool is_held(const tally *t)
 {
-    return t->ctx->streams.lanes[GPUCTX_EXEC]->holds_launches;
+    gx_launch_queue *queue = t->ctx->burst.queue;
+    if (!queue)
+        return false;
+    GX_LOCKED(queue->lock);
+    return queue->held.count > 0;
 }
 
 static inline void check_tally(const tally *t)

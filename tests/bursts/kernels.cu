@@ -152,7 +152,7 @@ static void a_launch_attribute_takes_effect()
     }
 }
 
-#if CUDART_VERSION >= 12010 && (!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900)
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
 #define CLUSTER_OF(blocks) __cluster_dims__(blocks, 1, 1)
 #else
 #define CLUSTER_OF(blocks)
@@ -290,6 +290,26 @@ static void cublas_and_cub_join()
     CHECK_THAT(library_calls, <=, 4);
 }
 
+static void a_call_that_waits_leaves_no_error_behind()
+{
+    start();
+    gpuctxx::array<float> x(1);
+    map(set_all<float>, 1, x.data(), size_t{1}, 0.0F);
+    gpuctxx::burst burst;
+    for (int step = 0; step < 4; step++) {
+        gpuctxx::op op;
+        op.call(
+            [](gpuctx *, cudaStream_t stream, float *total) {
+                scale_and_add<<<1, 1, 0, stream>>>(total, 1, pair{1, 1});
+                if (cudaStreamSynchronize(stream))
+                    throw std::runtime_error("the wait failed");
+            },
+            x.data());
+        op.end();
+    }
+    CHECK(value_at(x.data()) == 4);
+}
+
 static void debug_accepts_their_right_keys_and_catches_a_scalar_by_address()
 {
     test_option("debug", "on");
@@ -311,4 +331,5 @@ TEST_MAIN(TEST_CASE(shapes_and_scalars_change_at_every_step),
           TEST_CASE(an_op_of_the_old_kind_stays_in_order),
           TEST_CASE(errors_and_refusals_are_thrown), TEST_CASE(a_launch_attribute_takes_effect),
           TEST_CASE(a_patched_node_takes_its_kernels_own_cluster), TEST_CASE(cublas_and_cub_join),
+          TEST_CASE(a_call_that_waits_leaves_no_error_behind),
           TEST_CASE(debug_accepts_their_right_keys_and_catches_a_scalar_by_address))

@@ -211,11 +211,17 @@ static gpuctx_status by_sync_after_a_failed_end(gpuctx *ctx)
     return gpuctx_sync(ctx);
 }
 
+static gpuctx_status by_end_after_a_release(gpuctx *ctx)
+{
+    CHECK_OK(gpuctx_release(ctx));
+    return by_end(ctx);
+}
+
 static void a_held_launch_that_is_refused_is_reported_once(void)
 {
     gpuctx_status (*const ways[])(gpuctx *) = {
-        gpuctx_burst_flush, gpuctx_sync, gpuctx_errors_poll,        by_copy,
-        by_result,          by_end,      by_sync_after_a_failed_end};
+        gpuctx_burst_flush, gpuctx_sync, gpuctx_errors_poll,         by_copy,
+        by_result,          by_end,      by_sync_after_a_failed_end, by_end_after_a_release};
     tally t = open_tally();
     for (unsigned i = 0; i < TEST_COUNT(ways); i++) {
         fold(&t, i, 1);

@@ -75,24 +75,29 @@ static void trimmed_by_another_thread(void)
     close_tally(&l.t);
 }
 
-/* Nobody else may touch such a stream, and a wait for the device would not cover the launch. */
-static void on_a_stream_with_plain_captures_it_stays_until_the_users_call(void)
+/* Nobody else may fence such a stream, so the device is waited for. */
+static void freed_on_a_stream_with_plain_captures(void)
 {
-    late l = hold_a_late_write(true, 1);
-    gpuctx *next = test_create(0);
-    void *block = NULL;
+    late l = hold_a_late_write(true, SETTLE_MS);
     CHECK_OK(gpuctx_free(l.t.ctx, l.block));
     REQUIRE(is_held(&l.t));
-    CHECK_STATUS(gpuctx_malloc(next, POOL, &block), GPUCTX_ERR_NO_MEMORY);
-    CHECK(is_held(&l.t));
-    make_a_call(l.t.ctx);
-    block = test_malloc(next, POOL);
-    CHECK_OK(gpuctx_fill(next, block, NEXT, POOL));
-    CHECK(arrives(&l.t));
-    CHECK(test_all_bytes(test_exec(next), block, NEXT, POOL));
-    CHECK_OK(gpuctx_free(next, block));
-    CHECK_OK(gpuctx_destroy(next));
+    void *block = test_malloc(test_current(), POOL);
+    CHECK_THAT(word_now(&l.t), ==, l.t.expected);
+    CHECK_OK(gpuctx_free(test_current(), block));
     close_tally(&l.t);
+}
+
+static void freed_by_a_framework_that_names_no_stream(void)
+{
+    tally t = open_tally();
+    void *block = NULL;
+    REQUIRE_OK(gpuctx_adapter_malloc(0, POOL, &block));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(test_op_set(t.ctx, block, LATE, POOL));
+    fold(&t, 0, 1);
+    CHECK_OK(gpuctx_adapter_free(0, block));
+    CHECK_THAT(word_now(&t), ==, t.expected);
+    close_tally(&t);
 }
 
 static void a_sleeping_threads_memory_still_ages(void)
@@ -129,6 +134,7 @@ static void a_pinned_block_waits_too(void)
 
 ON_BOTH_BACKINGS(TEST_CASE(freed_by_its_own_context), TEST_CASE(freed_by_another_thread),
                  TEST_CASE(freed_on_no_stream), TEST_CASE(trimmed_by_another_thread),
-                 TEST_CASE(on_a_stream_with_plain_captures_it_stays_until_the_users_call),
+                 TEST_CASE(freed_on_a_stream_with_plain_captures),
+                 TEST_CASE(freed_by_a_framework_that_names_no_stream),
                  TEST_CASE(a_sleeping_threads_memory_still_ages),
                  TEST_CASE(a_pinned_block_waits_too))

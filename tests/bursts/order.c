@@ -114,12 +114,13 @@ static void allocating_and_freeing_do_not(void)
 static void an_op_with_a_stream_comes_after_and_holds_none_back(void)
 {
     tally t = open_tally();
-    for (int asks_later = 0; asks_later < 2; asks_later++) {
+    for (int asks_later = 0; asks_later < 3; asks_later++) {
         gpuctx_op op;
         fold(&t, 1, 2);
         REQUIRE_OK(gpuctx_op_begin(t.ctx, 0, 0, asks_later ? GPUCTX_OP_NO_STREAM : 0, &op));
         if (asks_later)
-            CHECK_OK(gpuctx_op_stream(&op));
+            CHECK_OK(asks_later == 1 ? gpuctx_op_stream(&op)
+                                     : gpuctx_exec_stream(t.ctx, &op.stream));
         fold_plainly(&t, op.stream, 3);
         fold(&t, 2, 4);
         fold_plainly(&t, op.stream, 5);
@@ -182,7 +183,8 @@ static void a_plain_capture_on_a_kept_handle_leaves_them_held(void)
     fold(&t, 1, 2);
     REQUIRE(gx_bare_driver.capture_begin(kept, GX_MODE_RELAXED) == GX_SUCCESS);
     CHECK_OK(test_op_fold(t.ctx, 2, t.word, 3));
-    CHECK_OK(gpuctx_burst_flush(t.ctx));
+    CHECK_STATUS(gpuctx_burst_flush(t.ctx), GPUCTX_ERR_STATE);
+    CHECK_MESSAGE("kept handle");
     REQUIRE(test_capture_end(kept, &graph) == GX_SUCCESS);
     check_tally(&t);
     test_graph_launch(&graph, test_exec(t.ctx));
@@ -217,13 +219,18 @@ static void a_stream_that_others_use_holds_nothing(void)
 {
     tally t = open_tally();
     gpuctx *borrower = test_create(0);
-    fold(&t, 1, 2);
-    CHECK_OK(gpuctx_borrow(borrower, t.ctx));
-    CHECK(arrives(&t));
-    check_holds_nothing(&t);
+    gpuctx_stream stream = test_exec(t.ctx);
+    for (int way = 0; way < 3; way++) {
+        fold(&t, 1, 2);
+        CHECK_OK(way < 2
+                     ? gpuctx_borrow(borrower, t.ctx)
+                     : gpuctx_adopt_stream(borrower, GPUCTX_EXEC, stream, GPUCTX_BORROWED, NULL));
+        CHECK(arrives(&t));
+        check_holds_nothing(&t);
+        CHECK_OK(gpuctx_release(borrower));
+    }
     CHECK_OK(gpuctx_destroy(borrower));
 
-    gpuctx_stream stream = test_exec(t.ctx);
     fold(&t, 1, 2);
     CHECK_OK(gpuctx_stream_declare(stream));
     check_holds_nothing(&t);
