@@ -16,8 +16,10 @@ GPUCTX_BEGIN_DECLS
 #define BENCH_MAX_THREADS 16
 
 enum {
-    BENCH_NEEDS_GPU = 1,  /* reported as skipped on the host backend */
-    BENCH_NO_BASELINE = 2 /* never run on the baseline library, which may take minutes over it */
+    BENCH_NEEDS_GPU = 1,    /* reported as skipped on the host backend */
+    BENCH_NO_BASELINE = 2,  /* never run on the baseline library, which may take minutes over it */
+    BENCH_NEEDS_BURSTS = 4, /* not run on a baseline from before bursts */
+    BENCH_LAUNCHES = 8 /* calls gpuctx_op_launch, for which such a baseline gets a plain launch */
 };
 
 typedef struct bench_group {

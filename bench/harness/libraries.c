@@ -2,6 +2,7 @@
  * them again switches libraries, so both run the same code of ours, through the same kind of call
  * as any user's program makes. */
 #include "harness.h"
+#include "stand_ins.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -74,22 +75,39 @@ static const char *path_in(const char *variable)
     return path && *path ? path : NULL;
 }
 
-/* With no path, takes the library that the program was linked with. */
-static void load(int library, const char *path)
+/* With no path, gives the library that the program was linked with. */
+static void *open_library(const char *path)
 {
     void *handle = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : RTLD_NEXT;
     if (!handle)
         bench_fail("%s", dlerror());
+    return handle;
+}
+
+static bool has_bursts(void *handle)
+{
+    return dlsym(handle, "gpuctx_burst_begin") != NULL;
+}
+
+static void load(int library, const char *path, unsigned flags)
+{
+    void *handle = open_library(path);
+    bool is_old = !has_bursts(handle);
     for (size_t i = 0; i < slot_count; i++) {
-        slots[i].addresses[library] = dlsym(handle, slots[i].symbol);
-        if (!slots[i].addresses[library])
+        void *address = dlsym(handle, slots[i].symbol);
+        if (is_old)
+            address = bench_stand_in(library, slots[i].symbol, address, flags & BENCH_LAUNCHES);
+        if (!address)
             bench_fail("%s", dlerror());
+        slots[i].addresses[library] = address;
     }
 }
 
-static void load_baseline(const char *path)
+static void load_baseline(const char *path, unsigned flags)
 {
-    load(BENCH_BASELINE, path);
+    if ((flags & BENCH_NEEDS_BURSTS) && !has_bursts(open_library(path)))
+        return;
+    load(BENCH_BASELINE, path, flags);
     if (slots[0].addresses[BENCH_BASELINE] == slots[0].addresses[BENCH_OUR_LIBRARY])
         bench_fail("%s is the library being measured; give a copy to compare it with itself", path);
     library_count = BENCH_MAX_LIBRARIES;
@@ -97,18 +115,18 @@ static void load_baseline(const char *path)
     (void)snprintf(baseline_name, sizeof(baseline_name), "baseline %s", gpuctx_version());
 }
 
-void bench_load_libraries(bool with_baseline)
+void bench_load_libraries(unsigned flags)
 {
     const char *ours = path_in("BENCH_LIBRARY");
-    const char *baseline = with_baseline ? path_in("BENCH_BASELINE") : NULL;
+    const char *baseline = flags & BENCH_NO_BASELINE ? NULL : path_in("BENCH_BASELINE");
     if (!ours && !baseline)
         return;
     dl_iterate_phdr(find_program_slots, NULL);
     if (slot_count == 0)
         bench_fail("to choose a library, link the benchmarks with the shared one");
-    load(BENCH_OUR_LIBRARY, ours);
+    load(BENCH_OUR_LIBRARY, ours, flags);
     if (baseline)
-        load_baseline(baseline);
+        load_baseline(baseline, flags);
     bench_use_library(BENCH_OUR_LIBRARY);
 }
 

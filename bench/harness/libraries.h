@@ -14,8 +14,9 @@ GPUCTX_BEGIN_DECLS
 
 enum { BENCH_OUR_LIBRARY, BENCH_BASELINE, BENCH_MAX_LIBRARIES };
 
-/* Fails unless each library has every call that the program names. */
-void bench_load_libraries(bool with_baseline);
+/* For a group with these flags. Fails unless each library has every call that the program names,
+ * apart from those that came with bursts. */
+void bench_load_libraries(unsigned flags);
 int bench_library_count(void);
 int bench_library(void);               /* the one in use, to index state that is kept for each */
 const char *bench_baseline_name(void); /* with its version */

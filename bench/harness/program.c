@@ -90,7 +90,7 @@ double bench_uniform(uint64_t *state)
 
 static void run_group(const bench_group *group)
 {
-    bench_load_libraries(!(group->flags & BENCH_NO_BASELINE));
+    bench_load_libraries(group->flags);
     if ((group->flags & BENCH_NEEDS_GPU) && !bench_on_gpu()) {
         bench_skip(group->name, "needs a GPU");
         return;

@@ -89,9 +89,20 @@ static void order_and_drift_cancel(void)
     BENCH_REQUIRE(fabs(ratio.q1 - 1.25) < 1e-9 && fabs(ratio.q3 - 1.25) < 1e-9);
 }
 
+static void burst_on_each_library(void)
+{
+    do {
+        BENCH_OK(gpuctx_burst_begin(bench_context()));
+        BENCH_OK(gpuctx_burst_end(bench_context(), GPUCTX_OK));
+    } while (bench_next_library());
+    printf("%d libraries\n", bench_library_count());
+}
+
 int main(int argc, char **argv)
 {
     static const bench_group groups[] = {{"turns", sides_take_turns, 0},
-                                         {"ratio", order_and_drift_cancel, 0}};
+                                         {"ratio", order_and_drift_cancel, 0},
+                                         {"bursts", burst_on_each_library, BENCH_NEEDS_BURSTS},
+                                         {"unmarked", burst_on_each_library, 0}};
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }
