@@ -136,8 +136,8 @@ static void describe_by_hand(chain *self)
             self->maps[op].exp_sums = sums;
             plan_one_block_a_row(&self->reductions[op]);
         } else {
-            BENCH_OK(
-                nd_describe_axpby(OLD_WEIGHT, &old, INPUT_WEIGHT, &input, &out, &self->maps[op]));
+            BENCH_OK(nd_describe_map(ND_AXPBY, OLD_WEIGHT, &old, INPUT_WEIGHT, &input, NULL, &out,
+                                     &self->maps[op]));
         }
         old = out;
     }
@@ -148,12 +148,13 @@ static void describe_by_hand(chain *self)
 
 static void queue_by_hand(const chain *self)
 {
+    const nd_target target = {.stream = self->stream};
     for (int op = 0; op < OPS - 1; op++) {
         if (is_softmax(op))
-            BENCH_OK(nd_cuda_reduce(self->stream, &self->reductions[op]));
-        BENCH_OK(nd_cuda_map(self->stream, &self->maps[op]));
+            BENCH_OK(nd_cuda_reduce(target, &self->reductions[op]));
+        BENCH_OK(nd_cuda_map(target, &self->maps[op]));
     }
-    BENCH_OK(nd_cuda_reduce(self->stream, &self->reductions[OPS - 1]));
+    BENCH_OK(nd_cuda_reduce(target, &self->reductions[OPS - 1]));
 }
 
 static void *enter_by_hand(void *as_graph, int thread)

@@ -32,7 +32,7 @@ static void launch_sum(summer *self, size_t input, nd_output output)
 {
     nd_reduction job = inputs[input].job;
     job.output = output;
-    BENCH_OK(nd_cuda_reduce(self->streams[0], &job));
+    BENCH_OK(nd_cuda_reduce((nd_target){.stream = self->streams[0]}, &job));
 }
 
 static float copy_and_sync(summer *self, const void *device_sum, void *to_free)

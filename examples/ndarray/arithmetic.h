@@ -9,24 +9,35 @@
 #ifdef __CUDACC__
 #include <gpuctx/device.cuh>
 #define ND_INLINE static __device__ __forceinline__
+#define ND_LOADS_IN_FLIGHT _Pragma("unroll 8")
 #define ND_PUBLISH(result, value) gpuctx_kernel_publish(result, value)
 #define ND_RAISE(slot, code, message) gpuctx_kernel_raise(slot, code, message)
 #else
 #define ND_INLINE static inline
+#define ND_LOADS_IN_FLIGHT
 #define ND_PUBLISH(result, value) (void)gpuctx_publish(result, &(value), sizeof(value))
 #define ND_RAISE(slot, code, message) (void)gpuctx_raise(slot, code, message)
 #endif
 
-/* Where step number `index` of a walk lies in one operand. */
-ND_INLINE ptrdiff_t nd_offset(const nd_walk *walk, nd_operand operand, size_t index)
-{
-    ptrdiff_t offset = 0;
+typedef struct nd_offsets {
+    ptrdiff_t in[ND_OPERANDS];
+} nd_offsets;
 
-    for (int axis = walk->rank - 1; axis > 0; axis--) {
-        offset += (ptrdiff_t)(index % walk->shape[axis]) * walk->strides[axis][operand];
+/* Where step number `index` of a walk lies in each operand. `rank` is the walk's, as a constant
+ * where possible. */
+ND_INLINE nd_offsets nd_locate(const nd_walk *walk, int rank, size_t index)
+{
+    nd_offsets offsets = {{0}};
+
+    for (int axis = rank - 1; axis > 0; axis--) {
+        const ptrdiff_t place = (ptrdiff_t)(index % walk->shape[axis]);
+        for (int operand = 0; operand < ND_OPERANDS; operand++)
+            offsets.in[operand] += place * walk->strides[axis][operand];
         index /= walk->shape[axis];
     }
-    return offset + (ptrdiff_t)index * walk->strides[0][operand];
+    for (int operand = 0; operand < ND_OPERANDS; operand++)
+        offsets.in[operand] += (ptrdiff_t)index * walk->strides[0][operand];
+    return offsets;
 }
 
 ND_INLINE nd_partial nd_no_elements(void)
@@ -44,7 +55,7 @@ ND_INLINE double nd_total_below(nd_partial part, float peak)
 
 ND_INLINE nd_partial nd_merge(nd_reduction_kind kind, nd_partial a, nd_partial b)
 {
-    if (kind == ND_ARGMAX) {
+    if (kind == ND_ARGMAX || kind == ND_PEAK_INDEX) {
         const bool b_wins =
             isnan(b.peak) || b.peak > a.peak || (b.peak == a.peak && b.index < a.index);
         return b_wins ? b : a;
@@ -59,21 +70,24 @@ ND_INLINE nd_partial nd_merge(nd_reduction_kind kind, nd_partial a, nd_partial b
     return a;
 }
 
-/* One lane's share of one split of a row. `kind` is the job's, as a constant where possible. */
-ND_INLINE nd_partial nd_reduce_split(nd_reduction_kind kind, const nd_reduction *job, size_t row,
-                                     unsigned split, unsigned lane, unsigned lanes)
+/* One lane's share of one split of a row. `kind` and the inner `rank` are the job's, as constants
+ * where possible. */
+ND_INLINE nd_partial nd_reduce_split(nd_reduction_kind kind, int rank, const nd_reduction *job,
+                                     size_t row, unsigned split, unsigned lane, unsigned lanes)
 {
     const size_t length = job->inner.length;
     const size_t share = (length + job->splits - 1) / job->splits;
     const size_t end = (split + 1) * share < length ? (split + 1) * share : length;
-    const ptrdiff_t start = nd_offset(&job->rows, ND_X, row);
+    const nd_offsets start = nd_locate(&job->rows, job->rows.rank, row);
     nd_partial part = nd_no_elements();
 
+    ND_LOADS_IN_FLIGHT
     for (size_t i = split * share + lane; i < end; i += lanes) {
-        const float x = job->x[start + nd_offset(&job->inner, ND_X, i)];
+        const nd_offsets at = nd_locate(&job->inner, rank, i);
+        const float x = job->x[start.in[ND_X] + at.in[ND_X]];
         nd_partial element = {kind == ND_EXP_SUM ? 1.0 : x, i, x};
         if (kind == ND_DOT)
-            element.total *= job->y[nd_offset(&job->inner, ND_Y, i)];
+            element.total *= job->y[start.in[ND_Y] + at.in[ND_Y]];
         part = nd_merge(kind, part, element);
     }
     return part;
@@ -112,20 +126,39 @@ ND_INLINE void nd_finish_row(nd_reduction_kind kind, const nd_reduction *job, si
         else
             ND_PUBLISH(job->output.result, peak);
     } else {
-        nd_put_float(job->output, nd_offset(&job->rows, ND_OUT, row), (float)whole.total);
+        nd_put_float(job->output, nd_locate(&job->rows, job->rows.rank, row).in[ND_OUT],
+                     kind == ND_PEAK_INDEX ? (float)whole.index : (float)whole.total);
     }
 }
 
-ND_INLINE void nd_map_element(const nd_map *job, size_t index)
+/* `kind` and `rank` are the job's, as constants where possible. */
+ND_INLINE void nd_map_element(nd_map_kind kind, int rank, const nd_map *job, size_t index)
 {
-    const float x = job->x[nd_offset(&job->walk, ND_X, index)];
-    float *out = &job->out[nd_offset(&job->walk, ND_OUT, index)];
+    const nd_offsets at = nd_locate(&job->walk, rank, index);
+    const float x = job->x[at.in[ND_X]];
+    const float y = kind == ND_NORMALIZE ? 0 : job->y[at.in[ND_Y]];
+    float *out = &job->out[at.in[ND_OUT]];
 
-    if (job->kind == ND_AXPBY) {
-        *out = job->a * x + job->b * job->y[nd_offset(&job->walk, ND_Y, index)];
-    } else {
+    switch (kind) {
+    case ND_AXPBY:
+        *out = job->a * x + job->b * y;
+        break;
+    case ND_MULTIPLY:
+        *out = x * y;
+        break;
+    case ND_DIVIDE:
+        *out = x / y;
+        break;
+    case ND_EQUAL:
+        *out = (float)(x == y);
+        break;
+    case ND_MULTIPLY_ADD:
+        *out = job->a * x * y + job->z[at.in[ND_Z]];
+        break;
+    case ND_NORMALIZE: {
         const nd_partial *row = &job->exp_sums[index / job->row_length];
         *out = expf(x - row->peak) / (float)row->total;
+    }
     }
 }
 

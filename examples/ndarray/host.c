@@ -1,29 +1,92 @@
 /* The jobs as host functions: a grid's blocks one after another, each with one lane. */
 #include "arithmetic.h"
 
-void nd_host_reduce(void *job)
+#include <string.h>
+
+static void reduce(void *const *arguments)
 {
-    const nd_reduction *reduction = job;
+    const nd_reduction *reduction = arguments[0];
     const nd_reduction_kind kind = reduction->kind;
 
     for (size_t row = 0; row < reduction->rows.length; row++) {
         nd_partial whole;
         if (reduction->splits == 1) {
-            whole = nd_reduce_split(kind, reduction, row, 0, 0, 1);
+            whole = nd_reduce_split(kind, reduction->inner.rank, reduction, row, 0, 0, 1);
         } else {
             for (unsigned split = 0; split < reduction->splits; split++)
                 reduction->partials[row * reduction->splits + split] =
-                    nd_reduce_split(kind, reduction, row, split, 0, 1);
+                    nd_reduce_split(kind, reduction->inner.rank, reduction, row, split, 0, 1);
             whole = nd_merge_splits(kind, reduction, row, 0, 1);
         }
         nd_finish_row(kind, reduction, row, whole);
     }
 }
 
-void nd_host_map(void *job)
+static void map(void *const *arguments)
 {
-    const nd_map *map = job;
+    const nd_map *job = arguments[0];
 
-    for (size_t index = 0; index < map->walk.length; index++)
-        nd_map_element(map, index);
+    for (size_t index = 0; index < job->walk.length; index++)
+        nd_map_element(job->kind, job->walk.rank, job, index);
+}
+
+static double element(const nd_factor *matrix, ptrdiff_t row, ptrdiff_t column)
+{
+    return matrix
+        ->data[matrix->transposed ? column * matrix->pitch + row : row * matrix->pitch + column];
+}
+
+static void product(void *const *arguments)
+{
+    const nd_product *job = arguments[0];
+
+    for (ptrdiff_t row = 0; row < job->rows; row++) {
+        for (ptrdiff_t column = 0; column < job->columns; column++) {
+            double total = 0;
+            for (ptrdiff_t k = 0; k < job->depth; k++)
+                total += element(&job->x, row, k) * element(&job->y, k, column);
+            job->out[row * job->out_pitch + column] = job->a * (float)total;
+        }
+    }
+}
+
+static gpuctx_status launch(const gpuctx_op *op, const gpuctx_host_kernel *kernel, const void *job,
+                            size_t bytes)
+{
+    const gpuctx_argument argument = {job, bytes};
+    const gpuctx_launch one_thread = {.host = kernel,
+                                      .grid = {1, 1, 1},
+                                      .block = {1, 1, 1},
+                                      .arguments = &argument,
+                                      .argument_count = 1};
+
+    return gpuctx_op_launch(op, &one_thread);
+}
+
+bool nd_on_host(void)
+{
+    const char *backend = "";
+
+    return gpuctx_backend(&backend) == GPUCTX_OK && strcmp(backend, "host") == 0;
+}
+
+gpuctx_status nd_host_reduce(const gpuctx_op *op, const nd_reduction *job)
+{
+    static const gpuctx_host_kernel kernel = {"nd_reduce", reduce};
+
+    return launch(op, &kernel, job, sizeof *job);
+}
+
+gpuctx_status nd_host_map(const gpuctx_op *op, const nd_map *job)
+{
+    static const gpuctx_host_kernel kernel = {"nd_map", map};
+
+    return launch(op, &kernel, job, sizeof *job);
+}
+
+gpuctx_status nd_host_product(const gpuctx_op *op, const nd_product *job)
+{
+    static const gpuctx_host_kernel kernel = {"nd_product", product};
+
+    return launch(op, &kernel, job, sizeof *job);
 }

@@ -3,7 +3,18 @@
 
 #include "../common/launch.cuh"
 
+#include <gpuctx/burst.hpp>
+
 #include <algorithm>
+
+template <typename... Parameters, typename... Arguments>
+static gpuctx_status start(nd_target target, void (*kernel)(Parameters...), dim3 grid,
+                           const Arguments &...arguments)
+{
+    if (target.op)
+        return gpuctxx::launch(*target.op, kernel, grid, ND_BLOCK_THREADS, arguments...);
+    return launch(kernel, grid, ND_BLOCK_THREADS, target.stream, arguments...);
+}
 
 /* Merges the lanes of each row of the tile, which are `spacing` threads apart, into lane 0. */
 static __device__ nd_partial merge_lanes(nd_reduction_kind kind, nd_partial part, unsigned lane,
@@ -32,8 +43,10 @@ static __global__ void __launch_bounds__(ND_BLOCK_THREADS) reduce_strided(const 
     const bool has_row = row < job.rows.length;
 
     nd_partial part = nd_no_elements();
-    if (has_row)
-        part = nd_reduce_split(KIND, &job, row, blockIdx.y, lane, job.lanes);
+    if (has_row && job.inner.rank == 1)
+        part = nd_reduce_split(KIND, 1, &job, row, blockIdx.y, lane, job.lanes);
+    else if (has_row)
+        part = nd_reduce_split(KIND, job.inner.rank, &job, row, blockIdx.y, lane, job.lanes);
     part = merge_lanes(KIND, part, lane, job.lanes, spacing);
 
     if (job.splits > 1) {
@@ -49,14 +62,21 @@ static __global__ void __launch_bounds__(ND_BLOCK_THREADS) reduce_strided(const 
         nd_finish_row(KIND, &job, row, part);
 }
 
+template <nd_map_kind KIND, int RANK>
 static __global__ void __launch_bounds__(ND_BLOCK_THREADS) map_strided(const nd_map job)
 {
     const size_t threads = size_t{gridDim.x} * ND_BLOCK_THREADS;
 
     for (size_t i = size_t{blockIdx.x} * ND_BLOCK_THREADS + threadIdx.x; i < job.walk.length;
          i += threads)
-        nd_map_element(&job, i);
+        nd_map_element(KIND, RANK, &job, i);
 }
+
+using map_kernel = void (*)(nd_map);
+
+template <nd_map_kind KIND>
+constexpr map_kernel map_of_rank[ND_MAX_RANK] = {map_strided<KIND, 1>, map_strided<KIND, 2>,
+                                                 map_strided<KIND, 3>, map_strided<KIND, 4>};
 
 static bool is_dense(const nd_reduction *job, nd_operand operand, const float *data)
 {
@@ -64,38 +84,40 @@ static bool is_dense(const nd_reduction *job, nd_operand operand, const float *d
            reinterpret_cast<uintptr_t>(data) % sizeof(float4) == 0;
 }
 
-template <bool DOT> static gpuctx_status launch_dense(cudaStream_t stream, const nd_reduction *job)
+template <bool DOT> static gpuctx_status launch_dense(nd_target target, const nd_reduction *job)
 {
     if (job->splits == 1)
-        return launch(dense_in_one_block<DOT>, 1, ND_BLOCK_THREADS, stream, job->x, job->y,
-                      job->inner.length, job->output);
-    return launch(dense_in_many_blocks<DOT>, job->splits, ND_BLOCK_THREADS, stream, job->x, job->y,
-                  job->inner.length, job->output, reinterpret_cast<float *>(job->partials),
-                  job->tickets);
+        return start(target, dense_in_one_block<DOT>, 1, job->x, job->y, job->inner.length,
+                     job->output);
+    return start(target, dense_in_many_blocks<DOT>, job->splits, job->x, job->y, job->inner.length,
+                 job->output, reinterpret_cast<float *>(job->partials), job->tickets);
 }
 
-gpuctx_status nd_cuda_reduce(gpuctx_stream stream, const nd_reduction *job)
+gpuctx_status nd_cuda_reduce(nd_target target, const nd_reduction *job)
 {
-    static void (*const kernels[])(nd_reduction) = {reduce_strided<ND_SUM>, reduce_strided<ND_DOT>,
-                                                    reduce_strided<ND_ARGMAX>,
-                                                    reduce_strided<ND_EXP_SUM>};
+    static void (*const kernels[])(nd_reduction) = {
+        reduce_strided<ND_SUM>, reduce_strided<ND_DOT>, reduce_strided<ND_ARGMAX>,
+        reduce_strided<ND_EXP_SUM>, reduce_strided<ND_PEAK_INDEX>};
 
     if (job->kind == ND_SUM && is_dense(job, ND_X, job->x))
-        return launch_dense<false>(stream, job);
+        return launch_dense<false>(target, job);
     if (job->kind == ND_DOT && is_dense(job, ND_X, job->x) && is_dense(job, ND_Y, job->y))
-        return launch_dense<true>(stream, job);
+        return launch_dense<true>(target, job);
     if (job->tiles > INT32_MAX)
         return gpuctx_fail(GPUCTX_ERR_INVALID, 0, "ndarray: %zu rows are too many for one grid",
                            job->rows.length);
-    return launch(kernels[job->kind], dim3(static_cast<unsigned>(job->tiles), job->splits),
-                  ND_BLOCK_THREADS, stream, *job);
+    return start(target, kernels[job->kind], dim3(static_cast<unsigned>(job->tiles), job->splits),
+                 *job);
 }
 
-gpuctx_status nd_cuda_map(gpuctx_stream stream, const nd_map *job)
+gpuctx_status nd_cuda_map(nd_target target, const nd_map *job)
 {
+    static const map_kernel *const kernels[] = {
+        map_of_rank<ND_AXPBY>, map_of_rank<ND_MULTIPLY>,     map_of_rank<ND_DIVIDE>,
+        map_of_rank<ND_EQUAL>, map_of_rank<ND_MULTIPLY_ADD>, map_of_rank<ND_NORMALIZE>};
     constexpr size_t most_blocks = 1 << 14;
     const size_t blocks = (job->walk.length + ND_BLOCK_THREADS - 1) / ND_BLOCK_THREADS;
 
-    return launch(map_strided, static_cast<unsigned>(std::min(blocks, most_blocks)),
-                  ND_BLOCK_THREADS, stream, *job);
+    return start(target, kernels[job->kind][job->walk.rank - 1],
+                 static_cast<unsigned>(std::min(blocks, most_blocks)), *job);
 }

@@ -1,6 +1,6 @@
 /* A small set of ops on strided float arrays. Each runs on a context whose device is current, or
  * on the thread's if `ctx` is NULL. They run as CUDA kernels, or as host functions on the host
- * backend. After a failure, gpuctx_last_error() gives the cause. */
+ * backend, and a burst may hold them back. After a failure, gpuctx_last_error() gives the cause. */
 #ifndef ND_NDARRAY_H
 #define ND_NDARRAY_H
 
@@ -31,6 +31,12 @@ nd_array nd_swap_axes(nd_array x, int first, int second);
 /* `count` places along `axis`, from `start` on and `step` apart. */
 nd_array nd_slice(nd_array x, int axis, size_t start, size_t count, ptrdiff_t step);
 
+/* With a new axis at place `axis`, along which it repeats `count` times. */
+nd_array nd_broadcast(nd_array x, int axis, size_t count);
+
+/* Place `index` of `axis`, without that axis. */
+nd_array nd_select(nd_array x, int axis, size_t index);
+
 size_t nd_length(const nd_array *x);
 
 /* The first of the largest elements. `index` counts in the view's row-major order. */
@@ -58,15 +64,35 @@ gpuctx_status nd_queue_sum(gpuctx *ctx, const nd_array *x, nd_output output);
 gpuctx_status nd_queue_dot(gpuctx *ctx, const nd_array *x, const nd_array *y, nd_output output);
 gpuctx_status nd_queue_argmax(gpuctx *ctx, const nd_array *x, nd_output output);
 
-/* `out` has the shape of `x` without `axis`. */
+/* `out` has the shape of `x` without `axis`. The argmax gives places as floats, so its axis may be
+ * 2^24 long at most. It takes a NaN for the largest, and raises no error. */
 gpuctx_status nd_sum_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_array *out);
+gpuctx_status nd_dot_axis(gpuctx *ctx, const nd_array *x, const nd_array *y, int axis,
+                          const nd_array *out);
+gpuctx_status nd_argmax_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_array *out);
 
 /* Along the last axis. `out` has the shape of `x`, and may be the same view. */
 gpuctx_status nd_softmax(gpuctx *ctx, const nd_array *x, const nd_array *out);
 
-/* out = a * x + b * y. All have one shape, and `out` may be the same view as `x` or `y`. */
+/* In these five all arrays have one shape, and `out` may be the same view as another.
+ * out = a * x + b * y */
 gpuctx_status nd_axpby(gpuctx *ctx, float a, const nd_array *x, float b, const nd_array *y,
                        const nd_array *out);
+
+/* out = x * y, out = x / y, and out = 1 where x == y and 0 elsewhere */
+gpuctx_status nd_multiply(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out);
+gpuctx_status nd_divide(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out);
+gpuctx_status nd_equal(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out);
+
+/* out = a * x * y + z */
+gpuctx_status nd_multiply_add(gpuctx *ctx, float a, const nd_array *x, const nd_array *y,
+                              const nd_array *z, const nd_array *out);
+
+/* out = a times the matrix product of x and y, which `out` must not overlap. The rows of `out` have
+ * no gaps; in `x` and `y`, either the rows or the columns have none. Only this op needs cuBLAS, and
+ * its first use on a stream cannot be captured. */
+gpuctx_status nd_matmul(gpuctx *ctx, float a, const nd_array *x, const nd_array *y,
+                        const nd_array *out);
 
 GPUCTX_END_DECLS
 

@@ -1,37 +1,23 @@
-/* The ops: each describes its job, opens a gpuctx_op with what that needs, and launches it. */
+/* The ops: each describes its job, opens a gpuctx_op with what that needs, and launches it.
+ * None touches the stream, so a burst can hold them all. */
 #include "jobs.h"
-
-#include <string.h>
-
-static bool on_host_backend(void)
-{
-    const char *backend = "";
-
-    return gpuctx_backend(&backend) == GPUCTX_OK && strcmp(backend, "host") == 0;
-}
 
 static gpuctx_status launch_reduction(const gpuctx_op *op, const nd_reduction *job)
 {
-    if (on_host_backend())
-        return gpuctx_launch_host_copy(op->ctx, nd_host_reduce, job, sizeof *job);
-    return nd_cuda_reduce(op->stream, job);
+    return nd_on_host() ? nd_host_reduce(op, job) : nd_cuda_reduce((nd_target){.op = op}, job);
 }
 
 static gpuctx_status launch_map(const gpuctx_op *op, const nd_map *job)
 {
-    if (on_host_backend())
-        return gpuctx_launch_host_copy(op->ctx, nd_host_map, job, sizeof *job);
-    return nd_cuda_map(op->stream, job);
+    return nd_on_host() ? nd_host_map(op, job) : nd_cuda_map((nd_target){.op = op}, job);
 }
 
-/* Our launches give a status with its own message, not a code of CUDA's, so a failure is kept. */
-static gpuctx_status end_op(const gpuctx_op *op, gpuctx_status launched, void *value, size_t bytes)
+gpuctx_status nd_end_op(const gpuctx_op *op, gpuctx_status launched, void *value, size_t bytes)
 {
     return launched ? gpuctx_op_cancel(op, launched) : gpuctx_op_end(op, 0, value, bytes);
 }
 
-/* With a `value`, the job's output goes there, and this waits for it. */
-static gpuctx_status reduce(gpuctx *ctx, nd_reduction *job, void *value, size_t bytes)
+gpuctx_status nd_run_reduction(gpuctx *ctx, nd_reduction *job, void *value, size_t bytes)
 {
     gpuctx_op op;
     gpuctx_status status = ctx ? GPUCTX_OK : gpuctx_current(&ctx);
@@ -40,12 +26,10 @@ static gpuctx_status reduce(gpuctx *ctx, nd_reduction *job, void *value, size_t 
         return status;
     nd_plan(job, gpuctx_multiprocessors(ctx));
 
-    const bool is_split = job->splits > 1;
-    const size_t partials = is_split ? job->rows.length * job->splits : 0;
-    const unsigned wants =
-        (value ? GPUCTX_OP_RESULT : 0) | (job->kind == ND_ARGMAX ? GPUCTX_OP_ERRORS : 0);
+    const unsigned wants = GPUCTX_OP_NO_STREAM | (value ? GPUCTX_OP_RESULT : 0) |
+                           (job->kind == ND_ARGMAX ? GPUCTX_OP_ERRORS : 0);
     status =
-        gpuctx_op_begin(ctx, partials * sizeof(nd_partial), is_split ? job->tiles : 0, wants, &op);
+        gpuctx_op_begin(ctx, nd_workspace_bytes(job), job->splits > 1 ? job->tiles : 0, wants, &op);
     if (status)
         return status;
     job->partials = op.workspace;
@@ -53,7 +37,18 @@ static gpuctx_status reduce(gpuctx *ctx, nd_reduction *job, void *value, size_t 
     job->errors = op.errors;
     if (value)
         job->output = nd_to_result(op.result);
-    return end_op(&op, launch_reduction(&op, job), value, bytes);
+    return nd_end_op(&op, launch_reduction(&op, job), value, bytes);
+}
+
+gpuctx_status nd_run_map(gpuctx *ctx, const nd_map *job)
+{
+    gpuctx_op op;
+
+    if (job->walk.length == 0)
+        return GPUCTX_OK;
+
+    const gpuctx_status status = gpuctx_op_begin(ctx, 0, 0, GPUCTX_OP_NO_STREAM, &op);
+    return status ? status : nd_end_op(&op, launch_map(&op, job), NULL, 0);
 }
 
 static gpuctx_status refuse_null_output(void)
@@ -70,7 +65,7 @@ static gpuctx_status queue_whole(gpuctx *ctx, nd_reduction_kind kind, const nd_a
         return refuse_null_output();
 
     const gpuctx_status status = nd_describe_whole(kind, x, y, output, &job);
-    return status ? status : reduce(ctx, &job, NULL, 0);
+    return status ? status : nd_run_reduction(ctx, &job, NULL, 0);
 }
 
 static gpuctx_status wait_for_whole(gpuctx *ctx, nd_reduction_kind kind, const nd_array *x,
@@ -82,7 +77,7 @@ static gpuctx_status wait_for_whole(gpuctx *ctx, nd_reduction_kind kind, const n
         return refuse_null_output();
 
     const gpuctx_status status = nd_describe_whole(kind, x, y, (nd_output){0}, &job);
-    return status ? status : reduce(ctx, &job, value, bytes);
+    return status ? status : nd_run_reduction(ctx, &job, value, bytes);
 }
 
 nd_output nd_to_result(gpuctx_result result)
@@ -125,12 +120,29 @@ gpuctx_status nd_queue_argmax(gpuctx *ctx, const nd_array *x, nd_output output)
     return queue_whole(ctx, ND_ARGMAX, x, NULL, output);
 }
 
-gpuctx_status nd_sum_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_array *out)
+static gpuctx_status queue_axis(gpuctx *ctx, nd_reduction_kind kind, const nd_array *x,
+                                const nd_array *y, int axis, const nd_array *out)
 {
     nd_reduction job;
-    const gpuctx_status status = nd_describe_sum_axis(x, axis, out, &job);
+    const gpuctx_status status = nd_describe_axis(kind, x, y, axis, out, &job);
 
-    return status ? status : reduce(ctx, &job, NULL, 0);
+    return status ? status : nd_run_reduction(ctx, &job, NULL, 0);
+}
+
+gpuctx_status nd_sum_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_array *out)
+{
+    return queue_axis(ctx, ND_SUM, x, NULL, axis, out);
+}
+
+gpuctx_status nd_dot_axis(gpuctx *ctx, const nd_array *x, const nd_array *y, int axis,
+                          const nd_array *out)
+{
+    return queue_axis(ctx, ND_DOT, x, y, axis, out);
+}
+
+gpuctx_status nd_argmax_axis(gpuctx *ctx, const nd_array *x, int axis, const nd_array *out)
+{
+    return queue_axis(ctx, ND_PEAK_INDEX, x, NULL, axis, out);
 }
 
 /* The sums of the rows lie in this op's workspace, and an op inside it computes them. */
@@ -142,22 +154,47 @@ gpuctx_status nd_softmax(gpuctx *ctx, const nd_array *x, const nd_array *out)
     gpuctx_status status = nd_describe_softmax(x, out, &sums, &normalize);
 
     if (status || normalize.walk.length == 0 ||
-        (status = gpuctx_op_begin(ctx, sums.rows.length * sizeof(nd_partial), 0, 0, &op)))
+        (status = gpuctx_op_begin(ctx, sums.rows.length * sizeof(nd_partial), 0,
+                                  GPUCTX_OP_NO_STREAM, &op)))
         return status;
     sums.output = nd_to_device(op.workspace);
     normalize.exp_sums = op.workspace;
-    status = reduce(op.ctx, &sums, NULL, 0);
-    return end_op(&op, status ? status : launch_map(&op, &normalize), NULL, 0);
+    status = nd_run_reduction(op.ctx, &sums, NULL, 0);
+    return nd_end_op(&op, status ? status : launch_map(&op, &normalize), NULL, 0);
+}
+
+static gpuctx_status queue_map(gpuctx *ctx, nd_map_kind kind, float a, const nd_array *x, float b,
+                               const nd_array *y, const nd_array *z, const nd_array *out)
+{
+    nd_map job;
+    const gpuctx_status status = nd_describe_map(kind, a, x, b, y, z, out, &job);
+
+    return status ? status : nd_run_map(ctx, &job);
 }
 
 gpuctx_status nd_axpby(gpuctx *ctx, float a, const nd_array *x, float b, const nd_array *y,
                        const nd_array *out)
 {
-    nd_map job;
-    gpuctx_op op;
-    gpuctx_status status = nd_describe_axpby(a, x, b, y, out, &job);
+    return queue_map(ctx, ND_AXPBY, a, x, b, y, NULL, out);
+}
 
-    if (status || job.walk.length == 0 || (status = gpuctx_op_begin(ctx, 0, 0, 0, &op)))
-        return status;
-    return end_op(&op, launch_map(&op, &job), NULL, 0);
+gpuctx_status nd_multiply(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out)
+{
+    return queue_map(ctx, ND_MULTIPLY, 0, x, 0, y, NULL, out);
+}
+
+gpuctx_status nd_divide(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out)
+{
+    return queue_map(ctx, ND_DIVIDE, 0, x, 0, y, NULL, out);
+}
+
+gpuctx_status nd_equal(gpuctx *ctx, const nd_array *x, const nd_array *y, const nd_array *out)
+{
+    return queue_map(ctx, ND_EQUAL, 0, x, 0, y, NULL, out);
+}
+
+gpuctx_status nd_multiply_add(gpuctx *ctx, float a, const nd_array *x, const nd_array *y,
+                              const nd_array *z, const nd_array *out)
+{
+    return queue_map(ctx, ND_MULTIPLY_ADD, a, x, 0, y, z, out);
 }

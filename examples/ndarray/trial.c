@@ -30,8 +30,7 @@ void sample_destroy(gpuctx *ctx, sample data)
     free(data.host);
 }
 
-/* The view's elements in row-major order. */
-static double *gather(sample data, const nd_array *view)
+double *sample_gather(sample data, const nd_array *view)
 {
     const size_t length = nd_length(view);
     double *elements = example_calloc(length, sizeof *elements);
@@ -105,12 +104,12 @@ trial trial_create(trial_op op, sample data, nd_array x, nd_array y, int axis)
 {
     trial test = {.op = op, .x = x, .y = y, .axis = axis, .out = output_view(op, &x, axis)};
     const size_t length = nd_length(&x);
-    double *terms = gather(data, &x);
+    double *terms = sample_gather(data, &x);
 
     test.expected = example_calloc(nd_length(&test.out), sizeof(double));
     test.tolerance = example_calloc(nd_length(&test.out), sizeof(double));
     if (op == TRIAL_DOT) {
-        double *factors = gather(data, &y);
+        double *factors = sample_gather(data, &y);
         for (size_t i = 0; i < length; i++)
             terms[i] *= factors[i];
         free(factors);

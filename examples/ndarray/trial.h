@@ -14,6 +14,9 @@ typedef struct sample {
 sample sample_create(gpuctx *ctx, size_t length, uint64_t seed);
 void sample_destroy(gpuctx *ctx, sample data);
 
+/* The elements of a view of `data.device` in row-major order, which the caller frees. */
+double *sample_gather(sample data, const nd_array *view);
+
 typedef enum trial_op {
     TRIAL_SUM,
     TRIAL_DOT,

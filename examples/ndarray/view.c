@@ -74,6 +74,37 @@ nd_array nd_slice(nd_array x, int axis, size_t start, size_t count, ptrdiff_t st
     return x;
 }
 
+nd_array nd_broadcast(nd_array x, int axis, size_t count)
+{
+    size_t length = 0;
+
+    if (axis < 0 || axis > x.rank || x.rank >= ND_MAX_RANK ||
+        __builtin_mul_overflow(nd_length(&x), count, &length))
+        return bad_view;
+
+    for (int later = x.rank++; later > axis; later--) {
+        x.shape[later] = x.shape[later - 1];
+        x.strides[later] = x.strides[later - 1];
+    }
+    x.shape[axis] = count;
+    x.strides[axis] = 0;
+    return x;
+}
+
+nd_array nd_select(nd_array x, int axis, size_t index)
+{
+    x = nd_slice(x, axis, index, 1, 1);
+    if (!has_axis(&x, axis))
+        return bad_view;
+
+    x.rank--;
+    for (int later = axis; later < x.rank; later++) {
+        x.shape[later] = x.shape[later + 1];
+        x.strides[later] = x.strides[later + 1];
+    }
+    return x;
+}
+
 size_t nd_length(const nd_array *x)
 {
     size_t length = 1;
