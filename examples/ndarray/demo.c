@@ -1,4 +1,6 @@
-/* Runs the five ops on more and more threads across all devices, and checks every result. */
+/* Runs five ops on more and more threads across all devices, and then a whole program with and
+ * without a burst. It checks every result. */
+#include "balance.h"
 #include "trial.h"
 
 #include "../common/example.h"
@@ -132,6 +134,7 @@ int main(int argc, char **argv)
 
     printf("\n%ld of %ld results agree with the CPU's in double precision.\n", checked - wrong,
            checked);
+    wrong += !balance_show(most_threads);
     must(gpuctx_shutdown());
     return wrong ? EXIT_FAILURE : EXIT_SUCCESS;
 }
