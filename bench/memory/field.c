@@ -3,22 +3,35 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-static void add_module(field *all, const char *name, bench_memory memory, bool exclusive_too)
+/* NULL if the peer is absent. */
+static const bench_allocator *load_module(const char *name)
 {
     const char *folder = getenv("BENCH_PEERS");
     char path[4096];
     (void)snprintf(path, sizeof(path), "%s/%s.so", folder ? folder : "bench/modules", name);
     if (!bench_on_gpu() || access(path, F_OK) != 0)
-        return;
+        return NULL;
     void *module = dlopen(path, RTLD_NOW);
     const bench_allocator *list = module ? dlsym(module, "bench_allocators") : NULL;
-    if (!list) {
+    if (!list)
         bench_skip(name, dlerror());
-        return;
-    }
-    for (; list->name; list++)
+    return list;
+}
+
+const bench_allocator *peer_allocator(const char *module, const char *name)
+{
+    for (const bench_allocator *list = load_module(module); list && list->name; list++)
+        if (strcmp(list->name, name) == 0)
+            return list;
+    return NULL;
+}
+
+static void add_module(field *all, const char *name, bench_memory memory, bool exclusive_too)
+{
+    for (const bench_allocator *list = load_module(name); list && list->name; list++)
         if (list->memory == memory && (exclusive_too || !list->exclusive)) {
             BENCH_REQUIRE(all->count < BENCH_MAX_SIDES);
             all->entrants[all->count++].allocator = list;

@@ -36,6 +36,7 @@ extern const bench_allocator our_async_allocator;          /* on the lane's stre
 field field_of(bench_memory memory);
 field field_for_traces(void); /* with the exclusive peers too: open one peer at a time */
 field field_with_cuda_pool(const bench_allocator *ours);
+const bench_allocator *peer_allocator(const char *module, const char *name); /* or NULL */
 
 /* bench_compare, on fresh pools that are closed afterwards. `side.arg` is set to the entrant, and
  * `side.ours` holds for ours alone, if it is set. */

@@ -1,19 +1,12 @@
 /* Long kernels that leave the device nearly idle. */
+#include "clock.cuh"
 #include "plain.h"
-
-static __device__ uint64_t device_ns()
-{
-    uint64_t now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-}
 
 static __global__ void spin(uint64_t nanoseconds, volatile int *started)
 {
     *started = 1;
     __threadfence_system();
-    for (const uint64_t start = device_ns(); device_ns() - start < nanoseconds;) {
-    }
+    spin_for(nanoseconds);
 }
 
 void launch_spin(cudaStream_t stream, double milliseconds, volatile int *started)

@@ -1,0 +1,146 @@
+/* Chains of dependent ops, each into a new temporary, the last a dot product for the host. One op
+ * of a row is a whole chain, in a burst of its own.
+ *
+ * Each chain draws a new length and new scalars. Every temporary is a multiple of the input, so the
+ * host follows that factor, and a launch that is lost or has an old argument shows in the dot. */
+#include "kernels.h"
+#include "ops/plain.h"
+#include "work.h"
+
+#include <stdlib.h>
+
+#define SIDE ((size_t)64)
+#define LONGEST (SIDE * SIDE)
+#define LONG_NS 100000
+
+typedef struct progress {
+    nd_array input, last;
+    float a, b;
+    double factor; /* of `last` over `input` */
+} progress;
+
+typedef struct chain {
+    int ops;
+    nd_array (*next)(visit *self, progress *now);
+    bool whole; /* always takes all of the input */
+} chain;
+
+static float *input, *identity;
+static double squares[LONGEST + 1]; /* the sum for each length */
+
+static void follow_axpby(progress *now, size_t kind)
+{
+    now->factor = now->a * now->factor + now->b * (double)(kind + 1);
+}
+
+static nd_array ndarray_op(visit *self, progress *now)
+{
+    follow_axpby(now, 0);
+    return eager_axpby(self->on, now->a, now->last, now->b, now->input);
+}
+
+static nd_array cpp_op(visit *self, progress *now)
+{
+    follow_axpby(now, 0);
+    return kernel_axpby(self->on, 0, now->a, now->last, now->b, now->input);
+}
+
+static nd_array random_kernel(visit *self, progress *now)
+{
+    size_t kind = bench_random(&self->seed) % KERNEL_KINDS;
+    follow_axpby(now, kind);
+    return kernel_axpby(self->on, kind, now->a, now->last, now->b, now->input);
+}
+
+/* If the kernel is held back, the host's work no longer hides it. */
+static nd_array long_kernel_and_host_work(visit *self, progress *now)
+{
+    follow_axpby(now, 0);
+    nd_array out = kernel_slow_axpby(self->on, LONG_NS, now->a, now->last, now->b, now->input);
+    for (double start = bench_now_ns(); bench_now_ns() - start < LONG_NS;) {
+    }
+    return out;
+}
+
+/* The scalar is part of the call's key. */
+static nd_array product_and_op(visit *self, progress *now)
+{
+    nd_array product = eager_matmul(self->on, now->a, nd_matrix(now->last.data, SIDE, SIDE),
+                                    nd_matrix(identity, SIDE, SIDE));
+    nd_array out = eager_axpby(self->on, 1, nd_vector(product.data, LONGEST), now->b, now->input);
+    follow_axpby(now, 0);
+    eager_drop(self->on, product);
+    return out;
+}
+
+static void run(visit *self)
+{
+    const chain *plan = self->what->arg;
+    size_t length = LONGEST - (plan->whole ? 0 : bench_random(&self->seed) % (LONGEST / 4));
+    progress now = {.input = nd_vector(input, length), .factor = 1};
+    now.last = now.input;
+    eager_begin(self->on);
+    for (int op = 1; op < plan->ops; op++) {
+        now.a = (float)(0.75 + bench_uniform(&self->seed) / 2);
+        now.b = (float)bench_uniform(&self->seed);
+        nd_array out = plan->next(self, &now);
+        if (op > 1)
+            eager_drop(self->on, now.last);
+        now.last = out;
+    }
+    require_close(eager_dot(self->on, now.last, now.input), now.factor * squares[length]);
+    if (plan->ops > 1)
+        eager_drop(self->on, now.last);
+    eager_end(self->on);
+}
+
+static void prepare(void)
+{
+    float *host = bench_calloc(LONGEST, sizeof(float));
+    double sum = 0;
+    input = random_floats(LONGEST, 1, &sum);
+    identity = plain_device(LONGEST * sizeof(float));
+    for (size_t i = 0; i < SIDE; i++)
+        host[i * SIDE + i] = 1;
+    BENCH_CUDA(cudaMemcpy(identity, host, LONGEST * sizeof(float), cudaMemcpyDefault));
+    BENCH_CUDA(cudaMemcpy(host, input, LONGEST * sizeof(float), cudaMemcpyDefault));
+    for (size_t i = 0; i < LONGEST; i++)
+        squares[i + 1] = squares[i] + (double)host[i] * host[i];
+    free(host);
+}
+
+void chain_rows(void)
+{
+    static const struct {
+        const char *title;
+        chain plan;
+        double targets[2];
+        bool with_rmm;
+    } rows[] = {
+        {"20 dependent ops in a burst", {20, ndarray_op, false}, {1.5, 4.5}, true},
+        {"5 dependent ops in a burst", {5, ndarray_op, false}, {1.25, 2.3}, true},
+        {"20 dependent ops in a burst, by C++ op.launch", {20, cpp_op, false}, {0, 0}, false},
+        {"20 kernels drawn at random from 16, in a burst",
+         {20, random_kernel, false},
+         {1, 3},
+         false},
+        {"One op and a wait in a burst", {1, NULL, false}, NEVER_SLOWER, false},
+        {"Host work between long kernels in a burst",
+         {9, long_kernel_and_host_work, false},
+         NEVER_SLOWER,
+         false},
+        {"cuBLAS calls whose keys never repeat, in a burst",
+         {5, product_and_op, true},
+         NEVER_SLOWER,
+         false},
+    };
+    prepare();
+    for (size_t i = 0; i < BENCH_COUNT(rows); i++)
+        work_rows(&(work){rows[i].title,
+                          run,
+                          &rows[i].plan,
+                          LONGEST * sizeof(float),
+                          {rows[i].targets[0], rows[i].targets[1]},
+                          {.samples = 15, .warm_ops = 32, .discard = 2},
+                          .with_rmm = rows[i].with_rmm});
+}

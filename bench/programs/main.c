@@ -1,0 +1,14 @@
+/* The benchmarks of bursts: whole programs, and chains of ops. */
+#include "work.h"
+
+int main(int argc, char **argv)
+{
+    enum { NEEDS = BENCH_NEEDS_GPU | BENCH_NEEDS_BURSTS };
+    static const bench_group groups[] = {
+        {"burst-programs", program_rows, NEEDS},
+        {"burst-chains", chain_rows, NEEDS},
+        {"burst-large", large_program_rows, NEEDS},
+        {"burst-first", first_solve_rows, BENCH_NEEDS_GPU | BENCH_NO_BASELINE},
+    };
+    return bench_main(argc, argv, groups, BENCH_COUNT(groups));
+}

@@ -1,0 +1,80 @@
+/* Our two sides, which take everything from the thread's context. */
+#include "runner.h"
+
+#include <stdlib.h>
+
+static runner *open_as(const runner_kind *kind)
+{
+    runner *on = bench_calloc(1, sizeof(*on));
+    on->kind = kind;
+    BENCH_OK(gpuctx_current(&on->ctx));
+    return on;
+}
+
+static runner *open_burst(size_t most_bytes)
+{
+    (void)most_bytes;
+    return open_as(&burst_runner);
+}
+
+static runner *open_no_burst(size_t most_bytes)
+{
+    (void)most_bytes;
+    return open_as(&no_burst_runner);
+}
+
+static void close_runner(runner *on)
+{
+    free(on);
+}
+
+static void begin(runner *on)
+{
+    BENCH_OK(gpuctx_burst_begin(on->ctx));
+}
+
+static void end(runner *on)
+{
+    BENCH_OK(gpuctx_burst_end(on->ctx, GPUCTX_OK));
+}
+
+static void *allocate(runner *on, size_t bytes)
+{
+    void *block = NULL;
+    BENCH_OK(gpuctx_malloc(on->ctx, bytes, &block));
+    return block;
+}
+
+static void release(runner *on, void *block, size_t bytes)
+{
+    (void)bytes;
+    BENCH_OK(gpuctx_free(on->ctx, block));
+}
+
+static void copy(runner *on, void *to, const void *from, size_t bytes)
+{
+    BENCH_OK(gpuctx_copy(on->ctx, to, from, bytes));
+}
+
+static void map(runner *on, const nd_map *job)
+{
+    BENCH_OK(nd_run_map(on->ctx, job));
+}
+
+static void reduce(runner *on, nd_reduction *job, float *value)
+{
+    BENCH_OK(nd_run_reduction(on->ctx, job, value, sizeof(*value)));
+}
+
+static void product(runner *on, const nd_product *job)
+{
+    BENCH_OK(nd_run_product(on->ctx, job));
+}
+
+#define ON_THE_CONTEXT                                                                             \
+    .close = close_runner, .allocate = allocate, .release = release, .upload = copy,               \
+    .download = copy, .map = map, .reduce = reduce, .product = product
+
+const runner_kind burst_runner = {BENCH_OURS, open_burst, .begin = begin, .end = end,
+                                  ON_THE_CONTEXT};
+const runner_kind no_burst_runner = {BENCH_OURS ", no burst", open_no_burst, ON_THE_CONTEXT};

@@ -1,0 +1,91 @@
+/* The rows of the whole programs. One op is a solve, from the uploads to the checked answer. */
+#include "program.h"
+#include "work.h"
+
+#include "common/example.h"
+
+/* They take turns, so that what the last solve left in memory is never the right answer. */
+#define PROBLEMS 2
+
+#define SMALL ((size_t)1 << 12)
+#define MEDIUM ((size_t)1 << 18)
+#define LARGE ((size_t)1 << 24)
+
+#define USUAL_PLAN                                                                                 \
+    {                                                                                              \
+        .samples = 11, .sample_ms = 10, .warm_ops = 6, .discard = 2                                \
+    }
+
+typedef struct posing {
+    const program *what;
+    size_t elements, most_bytes;
+    problem problems[PROBLEMS];
+} posing;
+
+static void pose(int index, void *arg)
+{
+    posing *all = arg;
+    runner *on = plain_runner.open(all->most_bytes);
+    all->problems[index] = problem_create(all->what, all->elements, (uint64_t)index, on);
+    plain_runner.close(on);
+}
+
+static void solve(visit *self)
+{
+    const problem *problems = self->what->arg;
+    problem_solve(&problems[self->turn % PROBLEMS], self->on, self->answer);
+}
+
+/* `uploads` is how many of the largest array a solve uploads before its first wait. */
+static void measure(void (*rows)(const work *), const program *what, size_t elements,
+                    size_t uploads, work solves)
+{
+    const size_t small_uploads_bytes = 4096;
+    posing all = {what, elements,
+                  .most_bytes = uploads * elements * sizeof(float) + small_uploads_bytes};
+    example_run_threads(PROBLEMS, pose, &all);
+    solves.run = solve;
+    solves.arg = all.problems;
+    solves.most_bytes = all.most_bytes;
+    rows(&solves);
+    for (size_t i = 0; i < PROBLEMS; i++)
+        problem_destroy(&all.problems[i]);
+}
+
+static void small_programs(void (*rows)(const work *))
+{
+    work loop = {.targets = {1.8, 3},
+                 .plan = USUAL_PLAN,
+                 .with_rmm = true,
+                 .with_graph = true,
+                 .charted = true};
+    loop.title = "k-means in a burst, 4K elements";
+    measure(rows, &kmeans, SMALL, 1, loop);
+    loop.title = "Kalman filters in a burst, 4K elements";
+    measure(rows, &kalman, SMALL, 1, loop);
+    measure(rows, &lbfgs, SMALL, 3,
+            (work){"L-BFGS in a burst, 4K elements", .targets = NEVER_SLOWER, .plan = USUAL_PLAN,
+                   .with_rmm = true, .note = "cannot be captured by hand"});
+}
+
+void program_rows(void)
+{
+    work loop = {.targets = {1.3, 2}, .plan = USUAL_PLAN, .with_rmm = true, .with_graph = true};
+    small_programs(work_rows);
+    loop.title = "k-means in a burst, 256K elements";
+    measure(work_rows, &kmeans, MEDIUM, 1, loop);
+    loop.title = "Kalman filters in a burst, 256K elements";
+    measure(work_rows, &kalman, MEDIUM, 1, loop);
+}
+
+void large_program_rows(void)
+{
+    measure(work_rows, &kmeans, LARGE, 1,
+            (work){"k-means in a burst, 16M elements", .targets = NEVER_SLOWER,
+                   .plan = {.samples = 5, .discard = 1}});
+}
+
+void first_solve_rows(void)
+{
+    small_programs(first_run_rows);
+}
