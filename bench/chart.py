@@ -9,6 +9,7 @@ from results import Record, amounts
 
 THREADS = [1, 2, 4, 8, 16]
 OURS = "libgpuctx"
+LEADING = "burst"  # works with this in their names come first
 OUR_COLOUR = "#d55e00"
 PEER_COLOURS = ["#0072b2", "#009e73", "#8e5ea2", "#56b4e9", "#666666", "#b8a000", "#000000"]
 COLUMNS = 2
@@ -26,7 +27,7 @@ def panels_of(measurements: list[Record]) -> dict[str, Panel]:
         side[one["threads"]] = one["figure"]
     return {
         work: panel
-        for work, panel in panels.items()
+        for work, panel in sorted(panels.items(), key=lambda item: LEADING not in item[0])
         if all(set(THREADS) <= set(side) for side in panel.values())
     }
 

@@ -10,6 +10,18 @@ from results import HEADINGS, Record, cells, measured, median_cell, tally
 
 # Each stands for the first row with this title, which is the one with the strongest peer.
 LEADING = [
+    *(
+        f"{work}, {threads}"
+        for work in (
+            "k-means in a burst, 4K elements",
+            "Kalman filters in a burst, 4K elements",
+            "k-means in a burst, 256K elements",
+            "Kalman filters in a burst, 256K elements",
+            "L-BFGS in a burst, 4K elements",
+            "20 dependent ops in a burst",
+        )
+        for threads in ("1 thread", "16 threads")
+    ),
     "Context, stream and scratch, 1 thread",
     "Context, stream and scratch, 16 threads",
     "Begin and end an op with workspace, a ticket and the error slot, 1 thread",
@@ -32,6 +44,8 @@ LEADING = [
     "1,000 arrays of 1 KiB into a table",
 ]
 TOPICS = {
+    "Bursts": ["burst-programs", "burst-chains", "burst-large"],
+    "First solves in a burst": ["burst-first"],
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
     "Op calls, constants and shapes": ["op", "constants", "shapes"],
     "Thrust and CUB": ["pipeline"],

@@ -193,6 +193,19 @@ class Reporting(unittest.TestCase):
         labels = minidom.parse(str(self.folder / "benchmarks.svg")).getElementsByTagName("text")
         self.assertIn("a<b", [label.firstChild.data for label in labels])
 
+    def test_bursts_lead_the_page_and_the_chart(self):
+        small_sum = "Sum of 4,096 floats to the host, 1 thread"
+        burst = "k-means in a burst, 4K elements"
+        points = [
+            {"type": "measurement", "work": work, "threads": n, "figure": figure("a", n)}
+            for work in (small_sum, burst)
+            for n in (1, 2, 4, 8, 16)
+        ]
+        rows = reading(small_sum, 1), reading(f"{burst}, 16 threads", 2)
+        self.run_groups({"all": echo(*rows, *points) + ":"})
+        for text in self.published(), (self.folder / "benchmarks.svg").read_text("utf-8"):
+            self.assertLess(text.index(burst), text.index(small_sum))
+
     def test_the_frameworks_can_be_published_alone(self):
         page, rows = self.folder / "benchmarks.md", self.folder / "rows"
         page.write_text("kept\n<!-- begin frameworks -->\nstale\n<!-- end frameworks -->\n")
