@@ -6,11 +6,12 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* All three run the same kernels, and read the residual on the host after every iteration. */
+/* All four run the same kernels, and read the residual on the host after every iteration. */
 typedef enum cg_way {
-    CG_GPUCTX,         /* temporaries from scratch, a graph, and a published result */
+    CG_GPUCTX,         /* temporaries from scratch, a burst, and a published result */
     CG_PLAIN_LAUNCHES, /* cudaMallocAsync, kernel launches, and a copied scalar */
-    CG_PLAIN_GRAPH     /* the same with the launches and the copy in a graph */
+    CG_PLAIN_GRAPH,    /* the same with the launches and the copy in a graph */
+    CG_GPUCTX_GRAPH    /* CG_GPUCTX with a captured iteration in place of the burst */
 } cg_way;
 
 /* Each thread solves a system of grid_side^2 unknowns once to warm up, then `solves` times.

@@ -4,6 +4,8 @@
 #include "../common/block_sum.cuh"
 #include "../common/launch.cuh"
 
+#include <gpuctx/burst.hpp>
+
 #include <algorithm>
 
 constexpr unsigned THREADS = 256;
@@ -99,5 +101,23 @@ gpuctx_status cg_queue_iteration(cudaStream_t stream, const cg_system &system,
         status = launch(descend, work.blocks, THREADS, stream, system, work, result);
     if (!status)
         status = launch(turn, work.blocks, THREADS, stream, system.size, work);
+    return status;
+}
+
+gpuctx_status cg_launch_start(const gpuctx_op &op, const cg_system &system,
+                              const cg_workspace &work)
+{
+    return gpuctxx::launch(op, start, work.blocks, THREADS, system, work, op.result);
+}
+
+gpuctx_status cg_launch_iteration(const gpuctx_op &op, const cg_system &system,
+                                  const cg_workspace &work)
+{
+    gpuctx_status status = gpuctxx::launch(op, multiply, work.blocks, THREADS, system, work);
+
+    if (!status)
+        status = gpuctxx::launch(op, descend, work.blocks, THREADS, system, work, op.result);
+    if (!status)
+        status = gpuctxx::launch(op, turn, work.blocks, THREADS, system.size, work);
     return status;
 }

@@ -9,17 +9,18 @@
 /* Prints a row of mean times, and returns how many solutions were wrong. */
 static int compare_ways(int side, int threads, int solves)
 {
+    static const cg_way columns[] = {CG_GPUCTX, CG_GPUCTX_GRAPH, CG_PLAIN_LAUNCHES, CG_PLAIN_GRAPH};
     const int count = threads * solves;
     double *seconds = example_calloc((size_t)count, sizeof *seconds);
     int wrong = 0;
 
     printf("%7d", threads);
-    for (int way = CG_GPUCTX; way <= CG_PLAIN_GRAPH; way++) {
+    for (size_t column = 0; column < sizeof columns / sizeof *columns; column++) {
         double total = 0;
-        wrong += cg_time((cg_way)way, side, threads, solves, seconds);
+        wrong += cg_time(columns[column], side, threads, solves, seconds);
         for (int i = 0; i < count; i++)
             total += seconds[i];
-        printf("  %14.2f", 1e3 * total / count);
+        printf("  %15.2f", 1e3 * total / count);
     }
     putchar('\n');
     free(seconds);
@@ -35,7 +36,8 @@ int main(int argc, char **argv)
 
     example_needs_gpu();
     printf("Milliseconds for a solve of %d unknowns\n\n", side * side);
-    printf("threads  %14s  %14s  %14s\n", "libgpuctx", "plain launches", "plain graph");
+    printf("threads  %15s  %15s  %15s  %15s\n", "libgpuctx burst", "libgpuctx graph",
+           "plain launches", "plain graph");
     int wrong = compare_ways(side, 1, solves);
     if (threads > 1)
         wrong += compare_ways(side, threads, solves);

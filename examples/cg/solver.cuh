@@ -1,4 +1,4 @@
-/* What the two solvers share: the system, the working memory, and the kernels. */
+/* What the solvers share: the system, the working memory, and the kernels. */
 #ifndef CG_SOLVER_CUH
 #define CG_SOLVER_CUH
 
@@ -37,14 +37,21 @@ gpuctx_status cg_queue_start(cudaStream_t stream, const cg_system &system, const
 gpuctx_status cg_queue_iteration(cudaStream_t stream, const cg_system &system,
                                  const cg_workspace &work, gpuctx_result result);
 
+/* The same through the library, so that a burst can hold them. Each publishes the op's result. */
+gpuctx_status cg_launch_start(const gpuctx_op &op, const cg_system &system,
+                              const cg_workspace &work);
+gpuctx_status cg_launch_iteration(const gpuctx_op &op, const cg_system &system,
+                                  const cg_workspace &work);
+
 inline bool cg_goes_on(int iterations, double squared_residual, double first_squared_residual)
 {
     return iterations < CG_MAX_ITERATIONS &&
            squared_residual > CG_TOLERANCE * CG_TOLERANCE * first_squared_residual;
 }
 
-/* Returns when the solution is in system.x. */
+/* Both return when the solution is in system.x. */
 void cg_solve(const cg_system &system);
+void cg_solve_as_graph(const cg_system &system);
 
 /* The same on plain CUDA, which needs an object for what a thread keeps between solves. */
 class cg_plain_solver

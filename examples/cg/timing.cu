@@ -83,7 +83,7 @@ void time_solves(timed_run &run, cg_system system, const std::vector<double *> &
 {
     std::optional<cg_plain_solver> plain;
 
-    if (run.way != CG_GPUCTX)
+    if (run.way == CG_PLAIN_LAUNCHES || run.way == CG_PLAIN_GRAPH)
         plain.emplace(run.device);
     for (int solve = 0; solve <= run.solves; solve++) {
         if (solve <= 1)
@@ -93,6 +93,8 @@ void time_solves(timed_run &run, cg_system system, const std::vector<double *> &
         const double start = example_seconds();
         if (plain)
             plain->solve(system, run.way == CG_PLAIN_GRAPH);
+        else if (run.way == CG_GPUCTX_GRAPH)
+            cg_solve_as_graph(system);
         else
             cg_solve(system);
         if (solve > 0)
