@@ -42,21 +42,27 @@ static void *compile_count_if(const char *condition, int architecture)
     return cubin;
 }
 
-/* The op itself. `length` is not 0. */
+/* The op itself, which a burst can hold. A cudaKernel_t is the driver's CUkernel. `length` is not
+ * 0. */
 static gpuctx_status count_if(cudaKernel_t kernel, const float *values, unsigned length,
                               unsigned *count)
 {
-    const dim3 grid = {(length + BLOCK_THREADS - 1) / BLOCK_THREADS, 1, 1};
-    const dim3 block = {BLOCK_THREADS, 1, 1};
+    const unsigned blocks = (length + BLOCK_THREADS - 1) / BLOCK_THREADS;
+    const unsigned wants = GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS | GPUCTX_OP_NO_STREAM;
     gpuctx_op op;
-    void *arguments[] = {&values, &length, &op};
-    const gpuctx_status status = gpuctx_op_begin(NULL, grid.x * sizeof(unsigned), 1,
-                                                 GPUCTX_OP_RESULT | GPUCTX_OP_ERRORS, &op);
+    gpuctx_status status = gpuctx_op_begin(NULL, blocks * sizeof(unsigned), 1, wants, &op);
 
     if (status)
         return status;
-    const cudaError_t launch = cudaLaunchKernel(kernel, grid, block, arguments, 0, op.stream);
-    return gpuctx_op_end(&op, (int)launch, count, sizeof *count);
+    const gpuctx_argument arguments[] = {GPUCTX_ARGUMENT(values), GPUCTX_ARGUMENT(length),
+                                         GPUCTX_ARGUMENT(op)};
+    const gpuctx_launch launch = {.kernel = kernel,
+                                  .grid = {blocks, 1, 1},
+                                  .block = {BLOCK_THREADS, 1, 1},
+                                  .arguments = arguments,
+                                  .argument_count = sizeof arguments / sizeof *arguments};
+    status = gpuctx_op_launch(&op, &launch);
+    return status ? gpuctx_op_cancel(&op, status) : gpuctx_op_end(&op, 0, count, sizeof *count);
 }
 
 /* The kernel's condition is that of `expected` here. */
