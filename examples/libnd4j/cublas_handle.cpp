@@ -1,4 +1,4 @@
-/* The one method that needs cuBLAS. */
+/* The one method of LaunchContext that needs cuBLAS. */
 #include "launch_context.hpp"
 
 #include <cublas_v2.h>

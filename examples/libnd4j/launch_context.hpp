@@ -35,6 +35,8 @@ class LaunchContext
         return buffers().isInitialized();
     }
 
+    /* In a burst the stream comes only after the launches made before this call. So never keep it
+     * across a launch: fetch it again, or call synchronize(). */
     gpuctx_stream *getCudaStream() const
     {
         return static_cast<gpuctx_stream *>(buffers().execStream());
@@ -81,7 +83,31 @@ class LaunchContext
         return buffers().errorReference();
     }
 
-    /* Points to a cublasHandle_t on the exec stream. It is defined in cublas_handle.cpp. */
+    /* Runs `queue` as an op that a burst can hold. It takes the gpuctx_op, gives a status, and must
+     * not throw. */
+    template <typename Queue> void runOp(Queue queue) const
+    {
+        gpuctx_op op;
+
+        check(gpuctx_op_begin(buffers().context(), 0, 0, GPUCTX_OP_NO_STREAM, &op));
+        const gpuctx_status status = queue(op);
+        check(status ? gpuctx_op_cancel(&op, status) : gpuctx_op_end(&op, 0, nullptr, 0));
+    }
+
+    /* For a kernel from NVRTC, or one for the host backend. */
+    void launch(const gpuctx_launch &launch) const
+    {
+        runOp([&](const gpuctx_op &op) { return gpuctx_op_launch(&op, &launch); });
+    }
+
+    /* Replaces cudaStreamSynchronize, which knows nothing of held launches. */
+    void synchronize() const
+    {
+        check(gpuctx_sync(buffers().context()));
+    }
+
+    /* Points to a cublasHandle_t on the exec stream, and starts any held launches as getCudaStream
+     * does. It is defined in cublas_handle.cpp. */
     void *getCublasHandle() const;
 
     /* Any other library's handle, such as cuSOLVER's or cuDNN's. */

@@ -3,6 +3,9 @@
 
 #include "affinity_manager.hpp"
 #include "launch_context.hpp"
+#include "test_report.hpp"
+
+#include <gpuctx/gpuctx.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -324,6 +327,66 @@ static void a_handle_is_made_once()
     CHECK_THAT(made, ==, 1);
 }
 
+/* The kernel's arguments are the total and a number. Any other order leaves another total. */
+static void launch_fold(unsigned *total, unsigned number, unsigned blocks = 1)
+{
+    static const gpuctx_host_kernel fold = {
+        "fold", [](void *const *arguments) {
+            unsigned *total = *static_cast<unsigned **>(arguments[0]);
+            *total = 31 * *total + *static_cast<unsigned *>(arguments[1]);
+        }};
+    const gpuctx_argument arguments[] = {GPUCTX_ARGUMENT(total), GPUCTX_ARGUMENT(number)};
+    gpuctx_launch launch{};
+
+    launch.host = &fold;
+    std::fill_n(launch.grid, 3, 1);
+    std::fill_n(launch.block, 3, 1);
+    launch.grid[0] = blocks;
+    launch.arguments = arguments;
+    launch.argument_count = 2;
+    LaunchContext::defaultContext()->launch(launch);
+}
+
+/* Gives how many of its launches went through a graph. */
+static size_t fold_and_check(unsigned steps, unsigned launches_per_step)
+{
+    const LaunchContext *launch = LaunchContext::defaultContext();
+    const size_t before = graph_launches();
+    unsigned expected = 0;
+    unsigned number = 0;
+
+    *static_cast<unsigned *>(launch->getScalarPointer()) = 0;
+    for (unsigned step = 0; step < steps; step++) {
+        for (unsigned i = 0; i < launches_per_step; i++) {
+            launch_fold(static_cast<unsigned *>(launch->getScalarPointer()), ++number);
+            expected = 31 * expected + number;
+        }
+        launch->synchronize();
+        CHECK_THAT(*static_cast<unsigned *>(launch->getScalarPointer()), ==, expected);
+    }
+    return graph_launches() - before;
+}
+
+static void launches_in_a_burst_run_in_order_through_a_graph()
+{
+    test_needs_host("its kernel is a host function");
+    CHECK_THAT(fold_and_check(20, 5), ==, 0);
+
+    gpuctxx::burst burst;
+    CHECK_THAT(fold_and_check(20, 5), >, 50);
+    burst.end();
+}
+
+static void a_refused_launch_throws_and_the_burst_goes_on()
+{
+    test_needs_host("its kernel is a host function");
+    gpuctxx::burst burst;
+
+    CHECK(throws("fold", [] { launch_fold(nullptr, 0, 0); }));
+    CHECK_THAT(fold_and_check(20, 5), >, 50);
+    burst.end();
+}
+
 static void a_thread_keeps_its_buffers_on_each_device()
 {
     test_needs_devices(2);
@@ -363,5 +426,7 @@ TEST_MAIN(TEST_CASE(resources_are_made_on_first_use_and_released),
           TEST_CASE(the_default_context_gives_the_threads_buffers),
           TEST_CASE(swapped_buffers_serve_until_they_are_swapped_out_or_destroyed),
           TEST_CASE(streams_that_are_set_are_borrowed), TEST_CASE(a_handle_is_made_once),
+          TEST_CASE(launches_in_a_burst_run_in_order_through_a_graph),
+          TEST_CASE(a_refused_launch_throws_and_the_burst_goes_on),
           TEST_CASE(a_thread_keeps_its_buffers_on_each_device),
           TEST_CASE(only_available_devices_are_used))
