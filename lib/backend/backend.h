@@ -157,6 +157,8 @@ typedef struct gx_backend {
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
     gx_code (*launch)(const gpuctx_launch *launch, gpuctx_stream stream);           /* [current] */
     const char *(*kernel_name)(const gpuctx_launch *launch); /* NULL if it cannot tell */
+    /* The width of the cluster that the kernel itself asks for, or 0. */
+    gx_code (*kernel_cluster)(const gpuctx_launch *launch, int device, int *width);
 
     gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */
     gx_code (*event_destroy)(gpuctx_native_event event);

@@ -3,7 +3,6 @@
 #include "burst/calls.h"
 #include "burst/order.h"
 #include "context/open_ops.h"
-#include "device/lanes.h"
 
 #include <stdlib.h>
 
@@ -16,20 +15,36 @@ static bool suits_a_queue(const gx_stream *stream)
            !green;
 }
 
-static gx_launch_queue *create_queue(gpuctx *ctx)
+static gx_launch_queue *create_queue(const gx_stream *stream)
 {
-    if (!suits_a_queue(ctx->streams.shares[GPUCTX_EXEC].owned->stream))
-        return NULL;
-    gx_launch_queue *made = calloc(1, sizeof *made);
+    gx_launch_queue *made = suits_a_queue(stream) ? calloc(1, sizeof *made) : NULL;
     if (!made)
         return NULL;
-    made->lane = ctx->streams.lanes[GPUCTX_EXEC];
-    if (!gx_queue_list(made)) {
-        free(made);
-        return NULL;
-    }
-    gx_lane_share(made->lane);
-    return made;
+    made->stream = stream->handle;
+    made->device = stream->device;
+    made->generation = stream->generation;
+    if (gx_queue_list(made))
+        return made;
+    free(made);
+    return NULL;
+}
+
+void gx_burst_end_queue(gx_launch_queue *queue)
+{
+    if (!queue)
+        return;
+    gx_queue_unlist(queue);
+    bool handles_alive = gx_device_unchanged(queue->device, queue->generation);
+    GX_ON_DEVICE_IF_POSSIBLE(queue->device);
+    gx_chains_release(&queue->chains, handles_alive);
+    gx_calls_release(queue->calls, handles_alive);
+    free(queue);
+}
+
+gx_launch_queue *gx_burst_queue_if_made(const gpuctx *ctx)
+{
+    const gx_owned *exec = ctx->burst.used ? ctx->streams.shares[GPUCTX_EXEC].owned : NULL;
+    return exec ? exec->stream->queue : NULL;
 }
 
 /* Whoever else has been promised the stream launches there without a word to this context. */
@@ -43,15 +58,12 @@ static bool is_stream_unseen(const gpuctx *ctx)
 
 gx_launch_queue *gx_burst_queue(gpuctx *ctx)
 {
-    gx_burst *burst = &ctx->burst;
-    const gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
-    if (!burst->depth || !is_stream_unseen(ctx) || !gx_stream_is_plain(lane->stream))
+    gx_stream *stream = ctx->streams.shares[GPUCTX_EXEC].owned->stream;
+    if (!ctx->burst.depth || !is_stream_unseen(ctx) || !gx_stream_is_plain(stream->handle))
         return NULL;
-    if (burst->queue && burst->queue->lane != lane)
-        gx_burst_release(ctx);
-    if (!burst->queue)
-        burst->queue = create_queue(ctx);
-    return burst->queue;
+    if (!stream->queue)
+        stream->queue = create_queue(stream);
+    return stream->queue;
 }
 
 void gx_burst_admit(gpuctx_op *op, bool needs_no_stream)
@@ -77,7 +89,7 @@ static void take_refusal(gx_refused_launch *to, gx_refused_launch *from)
 
 bool gx_burst_hand_over(gpuctx *ctx)
 {
-    gx_launch_queue *queue = ctx->burst.queue;
+    gx_launch_queue *queue = gx_burst_queue_if_made(ctx);
     if (!queue)
         return true;
     GX_LOCKED(queue->lock);
@@ -111,43 +123,21 @@ void gx_burst_pass_refusal(gpuctx *to, gpuctx *from)
     take_refusal(&to->burst.refusal, &from->burst.refusal);
 }
 
-void gx_burst_release(gpuctx *ctx)
-{
-    gx_launch_queue *queue = ctx->burst.queue;
-    if (!queue)
-        return;
-    gx_burst_hand_over(ctx);
-    gx_queue_unlist(queue);
-    ctx->burst.queue = NULL;
-    bool handles_alive = gx_device_unchanged(ctx->device, queue->lane->generation);
-    {
-        GX_ON_DEVICE_IF_POSSIBLE(ctx->device);
-        gx_chains_release(&queue->chains, handles_alive);
-        gx_calls_release(queue->calls, handles_alive);
-    }
-    gx_lane_drop(queue->lane);
-    free(queue);
-}
-
 void gx_burst_abandon(gpuctx *ctx)
 {
-    gx_launch_queue *queue = ctx->burst.queue;
-    if (!ctx->burst.depth)
-        return;
+    if (ctx->burst.depth)
+        gx_crowds[ctx->device->index].bursts--;
     ctx->burst.depth = 0;
-    gx_crowds[ctx->device->index].bursts--;
-    if (!queue)
-        return;
-    GX_LOCKED(queue->lock);
-    queue->chains.burst++;
 }
 
 gpuctx_status gpuctx_burst_begin(gpuctx *ctx)
 {
     GX_CONTEXT_CALL(ctx);
     ctx->burst.used = true;
-    if (ctx->burst.depth++ == 0)
-        gx_crowds[ctx->device->index].bursts++;
+    if (ctx->burst.depth++)
+        return GPUCTX_OK;
+    ctx->burst.id = gx_context_next_mark(ctx);
+    gx_crowds[ctx->device->index].bursts++;
     return GPUCTX_OK;
 }
 
@@ -166,9 +156,12 @@ static gpuctx_status end(gpuctx *ctx, bool reports)
         ctx->burst.depth--;
         return status;
     }
-    gx_burst_hand_over(ctx);
+    if (status == GPUCTX_OK && reports)
+        status = gx_burst_flush(ctx);
+    else
+        gx_burst_hand_over(ctx);
     gx_burst_abandon(ctx);
-    return status == GPUCTX_OK && reports ? gx_burst_flush(ctx) : status;
+    return status;
 }
 
 gpuctx_status gpuctx_burst_end(gpuctx *ctx, gpuctx_status status)

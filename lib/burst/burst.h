@@ -1,4 +1,5 @@
-/* A context's bursts, and its queue. All of these are for the context's user. */
+/* A context's bursts. The queue is its exec stream's, and is recycled with that, so a new thread
+ * finds the graphs of an earlier one. What takes a context is for that context's user. */
 #ifndef GX_BURST_BURST_H
 #define GX_BURST_BURST_H
 
@@ -8,6 +9,9 @@
 
 /* The queue, made if need be, if a launch may be held now; else NULL. */
 struct gx_launch_queue *gx_burst_queue(gpuctx *ctx);
+
+struct gx_launch_queue *gx_burst_queue_if_made(const gpuctx *ctx);
+void gx_burst_end_queue(struct gx_launch_queue *queue);
 
 /* For the innermost op, as it opens: it gets no stream, or the held launches start. */
 void gx_burst_admit(gpuctx_op *op, bool needs_no_stream);
@@ -23,9 +27,6 @@ gpuctx_status gx_burst_flush(gpuctx *ctx);
 
 /* Hands over for `from`, and leaves it to `to` to report. */
 void gx_burst_pass_refusal(gpuctx *to, gpuctx *from);
-
-/* Hands over, and ends the queue. A burst stays open. */
-void gx_burst_release(gpuctx *ctx);
 
 /* Ends the bursts that are open, for a context that has handed over. */
 void gx_burst_abandon(gpuctx *ctx);

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/wait.h"
+#include "burst/burst.h"
 #include "device/capture.h"
 #include "device/guard.h"
 #include "device/runtime.h"
@@ -16,6 +17,7 @@ typedef struct entry {
     gx_library_call call;      /* with its own copy of the key */
     gx_captured_call captured; /* all zero if the work cannot be repeated */
     uint64_t digest;           /* under option `debug` */
+    uint32_t context;          /* the serial number of the one that it serves; 0 for any */
     uint64_t last_used;
     unsigned haste; /* under the queue's lock */
 } entry;
@@ -29,6 +31,7 @@ typedef struct gx_calls {
 typedef struct capture {
     gx_native_graph graph; /* NULL if the work cannot be repeated */
     uint64_t digest;
+    uint32_t context;
     bool tried; /* else the next call may do better */
     bool done;  /* it has succeeded, and queued nothing here */
 } capture;
@@ -84,10 +87,13 @@ static capture capture_on(gpuctx *ctx, gx_lane *lane, const gx_library_call *cal
     if (!made.tried)
         return made;
     gx_id noticed_before = lane->capture;
+    unsigned fetched_before = ctx->burst.attachments_fetched;
     if (gx_debug)
         scrub_stack();
     bool succeeded = invoke(ctx, call) == GPUCTX_OK;
     bool noticed = lane->capture != noticed_before;
+    /* An attachment lasts as long as the stream. Any other handle may end with the thread. */
+    made.context = ctx->burst.attachments_fetched != fetched_before ? 0 : ctx->serial;
     gx_native_graph graph = NULL;
     size_t nodes = 0;
     gx_code code = gx_capture_end(lane, &graph);
@@ -110,8 +116,9 @@ static bool is_named_elsewhere(const gx_lane *lane)
     return namer && namer != gx_stream_key(GX_STREAM_PER_THREAD);
 }
 
-static capture try_capture(gpuctx *ctx, gx_lane *lane, const gx_library_call *call)
+static capture try_capture(gpuctx *ctx, const gx_library_call *call)
 {
+    gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     unsigned nobody = 0;
     if (capturing_here || is_named_elsewhere(lane) ||
         !atomic_compare_exchange_strong(&ctx->burst.signals, &nobody, CAPTURING))
@@ -136,12 +143,12 @@ void gx_calls_release(gx_calls *calls, bool handles_alive)
     free(calls);
 }
 
-static entry *find(gx_calls *calls, uint64_t hash, const gx_library_call *call)
+static entry *find(const gpuctx *ctx, gx_calls *calls, uint64_t hash, const gx_library_call *call)
 {
     for (size_t i = 0; calls && i < CALLS; i++) {
         entry *each = &calls->entries[i];
         if (calls->hashes[i] == hash && each->call.fn == call->fn &&
-            each->call.bytes == call->bytes &&
+            (!each->context || each->context == ctx->serial) && each->call.bytes == call->bytes &&
             (!call->bytes || memcmp(each->call.key, call->key, call->bytes) == 0)) {
             each->last_used = ++calls->clock;
             return each;
@@ -174,8 +181,11 @@ static entry *add(gx_launch_queue *queue, uint64_t hash, const gx_library_call *
         queue->captured_calls + (exec != NULL) - (oldest->captured.exec != NULL);
     clear(oldest, true);
     gx_id id = ++calls->clock;
-    *oldest = (entry){
-        {call->fn, key, call->bytes}, {exec ? id : 0, made->graph, exec}, made->digest, id, 0};
+    *oldest = (entry){.call = {call->fn, key, call->bytes},
+                      .captured = {exec ? id : 0, made->graph, exec},
+                      .digest = made->digest,
+                      .context = made->context,
+                      .last_used = id};
     calls->hashes[oldest - calls->entries] = hash;
     return oldest;
 }
@@ -186,20 +196,20 @@ static bool hold(gx_launch_queue *queue, entry *kept)
     return kept && kept->captured.id && gx_queue_hold(queue, NULL, &kept->captured, &kept->haste);
 }
 
-static bool is_worth_capturing(gx_launch_queue *queue, uint64_t hash)
+static bool is_worth_capturing(const gpuctx *ctx, gx_launch_queue *queue, uint64_t hash)
 {
     GX_LOCKED(queue->lock);
-    return !queue->lane->device->sealed && !is_named_elsewhere(queue->lane) &&
+    return !queue->device->sealed && !is_named_elsewhere(ctx->streams.lanes[GPUCTX_EXEC]) &&
            gx_chains_may_add(&queue->chains, hash);
 }
 
 static gpuctx_status call_plainly(gpuctx *ctx, const gx_library_call *call)
 {
-    gx_launch_queue *queue = ctx->burst.queue;
+    gx_launch_queue *queue = gx_burst_queue_if_made(ctx);
     if (queue) {
         GX_LOCKED(queue->lock);
         gx_queue_hand_over(queue);
-        queue->chains.launches++;
+        gx_queue_count_plain(queue);
     }
     return invoke(ctx, call);
 }
@@ -208,7 +218,7 @@ static gpuctx_status run_checking_key(gpuctx *ctx, gx_launch_queue *queue, entry
                                       const gx_library_call *call)
 {
     GX_ON_DEVICE(ctx->device);
-    capture again = try_capture(ctx, queue->lane, call);
+    capture again = try_capture(ctx, call);
     gx_graph_and_exec_destroy(again.graph, NULL, true);
     if ((again.graph || again.done) && again.digest != kept->digest)
         return gx_fail(GPUCTX_ERR_INVALID,
@@ -222,12 +232,12 @@ gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library
     if (!queue)
         return call_plainly(ctx, call);
     uint64_t hash = gx_hash_next((uintptr_t)call->fn, gx_hash(call->key, call->bytes));
-    entry *kept = find(queue->calls, hash, call);
+    entry *kept = find(ctx, queue->calls, hash, call);
     if (kept && kept->captured.id && gx_debug)
         return run_checking_key(ctx, queue, kept, call);
-    if (!kept && is_worth_capturing(queue, hash)) {
+    if (!kept && is_worth_capturing(ctx, queue, hash)) {
         GX_ON_DEVICE(ctx->device);
-        capture made = try_capture(ctx, queue->lane, call);
+        capture made = try_capture(ctx, call);
         kept = made.tried ? add(queue, hash, call, &made) : NULL;
         if (made.done)
             return GPUCTX_OK;

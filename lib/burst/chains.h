@@ -21,7 +21,8 @@ typedef struct gx_records {
 typedef struct gx_chains {
     struct gx_chain *kept[GX_CHAINS];
     uint64_t keys[GX_CHAINS], last_used[GX_CHAINS];
-    uint64_t burst; /* a count of them; a kernel's handle may mean another kernel in the next */
+    uint64_t
+        burst; /* of the latest launch; a kernel's handle may mean another kernel in the next */
 
     uint64_t launches;   /* handed over so far, by any route: the clock of this cache */
     uint64_t paid_until; /* the time on that clock at which all new graphs have been paid for */

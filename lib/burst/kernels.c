@@ -20,13 +20,20 @@ static gx_kernel_note *find_in(gx_kernel_note *set, const gpuctx_launch *launch)
     return NULL;
 }
 
-gx_kernel_note *gx_kernel_find(gx_kernel_notes *notes, const gpuctx_launch *launch)
+gx_kernel_note *gx_kernel_find(gx_kernel_notes *notes, const gpuctx_launch *launch, int device,
+                               uint64_t burst)
 {
     bool grid_fits = launch->grid[0] - 1 < MOST_GRID_WIDTH &&
                      launch->grid[1] - 1 < MOST_GRID_HEIGHT &&
                      launch->grid[2] - 1 < MOST_GRID_HEIGHT;
     gx_kernel_note *note = grid_fits ? find_in(set_of(notes, launch), launch) : NULL;
-    return note && launch->shared_bytes <= note->shared_bytes ? note : NULL;
+    int cluster = 0;
+    if (!note || launch->shared_bytes > note->shared_bytes || launch->attribute_count ||
+        (note->burst != burst &&
+         (gx_driver.kernel_cluster(launch, device, &cluster) != GX_SUCCESS || cluster)))
+        return NULL;
+    note->burst = burst;
+    return note;
 }
 
 void gx_kernel_accepted(gx_kernel_notes *notes, const gpuctx_launch *launch)

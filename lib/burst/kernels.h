@@ -1,7 +1,10 @@
 /* What a queue has seen of each kernel.
  *
  * A launch is held only if CUDA has accepted one like it. So a bad block size, too much shared
- * memory or a kernel that cannot be loaded is refused at once, as outside a burst. */
+ * memory or a kernel that cannot be loaded is refused at once, as outside a burst.
+ *
+ * A kernel that is compiled for a cluster is never held: a node keeps the cluster of the kernel
+ * that it was made with, whatever it is patched to. */
 #ifndef GX_BURST_KERNELS_H
 #define GX_BURST_KERNELS_H
 
@@ -10,7 +13,8 @@
 typedef struct gx_kernel_note {
     uintptr_t kernel;
     unsigned block[3];
-    unsigned haste;      /* see queue.c */
+    unsigned haste; /* see queue.c */
+    uint64_t burst; /* in which its handle was last found to be of a kernel without a cluster */
     size_t shared_bytes; /* the most that was accepted */
 } gx_kernel_note;
 
@@ -22,8 +26,9 @@ typedef struct gx_kernel_notes {
     size_t added;
 } gx_kernel_notes;
 
-/* NULL unless the launch is like one that was accepted. */
-gx_kernel_note *gx_kernel_find(gx_kernel_notes *notes, const gpuctx_launch *launch);
+/* NULL unless the launch may be held in that burst. */
+gx_kernel_note *gx_kernel_find(gx_kernel_notes *notes, const gpuctx_launch *launch, int device,
+                               uint64_t burst);
 
 void gx_kernel_accepted(gx_kernel_notes *notes, const gpuctx_launch *launch);
 

@@ -71,10 +71,14 @@ static gpuctx_status launch_now(gpuctx *ctx, const gpuctx_launch *launch)
     return gx_describe(ctx->device, code, what);
 }
 
-static bool hold(gx_launch_queue *queue, const gpuctx_launch *launch)
+static bool hold(gpuctx *ctx, gx_launch_queue *queue, const gpuctx_launch *launch)
 {
     GX_LOCKED(queue->lock);
-    gx_kernel_note *note = launch->attribute_count ? NULL : gx_kernel_find(&queue->kernels, launch);
+    queue->chains.burst = ctx->burst.id;
+    if (gx_queue_expects_a_solo(queue))
+        return false;
+    gx_kernel_note *note =
+        gx_kernel_find(&queue->kernels, launch, ctx->device->index, ctx->burst.id);
     return note && gx_queue_hold(queue, launch, NULL, &note->haste);
 }
 
@@ -87,13 +91,13 @@ gpuctx_status gpuctx_op_launch(const gpuctx_op *op, const gpuctx_launch *launch)
     GX_TRY(check_arguments(launch));
     GX_TRY(choose_kernel(&chosen));
     gx_launch_queue *queue = gx_burst_queue(op->ctx);
-    if (queue && hold(queue, &chosen))
+    if (queue && hold(op->ctx, queue, &chosen))
         return GPUCTX_OK;
     GX_TRY(launch_now(op->ctx, &chosen));
     if (!queue)
         return GPUCTX_OK;
     GX_LOCKED(queue->lock);
-    queue->chains.launches++;
+    gx_queue_count_plain(queue);
     if (!launch->attribute_count)
         gx_kernel_accepted(&queue->kernels, &chosen);
     return GPUCTX_OK;

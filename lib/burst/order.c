@@ -22,7 +22,7 @@ static size_t first_way(gpuctx_stream stream)
 
 bool gx_queue_list(gx_launch_queue *queue)
 {
-    gpuctx_stream stream = queue->lane->stream;
+    gpuctx_stream stream = queue->stream;
     for (size_t first = first_way(stream), i = first; i < first + WAYS; i++) {
         gpuctx_stream none = NULL;
         if (!atomic_compare_exchange_strong(&handles[i], &none, stream))
@@ -50,7 +50,7 @@ static void hand_over(gpuctx_stream stream)
         if (gx_likely(handles[i] != stream))
             continue;
         GX_LOCKED(&places[i].lock);
-        if (places[i].queue && places[i].queue->lane->stream == stream)
+        if (places[i].queue && places[i].queue->stream == stream)
             gx_queue_hand_over(places[i].queue);
     }
 }
@@ -62,7 +62,7 @@ void gx_bursts_start(gx_device *device, gpuctx_stream stream)
         if (!handles[i])
             continue;
         GX_LOCKED(&places[i].lock);
-        if (places[i].queue && places[i].queue->lane->device == device)
+        if (places[i].queue && places[i].queue->device == device)
             gx_queue_hand_over(places[i].queue);
     }
 }
@@ -73,7 +73,7 @@ gx_burst_counts gx_bursts_count(const gx_device *device)
     for (place *each = places; each < places + (size_t)SETS * WAYS; each++) {
         GX_LOCKED(&each->lock);
         const gx_launch_queue *queue = each->queue;
-        if (!queue || queue->lane->device != device)
+        if (!queue || queue->device != device)
             continue;
         sum.graphs += gx_chains_count(&queue->chains) + queue->captured_calls;
         sum.in_graphs += queue->in_graphs;

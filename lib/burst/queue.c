@@ -5,20 +5,13 @@
 
 #include <stdio.h>
 
-/* One thread hands over early, so that the device works while it goes on. From a few on they queue
- * for the driver's lock, where a graph of any length takes as long as two launches. */
-#include <stdlib.h>
-static size_t GROUP_ALONE = 8, GROUP_CROWD = 32;
-__attribute__((constructor)) static void tune(void)
-{
-    if (getenv("T_ALONE"))
-        GROUP_ALONE = (size_t)atoi(getenv("T_ALONE"));
-    if (getenv("T_CROWD"))
-        GROUP_CROWD = (size_t)atoi(getenv("T_CROWD"));
-    if (getenv("T_PATIENCE"))
-        gx_burst_patience_ns = (size_t)atoi(getenv("T_PATIENCE"));
-}
-enum { CROWD = 3, LEAST_SHARED_IN_CROWD = 3, CROWD_PATIENCE = 8 };
+/* One thread hands over early, so that the device works while it goes on, and earlier still after a
+ * wait, when the device is idle. A crowd of them queues for the driver's lock, where a graph of any
+ * length takes as long as two launches. */
+enum { FIRST_GROUP = 4, LATER_GROUP = 6, CROWD = 3, CROWD_PATIENCE = 8 };
+
+/* Patching every kernel of fewer launches than these costs more than it saves. */
+enum { LEAST_SHARED = 6, LEAST_SHARED_IN_CROWD = 3 };
 
 /* A grid of so many threads keeps a device busy for longer than any launch takes. */
 #define LONG_GRID (1U << 22)
@@ -28,6 +21,9 @@ enum { CROWD = 3, LEAST_SHARED_IN_CROWD = 3, CROWD_PATIENCE = 8 };
  * the user's own work. One alone may have been an interrupt. */
 enum { HASTE = 64 };
 
+/* After so many launches that each had a run to themselves, the next is taken for such a one. */
+enum { SOLOS = 8 };
+
 gx_crowd gx_crowds[GX_MAX_DEVICES];
 
 /* About what a few launches take. No launch is held for longer than that, if we can tell. */
@@ -35,7 +31,7 @@ uint64_t gx_burst_patience_ns = 10000;
 
 static bool is_crowded(const gx_launch_queue *queue)
 {
-    return gx_peek(gx_crowds[queue->lane->device->index].bursts) >= CROWD;
+    return gx_peek(gx_crowds[queue->device->index].bursts) >= CROWD;
 }
 
 static uint64_t patience_ns(const gx_launch_queue *queue)
@@ -58,8 +54,8 @@ static void launch_plainly(gx_launch_queue *queue, const gx_record *record)
     gx_arguments arguments;
     gpuctx_launch launch = gx_record_read(record, arguments);
     gx_code code = record->captured.id
-                       ? gx_bare_driver.graph_launch(record->captured.exec, queue->lane->stream)
-                       : gx_bare_driver.launch(&launch, queue->lane->stream);
+                       ? gx_bare_driver.graph_launch(record->captured.exec, queue->stream)
+                       : gx_bare_driver.launch(&launch, queue->stream);
     if (code == GX_SUCCESS || queue->refusal.code)
         return;
     queue->refusal = (gx_refused_launch){code, "the launch of a library call's work"};
@@ -70,12 +66,12 @@ static void launch_plainly(gx_launch_queue *queue, const gx_record *record)
 static void launch_all(gx_launch_queue *queue)
 {
     const gx_records *held = &queue->held;
-    gx_device *device = queue->lane->device;
+    gx_device *device = queue->device;
     GX_ON_DEVICE_IF_POSSIBLE(device);
-    bool may_share = held->count >= (is_crowded(queue) ? LEAST_SHARED_IN_CROWD : GROUP_ALONE);
+    bool may_share = held->count >= (is_crowded(queue) ? LEAST_SHARED_IN_CROWD : LEAST_SHARED);
     queue->chains.launches += held->count;
     if (held->count > 1 &&
-        gx_chains_launch(&queue->chains, held, queue->lane->stream, !device->sealed, may_share)) {
+        gx_chains_launch(&queue->chains, held, queue->stream, !device->sealed, may_share)) {
         queue->in_graphs += held->count;
         return;
     }
@@ -85,15 +81,14 @@ static void launch_all(gx_launch_queue *queue)
 
 static void hand_over(gx_launch_queue *queue)
 {
-    gx_lane *lane = queue->lane;
     int state = GX_CAPTURE_NONE;
     /* A reset has dropped them, like all queued work. */
-    if (gx_device_unchanged(lane->device, lane->generation)) {
-        (void)gx_bare_driver.capture_status(lane->stream, &state);
+    if (gx_device_unchanged(queue->device, queue->generation)) {
+        (void)gx_bare_driver.capture_status(queue->stream, &state);
         if (state != GX_CAPTURE_NONE)
             return;
         gx_stream_bits outer = gx_named_streams;
-        gx_call_names(lane->stream);
+        gx_call_names(queue->stream);
         launch_all(queue);
         gx_named_streams = outer;
     }
@@ -107,11 +102,32 @@ void gx_queue_hand_over(gx_launch_queue *queue)
         note_return(queue, gx_now_ns());
     if (queue->held.count)
         hand_over(queue);
+    if (queue->run)
+        queue->solos = queue->run == 1 ? (unsigned)gx_min(queue->solos + 1, SOLOS) : 0;
+    queue->run = 0;
+}
+
+bool gx_queue_expects_a_solo(const gx_launch_queue *queue)
+{
+    return !queue->run && queue->solos == SOLOS;
+}
+
+void gx_queue_count_plain(gx_launch_queue *queue)
+{
+    queue->chains.launches++;
+    queue->run++;
 }
 
 static bool has_room(const gx_launch_queue *queue, size_t bytes)
 {
     return queue->held.count < GX_LONGEST_CHAIN && bytes <= GX_QUEUE_BYTES - queue->held_bytes;
+}
+
+static size_t group_size(const gx_launch_queue *queue)
+{
+    if (is_crowded(queue))
+        return GX_LONGEST_CHAIN;
+    return queue->run == queue->held.count ? FIRST_GROUP : LATER_GROUP;
 }
 
 static bool is_long(const gpuctx_launch *launch)
@@ -139,9 +155,10 @@ bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
         *record = (gx_record){.bytes = bytes, .captured = *captured};
     queue->held_bytes += bytes;
     queue->held.at[queue->held.count++] = record;
+    queue->run++;
     if (queue->held.count == 1)
         queue->first_held_ns = now;
-    if (queue->held.count >= (is_crowded(queue) ? GROUP_CROWD : GROUP_ALONE) || *haste > HASTE ||
+    if (queue->held.count >= group_size(queue) || *haste > HASTE ||
         now - queue->first_held_ns > patience_ns(queue) || is_long(&record->launch)) {
         hand_over(queue);
         now = gx_now_ns();

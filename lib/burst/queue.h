@@ -1,6 +1,6 @@
 /* Why a held launch is as safe as any other.
  *
- * A queue holds the launches of one lane, whose stream is promised by one context alone. Every
+ * A queue holds the launches of one stream, while that is promised by one context alone. Every
  * entry of the backend that queues on that stream, waits for it or polls it hands them over first
  * (order.c). So to the rest of the library they are work that has been queued: a fence comes after
  * them, whoever records it, and no block that they use reaches another stream early. What goes past
@@ -21,7 +21,9 @@
 enum { GX_QUEUE_BYTES = 16 << 10, GX_LARGEST_RECORD = GX_QUEUE_BYTES / 2 };
 
 typedef struct gx_launch_queue {
-    gx_lane *lane;                /* with a reference */
+    gpuctx_stream stream;
+    gx_device *device;
+    uint64_t generation;
     struct gx_queue_place *place; /* order.c */
     gx_lock *lock;                /* that place's */
     struct gx_calls *calls;       /* calls.c; only for the context's user */
@@ -30,6 +32,8 @@ typedef struct gx_launch_queue {
     gx_records held;
     size_t held_bytes;
     uint64_t first_held_ns, left_ns;
+    size_t run;           /* launches since the stream was last needed for anything else */
+    unsigned solos;       /* how many runs in a row have had one launch, up to a few */
     unsigned *last_haste; /* of the latest launch, until the user is back */
     gx_refused_launch refusal;
     size_t in_graphs, captured_calls; /* for the report */
@@ -52,6 +56,12 @@ extern uint64_t gx_burst_patience_ns;
  * other. False if there is no room, as in a plain capture that has begun since the user's check. */
 bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
                    const gx_captured_call *captured, unsigned *haste);
+
+/* Whether the next launch is likely to be waited for at once, so that holding it only delays it. */
+bool gx_queue_expects_a_solo(const gx_launch_queue *queue);
+
+/* For a launch or a library call that has gone past the queue. */
+void gx_queue_count_plain(gx_launch_queue *queue);
 
 /* For any call that may touch the stream. */
 void gx_queue_hand_over(gx_launch_queue *queue);

@@ -88,7 +88,8 @@ typedef struct gx_burst {
     unsigned depth;
     unsigned calling;         /* functions that gpuctx_op_call is running */
     _Atomic unsigned signals; /* see burst/calls.h */
-    struct gx_launch_queue *queue;
+    uint64_t id;              /* of the outermost that is open; no other in the process has it */
+    unsigned attachments_fetched;
     gx_refused_launch refusal;
 } gx_burst;
 
@@ -211,7 +212,8 @@ static inline void gx_call_names_context(const gpuctx *ctx)
             gx_call_names(gx_context_handle(ctx, kind));
 }
 
-/* Before the user gets the exec stream, or anything that queues work on it. */
+/* Before the user gets the exec stream or anything that queues work on it, or the context loses it.
+ */
 static inline void gx_context_hands_out(gpuctx *ctx)
 {
     if (gx_unlikely(ctx->burst.used))

@@ -53,6 +53,8 @@ void gx_context_remember_captures(gpuctx *ctx)
 void gx_context_set_stream(gpuctx *ctx, gpuctx_stream_kind kind, gx_share share, gx_lane *lane)
 {
     gx_lane *old = ctx->streams.lanes[kind];
+    if (kind == GPUCTX_EXEC)
+        gx_context_hands_out(ctx);
     gx_context_remember_captures(ctx);
     if (lane && ctx->captures_plainly && !gx_is_stream_zero(lane->stream))
         lane->shown_plain = true;

@@ -133,6 +133,7 @@ void gx_stream_disown(gx_stream *stream)
 
 static void forget(gx_stream *stream)
 {
+    gx_lifecycle.end_queue(stream->queue);
     for (gx_attachment *next, *each = stream->attachments; each; each = next) {
         next = each->next;
         free(each);

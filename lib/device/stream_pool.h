@@ -25,6 +25,7 @@ typedef struct gx_stream {
     bool spoilt;   /* may still be capturing or busy, so it is not pooled */
     bool named;    /* carries a context's label in profilers */
     _Atomic(gx_attachment *) attachments;
+    _Atomic(struct gx_launch_queue *) queue; /* of bursts, with the graphs that they have made */
 } gx_stream;
 
 /* An idle stream, or a new one. */

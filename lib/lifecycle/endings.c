@@ -134,6 +134,7 @@ const gx_lifecycle_table gx_lifecycle = {
     .device_was_reset = device_was_reset,
     .context_is_stale = gx_context_empty,
     .stream_goes_out = gx_burst_give_stream_out,
+    .end_queue = gx_burst_end_queue,
     .start_held = gx_bursts_start,
     .thread_exits = thread_exits,
     .process_exits = process_exits,

@@ -21,7 +21,7 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
 {
     GX_ASSERT(!from->accesses.begun && !to->stores.cache && gx_list_empty(&to->deferrals));
     gx_context_remember_captures(from);
-    gx_burst_release(from);
+    gx_burst_hand_over(from);
     GX_MOVE(to->stores, from->stores);
     gx_streams_move(&to->streams, &from->streams);
     GX_MOVE(to->slots, from->slots);

@@ -102,6 +102,7 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
     gpuctx_stream handle = NULL;
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &handle));
     gx_context_hands_out(ctx);
+    ctx->burst.attachments_fetched++;
     gx_owned *owned = ctx->streams.shares[GPUCTX_EXEC].owned;
     gx_attachment *attachment = find(owned->stream, type);
     if (attachment) {

@@ -245,6 +245,40 @@ static void a_new_stream_forgets_the_calls(void)
     close_tally(&t);
 }
 
+static gpuctx_status no_object(gpuctx *ctx, void *user, void **object)
+{
+    (void)ctx;
+    *object = user;
+    return GPUCTX_OK;
+}
+
+static gpuctx_status with_an_attachment(gpuctx *ctx, gpuctx_stream stream, const void *bytes)
+{
+    static const gpuctx_attachment_type type = {sizeof type, no_object, NULL, NULL};
+    gpuctx_status status = gpuctx_attachment(ctx, &type, &(void *){NULL});
+    return status ? status : two_folds(ctx, stream, bytes);
+}
+
+/* Any other handle may have ended with the last context, and left its address to a new one. */
+static void only_a_call_with_an_attachment_serves_the_streams_next_context(void)
+{
+    tally t = open_calls();
+    for (int context = 0; context < 2; context++) {
+        CHECK_OK(gpuctx_destroy(t.ctx));
+        t.ctx = test_create(0);
+        CHECK_OK(gpuctx_burst_begin(t.ctx));
+        called = 0;
+        for (int i = 0; i < 4; i++)
+            step_with(&t, with_an_attachment, 1);
+        CHECK_THAT(called, ==, context ? 0 : 2);
+        left_out = (uint32_t)context;
+        for (int i = 0; i < 4; i++)
+            step_with(&t, two_folds, 1);
+        left_out = 0;
+    }
+    close_tally(&t);
+}
+
 static void any_failure_of_the_capture_falls_back_to_the_call(void)
 {
     const int calls[] = {CALL(capture_begin), CALL(capture_end), CALL(graph_examine),
@@ -256,6 +290,7 @@ static void any_failure_of_the_capture_falls_back_to_the_call(void)
             step_with(&t, two_folds, 1);
         CHECK(test_stop_failing_calls());
         close_tally(&t);
+        CHECK_OK(gpuctx_shutdown());
     }
 }
 
@@ -295,5 +330,6 @@ TEST_MAIN(TEST_CASE(a_key_that_repeats_joins_the_chain),
           TEST_CASE(debug_repeats_nothing_that_it_could_not_check),
           TEST_CASE(a_stream_that_another_thread_has_named_is_not_captured),
           TEST_CASE(a_new_stream_forgets_the_calls),
+          TEST_CASE(only_a_call_with_an_attachment_serves_the_streams_next_context),
           TEST_CASE(any_failure_of_the_capture_falls_back_to_the_call),
           TEST_CASE(another_threads_wait_keeps_out_of_the_capture))

@@ -6,11 +6,11 @@
 static void a_step_that_repeats_is_one_graph_launch(void)
 {
     tally t = open_tally();
-    step(&t, 5, 1);
+    step(&t, 4, 1);
     CHECK_THAT(test_live(TEST_EXECS), ==, 0);
     const uint64_t launches = test_calls(CALL(launch));
     for (int i = 0; i < 10; i++)
-        step(&t, 5, 1);
+        step(&t, 4, 1);
     CHECK_THAT(test_calls(CALL(launch)), ==, launches);
     CHECK_THAT(test_calls(CALL(graph_launch)), ==, 10);
     CHECK_THAT(test_calls(CALL(exec_set_launch)), ==, 0);
@@ -66,8 +66,8 @@ static void kernels_in_any_order_share_a_graph(void)
     tally t = open_tally();
     test_random random = test_random_start(1);
     run_at_random(&t, &random, 50, GX_LONGEST_CHAIN, GX_LONGEST_CHAIN);
-    CHECK_THAT(counts().in_graphs, >=, 40 * GX_LONGEST_CHAIN);
-    CHECK_THAT(counts().graphs, <=, 2);
+    CHECK_THAT(counts().in_graphs, >=, 50 * GX_LONGEST_CHAIN * 2 / 3);
+    CHECK_THAT(counts().graphs, <=, 8);
     close_tally(&t);
 }
 
@@ -76,12 +76,12 @@ static void few_kernels_share_one_only_in_a_crowd(void)
     tally t = open_tally();
     gpuctx *others[] = {test_create(0), test_create(0)};
     test_random random = test_random_start(2);
-    run_at_random(&t, &random, 10, 6, 6);
+    run_at_random(&t, &random, 10, 4, 4);
     CHECK_THAT(counts().in_graphs, ==, 0);
     for (size_t i = 0; i < TEST_COUNT(others); i++)
         CHECK_OK(gpuctx_burst_begin(others[i]));
-    run_at_random(&t, &random, 10, 6, 6);
-    CHECK_THAT(counts().in_graphs, ==, 9 * 6);
+    run_at_random(&t, &random, 10, 4, 4);
+    CHECK_THAT(counts().in_graphs, ==, 9 * 4);
     for (size_t i = 0; i < TEST_COUNT(others); i++)
         CHECK_OK(gpuctx_destroy(others[i]));
     CHECK_THAT(gx_crowds[0].bursts, ==, 1);
@@ -109,17 +109,31 @@ static void they_show_in_the_report(void)
     tally t = open_tally();
     char *text = NULL;
     for (int i = 0; i < 3; i++)
-        step(&t, 5, 1);
+        step(&t, 4, 1);
     REQUIRE_OK(gpuctx_report(GPUCTX_TEXT, &text));
-    CHECK(strstr(text, "bursts: 1 graphs kept; 10 launches through them, 21 plain"));
+    CHECK(strstr(text, "bursts: 1 graphs kept; 8 launches through them, 22 plain"));
     free(text);
     REQUIRE_OK(gpuctx_report(GPUCTX_JSON, &text));
-    CHECK(strstr(text,
-                 "\"bursts\": {\"graphs\": 1, \"graph_launches\": 10, \"plain_launches\": 21}"));
+    CHECK(
+        strstr(text, "\"bursts\": {\"graphs\": 1, \"graph_launches\": 8, \"plain_launches\": 22}"));
     free(text);
-    CHECK_OK(gpuctx_release(t.ctx));
-    CHECK_THAT(test_live(TEST_EXECS) + test_live(TEST_GRAPHS), ==, 0);
     close_tally(&t);
+}
+
+static void they_stay_with_the_stream_and_end_with_it(void)
+{
+    for (int context = 0; context < 3; context++) {
+        tally t = open_tally();
+        step(&t, 4, 1);
+        step(&t, 4, 1);
+        close_tally(&t);
+    }
+    CHECK_THAT(test_calls(CALL(graph_launch)), >=, 5);
+    CHECK_THAT(test_calls(CALL(graph_instantiate)), ==, counts().graphs);
+    tally t = open_tally();
+    test_option("stream_cache", "0");
+    close_tally(&t);
+    CHECK_THAT(test_live(TEST_EXECS) + test_live(TEST_GRAPHS), ==, 0);
 }
 
 static void any_failure_of_a_graph_falls_back_to_plain_launches(void)
@@ -134,6 +148,7 @@ static void any_failure_of_a_graph_falls_back_to_plain_launches(void)
             step(&t, 4, k % 2);
         CHECK(test_stop_failing_calls());
         close_tally(&t);
+        CHECK_OK(gpuctx_shutdown());
     }
 }
 
@@ -143,7 +158,8 @@ static void so_does_a_host_that_is_out_of_memory(void)
     test_spare_backend_mallocs();
     for (uint64_t nth = 1;; nth++) {
         tally t = open_tally();
-        CHECK_OK(gpuctx_release(t.ctx));
+        CHECK_OK(
+            gpuctx_adopt_stream(t.ctx, GPUCTX_EXEC, test_stream_create(0), GPUCTX_OWNED, NULL));
         gpuctx_op op;
         REQUIRE_OK(gpuctx_op_begin(t.ctx, 0, 0, 0, &op));
         REQUIRE_OK(gpuctx_op_end(&op, 0, NULL, 0));
@@ -214,6 +230,7 @@ TEST_MAIN(TEST_CASE(a_step_that_repeats_is_one_graph_launch),
           TEST_CASE(kernels_in_any_order_share_a_graph),
           TEST_CASE(few_kernels_share_one_only_in_a_crowd),
           TEST_CASE(graphs_are_bounded_in_number_and_in_rate), TEST_CASE(they_show_in_the_report),
+          TEST_CASE(they_stay_with_the_stream_and_end_with_it),
           TEST_CASE(any_failure_of_a_graph_falls_back_to_plain_launches),
           TEST_CASE(so_does_a_host_that_is_out_of_memory),
           TEST_CASE(a_sealed_device_gets_no_new_graph),

@@ -4,6 +4,7 @@
 
 #include "memory/late_write.h"
 
+#include "burst/burst.h"
 #include "burst/order.h"
 
 typedef struct tally {
@@ -40,7 +41,7 @@ static inline bool arrives(const tally *t)
 
 static inline bool is_held(const tally *t)
 {
-    gx_launch_queue *queue = t->ctx->burst.queue;
+    gx_launch_queue *queue = gx_burst_queue_if_made(t->ctx);
     if (!queue)
         return false;
     GX_LOCKED(queue->lock);
@@ -68,6 +69,9 @@ static inline tally open_tally_on(gpuctx *ctx)
     REQUIRE_OK(gpuctx_burst_begin(ctx));
     for (unsigned kernel = 0; kernel < TEST_FOLDS; kernel++)
         fold(&t, kernel, 1);
+    /* Two in a row, so that the next is not taken for one that comes alone. */
+    fold(&t, 0, 1);
+    fold(&t, 0, 1);
     check_tally(&t);
     return t;
 }

@@ -18,7 +18,6 @@ static void check_all_ran(const tally *t)
 {
     CHECK_THAT(word_now(t), ==, t->expected);
     CHECK_THAT(gx_crowds[0].bursts, ==, 0);
-    CHECK_THAT(test_live(TEST_EXECS), ==, 0);
     test_buffer_destroy(t->word);
 }
 

@@ -178,7 +178,7 @@ static __global__ void add_no_cluster(float *x)
 #endif
 }
 
-static void a_patched_node_takes_its_kernels_own_cluster()
+static void each_kernel_runs_with_its_own_cluster()
 {
     start();
     cudaFuncAttributes compiled{};
@@ -330,6 +330,6 @@ static void debug_accepts_their_right_keys_and_catches_a_scalar_by_address()
 TEST_MAIN(TEST_CASE(shapes_and_scalars_change_at_every_step),
           TEST_CASE(an_op_of_the_old_kind_stays_in_order),
           TEST_CASE(errors_and_refusals_are_thrown), TEST_CASE(a_launch_attribute_takes_effect),
-          TEST_CASE(a_patched_node_takes_its_kernels_own_cluster), TEST_CASE(cublas_and_cub_join),
+          TEST_CASE(each_kernel_runs_with_its_own_cluster), TEST_CASE(cublas_and_cub_join),
           TEST_CASE(a_call_that_waits_leaves_no_error_behind),
           TEST_CASE(debug_accepts_their_right_keys_and_catches_a_scalar_by_address))

@@ -19,10 +19,11 @@ static void outside_a_burst_a_launch_is_plain(void)
 {
     tally t = open_tally();
     CHECK_OK(gpuctx_burst_end(t.ctx, GPUCTX_OK));
+    const gx_burst_counts before = counts();
     for (uint32_t i = 0; i < 20; i++)
         fold(&t, i % 2, i);
     CHECK(arrives(&t));
-    CHECK_THAT(test_live(TEST_EXECS), ==, 0);
+    CHECK_THAT(counts().plain + counts().in_graphs, ==, before.plain + before.in_graphs);
     CHECK_OK(gpuctx_burst_begin(t.ctx));
     close_tally(&t);
 }
@@ -121,6 +122,19 @@ static void a_launch_that_has_waited_long_starts_with_the_next(void)
     close_tally(&t);
 }
 
+static void launches_that_keep_coming_alone_are_not_held(void)
+{
+    tally t = open_tally();
+    for (int i = 0; i < 20; i++)
+        step(&t, 1, 1);
+    fold(&t, 0, 1);
+    CHECK(!is_held(&t));
+    step(&t, 2, 1);
+    fold(&t, 0, 1);
+    CHECK(is_held(&t));
+    close_tally(&t);
+}
+
 static void add_attribute(gpuctx_launch *launch)
 {
     static const uint64_t ignored[16]; /* CU_LAUNCH_ATTRIBUTE_IGNORE */
@@ -144,6 +158,22 @@ static void attributes_go_plainly_and_shared_memory_is_held(void)
     for (int i = 0; i < 2; i++)
         CHECK_OK(launch_changed(&t, add_shared_memory));
     CHECK(is_held(&t));
+    close_tally(&t);
+}
+
+/* A new module may have put another kernel behind the handle. */
+static void each_burst_asks_whether_a_kernel_has_a_cluster(void)
+{
+    tally t = open_tally();
+    CHECK_OK(gpuctx_burst_end(t.ctx, GPUCTX_OK));
+    CHECK_OK(gpuctx_burst_begin(t.ctx));
+    test_fail_call(CALL(kernel_cluster), 1, GX_UNKNOWN, TEST_ONCE);
+    fold(&t, 0, 1);
+    CHECK(!is_held(&t));
+    const uint64_t asked = test_calls(CALL(kernel_cluster));
+    step(&t, 1, 1);
+    step(&t, 1, 1);
+    CHECK_THAT(test_calls(CALL(kernel_cluster)), ==, asked + 1);
     close_tally(&t);
 }
 
@@ -314,9 +344,11 @@ TEST_MAIN(TEST_CASE(outside_a_burst_a_launch_is_plain),
           TEST_CASE(only_the_outermost_end_hands_over),
           TEST_CASE(an_end_gives_the_callers_failure_back), TEST_CASE(a_long_run_starts_by_itself),
           TEST_CASE(a_large_grid_starts_at_once),
+          TEST_CASE(launches_that_keep_coming_alone_are_not_held),
           TEST_CASE(a_kernel_that_host_work_follows_is_not_kept_waiting),
           TEST_CASE(a_launch_that_has_waited_long_starts_with_the_next),
           TEST_CASE(attributes_go_plainly_and_shared_memory_is_held),
+          TEST_CASE(each_burst_asks_whether_a_kernel_has_a_cluster),
           TEST_CASE(a_bad_shape_is_refused_at_once_by_name),
           TEST_CASE(a_held_launch_that_is_refused_is_reported_once), TEST_CASE(bad_input_is_named),
           TEST_CASE(arguments_of_any_size_are_copied))

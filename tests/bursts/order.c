@@ -41,6 +41,7 @@ static gpuctx_status capture_nothing(gpuctx *ctx)
 
 #define STARTS_THEM(call)                                                                          \
     do {                                                                                           \
+        fold(&t, 1, 1);                                                                            \
         fold(&t, 0, __LINE__);                                                                     \
         CHECK(is_held(&t));                                                                        \
         CHECK_OK(call);                                                                            \
@@ -91,6 +92,44 @@ static void each_use_of_the_stream_starts_them(void)
     CHECK_OK(gpuctx_free(ctx, with.block));
     CHECK_OK(gpuctx_host_free(ctx, with.pinned));
     CHECK_OK(gpuctx_destroy(with.other));
+    close_tally(&t);
+}
+
+static void publish_nothing(void *const *arguments)
+{
+    CHECK_OK(gpuctx_publish(*(const gpuctx_result *)arguments[0], NULL, 0));
+}
+
+static const tally *polled;
+static gx_code (*plain_query)(gpuctx_stream stream);
+
+static gx_code query_unless_held(gpuctx_stream stream)
+{
+    CHECK(!is_held(polled));
+    return plain_query(stream);
+}
+
+/* Its polls of the stream would start them too, but only after a while. */
+static void a_result_wait_starts_them_before_it_spins(void)
+{
+    static const gpuctx_host_kernel kernel = {"publish_nothing", publish_nothing};
+    test_needs_host("tests/bursts/kernels.cu has this with a kernel");
+    tally t = open_tally();
+    gpuctx_result result;
+    const gpuctx_argument argument = GPUCTX_ARGUMENT(result);
+    for (int i = 0; i < 2; i++) {
+        REQUIRE_OK(gpuctx_result_create(t.ctx, &result));
+        CHECK_OK(test_op_launch(t.ctx, &(gpuctx_launch){.host = &kernel,
+                                                        .grid = {1, 1, 1},
+                                                        .block = {1, 1, 1},
+                                                        .arguments = &argument,
+                                                        .argument_count = 1}));
+        polled = &t;
+        plain_query = gx_driver.stream_query;
+        gx_driver.stream_query = query_unless_held;
+        CHECK_OK(gpuctx_result_wait(t.ctx, result, NULL, 0));
+        gx_driver.stream_query = plain_query;
+    }
     close_tally(&t);
 }
 
@@ -283,7 +322,9 @@ static void a_join_comes_after_a_childs(void)
     close_tally(&t);
 }
 
-TEST_MAIN(TEST_CASE(each_use_of_the_stream_starts_them), TEST_CASE(allocating_and_freeing_do_not),
+TEST_MAIN(TEST_CASE(each_use_of_the_stream_starts_them),
+          TEST_CASE(a_result_wait_starts_them_before_it_spins),
+          TEST_CASE(allocating_and_freeing_do_not),
           TEST_CASE(an_op_with_a_stream_comes_after_and_holds_none_back),
           TEST_CASE(an_op_from_before_the_burst_has_its_stream),
           TEST_CASE(the_handle_of_an_op_without_a_stream_is_refused),

@@ -53,6 +53,8 @@
     X(MemAdvise, 8000)                                                                             \
     X(MemPrefetchAsync, 8000)                                                                      \
     X(LaunchKernelEx, 11060)                                                                       \
+    X(FuncGetAttribute, 2020)                                                                      \
+    X(KernelGetAttribute, 12000)                                                                   \
     X(GraphCreate, 10000)                                                                          \
     X(GraphAddKernelNode, 12000)                                                                   \
     X(GraphAddChildGraphNode, 10000)                                                               \

@@ -295,6 +295,13 @@ static const char *kernel_name(const gpuctx_launch *launch)
     return launch->host->name;
 }
 
+static gx_code kernel_cluster(const gpuctx_launch *launch, int device, int *width)
+{
+    (void)launch, (void)device;
+    *width = 0;
+    return GX_SUCCESS;
+}
+
 void gx_host_add_streams(gx_backend *table)
 {
     table->stream_create = stream_create;
@@ -309,4 +316,5 @@ void gx_host_add_streams(gx_backend *table)
     table->launch_host = launch_host;
     table->launch = launch_kernel;
     table->kernel_name = kernel_name;
+    table->kernel_cluster = kernel_cluster;
 }
