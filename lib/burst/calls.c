@@ -196,11 +196,13 @@ static bool hold(gx_launch_queue *queue, entry *kept)
     return kept && kept->captured.id && gx_queue_hold(queue, NULL, &kept->captured, &kept->haste);
 }
 
+/* Each context counts for itself, so that its first call, which may make a handle, is a plain one.
+ */
 static bool is_worth_capturing(const gpuctx *ctx, gx_launch_queue *queue, uint64_t hash)
 {
     GX_LOCKED(queue->lock);
-    return !queue->device->sealed && !is_named_elsewhere(ctx->streams.lanes[GPUCTX_EXEC]) &&
-           gx_chains_may_add(&queue->chains, hash);
+    return !is_named_elsewhere(ctx->streams.lanes[GPUCTX_EXEC]) &&
+           gx_chains_may_add(&queue->chains, hash + ctx->serial, gx_queue_least_times(queue));
 }
 
 static gpuctx_status call_plainly(gpuctx *ctx, const gx_library_call *call)

@@ -24,15 +24,21 @@ typedef struct gx_chain {
     node nodes[];
 } chain;
 
-bool gx_chains_may_add(gx_chains *chains, uint64_t key)
+static unsigned count_sighting(gx_chains *chains, uint64_t key)
 {
-    bool seen = false;
     for (size_t i = 0; i < GX_SIGHTINGS; i++)
-        seen |= chains->sightings[i] == key;
-    if (!seen)
-        chains->sightings[chains->sighted++ % GX_SIGHTINGS] = key;
+        if (chains->sightings[i] == key)
+            return ++chains->times[i];
+    size_t oldest = chains->sighted++ % GX_SIGHTINGS;
+    chains->sightings[oldest] = key;
+    return chains->times[oldest] = 1;
+}
+
+bool gx_chains_may_add(gx_chains *chains, uint64_t key, unsigned least_times)
+{
     uint64_t paid_until = gx_max(chains->paid_until, chains->launches) + LAUNCHES_PER_GRAPH;
-    if (!seen || paid_until - chains->launches > (uint64_t)GRAPHS_ON_CREDIT * LAUNCHES_PER_GRAPH)
+    if (!least_times || count_sighting(chains, key) < least_times ||
+        paid_until - chains->launches > (uint64_t)GRAPHS_ON_CREDIT * LAUNCHES_PER_GRAPH)
         return false;
     chains->paid_until = paid_until;
     return true;
@@ -139,7 +145,7 @@ static uint64_t key_of(const gx_records *records, bool with_kernels)
 }
 
 /* The place of the chain with this key, which is made if that is allowed; or GX_CHAINS. */
-static size_t find(gx_chains *chains, const gx_records *records, uint64_t key, bool may_build)
+static size_t find(gx_chains *chains, const gx_records *records, uint64_t key, unsigned least_times)
 {
     size_t oldest = 0;
     for (size_t i = 0; i < GX_CHAINS; i++) {
@@ -149,7 +155,7 @@ static size_t find(gx_chains *chains, const gx_records *records, uint64_t key, b
             oldest = i;
     }
     chain *made =
-        may_build && gx_chains_may_add(chains, key) ? build(records, chains->burst) : NULL;
+        gx_chains_may_add(chains, key, least_times) ? build(records, chains->burst) : NULL;
     if (!made)
         return GX_CHAINS;
     destroy(chains->kept[oldest], true);
@@ -159,11 +165,11 @@ static size_t find(gx_chains *chains, const gx_records *records, uint64_t key, b
 }
 
 bool gx_chains_launch(gx_chains *chains, const gx_records *records, gpuctx_stream stream,
-                      bool may_build, bool may_share)
+                      unsigned least_times, bool may_share)
 {
-    size_t place = find(chains, records, key_of(records, true), may_build);
+    size_t place = find(chains, records, key_of(records, true), least_times);
     if (place == GX_CHAINS && may_share)
-        place = find(chains, records, key_of(records, false), may_build);
+        place = find(chains, records, key_of(records, false), least_times);
     if (place == GX_CHAINS)
         return false;
     chain *kept = chains->kept[place];

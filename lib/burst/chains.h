@@ -27,17 +27,18 @@ typedef struct gx_chains {
     uint64_t launches;   /* handed over so far, by any route: the clock of this cache */
     uint64_t paid_until; /* the time on that clock at which all new graphs have been paid for */
     uint64_t sightings[GX_SIGHTINGS];
+    unsigned times[GX_SIGHTINGS];
     size_t sighted;
 } gx_chains;
 
-/* Whether to make a graph for this key, which has none: it has come lately, and few graphs have
- * been made for the number of launches. */
-bool gx_chains_may_add(gx_chains *chains, uint64_t key);
+/* Whether to make a graph for this key, which has none: it has lately come `least_times` times, and
+ * few graphs have been made for the number of launches. Never if that is 0. */
+bool gx_chains_may_add(gx_chains *chains, uint64_t key, unsigned least_times);
 
 /* These need the device's guard. The first launches all of the records, or gives false and has
- * launched none. `may_build` allows new graphs, and `may_share` a chain of other kernels. */
+ * launched none. `may_share` allows a chain of other kernels. */
 bool gx_chains_launch(gx_chains *chains, const gx_records *records, gpuctx_stream stream,
-                      bool may_build, bool may_share);
+                      unsigned least_times, bool may_share);
 void gx_chains_release(gx_chains *chains, bool handles_alive);
 
 size_t gx_chains_count(const gx_chains *chains);

@@ -13,6 +13,9 @@ enum { FIRST_GROUP = 4, LATER_GROUP = 6, CROWD = 3, CROWD_PATIENCE = 8 };
 /* Patching every kernel of fewer launches than these costs more than it saves. */
 enum { LEAST_SHARED = 6, LEAST_SHARED_IN_CROWD = 3 };
 
+/* Making a graph holds up a whole crowd, so there it waits until it would have paid for itself. */
+enum { LEAST_TIMES = 2, LEAST_TIMES_IN_CROWD = 12 };
+
 /* A grid of so many threads keeps a device busy for longer than any launch takes. */
 #define LONG_GRID (1U << 22)
 
@@ -37,6 +40,13 @@ static bool is_crowded(const gx_launch_queue *queue)
 static uint64_t patience_ns(const gx_launch_queue *queue)
 {
     return gx_burst_patience_ns * (is_crowded(queue) ? CROWD_PATIENCE : 1);
+}
+
+unsigned gx_queue_least_times(const gx_launch_queue *queue)
+{
+    if (queue->device->sealed)
+        return 0;
+    return is_crowded(queue) ? LEAST_TIMES_IN_CROWD : LEAST_TIMES;
 }
 
 static void note_return(gx_launch_queue *queue, uint64_t now)
@@ -70,8 +80,8 @@ static void launch_all(gx_launch_queue *queue)
     GX_ON_DEVICE_IF_POSSIBLE(device);
     bool may_share = held->count >= (is_crowded(queue) ? LEAST_SHARED_IN_CROWD : LEAST_SHARED);
     queue->chains.launches += held->count;
-    if (held->count > 1 &&
-        gx_chains_launch(&queue->chains, held, queue->stream, !device->sealed, may_share)) {
+    if (held->count > 1 && gx_chains_launch(&queue->chains, held, queue->stream,
+                                            gx_queue_least_times(queue), may_share)) {
         queue->in_graphs += held->count;
         return;
     }

@@ -52,6 +52,9 @@ extern gx_crowd gx_crowds[GX_MAX_DEVICES];
 /* Tests stretch this, so that no clock decides for them. */
 extern uint64_t gx_burst_patience_ns;
 
+/* For gx_chains_may_add. */
+unsigned gx_queue_least_times(const gx_launch_queue *queue);
+
 /* These need the queue's lock. One of `launch` and `captured` is NULL, and `haste` belongs to the
  * other. False if there is no room, as in a plain capture that has begun since the user's check. */
 bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,

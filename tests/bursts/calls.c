@@ -272,8 +272,11 @@ static void only_a_call_with_an_attachment_serves_the_streams_next_context(void)
             step_with(&t, with_an_attachment, 1);
         CHECK_THAT(called, ==, context ? 0 : 2);
         left_out = (uint32_t)context;
-        for (int i = 0; i < 4; i++)
+        const uint64_t captures = test_calls(CALL(capture_begin));
+        for (uint64_t i = 0; i < 4; i++) {
             step_with(&t, two_folds, 1);
+            CHECK_THAT(test_calls(CALL(capture_begin)) - captures, ==, i > 0);
+        }
         left_out = 0;
     }
     close_tally(&t);

@@ -80,7 +80,9 @@ static void few_kernels_share_one_only_in_a_crowd(void)
     CHECK_THAT(counts().in_graphs, ==, 0);
     for (size_t i = 0; i < TEST_COUNT(others); i++)
         CHECK_OK(gpuctx_burst_begin(others[i]));
-    run_at_random(&t, &random, 10, 4, 4);
+    run_at_random(&t, &random, 11, 4, 4);
+    CHECK_THAT(counts().in_graphs, ==, 0);
+    run_at_random(&t, &random, 9, 4, 4);
     CHECK_THAT(counts().in_graphs, ==, 9 * 4);
     for (size_t i = 0; i < TEST_COUNT(others); i++)
         CHECK_OK(gpuctx_destroy(others[i]));
@@ -175,6 +177,24 @@ static void so_does_a_host_that_is_out_of_memory(void)
     }
 }
 
+static void a_full_card_loses_no_launch(void)
+{
+    enum { MOST_BUFFERS = 4096 };
+    static void *buffers[MOST_BUFFERS];
+    test_option("host_device_size", "256M");
+    tally t = open_tally();
+    test_random random = test_random_start(3);
+    size_t count = 0;
+    for (size_t bytes = 64 * GX_GIB; bytes >= 4 * GX_KIB; bytes /= 2)
+        while (count < MOST_BUFFERS && (buffers[count] = test_device_buffer_try(0, bytes)))
+            count++;
+    CHECK_THAT(count, <, MOST_BUFFERS);
+    run_at_random(&t, &random, 500, 2, 12);
+    while (count)
+        test_buffer_destroy(buffers[--count]);
+    close_tally(&t);
+}
+
 static void a_sealed_device_gets_no_new_graph(void)
 {
     tally t = open_tally();
@@ -192,7 +212,7 @@ static void a_sealed_device_gets_no_new_graph(void)
 static void run_on_thread(size_t index, void *tallies)
 {
     test_random random = test_random_start(index);
-    run_at_random((tally *)tallies + index, &random, 100, 1, 40);
+    run_at_random((tally *)tallies + index, &random, 100, 30, 35);
 }
 
 static void sixteen_threads_keep_their_own_order(void)
@@ -232,7 +252,7 @@ TEST_MAIN(TEST_CASE(a_step_that_repeats_is_one_graph_launch),
           TEST_CASE(graphs_are_bounded_in_number_and_in_rate), TEST_CASE(they_show_in_the_report),
           TEST_CASE(they_stay_with_the_stream_and_end_with_it),
           TEST_CASE(any_failure_of_a_graph_falls_back_to_plain_launches),
-          TEST_CASE(so_does_a_host_that_is_out_of_memory),
+          TEST_CASE(so_does_a_host_that_is_out_of_memory), TEST_CASE(a_full_card_loses_no_launch),
           TEST_CASE(a_sealed_device_gets_no_new_graph),
           TEST_CASE(sixteen_threads_keep_their_own_order),
           TEST_CASE(contexts_past_the_table_launch_plainly))

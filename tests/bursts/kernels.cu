@@ -7,6 +7,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cublas_v2.h>
 #include <cuda_fp16.h>
+#include <string>
 
 extern "C" uint64_t gx_burst_patience_ns;
 
@@ -201,6 +202,42 @@ static void each_kernel_runs_with_its_own_cluster()
     CHECK_THAT(value_at(x.data()), ==, expected);
 }
 
+#if CUDART_VERSION >= 12080
+/* CUDA soon gives a new kernel the handle of one that has been unloaded. */
+static void a_kernel_that_is_loaded_anew_runs_its_own_code()
+{
+    start();
+    gpuctxx::array<int> x(1);
+    int *address = x.data();
+    const gpuctx_argument argument = GPUCTX_ARGUMENT(address);
+    for (int version = 0; version < 40; version++) {
+        const std::string text = ".version 7.0\n.target sm_70\n.address_size 64\n"
+                                 ".visible .entry store(.param .u64 x) { .reg .u64 at;"
+                                 "ld.param.u64 at, [x]; st.u32 [at], " +
+                                 std::to_string(version) + "; ret; }";
+        cudaLibrary_t library = nullptr;
+        gpuctx_launch launch = gpuctxx::block_shape(1).launch;
+        launch.grid[0] = launch.grid[1] = launch.grid[2] = 1;
+        launch.arguments = &argument;
+        launch.argument_count = 1;
+        REQUIRE(!cudaLibraryLoadData(&library, text.c_str(), nullptr, nullptr, 0, nullptr, nullptr,
+                                     0) &&
+                !cudaLibraryGetKernel(&launch.kernel, library, "store"));
+        gpuctxx::burst burst;
+        for (int i = 0; i < 20; i++)
+            CHECK_OK(test_op_launch(nullptr, &launch));
+        burst.end();
+        CHECK_THAT(x.download()[0], ==, version);
+        CHECK(!cudaLibraryUnload(library));
+    }
+}
+#else
+static void a_kernel_that_is_loaded_anew_runs_its_own_code()
+{
+    test_skip("it loads PTX through the runtime of CUDA 12.8");
+}
+#endif
+
 struct blas {
     explicit blas(cudaStream_t stream)
     {
@@ -330,6 +367,7 @@ static void debug_accepts_their_right_keys_and_catches_a_scalar_by_address()
 TEST_MAIN(TEST_CASE(shapes_and_scalars_change_at_every_step),
           TEST_CASE(an_op_of_the_old_kind_stays_in_order),
           TEST_CASE(errors_and_refusals_are_thrown), TEST_CASE(a_launch_attribute_takes_effect),
-          TEST_CASE(each_kernel_runs_with_its_own_cluster), TEST_CASE(cublas_and_cub_join),
+          TEST_CASE(each_kernel_runs_with_its_own_cluster),
+          TEST_CASE(a_kernel_that_is_loaded_anew_runs_its_own_code), TEST_CASE(cublas_and_cub_join),
           TEST_CASE(a_call_that_waits_leaves_no_error_behind),
           TEST_CASE(debug_accepts_their_right_keys_and_catches_a_scalar_by_address))
