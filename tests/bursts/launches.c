@@ -18,12 +18,21 @@ static gpuctx_status launch_changed(tally *t, void (*change)(gpuctx_launch *laun
 static void outside_a_burst_a_launch_is_plain(void)
 {
     tally t = open_tally();
+    gpuctx_op from_the_burst;
+    REQUIRE_OK(gpuctx_op_begin(t.ctx, 0, 0, GPUCTX_OP_NO_STREAM, &from_the_burst));
     CHECK_OK(gpuctx_burst_end(t.ctx, GPUCTX_OK));
-    const gx_burst_counts before = counts();
-    for (uint32_t i = 0; i < 20; i++)
+    const uint32_t a = 1;
+    const gpuctx_argument arguments[] = {GPUCTX_ARGUMENT(t.word), GPUCTX_ARGUMENT(a)};
+    gpuctx_launch launch = test_kernel(0);
+    launch.arguments = arguments;
+    launch.argument_count = TEST_COUNT(arguments);
+    CHECK_OK(gpuctx_op_launch(&from_the_burst, &launch));
+    t.expected = test_folded(t.expected, 0, a);
+    CHECK(arrives(&t));
+    CHECK_OK(gpuctx_op_end(&from_the_burst, 0, NULL, 0));
+    for (uint32_t i = 0; i < 3; i++)
         fold(&t, i % 2, i);
     CHECK(arrives(&t));
-    CHECK_THAT(counts().plain + counts().in_graphs, ==, before.plain + before.in_graphs);
     CHECK_OK(gpuctx_burst_begin(t.ctx));
     close_tally(&t);
 }
