@@ -46,6 +46,7 @@ typedef struct gpuctx_argument {
 } gpuctx_argument;
 
 /* clang-format off */
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): an argument may be a pointer */
 #define GPUCTX_ARGUMENT(variable) {&(variable), sizeof(variable)}
 /* clang-format on */
 

@@ -147,6 +147,8 @@ struct launching_a_kernel_needs_nvcc {
 };
 #endif
 
+/* NOLINTBEGIN(bugprone-sizeof-expression): an argument may be a pointer */
+
 /* A function and the bytes of its arguments, one after another. */
 template <typename... Parameters> struct keyed_call {
     using function = void (*)(gpuctx *, gpuctx_stream, Parameters...);
@@ -212,6 +214,8 @@ launch(const gpuctx_op &op, void (*kernel)(Parameters...), grid_shape grid, bloc
     const gpuctx_status status = Finder::find(reinterpret_cast<const void *>(kernel), shape);
     return status ? status : gpuctx_op_launch(&op, &shape);
 }
+
+/* NOLINTEND(bugprone-sizeof-expression) */
 
 /* gpuctx_op_call. The key is the function and its arguments, so the function can have no captures
  * and no references: write `+[](gpuctx *ctx, cudaStream_t stream, ...) {...}` for a lambda. What it

@@ -41,12 +41,6 @@ void gx_burst_end_queue(gx_launch_queue *queue)
     free(queue);
 }
 
-gx_launch_queue *gx_burst_queue_if_made(const gpuctx *ctx)
-{
-    const gx_owned *exec = ctx->burst.used ? ctx->streams.shares[GPUCTX_EXEC].owned : NULL;
-    return exec ? exec->stream->queue : NULL;
-}
-
 /* Whoever else has been promised the stream launches there without a word to this context. */
 static bool is_stream_unseen(const gpuctx *ctx)
 {

@@ -10,7 +10,7 @@
 /* The queue, made if need be, if a launch may be held now; else NULL. */
 struct gx_launch_queue *gx_burst_queue(gpuctx *ctx);
 
-struct gx_launch_queue *gx_burst_queue_if_made(const gpuctx *ctx);
+/* gx_lifecycle.end_queue. */
 void gx_burst_end_queue(struct gx_launch_queue *queue);
 
 /* For the innermost op, as it opens: it gets no stream, or the held launches start. */

@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/wait.h"
-#include "burst/burst.h"
 #include "device/capture.h"
 #include "device/guard.h"
 #include "device/runtime.h"

@@ -42,6 +42,12 @@ typedef struct gx_launch_queue {
     _Alignas(gx_record) char room[GX_QUEUE_BYTES];
 } gx_launch_queue;
 
+static inline gx_launch_queue *gx_burst_queue_if_made(const gpuctx *ctx)
+{
+    const gx_owned *exec = ctx->burst.used ? ctx->streams.shares[GPUCTX_EXEC].owned : NULL;
+    return exec ? exec->stream->queue : NULL;
+}
+
 /* How many contexts of each device have a burst open. */
 typedef struct gx_crowd {
     _Alignas(128) _Atomic unsigned bursts;

@@ -4,7 +4,6 @@
 
 #include "memory/late_write.h"
 
-#include "burst/burst.h"
 #include "burst/order.h"
 
 typedef struct tally {
