@@ -68,6 +68,10 @@ static int expect_refusal(void *arg)
 
 static void fork_at(const operation *op)
 {
+    /* Once PTX has been loaded, CUDA's own exit code crashes in a child. tests/bursts/endings.c has
+     * one that leaves by _exit. */
+    if (op->needs & KERNELS && !test_on_host())
+        return;
     test_use_device(0);
     scene_open(&inherited, 0, op->needs);
     check_child(expect_refusal, (void *)op);

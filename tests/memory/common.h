@@ -56,7 +56,7 @@ static inline void make_a_call(gpuctx *ctx)
     CHECK_OK(gpuctx_fill(ctx, NULL, 0, 0));
 }
 
-static inline void retract(void *stream)
+static inline void retract_stream(void *stream)
 {
     CHECK_OK(gpuctx_stream_retract(stream));
 }

@@ -175,7 +175,7 @@ static void a_reset_ends_the_cache_of_stream_zero(void)
 
 static void retract_on_another_thread(void *stream)
 {
-    test_thread_join(test_thread_start(retract, stream));
+    test_thread_join(test_thread_start(retract_stream, stream));
 }
 
 static void a_retraction_may_come_in_the_middle_of_a_free(void)

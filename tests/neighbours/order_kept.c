@@ -289,7 +289,7 @@ static void a_retraction_empties_every_threads_cache(void)
     gpuctx_stream stream = test_stream_create(0);
     REQUIRE_OK(gpuctx_stream_declare(stream));
     CHECK_OK(gpuctx_free_async(stream, block_on(stream, POOL)));
-    test_thread_join(test_thread_start(retract, stream));
+    test_thread_join(test_thread_start(retract_stream, stream));
     CHECK_THAT(gx_heap_free(gx_heap_if_made(0, false)), ==, POOL);
     test_stream_destroy(stream);
 }
@@ -306,7 +306,7 @@ static void a_stream_that_is_declared_later_is_the_home_of_its_new_blocks(void)
     test_hold *hold = write_late(stream, block, POOL);
     free_anywhere(block);
     check_next_owner_waits(&hold, 1);
-    retract(stream);
+    retract_stream(stream);
     test_stream_destroy(stream);
 }
 
