@@ -68,8 +68,8 @@ static int expect_refusal(void *arg)
 
 static void fork_at(const operation *op)
 {
-    /* Once PTX has been loaded, CUDA's own exit code crashes in a child. tests/bursts/endings.c has
-     * one that leaves by _exit. */
+    /* After test_kernels_prepare on CUDA a child crashes in exit(), also if no burst has ever been
+     * opened. tests/bursts/endings.c has one that leaves by _exit. */
     if (op->needs & KERNELS && !test_on_host())
         return;
     test_use_device(0);
