@@ -105,6 +105,7 @@ static void fold_in_a_burst(size_t thread, void *)
 static void kernels_in_a_burst_run_in_order_through_a_graph()
 {
     test_needs_cuda("it launches a kernel");
+    test_stop_burst_clock();
     fold_in_a_burst(0, nullptr);
     CHECK_THAT(graph_launches(), >, 110);
     test_run_threads(4, fold_in_a_burst, nullptr);
@@ -156,6 +157,7 @@ struct Matrices {
 static void products_in_a_burst_go_through_a_graph()
 {
     test_needs_cuda("it calls cuBLAS");
+    test_stop_burst_clock();
     constexpr int products = 64;
     Matrices matrices;
 
@@ -171,6 +173,7 @@ static void products_in_a_burst_go_through_a_graph()
 static void products_keep_their_order_with_kernels()
 {
     test_needs_cuda("it calls cuBLAS");
+    test_stop_burst_clock();
     Matrices matrices;
     int first = 0;
     int stride = 0;

@@ -370,6 +370,7 @@ static size_t fold_and_check(unsigned steps, unsigned launches_per_step)
 static void launches_in_a_burst_run_in_order_through_a_graph()
 {
     test_needs_host("its kernel is a host function");
+    test_stop_burst_clock();
     CHECK_THAT(fold_and_check(20, 5), ==, 0);
 
     gpuctxx::burst burst;
@@ -380,6 +381,7 @@ static void launches_in_a_burst_run_in_order_through_a_graph()
 static void a_refused_launch_throws_and_the_burst_goes_on()
 {
     test_needs_host("its kernel is a host function");
+    test_stop_burst_clock();
     gpuctxx::burst burst;
 
     CHECK(throws("fold", [] { launch_fold(nullptr, 0, 0); }));

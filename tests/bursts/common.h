@@ -53,10 +53,9 @@ static inline void check_tally(const tally *t)
     CHECK_THAT(word_now(t), ==, t->expected);
 }
 
-/* Before any thread starts: no clock decides what is held. */
 static inline void be_patient(void)
 {
-    gx_burst_patience_ns = UINT64_MAX / 1024;
+    test_stop_burst_clock();
     test_kernels_prepare();
 }
 

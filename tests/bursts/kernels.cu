@@ -9,8 +9,6 @@
 #include <cuda_fp16.h>
 #include <string>
 
-extern "C" uint64_t gx_burst_patience_ns;
-
 constexpr unsigned THREADS = 128;
 constexpr int STEPS = 12;
 
@@ -63,7 +61,7 @@ template <typename T> static float value_at(const T *x, size_t shared_bytes = si
 static void start()
 {
     test_needs_cuda("it runs kernels");
-    gx_burst_patience_ns = UINT64_MAX / 1024;
+    test_stop_burst_clock();
 }
 
 static void shapes_and_scalars_change_at_every_step()

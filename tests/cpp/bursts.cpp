@@ -4,15 +4,13 @@
 #include <memory>
 #include <stdexcept>
 
-extern "C" uint64_t gx_burst_patience_ns;
-
 static_assert(!std::is_copy_constructible_v<gpuctxx::burst>);
 
 static int called;
 
 static std::unique_ptr<uint32_t, void (*)(void *)> zeroed_word()
 {
-    gx_burst_patience_ns = UINT64_MAX / 1024;
+    test_stop_burst_clock();
     test_kernels_prepare();
     auto *word = static_cast<uint32_t *>(test_buffer_create(GX_PINNED, 0, sizeof(uint32_t)));
     *word = 0;

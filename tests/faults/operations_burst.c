@@ -1,7 +1,7 @@
 /* A burst, from its first plain launches to a graph with a library call in it. */
 #include "faults/scene.h"
 
-#include "burst/queue.h"
+#include "context/state.h"
 
 #include <string.h>
 
@@ -44,7 +44,7 @@ static gpuctx_status run_steps(scene *s)
     const bool on_host = strcmp(gx_driver.name, "host") == 0;
     uint32_t *word = on_host ? &words[runs++ % WORDS] : s->foreign_buffer;
     uint32_t expected = on_host ? *word : 0;
-    gx_burst_patience_ns = UINT64_MAX / 1024;
+    test_stop_burst_clock();
     gpuctx_status status = gpuctx_burst_begin(s->ctx);
     if (status)
         return status;

@@ -3,7 +3,6 @@
 
 #include "../../examples/common/example.h"
 #include "../../examples/ndarray/trial.h"
-#include "burst/queue.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -371,7 +370,7 @@ static void every_kind_of_op_is_held_in_a_burst(void)
     const nd_array x = upload(ctx, (const float[]){1, 2, 3, 4}, 4);
     float sum = 0;
 
-    gx_burst_patience_ns = UINT64_MAX / 64;
+    test_stop_burst_clock();
     CHECK_OK(gpuctx_burst_begin(ctx));
     for (int round = 0; round < ROUNDS; round++) {
         CHECK_OK(nd_softmax(ctx, &x, &x));

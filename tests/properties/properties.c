@@ -85,7 +85,7 @@ static void open_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
     warm_up();
     test_kernels_prepare();
-    gx_burst_patience_ns = UINT64_MAX / 1024;
+    test_stop_burst_clock();
     memset(&world, 0, sizeof world);
     world.tight = tight;
     world.busy_with_captures = busy_with_captures;

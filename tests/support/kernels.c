@@ -1,6 +1,6 @@
 #include "support/internal.h"
 
-#include "device/stream_zero.h"
+#include "burst/queue.h"
 
 #include <string.h>
 
@@ -74,6 +74,11 @@ void test_kernels_prepare(void)
     if (!test_on_host() && !on_cuda[0].kernel)
         load_and_run_each();
 #endif
+}
+
+void test_stop_burst_clock(void)
+{
+    gx_burst_patience_ns = UINT64_MAX / 1024;
 }
 
 gpuctx_status test_op_launch(gpuctx *ctx, const gpuctx_launch *launch)

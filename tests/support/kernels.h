@@ -18,6 +18,9 @@ static inline uint32_t test_folded(uint32_t x, unsigned kernel, uint32_t a)
 /* On CUDA, loads them on device 0 and runs each once: a first launch may wait for held streams. */
 void test_kernels_prepare(void);
 
+/* Before any thread starts: from now on no clock decides what a burst holds. */
+void test_stop_burst_clock(void);
+
 /* A launch of it, with no arguments yet. On CUDA the odd ones are given as a CUfunction. */
 gpuctx_launch test_kernel(unsigned kernel);
 
