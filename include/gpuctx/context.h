@@ -33,7 +33,8 @@ GPUCTX_API gpuctx_status gpuctx_sync(gpuctx *ctx);
 GPUCTX_API gpuctx_status gpuctx_release(gpuctx *ctx);
 
 /* gpuctx_release, and the end of a context from gpuctx_create. Unbinds it from this thread;
- * GPUCTX_ERR_STATE if another thread has bound it. Succeeds on a lost device. */
+ * GPUCTX_ERR_STATE if another thread has bound it. Succeeds on a lost device. A burst's launch that
+ * CUDA has refused is reported after the context has ended. */
 GPUCTX_API gpuctx_status gpuctx_destroy(gpuctx *ctx);
 
 /* Ends this thread's own contexts, as its exit would, and unbinds. Blocks until their streams are

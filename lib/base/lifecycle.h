@@ -14,7 +14,7 @@ typedef struct gx_lifecycle_table {
     void (*device_opened)(struct gx_device *device);    /* no lock is held */
     void (*device_was_reset)(struct gx_device *device); /* its open_lock is held */
     void (*context_is_stale)(gpuctx *ctx);              /* it is from before a reset */
-    void (*stream_goes_out)(gpuctx *ctx);               /* of a context that has had a burst */
+    void (*stream_goes_out)(gpuctx *ctx);               /* of a context that is in a burst */
     void (*end_queue)(struct gx_launch_queue *queue);   /* its stream's record ends; may be NULL */
     void (*thread_exits)(void *thread);
     void (*process_exits)(void);

@@ -84,7 +84,7 @@ typedef struct gx_refused_launch {
 
 /* burst/burst.c. It stays through a release, and only the refusal moves. */
 typedef struct gx_burst {
-    bool used; /* the context has had one */
+    bool used; /* one is open, or has left held launches or open ops behind */
     unsigned depth;
     unsigned calling;         /* functions that gpuctx_op_call is running */
     _Atomic unsigned signals; /* see burst/calls.h */

@@ -1,5 +1,7 @@
 #include "device/stream_zero.h"
 
+#include "backend/stream_entries.h"
+
 gx_backend gx_bare_driver;
 
 bool gx_stream_zero_is_usable(void)
@@ -33,25 +35,11 @@ static void leave(const detour *way)
         (void)gx_bare_driver.context_set_current(way->previous);
 }
 
-/* Those that the library calls on a stream 0: the name, the parameters and the arguments. */
 /* clang-format off */
 #define ENTRIES(X)                                                                                 \
-    X(stream_sync, (gpuctx_stream stream), (stream))                                               \
-    X(stream_query, (gpuctx_stream stream), (stream))                                              \
-    X(stream_wait, (gpuctx_stream stream, gpuctx_native_event a, unsigned b), (stream, a, b))      \
+    GX_STREAM_WORK_ENTRIES(X)                                                                      \
     X(stream_id, (gpuctx_stream stream, gx_id *a), (stream, a))                                    \
-    X(stream_is_green, (gpuctx_stream stream, bool *a), (stream, a))                               \
-    X(launch_host, (gpuctx_stream stream, void (*a)(void *), void *b), (stream, a, b))             \
-    X(launch, (const gpuctx_launch *a, gpuctx_stream stream), (a, stream))                         \
-    X(event_record, (gpuctx_native_event a, gpuctx_stream stream), (a, stream))                    \
-    X(fill, (void *a, int b, size_t c, gpuctx_stream stream), (a, b, c, stream))                   \
-    X(copy, (void *a, const void *b, size_t c, gpuctx_stream stream), (a, b, c, stream))           \
-    X(copy_2d, (void *a, size_t b, const void *c, size_t d, size_t e, size_t f,                    \
-                gpuctx_stream stream), (a, b, c, d, e, f, stream))                                 \
-    X(copy_peer, (gx_peer_rows a, gx_peer_rows b, size_t c, size_t d, gpuctx_stream stream),       \
-      (a, b, c, d, stream))                                                                        \
-    X(managed_prefetch, (void *a, size_t b, int c, gpuctx_stream stream), (a, b, c, stream))       \
-    X(graph_launch, (gx_native_exec a, gpuctx_stream stream), (a, stream))
+    X(stream_is_green, (gpuctx_stream stream, bool *a), (stream, a))
 /* clang-format on */
 
 #define DEFINE(name, parameters, arguments)                                                        \

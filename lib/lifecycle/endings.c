@@ -48,6 +48,13 @@ void gx_thread_finish(void)
     gx_thread_end(thread);
 }
 
+gpuctx_status gx_thread_flush_bursts(void)
+{
+    for (int i = 0; gx_this_thread && i < gx_device_count; i++)
+        GX_TRY(gx_burst_flush_at_end(gx_this_thread->own[i]));
+    return GPUCTX_OK;
+}
+
 /* In a forked child and during exit the call is refused, and all is left to the system. */
 static gpuctx_status finish_exiting_thread(void)
 {
@@ -79,8 +86,9 @@ gpuctx_status gpuctx_thread_release(void)
     }
     if (thread->bound)
         gx_thread_unbind(thread->bound);
+    gpuctx_status status = gx_thread_flush_bursts();
     gx_thread_finish();
-    return GPUCTX_OK;
+    return status;
 }
 
 static void thread_exits(void *thread)

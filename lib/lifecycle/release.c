@@ -149,11 +149,12 @@ gpuctx_status gpuctx_destroy(gpuctx *ctx)
                                              : "use gpuctx_release on a thread's own");
     GX_TRY(gx_thread_check_not_elsewhere(ctx));
     GX_TRY(gx_context_release(ctx));
+    gpuctx_status status = gx_burst_flush_at_end(ctx);
     gx_thread_unbind(ctx);
     gx_device *device = ctx->device;
     gx_context_force_end(ctx);
     gx_stream_pool_shrink(device);
-    return GPUCTX_OK;
+    return status;
 }
 
 static bool drain_with_retry(gpuctx *ctx)
@@ -190,6 +191,6 @@ void gx_context_force_end(gpuctx *ctx)
         end_children(ctx);
         gx_context_empty(ctx);
     } while (ctx->revived);
-    gx_burst_abandon(ctx);
+    gx_burst_close(ctx);
     gx_context_end(ctx);
 }

@@ -78,6 +78,7 @@ static gpuctx_status stop(void)
     /* A warm call that starts from here on takes its slow path, and waits. */
     gx_epoch_advance();
     gx_housekeeper_stop();
+    gpuctx_status status = gx_thread_flush_bursts();
     finish_contexts();
     for (int i = 0; i < gx_device_count; i++)
         drain_device(&gx_devices[i]);
@@ -96,7 +97,7 @@ static gpuctx_status stop(void)
     gx_deferrals_reap(GX_REAP_FOR_SHUTDOWN);
     for (int i = 0; i < gx_device_count; i++)
         (void)gx_constants_trim(&gx_devices[i]);
-    gpuctx_status status = gx_debug ? gx_pools_check() : GPUCTX_OK;
+    gpuctx_status checked = gx_debug ? gx_pools_check() : GPUCTX_OK;
     if (gx_debug)
         gx_debug_report_leaks();
     for (int i = 0; i < gx_device_count; i++)
@@ -107,7 +108,7 @@ static gpuctx_status stop(void)
     gpuctx_status traced = gx_trace_stop();
     gx_options_stop();
     gx_epoch_advance();
-    return traced == GPUCTX_OK ? status : traced;
+    return traced ? traced : checked ? checked : status;
 }
 
 gpuctx_status gpuctx_shutdown(void)

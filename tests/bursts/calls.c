@@ -99,11 +99,6 @@ static void captured_calls_are_bounded(void)
     close_tally(&t);
 }
 
-static void do_nothing(void *unused)
-{
-    (void)unused;
-}
-
 static gpuctx_status with_a_host_function(gpuctx *ctx, gpuctx_stream stream, const void *bytes)
 {
     test_launch(stream, do_nothing, NULL);
@@ -243,13 +238,6 @@ static void a_new_stream_forgets_the_calls(void)
     for (int i = 0; i < 4; i++)
         step_with(&t, two_folds, 1);
     close_tally(&t);
-}
-
-static gpuctx_status no_object(gpuctx *ctx, void *user, void **object)
-{
-    (void)ctx;
-    *object = user;
-    return GPUCTX_OK;
 }
 
 static gpuctx_status with_an_attachment(gpuctx *ctx, gpuctx_stream stream, const void *bytes)

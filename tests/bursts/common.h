@@ -96,6 +96,18 @@ static inline void step(tally *t, unsigned count, uint32_t a)
     CHECK_OK(gpuctx_burst_flush(t->ctx));
 }
 
+static inline gpuctx_status no_object(gpuctx *ctx, void *user, void **object)
+{
+    (void)ctx;
+    *object = user;
+    return GPUCTX_OK;
+}
+
+static inline void do_nothing(void *unused)
+{
+    (void)unused;
+}
+
 static inline gx_burst_counts counts(void)
 {
     return gx_bursts_count(&gx_devices[0]);

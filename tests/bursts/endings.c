@@ -1,6 +1,7 @@
 /* No held launch is lost when its context, its thread or the library ends. */
 #include "common.h"
 
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,6 +66,53 @@ static void a_shutdown_runs_them(void)
     check_all_ran(&t);
 }
 
+static tally holding_a_refusal(gpuctx *ctx)
+{
+    be_patient();
+    tally t = open_tally_on(ctx);
+    CHECK_OK(test_op_fold(ctx, 9, t.word, 1));
+    test_fail_call(CALL(launch), 1, GX_INVALID_VALUE, TEST_ONCE);
+    return t;
+}
+
+static void check_refusal(gpuctx_status status, const tally *t)
+{
+    CHECK_STATUS(status, GPUCTX_ERR_CUDA);
+    CHECK_MESSAGE("fold9");
+    CHECK_STATUS(gpuctx_find_current(&(gpuctx *){NULL}), GPUCTX_ERR_NOT_FOUND);
+    check_all_ran(t);
+}
+
+static void a_call_that_ends_the_context_reports_a_refusal(void)
+{
+    tally t = holding_a_refusal(test_create(0));
+    check_refusal(gpuctx_destroy(t.ctx), &t);
+    t = holding_a_refusal(test_current());
+    check_refusal(gpuctx_thread_release(), &t);
+    t = holding_a_refusal(test_current());
+    check_refusal(gpuctx_shutdown(), &t);
+}
+
+static void hold_a_refusal_on_this_thread(void *arg)
+{
+    *(tally *)arg = holding_a_refusal(test_current());
+}
+
+static void end_a_thread_with_a_refusal(void)
+{
+    tally t;
+    test_thread_join(test_thread_start(hold_a_refusal_on_this_thread, &t));
+    check_all_ran(&t);
+}
+
+static void a_threads_exit_prints_a_refusal(void)
+{
+    test_outcome outcome;
+    test_subprocess(end_a_thread_with_a_refusal, &outcome);
+    CHECK_THAT(outcome.status, ==, 0);
+    CHECK(strstr(outcome.output, "the launch of fold9 had failed"));
+}
+
 static void a_move_starts_them_and_takes_the_refusal_along(void)
 {
     tally t = holding();
@@ -82,11 +130,8 @@ static void a_move_starts_them_and_takes_the_refusal_along(void)
 static void a_join_takes_a_childs_refusal_to_the_parent(void)
 {
     gpuctx *child = NULL;
-    be_patient();
     REQUIRE_OK(gpuctx_fork(test_current(), 1, &child));
-    tally t = open_tally_on(child);
-    CHECK_OK(test_op_fold(child, 9, t.word, 1));
-    test_fail_call(CALL(launch), 1, GX_INVALID_VALUE, TEST_ONCE);
+    tally t = holding_a_refusal(child);
     CHECK_OK(gpuctx_join(test_current(), 1, &child, GPUCTX_JOIN_RELEASE));
     CHECK_STATUS(gpuctx_sync(test_current()), GPUCTX_ERR_CUDA);
     CHECK_MESSAGE("fold9");
@@ -168,6 +213,8 @@ static void a_forked_process_does_not_run_them_again(void)
 
 TEST_MAIN(TEST_CASE(a_release_runs_them_and_leaves_the_burst_open), TEST_CASE(a_destroy_runs_them),
           TEST_CASE(a_threads_exit_runs_them), TEST_CASE(a_shutdown_runs_them),
+          TEST_CASE(a_call_that_ends_the_context_reports_a_refusal),
+          TEST_CASE(a_threads_exit_prints_a_refusal),
           TEST_CASE(a_move_starts_them_and_takes_the_refusal_along),
           TEST_CASE(a_join_takes_a_childs_refusal_to_the_parent),
           TEST_CASE(a_detached_stream_has_run_them), TEST_CASE(an_op_error_arrives_as_ever),

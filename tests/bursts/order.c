@@ -3,18 +3,6 @@
 
 #include "device/stream_zero.h"
 
-static gpuctx_status no_object(gpuctx *ctx, void *user, void **object)
-{
-    (void)ctx;
-    *object = user;
-    return GPUCTX_OK;
-}
-
-static void do_nothing(void *unused)
-{
-    (void)unused;
-}
-
 /* What the calls below need, made before any launch is held. */
 typedef struct things {
     gpuctx *other;

@@ -68,10 +68,6 @@ static int expect_refusal(void *arg)
 
 static void fork_at(const operation *op)
 {
-    /* After test_kernels_prepare on CUDA a child crashes in exit(), also if no burst has ever been
-     * opened. tests/bursts/endings.c has one that leaves by _exit. */
-    if (op->needs & KERNELS && !test_on_host())
-        return;
     test_use_device(0);
     scene_open(&inherited, 0, op->needs);
     check_child(expect_refusal, (void *)op);

@@ -51,6 +51,8 @@ static void load_and_run_each(void)
 {
     test_start_library();
     char *buffer = test_buffer_create(GX_DEVICE, 0, TEST_GATHERED);
+    /* Not cudaStreamPerThread: after that, CUDA crashes in the exit of a forked child. */
+    gpuctx_stream stream = test_stream_create(0);
     test_scope scope = test_enter_device(0);
     gx_code code = GX_SUCCESS;
     for (unsigned i = 0; code == GX_SUCCESS && i < TEST_KERNELS; i++) {
@@ -61,9 +63,10 @@ static void load_and_run_each(void)
         gpuctx_launch launch = test_kernel(i);
         launch.arguments = arguments;
         launch.argument_count = TEST_COUNT(arguments);
-        code = gx_bare_driver.launch(&launch, GX_STREAM_PER_THREAD);
+        code = gx_bare_driver.launch(&launch, stream);
     }
-    test_leave(scope, code ? code : gx_driver.stream_sync(GX_STREAM_PER_THREAD), "a first launch");
+    test_leave(scope, code ? code : gx_driver.stream_sync(stream), "a first launch");
+    test_stream_destroy(stream);
     test_buffer_destroy(buffer);
 }
 #endif
