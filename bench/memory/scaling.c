@@ -46,7 +46,7 @@ static void scale(bench_memory memory, const char *kind, const churn *work, doub
 void device_rows(void)
 {
     scale(BENCH_DEVICE, "Allocate and free", &churn_4k, AS_THE_BASELINE, 50);
-    scale(BENCH_DEVICE, "Allocate and free", &churn_mix, AS_THE_BASELINE, 50);
+    scale(BENCH_DEVICE, "Allocate and free", &churn_mix, 3, 25);
 }
 
 void pinned_rows(void)
