@@ -116,6 +116,10 @@ typedef struct bench_plan {
 void bench_compare(const bench_plan *plan, const bench_side *sides, size_t count,
                    bench_figure *figures);
 
+/* For rows that take their own samples: calls `run` on new threads whose current device is 0. They
+ * start together, each with a context and its stream, and none exits until all have returned. */
+void bench_on_threads(int count, void (*run)(void *arg, int thread), void *arg);
+
 /* The lowest median among those measured, or one that is not measured. */
 bench_figure bench_fastest(const bench_figure *figures, size_t count);
 
@@ -130,7 +134,7 @@ typedef struct bench_row {
     bench_goal goal;
     double target;
     double slack;
-    const char *unit; /* NULL for "ns"; or "bytes", "count", "instructions" */
+    const char *unit; /* NULL for "ns"; or "bytes", "count", "%", "instructions" */
     double bytes;     /* that one op moves, to show GB/s too; or 0 */
     const char *note; /* may be NULL */
 } bench_row;

@@ -13,6 +13,7 @@ int main(int argc, char **argv)
         {"bandwidth", bandwidth_rows, FILLS_THE_CARD},
         {"full-card", full_card_rows, FILLS_THE_CARD},
         {"full-card-scaled", scaled_full_card_rows, FILLS_THE_CARD},
+        {"server", server_rows, BENCH_NO_BASELINE},
         {"known-streams", known_stream_rows, 0},
         {"unknown-streams", unknown_stream_rows, BENCH_NEEDS_GPU},
         {"many-streams", many_stream_rows, FILLS_THE_CARD},

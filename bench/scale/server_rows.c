@@ -1,0 +1,77 @@
+/* The loads that the server runs, and their targets beside CUDA's pool. */
+#include "groups.h"
+#include "ops/plain.h"
+#include "server.h"
+
+#include <stdio.h>
+
+#define OWN 0
+#define FOREIGN 0.25
+
+/* The share of our requests that may be refused, over the peer's. */
+#define NO_REFUSAL 0
+#define HALF_THE_PEERS 0.5
+#define AS_THE_PEER 1
+
+static const churn usual = {"1 to 256 MiB", .smallest = MIB, .largest = 256 * MIB};
+static const churn small = {"64 KiB to 32 MiB", .smallest = 64 * KIB, .largest = 32 * MIB};
+static const churn large = {"16 MiB to 1 GiB", .smallest = 16 * MIB, .largest = GIB};
+
+static void report_refused_share(const field *all, const server_outcome *results, double target,
+                                 const char *title)
+{
+    bench_figure shares[2] = {0};
+    char note[128] = "";
+    for (size_t i = 0, used = 0; i < all->count; i++) {
+        const char *name = all->entrants[i].allocator->name;
+        BENCH_REQUIRE(results[i].requests > 0);
+        shares[i] =
+            bench_exact(name, 100 * (double)results[i].refusals / (double)results[i].requests);
+        used += (size_t)snprintf(note + used, sizeof(note) - used, "%s%s %zu of %zu",
+                                 used ? ", " : "", name, results[i].refusals, results[i].requests);
+    }
+    bench_row row = {shares[0], shares[1], BENCH_WITHIN, target, .unit = "%", .note = note};
+    bench_report(&row, "%s: refused", title);
+}
+
+static void measure(server_load load, double refusal_target)
+{
+    char title[128];
+    (void)snprintf(title, sizeof(title), "Server at %zu%%, %s, %s%s frees, %s", load.percent,
+                   load.sizes->name, load.equal_lifetimes ? "equal lifetimes, " : "",
+                   load.foreign_share > 0 ? "foreign" : "own", bench_threads(load.threads));
+    if (bench_on_gpu() && server_budget(&load) > plain_free_bytes()) {
+        bench_skip(title, "the card has less free");
+        return;
+    }
+    field all = field_with_cuda_pool(our_allocator(BENCH_DEVICE));
+    server_outcome results[2] = {0};
+    for (size_t i = 0; i < all.count; i++)
+        results[i] = server_run(&all.entrants[i], &load);
+    report_refused_share(&all, results, refusal_target, title);
+    bench_judge(results[0].request_time, BENCH_WITHIN, 1, results[1].request_time,
+                "%s: time for a request served", title);
+    bench_judge(results[0].allocation_p99, BENCH_WITHIN, 1, results[1].allocation_p99,
+                "%s: p99 of an allocation", title);
+}
+
+void server_rows(void)
+{
+    if (!bench_on_gpu()) {
+        BENCH_OK(gpuctx_shutdown());
+        BENCH_OK(gpuctx_set_option("host_device_size", "80G"));
+    }
+    for (size_t percent = 80; percent <= 83; percent += 3) {
+        for (int threads = 8; threads <= 16; threads *= 2) {
+            measure((server_load){percent, threads, &usual, .foreign_share = OWN}, NO_REFUSAL);
+            measure((server_load){percent, threads, &usual, .foreign_share = FOREIGN}, NO_REFUSAL);
+        }
+    }
+    for (size_t percent = 88; percent <= 90; percent += 2) {
+        measure((server_load){percent, 16, &usual, .foreign_share = OWN}, HALF_THE_PEERS);
+        measure((server_load){percent, 16, &usual, .foreign_share = FOREIGN}, HALF_THE_PEERS);
+    }
+    measure((server_load){83, 4, &small, .foreign_share = FOREIGN}, AS_THE_PEER);
+    measure((server_load){80, 16, &large, .foreign_share = FOREIGN}, AS_THE_PEER);
+    measure((server_load){83, 32, &usual, FOREIGN, .equal_lifetimes = true}, AS_THE_PEER);
+}
