@@ -10,6 +10,8 @@ void held_rows(void);
 void limit_rows(void);
 void contended_rows(void);
 void pinned_held_rows(void);
+void pinned_thread_rows(void); /* a part of the group above */
 void tiles_rows(void);
+void turn_rows(void);
 
 #endif

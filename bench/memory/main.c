@@ -15,6 +15,7 @@ int main(int argc, char **argv)
         {"contended", contended_rows, BENCH_NO_BASELINE},
         {"pinned-held", pinned_held_rows, 0},
         {"tiles", tiles_rows, BENCH_NO_BASELINE},
+        {"turns", turn_rows, BENCH_NO_BASELINE},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

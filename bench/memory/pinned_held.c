@@ -66,6 +66,7 @@ static void measure_all(const char *setting)
 void pinned_held_rows(void)
 {
     measure_all("");
+    pinned_thread_rows();
     BENCH_OK(gpuctx_set_option("pinned_backing", "pages"));
     measure_all(", pinned_backing = pages");
 }
