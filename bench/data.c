@@ -11,6 +11,7 @@ int main(int argc, char **argv)
 {
     static const bench_group groups[] = {{"copies", copies_by_one_caller, BENCH_NEEDS_GPU},
                                          {"copies-8", copies_by_eight_callers, BENCH_NEEDS_GPU},
+                                         {"uploads", small_uploads, BENCH_NEEDS_GPU},
                                          {"tables", tables, BENCH_NEEDS_GPU}};
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

@@ -15,6 +15,7 @@ void fill_random(void *data, size_t bytes, uint64_t seed);
 
 void copies_by_one_caller(void);
 void copies_by_eight_callers(void);
+void small_uploads(void);
 void tables(void);
 
 #endif
