@@ -1,6 +1,6 @@
-/* How much memory a trace takes from a cold pool, and whether it completes under a tight limit. */
+#include "held.h"
+#include "cold_replay.h"
 #include "groups.h"
-#include "replay.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,16 +10,14 @@
 
 static size_t refusals;
 
-/* Gives the peak held. */
-static size_t replay_cold(const bench_allocator *allocator, const trace *script)
+/* Valid until the next call. */
+static const char *title_of(const trace *script)
 {
-    entrant one = {.allocator = allocator, .work = (void *)script};
-    entrant_open(&one, 0);
-    void *player = replay_side.enter(&one, 0);
-    replay_side.run(player, 1);
-    replay_side.leave(player);
-    entrant_close(&one);
-    return one.held_peak;
+    static char text[sizeof(script->name) + 64];
+    if (script->context_count == 1)
+        return script->name;
+    (void)snprintf(text, sizeof(text), "%s on %zu contexts", script->name, script->context_count);
+    return text;
 }
 
 static bench_figure our_peak(const trace *script)
@@ -35,7 +33,7 @@ static bench_figure our_peak(const trace *script)
     return ours;
 }
 
-static void measure_peak(const trace *script)
+void report_peak_held(const trace *script)
 {
     field all = field_for_traces();
     double live = (double)script->live_peak;
@@ -50,27 +48,30 @@ static void measure_peak(const trace *script)
         (void)snprintf(note + used, sizeof(note) - used, "%s%s %.3f", used ? ", " : "", peer->name,
                        peers[i].median / live);
     }
+    /* The targets were set on traces of one context. */
+    bool judged = script->context_count == 1;
     bench_row row = {.ours = our_peak(script),
                      .peer = bench_exact("peak live", live),
-                     .goal = BENCH_WITHIN,
+                     .goal = judged ? BENCH_WITHIN : BENCH_REPORT,
                      .target = script->from_model ? 1.10 : 1.35,
                      .unit = "bytes",
                      .note = note};
-    bench_report(&row, "Peak held, %s", script->name);
+    bench_report(&row, "Peak held, %s", title_of(script));
     row.note = NULL;
     row.peer = bench_baseline_of(row.ours);
     row.target = 1;
-    bench_report(&row, "Peak held, %s", script->name);
+    if (judged || row.peer.samples)
+        bench_report(&row, "Peak held, %s", title_of(script));
     row.peer = bench_fastest(peers, all.count);
-    row.goal = BENCH_REPORT;
+    row.goal = judged && !script->from_model ? BENCH_WITHIN : BENCH_REPORT;
     if (row.peer.samples)
-        bench_report(&row, "Peak held, %s", script->name);
+        bench_report(&row, "Peak held, %s", title_of(script));
 }
 
 void held_rows(void)
 {
-    visit_trace_files(measure_peak, "Peak held, recorded traces");
-    visit_generated_traces(measure_peak);
+    visit_trace_files(report_peak_held, "Peak held, recorded traces");
+    visit_generated_traces(report_peak_held);
 }
 
 static void allocate_or_count(const bench_lane *lane, bench_block *block)
@@ -79,7 +80,7 @@ static void allocate_or_count(const bench_lane *lane, bench_block *block)
     refusals += !our_allocator(BENCH_DEVICE)->try_allocate(lane, block);
 }
 
-static void replay_under_limit(const trace *script)
+void report_tight_limit(const trace *script)
 {
     bench_allocator counting = *our_allocator(BENCH_DEVICE);
     counting.allocate = allocate_or_count;
@@ -92,16 +93,17 @@ static void replay_under_limit(const trace *script)
     double start = bench_now_ns();
     size_t peak = replay_cold(&counting, script);
     (void)snprintf(text, sizeof(text), "took %.0f ms", (bench_now_ns() - start) / 1e6);
+    BENCH_OK(gpuctx_set_option("device_limit", NULL));
     BENCH_REQUIRE(peak <= limit);
     bench_row row = {.ours = bench_exact(BENCH_OURS, (double)refusals),
                      .goal = BENCH_WITHIN,
                      .unit = "count",
                      .note = text};
-    bench_report(&row, "Allocations refused at a limit of 1.05 × peak live, %s", script->name);
+    bench_report(&row, "Allocations refused at a limit of 1.05 × peak live, %s", title_of(script));
 }
 
 void limit_rows(void)
 {
-    visit_trace_files(replay_under_limit, "A tight limit, recorded traces");
-    visit_generated_traces(replay_under_limit);
+    visit_trace_files(report_tight_limit, "A tight limit, recorded traces");
+    visit_generated_traces(report_tight_limit);
 }
