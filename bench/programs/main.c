@@ -1,4 +1,4 @@
-/* The benchmarks of bursts: whole programs, and chains of ops. */
+/* The benchmarks of whole programs, and of chains of ops. */
 #include "work.h"
 
 int main(int argc, char **argv)
@@ -9,6 +9,7 @@ int main(int argc, char **argv)
         {"burst-chains", chain_rows, NEEDS},
         {"burst-large", large_program_rows, NEEDS},
         {"burst-first", first_solve_rows, BENCH_NEEDS_GPU | BENCH_NO_BASELINE},
+        {"programs-held", placement_rows, BENCH_NO_BASELINE},
     };
     return bench_main(argc, argv, groups, BENCH_COUNT(groups));
 }

@@ -23,13 +23,18 @@ static void require_near(const runner *on, size_t index, double value, double ex
                    index, value, expected);
 }
 
-problem problem_create(const program *what, size_t elements, uint64_t seed, runner *on)
+problem problem_create_unconfirmed(const program *what, size_t elements, uint64_t seed, runner *on)
 {
     problem task = {.program = what, .elements = elements};
     what->pose(&task, seed);
     task.answer = bench_calloc(task.answer_length, sizeof(float));
     task.steps = solve(&task, on, task.answer);
+    return task;
+}
 
+problem problem_create(const program *what, size_t elements, uint64_t seed, runner *on)
+{
+    problem task = problem_create_unconfirmed(what, elements, seed, on);
     double *expected = bench_calloc(task.answer_length, sizeof(double));
     what->expect(&task, expected);
     for (size_t i = 0; i < task.answer_length; i++)

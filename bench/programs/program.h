@@ -27,6 +27,8 @@ extern const program kmeans, kalman, lbfgs;
 
 /* Solves a new problem on `on`, and fails unless the CPU agrees. */
 problem problem_create(const program *what, size_t elements, uint64_t seed, runner *on);
+/* The same without the CPU, for sizes that `tolerance` was not set for. */
+problem problem_create_unconfirmed(const program *what, size_t elements, uint64_t seed, runner *on);
 void problem_destroy(problem *task);
 
 /* Solves it again, and fails unless the steps and the answer are the same. */

@@ -50,5 +50,6 @@ void program_rows(void);
 void large_program_rows(void);
 void first_solve_rows(void);
 void chain_rows(void);
+void placement_rows(void);
 
 #endif
