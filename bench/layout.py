@@ -53,8 +53,12 @@ TOPICS = {
     "Allocation": ["malloc", "handoff", "pinned", "population", "replay"],
     "Allocation on any stream": ["known-streams", "unknown-streams", "many-streams"],
     "Large blocks": ["cold", "bystander", "steps", "bandwidth", "tiles"],
-    "Memory held": ["held", "pinned-held", "limit", "contended", "full-card", "full-card-scaled"],
-    "Copies and tables": ["copies", "copies-8", "tables"],
+    "Memory held": [
+        *("held", "programs-held", "turns", "pinned-held"),
+        *("limit", "contended", "full-card", "full-card-scaled"),
+    ],
+    "A server near a full card": ["server"],
+    "Copies and tables": ["copies", "copies-8", "uploads", "tables"],
 }
 COPY = re.compile(r"pageable (?P<size>.+) (?P<column>to the \w+, \d+ callers?)")
 COPY_PEER = "cudaMemcpyAsync"
