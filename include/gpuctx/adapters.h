@@ -5,7 +5,7 @@
  * the pools that these calls allocate from, where the hardware has it. Where it has not, such a
  * pool takes slabs, which cudaMemcpy can copy between devices.
  *
- * Blocks are rounded and aligned to 512 bytes, as in frameworks' own pools. */
+ * Blocks are 512-byte aligned, like all of the pool's. */
 #ifndef GPUCTX_ADAPTERS_H
 #define GPUCTX_ADAPTERS_H
 

@@ -40,7 +40,7 @@ namespace detail
 template <typename Pool> class resource
 {
   public:
-    /* Zero bytes gives NULL. An alignment above 256 bytes is refused. */
+    /* Zero bytes gives NULL. An alignment above 512 bytes is refused. */
     [[nodiscard]] void *allocate(cuda::stream_ref stream, size_t bytes,
                                  size_t alignment = block_alignment) const
     {

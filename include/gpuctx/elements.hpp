@@ -9,14 +9,14 @@
 namespace gpuctxx::detail
 {
 
-constexpr size_t block_alignment = 256;
+constexpr size_t block_alignment = 512;
 
 template <typename T> size_t bytes_of(size_t count)
 {
     /* Not is_trivially_copyable, which CUDA's own __half2 fails. */
     static_assert(std::is_trivially_destructible_v<T> && !std::is_polymorphic_v<T>,
                   "values are copied byte by byte, and never destroyed");
-    static_assert(alignof(T) <= block_alignment, "device memory is 256-byte aligned");
+    static_assert(alignof(T) <= 256, "scratch is only 256-byte aligned");
 
     size_t bytes = 0;
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer */

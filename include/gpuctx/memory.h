@@ -6,7 +6,7 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* Device memory, 256-byte aligned and ordered on the exec stream: work queued there from now on
+/* Device memory, 512-byte aligned and ordered on the exec stream: work queued there from now on
  * may use it. Zero bytes gives NULL. The block is the caller's, and may outlive `ctx`. */
 GPUCTX_API gpuctx_status gpuctx_malloc(gpuctx *ctx, size_t bytes, void **ptr);
 

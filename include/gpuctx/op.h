@@ -25,7 +25,7 @@ enum { GPUCTX_OP_RESULT = 1, GPUCTX_OP_ERRORS = 2, GPUCTX_OP_NO_STREAM = 4 };
 typedef struct gpuctx_op {
     gpuctx *ctx;
     gpuctx_stream stream;      /* the exec stream: launch here */
-    void *workspace;           /* 256-byte aligned device memory, not cleared */
+    void *workspace;           /* 512-byte aligned device memory, not cleared */
     unsigned *tickets;         /* for gpuctx_last_block: zero, and to be left at zero */
     gpuctx_error_slot *errors; /* for gpuctx_kernel_raise */
     gpuctx_result result;      /* for gpuctx_kernel_publish */

@@ -45,7 +45,7 @@ gpuctx_status gpuctx_adapter_malloc_async(int device, gpuctx_stream stream, size
     gx_device *named;
     GX_TRY(open_and_connect(device, &named));
     GX_TRY(admit_stream(named, &stream));
-    return gx_malloc_async(named, stream, bytes, true, ptr);
+    return gx_malloc_async(named, stream, bytes, ptr);
 }
 
 gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream stream, void *ptr)
@@ -78,8 +78,7 @@ gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
     GX_TRY(open_and_connect(device, &named));
     /* With no stream and no cache, a site is given only idle memory. */
     if (bytes)
-        return gx_allocate(&(gx_site){.device = named, .for_framework = true}, false, bytes, 0,
-                           ptr);
+        return gx_allocate(&(gx_site){.device = named}, false, bytes, 0, ptr);
     *ptr = NULL;
     return GPUCTX_OK;
 }

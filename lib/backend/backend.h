@@ -117,8 +117,7 @@ typedef struct gx_device_properties {
     bool maps_pages;          /* virtual memory calls work, with pages of GX_PAGE_BYTES */
     bool maps_host_pages;     /* and with pieces on the host */
     unsigned piece_abilities; /* what the device says; `piece_create` may still refuse them */
-    bool integrated;   /* it shares the host's memory, and `device_memory` shows too little free */
-    size_t host_bytes; /* the most pinned memory that there could be */
+    size_t host_bytes;        /* the most pinned memory that there could be */
     bool concurrent_managed;
 } gx_device_properties;
 

@@ -119,7 +119,7 @@ static gpuctx_status check_buffer(const gpuctx *ctx, void *ptr, size_t bytes, gx
                        "%p is plain host memory, which kernels cannot reach; "
                        "adopt device, managed or pinned memory",
                        ptr);
-    if ((uintptr_t)ptr % GX_GRANULE)
+    if ((uintptr_t)ptr % GX_ADOPTED_ALIGNMENT)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is misaligned; scratch is aligned to 256 bytes",
                        ptr);
     if (where->kind == GX_DEVICE && where->device != ctx->device->index)

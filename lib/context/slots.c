@@ -9,8 +9,8 @@
 #include "context/streams.h"
 #include "pool/debug.h"
 
-#define REDUCTION_LEAST (GPUCTX_REDUCTION_TICKET_OFFSET + GX_GRANULE)
-#define TICKETS_LEAST GX_GRANULE
+#define REDUCTION_LEAST (GPUCTX_REDUCTION_TICKET_OFFSET + TICKETS_LEAST)
+#define TICKETS_LEAST ((size_t)256)
 
 gpuctx_status gx_check_slot(gpuctx_slot slot)
 {

@@ -4,6 +4,9 @@
 
 #include "context/context.h"
 
+/* Of a buffer of the user's, and of what is cut from it. */
+#define GX_ADOPTED_ALIGNMENT ((size_t)256)
+
 gpuctx_status gx_check_slot(gpuctx_slot slot);
 const char *gx_slot_name(size_t index);
 

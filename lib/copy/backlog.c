@@ -9,6 +9,10 @@
 /* A tiny copy also costs the records of its block, and a place in the driver's queue. */
 #define LEAST_CHARGE (4 * GX_KIB)
 
+/* Small uploads on a stream that keeps up begin no laps. Each lap would need new events, long after
+ * the first upload, and beside 15 busy threads the driver takes milliseconds to make one. */
+#define UNCOUNTED GX_MIB
+
 static void drop_fences(gx_lap *lap)
 {
     gx_fence_drop(lap->fences[GPUCTX_EXEC]);
@@ -78,6 +82,9 @@ static void end_lap(gpuctx *ctx)
 
 void gx_backlog_add(gpuctx *ctx, size_t bytes)
 {
+    const gx_pinned_frees *frees = ctx->stores.pinned_frees;
+    if (frees && gx_is_cacheable(true, bytes) && gx_store_cached(&frees->store) <= UNCOUNTED)
+        return;
     size_t charge = gx_max(bytes, LEAST_CHARGE);
     ctx->backlog.bytes += charge;
     ctx->backlog.unfenced_bytes += charge;

@@ -13,7 +13,8 @@
  */
 gpuctx_status gx_backlog_make_room(gpuctx *ctx, size_t bytes);
 
-/* Counts a block that has just been freed behind the context's work. */
+/* Counts a block that has just been freed behind the context's work, unless it is small and
+ * little is in flight. */
 void gx_backlog_add(gpuctx *ctx, size_t bytes);
 
 void gx_backlog_release(gx_backlog *backlog);

@@ -87,7 +87,7 @@ static gpuctx_status bounce(const gx_queue *queue, const gx_copy *copy)
     size_t bytes = gx_rows_bytes(&copy->dst);
     void *block = NULL;
     gpuctx_status status =
-        gx_malloc_async(queue->device, queue->stream, gx_min(bytes, BOUNCE_BYTES), false, &block);
+        gx_malloc_async(queue->device, queue->stream, gx_min(bytes, BOUNCE_BYTES), &block);
     if (status != GPUCTX_OK)
         return status == GPUCTX_ERR_NO_MEMORY ? GPUCTX_NOT_READY : status;
     for (size_t offset = 0; offset < bytes && status == GPUCTX_OK; offset += BOUNCE_BYTES) {

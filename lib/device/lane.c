@@ -27,11 +27,12 @@ gx_fence *gx_lane_fence(gx_lane *lane, uint64_t turn)
     return gx_fence_share(lane->next);
 }
 
-bool gx_lane_is_done(gx_lane *lane)
+bool gx_lane_is_done(gx_lane *lane, uint64_t turn)
 {
-    GX_ASSERT(!gx_lane_is_promised(lane));
+    if (lane && turn > lane->covered)
+        return false;
     GX_KEEP_ERROR();
-    gx_fence *last = gx_lane_fence(lane, GX_NOW);
+    gx_fence *last = gx_lane_fence(lane, turn);
     bool done = !last || gx_fence_poll(last) == GPUCTX_OK;
     gx_fence_drop(last);
     return done;

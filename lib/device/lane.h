@@ -56,7 +56,7 @@ struct gx_lane {
 
     /* Under `lock`. */
     gx_lock lock;
-    uint64_t covered;
+    _Atomic uint64_t covered;
     uint64_t owed_turn; /* of the latest message */
     gx_fence *last, *next;
     atomic_bool owes; /* there has been a message since `next` was made */
@@ -100,8 +100,8 @@ static inline bool gx_lane_is_off_limits(const gx_lane *lane)
  * is no such work, or no lane. The user's next slow call answers. */
 gx_fence *gx_lane_fence(gx_lane *lane, uint64_t turn);
 
-/* Whether the work before the frees on a lane with no promise is done. */
-bool gx_lane_is_done(gx_lane *lane);
+/* Whether its work up to that turn is known to be done, with no message. */
+bool gx_lane_is_done(gx_lane *lane, uint64_t turn);
 
 /* False also where the stream may be gone, and cannot be asked. */
 bool gx_lane_is_capturing(gx_lane *lane);

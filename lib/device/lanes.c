@@ -172,7 +172,7 @@ static gx_lane *pop_ended(void)
 /* Takes over the reference. */
 static void keep_until_done(gx_lane *lane)
 {
-    if (gx_lane_is_done(lane) && !lane->owes) {
+    if (gx_lane_is_done(lane, GX_NOW) && !lane->owes) {
         gx_lane_drop(lane);
         return;
     }

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* Each power of two is cut into 16 bins. A quick search reads this many blocks of a bin. */
-enum { STEP_BITS = 4, LOOK_AT = 6 };
+/* Each power of two is cut into 8 bins. A quick search reads this many blocks of a bin. */
+enum { STEP_BITS = 3, LOOK_AT = 6 };
 
 static inline unsigned bin_of(size_t size)
 {

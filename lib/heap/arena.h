@@ -7,7 +7,7 @@
 
 #include "heap/map.h"
 
-enum { GX_BIN_WORDS = 10, GX_BINS = 64 * GX_BIN_WORDS };
+enum { GX_BIN_WORDS = 5, GX_BINS = 64 * GX_BIN_WORDS };
 
 typedef struct gx_arena {
     uintptr_t owner; /* of each of its blocks: the arena, and the state that it gives them */

@@ -31,6 +31,12 @@ void gx_pages_land(gx_growth *growth);
  * for no work. The budget's lock or the heap's `upkeep` is held. */
 gpuctx_status gx_pages_release(gx_heap *heap, size_t least, size_t most);
 
+/* Of whole idle pieces. */
+size_t gx_pages_idle_bytes(gx_heap *heap);
+
+/* The new pieces that a block of `size` would need once those had gone. */
+size_t gx_pages_needed(gx_heap *heap, size_t size);
+
 /* Gives back a retained exported block, which no queued work uses. No lock may be held. */
 void gx_pages_release_exported(gx_heap *heap, gx_block *block);
 
@@ -44,6 +50,8 @@ gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth);
 /* Frees idle slabs until that makes `least` bytes. The driver waits for the whole device. The same
  * locks are held as for pages. */
 gpuctx_status gx_slabs_release(gx_heap *heap, size_t least);
+
+size_t gx_slabs_idle_bytes(gx_heap *heap);
 
 gpuctx_status gx_slabs_allow_peer(gx_heap *heap, gx_device *peer);
 void gx_slabs_close(gx_heap *heap, bool handles_alive);

@@ -73,6 +73,11 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
     return status;
 }
 
+static bool grows_by_slabs(const gx_heap *heap)
+{
+    return !heap->maps_pieces || heap->prefers_slabs;
+}
+
 /* Slabs need no range of addresses, and pinned ones may lie on any NUMA node. */
 static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_status status)
 {
@@ -89,7 +94,7 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     *grown = (gx_grown){0};
     gx_request asked = *request;
     bool no_addresses = false;
-    for (bool as_slab = !request->fresh && (!heap->maps_pieces || heap->prefers_slabs);
+    for (bool as_slab = !request->fresh && grows_by_slabs(heap);
          !grown->block && !grown->shortfall;) {
         gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
         gpuctx_status status = GPUCTX_OK;
@@ -116,6 +121,25 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     }
     if (heap->maps_pieces)
         gx_housekeeper_request();
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, bool slabs_too,
+                                  bool *could)
+{
+    GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->pinned);
+    size_t spare = gx_pages_idle_bytes(heap) + (slabs_too ? gx_slabs_idle_bytes(heap) : 0);
+    size_t needed = grows_by_slabs(heap) || request->fresh ? request->size
+                                                           : gx_pages_needed(heap, request->size);
+    size_t room = 0;
+    *could = gx_excess(heap->budget->held + needed, spare) <= gx_heap_limit(heap);
+    /* Only cudaMalloc can tell what it would give, so the driver's word counts only for a reserve.
+     */
+    if (!*could || spare >= needed || (grows_by_slabs(heap) && !heap->reserved))
+        return GPUCTX_OK;
+    GX_ON_DEVICE(heap->device);
+    GX_TRY(gx_pieces_room(heap, needed - spare, &room));
+    *could = room >= needed - spare;
     return GPUCTX_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Making a heap larger, and opening it to other devices. The budget's lock is held for both. */
+/* Making a heap larger, and opening it to other devices. The budget's lock is held for all. */
 #ifndef GX_HEAP_GROWTH_H
 #define GX_HEAP_GROWTH_H
 
@@ -13,6 +13,11 @@ typedef struct gx_grown {
  * budget's lock while the driver works. */
 gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
                            bool let_others_in, gx_grown *grown);
+
+/* Whether a device's heap could grow for the request if its idle pieces went first, and with
+ * `slabs_too` its idle slabs. It gives nothing back. */
+gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, bool slabs_too,
+                                  bool *could);
 
 gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer);
 

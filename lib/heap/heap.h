@@ -33,7 +33,7 @@ typedef struct gx_request {
     size_t size, alignment;
     size_t refill;   /* take up to this much if it lies there anyway */
     bool takes_part; /* or else the longest run, rather than the one that fits best */
-    bool roomy;      /* a new slab is to have room for all of the refill */
+    bool fills;      /* the asker uses up all that it gets, so more requests are likely to follow */
     uintptr_t tail_start, tail_end; /* the asker's tail, which need only be lengthened */
     gpuctx_stream stream;           /* that can wait for pending memory; NULL if it must be idle */
     struct gx_lane *named[2];       /* of the call, whose messages it may answer; or NULL */
@@ -81,6 +81,7 @@ struct gx_heap {
     _Atomic unsigned abilities, short_jobs; /* heap/pieces.c */
     atomic_bool abilities_known;
 
+    _Atomic size_t may_hold; /* `held` plus what the driver had free, when it last said */
     _Atomic size_t reserved; /* idle bytes that only a trim gives back */
 
     /* For giving memory back without the budget's lock, which would hold requests up. Closing the
@@ -101,8 +102,10 @@ struct gx_heap {
     _Alignas(128) gx_lock lock;
     _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
     _Atomic size_t pending, in_transit;
-    _Atomic size_t handoffs; /* flushes by caches that free more than they allocate */
-    size_t least_free;       /* of idle plus pending, since the housekeeper last looked */
+    _Atomic size_t handoffs;          /* flushes by caches that free more than they allocate */
+    _Atomic(const void *) last_asker; /* pool/share.c */
+    _Atomic size_t requests_in_a_row;
+    size_t least_free; /* of idle plus pending, since the housekeeper last looked */
     _Atomic size_t held, held_peak;
     _Atomic size_t arriving; /* asked of the driver, and not held yet */
     gx_link segments;

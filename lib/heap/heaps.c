@@ -134,6 +134,7 @@ static gpuctx_status make_heap(gx_device *device, bool pinned)
         free(heap);
         return status;
     }
+    heap->may_hold = heap->capacity;
     gx_list_init(&heap->stores);
     gx_list_init(&heap->segments);
     heap->waiting = (gx_waitlist)GX_WAITLIST(heap->waiting, &heap->lock);

@@ -5,9 +5,6 @@
 #include "heap/backings.h"
 #include "heap/pending.h"
 
-/* Fences that a quick look polls; each costs a driver call. */
-enum { QUICK_POLL = 8 };
-
 /* A heap is in fragments when enough is idle to matter, and that is this many times its longest
  * run. Blocks that are only handed from thread to thread come to half as many. */
 enum { FRAGMENTS = 32, WASTED_SHARE = 16 };
@@ -81,7 +78,7 @@ gpuctx_status gx_heap_try_idle(gx_heap *heap, const gx_request *request, gx_bloc
     GX_TRY(cut_unless_short(heap, request, block));
     if (*block || !gx_peek(heap->pending))
         return GPUCTX_OK;
-    GX_TRY(gx_pending_poll(heap, QUICK_POLL, QUICK_POLL));
+    GX_TRY(gx_pending_poll(heap, GX_QUICK_POLL, GX_QUICK_POLL));
     return cut_unless_short(heap, request, block);
 }
 
@@ -130,7 +127,7 @@ void gx_heap_settle(gx_heap *heap)
     if (gx_heap_free(heap) <= limit || !gx_lock_try(&heap->upkeep))
         return;
     GX_PROFILE("release idle pages");
-    (void)gx_pending_poll(heap, SIZE_MAX, QUICK_POLL);
+    (void)gx_pending_poll(heap, SIZE_MAX, GX_QUICK_POLL);
     size_t idle = heap->idle.bytes;
     if (idle > limit)
         (void)gx_heap_release_spare(heap, idle - limit, SIZE_MAX);

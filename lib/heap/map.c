@@ -14,7 +14,7 @@
 #define DENSE_STRETCH (64 * GX_MIB)
 
 /* Below this, the system calls cost more than the entries are worth. */
-#define WORTH_WIPING (8 * GX_MIB)
+#define WORTH_WIPING (16 * GX_MIB)
 
 /* It lies just before its entries, which start on a huge page. */
 typedef struct leaf {

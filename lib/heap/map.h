@@ -8,7 +8,7 @@
 
 #include "heap/block.h"
 
-enum { GX_ADDRESS_BITS = 48, GX_LEAF_BITS = 30 };
+enum { GX_ADDRESS_BITS = 48, GX_LEAF_BITS = 31 };
 
 /* A leaf has a plane for each granule of a large unit, so large blocks touch only the first. The
  * planes are staggered to spread them over the CPU's cache sets. */

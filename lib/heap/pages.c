@@ -11,13 +11,17 @@
 enum { RANGE_PER_CARD = 2, RANGES_PER_ADDRESS_LIMIT = 16 };
 
 /* For a cache that keeps coming back, a pool grows by at least this share, or it would come in too
- * many small pieces. Pinned memory is slower to get, and less scarce. */
-enum { DEVICE_GROWTH_SHARE = 512, PINNED_GROWTH_SHARE = 8 };
+ * many small pieces. A larger share would add to the peak, unless the cache fills all that it gets.
+ * Pinned memory is slower to get, and less scarce. */
+enum { DEVICE_GROWTH_SHARE = 512, FILLING_GROWTH_SHARE = 16, PINNED_GROWTH_SHARE = 8 };
 
 /* Pieces halve for each 32nd of the pool that is stranded, but not so far that moves become slow.
  */
 enum { HALVINGS_PER_POOL = 32 };
 #define LEAST_HALVED_PIECE (16 * GX_MIB)
+
+/* Asking what is free adds a tenth to the cost of one piece. */
+enum { GROWTHS_PER_QUESTION = 8 };
 
 /* How many stretches one walk over the idle blocks collects. */
 enum { RUNS_PER_WALK = 64 };
@@ -83,6 +87,20 @@ static gx_range *vacate(gx_range *range, uintptr_t start, size_t size)
     return range;
 }
 
+static size_t usual_piece(const gx_heap *heap)
+{
+    return gx_piece_size(heap, gx_min(heap->may_hold, gx_heap_limit(heap)));
+}
+
+static size_t least_growth(const gx_heap *heap, const gx_request *request)
+{
+    if (heap->pinned || !request->fills || !request->refill)
+        return gx_min(heap->held / (heap->pinned ? PINNED_GROWTH_SHARE : DEVICE_GROWTH_SHARE),
+                      request->refill);
+    return gx_min(heap->held / FILLING_GROWTH_SHARE,
+                  gx_min(usual_piece(heap), 2 * request->refill));
+}
+
 /* Whether the hole serves the request, joined to the free memory before it. */
 static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t end,
                      gx_growth *growth)
@@ -102,9 +120,7 @@ static bool try_hole(gx_heap *heap, gx_range *range, uintptr_t hole, uintptr_t e
     growth->start = gx_max(hole, gx_round_down(from, GX_PAGE_BYTES));
     growth->size = until > growth->start ? gx_round_up(until - growth->start, GX_PAGE_BYTES) : 0;
     growth->neighbour = from < hole ? idle : NULL;
-    size_t share = heap->held / (heap->pinned ? PINNED_GROWTH_SHARE : DEVICE_GROWTH_SHARE);
-    size_t least =
-        gx_min(gx_min(share, request->refill), gx_min(end - growth->start, growth->room));
+    size_t least = gx_min(least_growth(heap, request), gx_min(end - growth->start, growth->room));
     if (growth->size)
         growth->size = gx_max(growth->size, gx_round_down(least, GX_PAGE_BYTES));
     return true;
@@ -123,17 +139,24 @@ static bool try_private_hole(gx_range *range, uintptr_t hole, uintptr_t end, gx_
     return true;
 }
 
-static bool find_hole(gx_heap *heap, gx_range *range, gx_growth *growth)
+/* The lowest hole that serves, but in a shortage the one that needs the least from the driver. */
+static bool is_settled(const gx_heap *heap, const gx_growth *growth)
+{
+    return growth->segment && (!heap->budget->shortage || growth->request->fresh);
+}
+
+static void consider_holes(gx_heap *heap, gx_range *range, gx_growth *growth)
 {
     uintptr_t top = range->segment.start + range->segment.size;
     for (uintptr_t hole, end = range->segment.start;
-         (hole = gx_range_next(range, GX_TAKEN, end, false)) < top;) {
+         !is_settled(heap, growth) && (hole = gx_range_next(range, GX_TAKEN, end, false)) < top;) {
         end = gx_range_next(range, GX_TAKEN, hole, true);
-        if (growth->request->fresh ? try_private_hole(range, hole, end, growth)
-                                   : try_hole(heap, range, hole, end, growth))
-            return true;
+        gx_growth other = *growth;
+        bool serves = growth->request->fresh ? try_private_hole(range, hole, end, &other)
+                                             : try_hole(heap, range, hole, end, &other);
+        if (serves && (!growth->segment || other.size < growth->size))
+            *growth = other;
     }
-    return false;
 }
 
 static void take_hole(gx_heap *heap, gx_growth *growth)
@@ -152,7 +175,7 @@ static void take_hole(gx_heap *heap, gx_growth *growth)
     range->taken_bytes += growth->size;
 }
 
-static bool take_lowest_hole(gx_heap *heap, gx_growth *growth)
+static bool take_old_hole(gx_heap *heap, gx_growth *growth)
 {
     const gx_fresh *fresh = growth->request->fresh;
     GX_LOCKED(&heap->lock);
@@ -160,12 +183,12 @@ static bool take_lowest_hole(gx_heap *heap, gx_growth *growth)
         gx_segment *segment = GX_SEGMENT_OF(link);
         gx_range *range = gx_range_of(segment);
         bool may_use = fresh ? segment == fresh->range : !segment->is_private;
-        if (range && may_use && find_hole(heap, range, growth)) {
-            take_hole(heap, growth);
-            return true;
-        }
+        if (range && may_use)
+            consider_holes(heap, range, growth);
     }
-    return false;
+    if (growth->segment)
+        take_hole(heap, growth);
+    return growth->segment;
 }
 
 static gpuctx_status take_new_range(gx_heap *heap, gx_growth *growth)
@@ -174,7 +197,8 @@ static gpuctx_status take_new_range(gx_heap *heap, gx_growth *growth)
     GX_TRY(reserve_range(heap, growth, &range));
     {
         GX_LOCKED(&heap->lock);
-        if (find_hole(heap, range, growth))
+        consider_holes(heap, range, growth);
+        if (growth->segment)
             take_hole(heap, growth);
         if (range->taken_bytes) {
             gx_list_append(&heap->segments, &range->segment.link);
@@ -196,20 +220,36 @@ void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
         free_range(empty);
 }
 
-/* Idle bytes that cannot go back, because they share their pieces with other blocks. */
-static size_t stranded_bytes(gx_heap *heap)
+/* Where the first whole piece of an idle block would start. */
+static uintptr_t first_edge(const gx_range *range, const gx_block *block)
+{
+    return gx_range_next(range, GX_EDGE, gx_round_up(gx_peek(block->start), GX_PAGE_BYTES), true);
+}
+
+size_t gx_pages_idle_bytes(gx_heap *heap)
 {
     GX_LOCKED(&heap->lock);
-    size_t bytes = heap->idle.bytes;
+    size_t bytes = 0;
     for (gx_block *each = NULL; (each = gx_arena_next(&heap->idle, each, GX_PAGE_BYTES));) {
         const gx_range *range = gx_range_of(each->segment);
         if (range)
-            bytes -=
-                gx_excess(gx_range_edge_before(range, gx_block_end(each)),
-                          gx_range_next(range, GX_EDGE,
-                                        gx_round_up(gx_peek(each->start), GX_PAGE_BYTES), true));
+            bytes +=
+                gx_excess(gx_range_edge_before(range, gx_block_end(each)), first_edge(range, each));
     }
     return bytes;
+}
+
+size_t gx_pages_needed(gx_heap *heap, size_t size)
+{
+    GX_LOCKED(&heap->lock);
+    size_t joined = 0;
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
+        const gx_range *range = extent.segment->is_private ? NULL : gx_range_of(extent.segment);
+        const gx_block *top = range ? gx_arena_ending_at(&heap->idle, extent.end) : NULL;
+        if (top && gx_range_next(range, GX_TAKEN, extent.end, true) >= gx_peek(top->start) + size)
+            joined = gx_max(joined, first_edge(range, top) - gx_peek(top->start));
+    }
+    return gx_round_up(gx_excess(size, joined), GX_PAGE_BYTES);
 }
 
 /* A few small survivors can keep many large pieces. So the more of a pool that is short is stranded
@@ -219,22 +259,29 @@ static size_t piece_size(gx_heap *heap, size_t may_hold)
     size_t size = gx_piece_size(heap, may_hold);
     if (!heap->budget->shortage || size <= LEAST_HALVED_PIECE)
         return size;
-    size_t halvings =
-        gx_min(stranded_bytes(heap) * HALVINGS_PER_POOL / may_hold, HALVINGS_PER_POOL);
+    size_t stranded = gx_excess(heap->idle.bytes, gx_pages_idle_bytes(heap));
+    size_t halvings = gx_min(stranded * HALVINGS_PER_POOL / may_hold, HALVINGS_PER_POOL);
     return gx_max(size >> halvings, LEAST_HALVED_PIECE);
+}
+
+/* One piece, of a size that the driver's last answer allows. */
+static bool is_routine(const gx_heap *heap, const gx_growth *growth)
+{
+    return !heap->budget->shortage && heap->device->driver_allocations % GROWTHS_PER_QUESTION &&
+           growth->size <= usual_piece(heap);
 }
 
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
 {
-    if (!take_lowest_hole(heap, growth))
+    if (!take_old_hole(heap, growth))
         GX_TRY(take_new_range(heap, growth));
     const gx_fresh *fresh = growth->request->fresh;
     growth->piece = gx_max(growth->size, GX_PAGE_BYTES);
-    if (growth->size <= GX_PAGE_BYTES || (fresh && fresh->imported))
+    if (growth->size <= GX_PAGE_BYTES || (fresh && fresh->imported) || is_routine(heap, growth))
         return GPUCTX_OK;
     /* Finding out piece by piece that a large request cannot be met would take long. */
     size_t room = 0;
-    gpuctx_status status = gx_pieces_room(heap, &room);
+    gpuctx_status status = gx_pieces_room(heap, growth->size, &room);
     if (status == GPUCTX_OK && growth->size <= room) {
         size_t may_hold = heap->held + gx_min(gx_min(room, growth->room), heap->capacity);
         if (!growth->segment->is_exported)

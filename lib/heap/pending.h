@@ -9,6 +9,9 @@
  * wait for work waits this long for those. */
 enum { GX_FENCE_GRACE_NS = 2000000 };
 
+/* Fences that a quick look polls; each costs a driver call. */
+enum { GX_QUICK_POLL = 8 };
+
 #define GX_QUEUED(each, member) GX_CONTAINER(each, gx_dependency, on_fence.awaited.member)
 
 /* The next four are called with the list's lock held. */
@@ -38,10 +41,16 @@ bool gx_pending_is_coming(const gx_heap *heap, uint64_t serial);
 /* Pending to in transit. The heap's lock is held. A deferral that this empties goes to `spent`. */
 void gx_pending_remove(gx_block *block, gx_link *spent);
 
-/* Joins a run of neighbouring idle and pending blocks that serves the request into one block in
- * transit, and gives `taken` that block and its fences. With no such run it adds no block. With
- * `own_only` it takes none that another stream still uses, and its search is bounded. */
-gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, bool own_only,
+typedef enum gx_run_choice {
+    GX_ANY_RUN,
+    GX_OWN_RUN,        /* no other stream still uses it; the search is bounded */
+    GX_OWN_RUN_IF_BEST /* and no idle block fits better, and no other request is short of memory */
+} gx_run_choice;
+
+/* Finds the shortest run of neighbouring idle and pending blocks that serves the request. It joins
+ * what that needs into one block in transit, and gives `taken` that block and its fences. With no
+ * such run it adds no block. */
+gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, gx_run_choice choice,
                                   gx_deferral *taken);
 
 /* Cancels a list of deferrals, outside the heap's lock: that may call the driver. */

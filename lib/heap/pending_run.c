@@ -4,12 +4,13 @@
 typedef struct search {
     gx_heap *heap;
     const gx_request *request;
-    bool own_only;      /* accept no block that another stream still uses */
+    gx_run_choice choice;
     size_t visits_left; /* of blocks */
+    gx_block *best;     /* starts the shortest run so far that serves */
+    size_t best_bytes;
 } search;
 
-/* The alternative to a stream's own memory is growth, so the search is worth what that would cost.
- */
+/* Where the alternative to a stream's own memory is growth, the search is worth what that costs. */
 enum { LEAST_VISITS = 256, BYTES_PER_VISIT = 4096 };
 
 static bool is_own(const search *s, const gx_fence *fence)
@@ -22,7 +23,7 @@ static bool acceptable(const search *s, const gx_deferral *deferral)
 {
     for (const gx_dependency *each = deferral->after; each; each = each->next) {
         const gx_fence *fence = gx_fence_of(each);
-        if (fence && (gx_fence_is_owed(fence) || (s->own_only && !is_own(s, fence))))
+        if (fence && (gx_fence_is_owed(fence) || (s->choice != GX_ANY_RUN && !is_own(s, fence))))
             return false;
     }
     return true;
@@ -54,57 +55,70 @@ static bool serves(const search *s, const gx_block *first, const gx_block *last)
            gx_block_end(last);
 }
 
-/* The shortest run that ends where one from `first` would first be long enough. */
-static bool run_from(search *s, gx_block **first, gx_block **last)
+static bool visit(search *s)
 {
-    for (*last = *first; *last && !serves(s, *first, *last); s->visits_left -= s->visits_left > 0)
-        *last = s->visits_left ? neighbour(s, *last, true) : NULL;
-    if (!*last)
-        return false;
-    while (*first != *last) {
-        gx_block *next = neighbour(s, *first, true);
-        if (!next || !serves(s, next, *last))
-            break;
-        *first = next;
-    }
-    return true;
+    return s->best_bytes > s->request->size && s->visits_left && s->visits_left--;
 }
 
-static bool find_run_in(search *s, const gx_deferral *deferral, gx_block **first, gx_block **last)
+static void consider_run(search *s, gx_block *first)
 {
-    for (gx_block *each = acceptable(s, deferral) ? deferral->blocks.list : NULL;
-         each && s->visits_left; each = each->next, s->visits_left -= s->visits_left > 0) {
+    gx_block *last = first;
+    for (gx_block *next; visit(s) && (next = neighbour(s, last, true));)
+        last = next;
+    size_t bytes = gx_block_end(last) - gx_peek(first->start);
+    if (serves(s, first, last) && bytes < s->best_bytes) {
+        s->best = first;
+        s->best_bytes = bytes;
+    }
+}
+
+static void consider_runs_in(search *s, const gx_deferral *deferral)
+{
+    for (gx_block *each = acceptable(s, deferral) ? deferral->blocks.list : NULL; each && visit(s);
+         each = each->next) {
         /* Start only from the leftmost pending block of a run, so each is walked once. */
         gx_block *before = neighbour(s, each, false);
-        if (before && (gx_state_of(before) == GX_PENDING || neighbour(s, before, false)))
-            continue;
-        *first = before ? before : each;
-        if (run_from(s, first, last))
-            return true;
+        if (!before || (gx_state_of(before) != GX_PENDING && !neighbour(s, before, false)))
+            consider_run(s, before ? before : each);
     }
-    return false;
 }
 
-static bool find_run(search *s, gx_block **first, gx_block **last)
+static void consider_all_runs(search *s)
 {
     gx_heap *heap = s->heap;
-    if (!s->own_only) {
+    if (s->choice == GX_ANY_RUN) {
         GX_LIST_FOR_EACH (link, &heap->waiting.deferrals)
-            if (find_run_in(s, GX_DEFERRAL_OF(link), first, last))
-                return true;
-        return false;
+            consider_runs_in(s, GX_DEFERRAL_OF(link));
+        return;
     }
     GX_LIST_FOR_EACH (link, &heap->waiting.queues) {
         gx_dependency *front = GX_QUEUED(link, as_front);
-        gx_dependency *each = is_own(s, front->on_fence.fence) ? front : NULL;
-        for (; each && s->visits_left; s->visits_left -= s->visits_left > 0) {
-            if (find_run_in(s, each->on_fence.awaited.deferral, first, last))
-                return true;
-            each = GX_QUEUED(each->on_fence.awaited.in_queue.next, in_queue);
+        /* The newest first: a loop frees what it is about to ask for again. */
+        for (gx_dependency *each = is_own(s, front->on_fence.fence) ? front : NULL;
+             each && visit(s);) {
+            each = GX_QUEUED(each->on_fence.awaited.in_queue.prev, in_queue);
+            consider_runs_in(s, each->on_fence.awaited.deferral);
             each = each == front ? NULL : each;
         }
     }
-    return false;
+}
+
+/* The blocks of the best run that the request needs. */
+static bool find_run(search *s, gx_block **first, gx_block **last)
+{
+    if (s->choice == GX_OWN_RUN_IF_BEST) {
+        if (s->heap->budget->shortage)
+            return false;
+        const gx_request *request = s->request;
+        const gx_block *idle =
+            gx_arena_find(&s->heap->idle, request->size, request->alignment, false);
+        s->best_bytes = idle ? gx_peek(idle->size) + 1 : SIZE_MAX;
+    }
+    consider_all_runs(s);
+    *first = *last = s->best;
+    while (*last && !serves(s, *first, *last))
+        *last = neighbour(s, *last, true);
+    return *last;
 }
 
 static gpuctx_status share_fences(const search *s, gx_block *first, const gx_block *last,
@@ -180,12 +194,14 @@ static gpuctx_status take_run(search *s, gx_deferral *taken, gx_link *spent)
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, bool own_only,
+gpuctx_status gx_pending_take_run(gx_heap *heap, const gx_request *request, gx_run_choice choice,
                                   gx_deferral *taken)
 {
     gx_link spent = {&spent, &spent};
-    size_t visits = own_only ? LEAST_VISITS + request->size / BYTES_PER_VISIT : SIZE_MAX;
-    gpuctx_status status = take_run(&(search){heap, request, own_only, visits}, taken, &spent);
+    size_t worth = choice == GX_OWN_RUN ? request->size / BYTES_PER_VISIT : 0;
+    size_t visits = choice == GX_ANY_RUN ? SIZE_MAX : LEAST_VISITS + worth;
+    gpuctx_status status =
+        take_run(&(search){heap, request, choice, visits, NULL, SIZE_MAX}, taken, &spent);
     gx_deferrals_cancel(&spent);
     return status;
 }

@@ -11,6 +11,9 @@ enum { PIECES_PER_POOL = 1024 };
 /* Pinning costs by the byte, so larger host pieces would gain nothing. */
 #define LARGEST_HOST_PIECE (32 * GX_MIB)
 
+/* The driver keeps a little of what it calls free for its own tables. */
+#define DOUBTFUL_BYTES (4 * GX_MIB)
+
 size_t gx_piece_size(const gx_heap *heap, size_t may_hold)
 {
     size_t share = gx_max(may_hold / PIECES_PER_POOL, GX_PAGE_BYTES);
@@ -53,17 +56,6 @@ static void next_piece(job *self)
 
 #define JOB(name, heap) job name __attribute__((cleanup(end_job))) = begin_job(heap)
 
-gpuctx_status gx_pieces_room(gx_heap *heap, size_t *room)
-{
-    size_t total = 0;
-    *room = SIZE_MAX;
-    /* An integrated device counts the system's page cache as used. */
-    if (heap->pinned || heap->device->properties.integrated)
-        return GPUCTX_OK;
-    JOB(asking, heap);
-    return gx_check(heap->device, gx_driver.device_memory(room, &total), "asking what is free");
-}
-
 static gx_place place_of(const gx_heap *heap)
 {
     return (gx_place){heap->device->index, heap->pinned};
@@ -90,6 +82,41 @@ static gx_code create(gx_heap *heap, size_t bytes, unsigned purpose, gx_piece *p
             break;
     }
     return code;
+}
+
+static bool can_create(gx_heap *heap, size_t bytes)
+{
+    gx_piece trial = 0;
+    if (create(heap, gx_round_up(bytes, GX_PAGE_BYTES), 0, &trial) != GX_SUCCESS)
+        return false;
+    GX_INSIST(gx_driver.piece_release(trial));
+    return true;
+}
+
+/* The driver counts as used what idles in CUDA's own pools, what its graphs have left, and on an
+ * integrated device the page cache. A new piece gets the first and the last. It does not get the
+ * second, but sets that free as it fails. */
+gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room)
+{
+    *room = SIZE_MAX;
+    if (heap->pinned)
+        return GPUCTX_OK;
+    JOB(asking, heap);
+    for (size_t refused_at = 0, total = 0;; refused_at = *room + 1) {
+        GX_TRY(
+            gx_check(heap->device, gx_driver.device_memory(room, &total), "asking what is free"));
+        heap->may_hold = heap->held + heap->arriving + *room;
+        if (*room >= wanted + DOUBTFUL_BYTES || !heap->device->properties.maps_pages)
+            return GPUCTX_OK;
+        if (*room < refused_at) {
+            *room = gx_min(*room, wanted - 1);
+            return GPUCTX_OK;
+        }
+        if (can_create(heap, wanted)) {
+            *room = gx_max(*room, wanted);
+            return GPUCTX_OK;
+        }
+    }
 }
 
 static gx_code allow(gx_heap *heap, uintptr_t start, size_t size)

@@ -8,8 +8,9 @@
 /* The largest piece for a pool that may come to hold this much. */
 size_t gx_piece_size(const gx_heap *heap, size_t may_hold);
 
-/* What the driver could still give; SIZE_MAX where its answer means little. */
-gpuctx_status gx_pieces_room(gx_heap *heap, size_t *room);
+/* What the driver could still give; SIZE_MAX for the host. It is less than `wanted` only if the
+ * driver has refused that much. */
+gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room);
 
 /* All or nothing. The last piece may be shorter than the others. `fresh` may be NULL. */
 gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece,

@@ -6,14 +6,16 @@
 
 #include <stdbool.h>
 
-#define GX_GRANULE ((size_t)256)
+/* As in CUDA's own allocators, because textures need it. */
+#define GX_GRANULE ((size_t)512)
 
-/* What frameworks' own pools round and align to, because textures need it. */
-#define GX_FRAMEWORK_UNIT ((size_t)512)
+/* Blocks above the size classes are multiples of this, which keeps the address map small. With 4
+ * KiB, clearing the map takes almost as long as the driver does to grow the pool. */
+#define GX_LARGE_UNIT (16 * GX_KIB)
 
-/* Blocks above this size start and end on a coarser unit, which keeps the address map dense. */
+/* Blocks above this size start on a page of the host, which is all that a slab is sure to do. */
 #define GX_SMALL_BLOCK (64 * GX_KIB)
-#define GX_LARGE_UNIT (4 * GX_KIB)
+#define GX_LARGE_ALIGNMENT (4 * GX_KIB)
 
 #define GX_MAX_BLOCK ((size_t)1 << 45)
 
@@ -24,7 +26,14 @@ static inline size_t gx_largest_class(bool pinned)
     return pinned ? GX_MIB : 128 * GX_KIB;
 }
 
-enum { GX_CLASS_BITS = 3, GX_CLASSES = 80 };
+/* Whether a local store may have it. Pinning is slow and for good, so larger pinned blocks are
+ * always everyone's. */
+static inline bool gx_is_cacheable(bool pinned, size_t size)
+{
+    return !pinned || size <= gx_largest_class(true);
+}
+
+enum { GX_CLASS_BITS = 3, GX_CLASSES = 72 };
 
 typedef struct gx_class {
     size_t index, size;
@@ -44,14 +53,9 @@ static inline size_t gx_block_size(bool pinned, size_t bytes)
                                              : gx_round_up(bytes, GX_LARGE_UNIT);
 }
 
-static inline size_t gx_framework_block_size(size_t bytes)
-{
-    return gx_block_size(false, gx_round_up(bytes, GX_FRAMEWORK_UNIT));
-}
-
 static inline size_t gx_block_alignment(size_t size)
 {
-    return size <= GX_SMALL_BLOCK ? GX_GRANULE : GX_LARGE_UNIT;
+    return size <= GX_SMALL_BLOCK ? GX_GRANULE : GX_LARGE_ALIGNMENT;
 }
 
 #endif

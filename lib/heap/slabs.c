@@ -7,19 +7,10 @@
 
 #define SMALLEST_SLAB (2 * GX_MIB)
 #define LARGEST_SHARED_SLAB (64 * GX_MIB)
+#define LARGEST_PACKED_SLAB (128 * GX_MIB)
 
 /* The driver aligns to at least this. */
 #define SLAB_ALIGNMENT GX_GRANULE
-
-/* Slabs grow with the heap but stay a small part of it, and of its limit. They hold a whole number
- * of the blocks asked for, so that many of one size waste nothing. */
-static size_t slab_size(const gx_heap *heap, size_t needed, size_t room)
-{
-    size_t usual = gx_min(gx_max(heap->held / 8, SMALLEST_SLAB), LARGEST_SHARED_SLAB);
-    usual = gx_min(gx_min(usual, gx_heap_limit(heap) / 8), room);
-    size_t unit = gx_max(needed, GX_LARGE_UNIT);
-    return usual > unit ? usual - usual % unit : needed;
-}
 
 static gx_code allocate(const gx_heap *heap, size_t size, void **base)
 {
@@ -34,7 +25,36 @@ static gx_code deallocate(const gx_heap *heap, const gx_segment *slab)
 static size_t needed_for(const gx_request *request)
 {
     return request->size +
-           (request->alignment > GX_LARGE_UNIT ? request->alignment - SLAB_ALIGNMENT : 0);
+           (request->alignment > GX_LARGE_ALIGNMENT ? request->alignment - SLAB_ALIGNMENT : 0);
+}
+
+/* Slabs grow with the heap but stay a small part of it. Pinning takes a millisecond for 3 MiB, so a
+ * small block waits for no more than its cache wants. Pinned slabs are never traded for others, so
+ * each must hold several large blocks, or those of many sizes would not pack. */
+static size_t usual_size(const gx_heap *heap, const gx_request *request)
+{
+    size_t usual = gx_min(gx_max(heap->held / 8, SMALLEST_SLAB), LARGEST_SHARED_SLAB);
+    if (heap->pinned && gx_is_cacheable(true, request->size))
+        return gx_min(usual, gx_max(request->refill, SMALLEST_SLAB));
+    if (!heap->pinned || request->no_wait)
+        return usual;
+    return gx_max(usual, gx_min(gx_min(heap->held, 4 * request->size), LARGEST_PACKED_SLAB));
+}
+
+/* A slab holds a whole number of the blocks asked for, so that many of one size waste nothing. But
+ * if enough pinned memory is idle, the sizes differ, and a rising one must not leave a slab behind
+ * at each step. */
+static size_t slab_size(const gx_heap *heap, const gx_request *request, size_t room)
+{
+    size_t needed = needed_for(request);
+    size_t size = gx_min(usual_size(heap, request), gx_heap_limit(heap) / 8);
+    size_t unit = gx_max(needed, GX_LARGE_UNIT);
+    if (!gx_is_cacheable(heap->pinned, request->size) && heap->idle.bytes >= needed) {
+        size = gx_max(size, needed / 2 * 3);
+        unit = GX_LARGE_UNIT;
+    }
+    size = gx_min(size, room);
+    return gx_max(size - size % unit, needed);
 }
 
 void gx_slabs_plan(const gx_heap *heap, gx_growth *growth)
@@ -44,8 +64,7 @@ void gx_slabs_plan(const gx_heap *heap, gx_growth *growth)
     if (needed > growth->room)
         growth->shortfall = needed - growth->room;
     else
-        growth->size = gx_max(slab_size(heap, needed, growth->room),
-                              request->roomy ? gx_min(request->refill, growth->room) : 0);
+        growth->size = slab_size(heap, request, growth->room);
 }
 
 static gx_code enable_peer(const gx_heap *heap, gx_device *peer)
@@ -92,14 +111,31 @@ gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
     return GPUCTX_OK;
 }
 
+/* The block that is all of the segment, if that is an idle slab. */
+static gx_block *idle_slab(const gx_heap *heap, const gx_segment *slab)
+{
+    GX_ASSERT(gx_holds(&heap->lock));
+    gx_block *block = slab->is_range ? NULL : gx_arena_starting_at(&heap->idle, slab->start);
+    return block && gx_peek(block->size) == slab->size ? block : NULL;
+}
+
+size_t gx_slabs_idle_bytes(gx_heap *heap)
+{
+    GX_LOCKED(&heap->lock);
+    size_t bytes = 0;
+    GX_LIST_FOR_EACH (link, &heap->segments)
+        bytes += idle_slab(heap, GX_SEGMENT_OF(link)) ? GX_SEGMENT_OF(link)->size : 0;
+    return bytes;
+}
+
 static gx_block *take_idle_slabs(gx_heap *heap, size_t least)
 {
     GX_LOCKED(&heap->lock);
     gx_block *list = NULL;
     for (gx_link *link = heap->segments.prev; least && link != &heap->segments; link = link->prev) {
         const gx_segment *slab = GX_SEGMENT_OF(link);
-        gx_block *block = slab->is_range ? NULL : gx_arena_starting_at(&heap->idle, slab->start);
-        if (!block || gx_peek(block->size) != slab->size)
+        gx_block *block = idle_slab(heap, slab);
+        if (!block)
             continue;
         block = gx_heap_cut(heap, block, slab->start, slab->size);
         block->next = list;

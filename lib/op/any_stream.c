@@ -66,8 +66,7 @@ static gx_seat *warm_seat_on(const gx_device *device, gpuctx_stream stream)
     return seat && seat->lane->device == device ? seat : NULL;
 }
 
-gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes,
-                              bool for_framework, void **ptr)
+gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes, void **ptr)
 {
     GX_REQUIRE(ptr);
     if (bytes == 0) {
@@ -76,7 +75,6 @@ gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t by
     }
     gx_site site __attribute__((cleanup(leave_site))) = {0};
     GX_TRY(enter_site(device, stream, &site));
-    site.for_framework = for_framework;
     return gx_allocate(&site, false, bytes, 0, ptr);
 }
 
@@ -90,7 +88,7 @@ GX_SLOW_PATH static gpuctx_status malloc_slowly(gpuctx_stream stream, size_t byt
         GX_TRY(gx_thread_device(&device));
     if (ptr && bytes)
         GX_TRY(gx_caller_stream(&stream, &device));
-    return gx_malloc_async(device, stream, bytes, false, ptr);
+    return gx_malloc_async(device, stream, bytes, ptr);
 }
 
 GX_WARM_PATH void *alloc_warm(gx_cache *cache, size_t bytes)
@@ -113,7 +111,7 @@ GX_WARM_ENTRY gpuctx_status gpuctx_malloc_async(gpuctx_stream stream, size_t byt
 void *gx_try_malloc_async(const gx_device *device, gpuctx_stream stream, size_t bytes)
 {
     const gx_seat *seat = warm_seat_on(device, stream);
-    return seat ? gx_cache_alloc_for_framework(seat->cache, bytes) : NULL;
+    return seat ? alloc_warm(seat->cache, bytes) : NULL;
 }
 
 gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block)
@@ -184,8 +182,7 @@ bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size
                           ? gx_map_owned(ptr, seat->cache->store.live_owner)
                           : NULL;
     bool fits = block && !gx_block_home(block) && bytes - 1 < GX_MAX_BLOCK &&
-                (uintptr_t)ptr % GX_FRAMEWORK_UNIT == 0 &&
-                gx_peek(block->size) == gx_framework_block_size(bytes);
+                gx_peek(block->size) == gx_block_size(false, bytes);
     if (fits)
         gx_poke(block->bytes, bytes);
     return fits;

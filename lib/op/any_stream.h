@@ -16,8 +16,7 @@ bool gx_try_free_async(const gx_device *device, gpuctx_stream stream, void *ptr)
 bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size_t bytes);
 
 /* The general paths, for a stream that gx_caller_stream has admitted. */
-gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes,
-                              bool for_framework, void **ptr);
+gpuctx_status gx_malloc_async(gx_device *device, gpuctx_stream stream, size_t bytes, void **ptr);
 gpuctx_status gx_free_async(gx_device *device, gpuctx_stream stream, gx_block *block);
 
 #endif

@@ -23,7 +23,9 @@ GX_WARM_PATH void *alloc_warm(gpuctx *ctx, size_t bytes)
         return NULL;
     gx_cache *cache = thread->pinned[ctx->device->index];
     gx_id home = ctx->streams.home_id;
-    return gx_likely(cache && home) ? gx_cache_alloc(cache, true, bytes, ctx->serial, home) : NULL;
+    return gx_likely(cache && home && gx_is_cacheable(true, bytes))
+               ? gx_cache_alloc(cache, true, bytes, ctx->serial, home)
+               : NULL;
 }
 
 GX_WARM_ENTRY gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr)
@@ -69,6 +71,12 @@ GX_SLOW_PATH static gpuctx_status free_slowly(gpuctx *ctx, void *ptr)
     return ptr ? gx_context_free(ctx, GX_BLOCK_PINNED, ptr) : GPUCTX_OK;
 }
 
+GX_WARM_PATH gx_block *cacheable_block(const void *ptr, const gx_store *store)
+{
+    gx_block *block = gx_map_owned(ptr, store->live_owner);
+    return gx_likely(block && gx_is_cacheable(true, gx_peek(block->size))) ? block : NULL;
+}
+
 GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
 {
     gx_thread *thread = gx_warm_thread();
@@ -76,15 +84,14 @@ GX_WARM_ENTRY gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr)
         return free_slowly(ctx, ptr);
     if (!ctx) {
         gx_cache *cache = thread->recent_pinned;
-        gx_block *block = gx_likely(cache) ? gx_map_owned(ptr, cache->store.live_owner) : NULL;
+        gx_block *block = gx_likely(cache) ? cacheable_block(ptr, &cache->store) : NULL;
         if (gx_unlikely(!block))
             return free_slowly(ctx, ptr);
         gx_cache_free(cache, true, block);
         return GPUCTX_OK;
     }
     gx_pinned_frees *pinned_frees = gx_context_is_warm(ctx) ? ctx->stores.pinned_frees : NULL;
-    gx_block *block =
-        gx_likely(pinned_frees) ? gx_map_owned(ptr, pinned_frees->store.live_owner) : NULL;
+    gx_block *block = gx_likely(pinned_frees) ? cacheable_block(ptr, &pinned_frees->store) : NULL;
     if (gx_unlikely(!block || block->home != pinned_frees->store.home ||
                     !gx_warm_context_is_plain(ctx)))
         return free_slowly(ctx, ptr);

@@ -44,7 +44,7 @@ static void set_adopted_bytes(gpuctx *ctx, size_t bytes)
 static gpuctx_status cut_from_adopted(gpuctx *ctx, size_t bytes, void **ptr)
 {
     const gx_owned *buffer = ctx->slots.shares[GPUCTX_ALLOCATION].owned;
-    size_t offset = gx_round_up(ctx->slots.pushed_bytes, GX_GRANULE);
+    size_t offset = gx_round_up(ctx->slots.pushed_bytes, GX_ADOPTED_ALIGNMENT);
     if (offset > buffer->bytes || bytes > buffer->bytes - offset)
         return gx_fail(GPUCTX_ERR_INVALID,
                        "%zu more bytes do not fit in the adopted allocation buffer, "

@@ -91,10 +91,6 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(site->device, pinned, &heap));
     size_t padded = gx_debug && !site->graph ? bytes + GX_GUARD_BYTES : bytes;
-    if (site->for_framework) {
-        padded = gx_round_up(padded, GX_FRAMEWORK_UNIT);
-        alignment = GX_FRAMEWORK_UNIT;
-    }
     size_t size = site->fresh ? gx_round_up(bytes, GX_PAGE_BYTES) : gx_block_size(pinned, padded);
     gx_request request = {.size = size,
                           .alignment = gx_max(alignment, gx_block_alignment(size)),
@@ -107,8 +103,9 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
     gx_block *block = NULL;
     size_t held = gx_peek(heap->held);
     GX_TRY(first_dependencies(site, group, &dependencies));
-    GX_TRY(site->cache && !site->graph ? from_cache(site, &request, &block)
-                                       : from_heap(heap, site, &request, &block));
+    GX_TRY(site->cache && !site->graph && gx_is_cacheable(pinned, size)
+               ? from_cache(site, &request, &block)
+               : from_heap(heap, site, &request, &block));
     /* The peak that made the pool grow now includes this block. */
     if (!pinned && gx_peek(heap->held) > held)
         (void)gx_stores_sample(heap, NULL);

@@ -15,12 +15,14 @@
  * The lists of size classes stand in front of all that, for speed alone. Nothing merges there, so
  * they are bounded, and are emptied into the arenas before the cache asks for more.
  *
- * When the cache has nothing that fits, pool/search.c goes on. */
+ * How much a cache keeps is in pool/share.h. When it has nothing that fits, pool/search.c goes on.
+ */
 #include "pool/cache.h"
 
 #include "base/options.h"
 #include "base/wait.h"
 #include "heap/idle.h"
+#include "pool/share.h"
 
 #include <string.h>
 
@@ -88,20 +90,16 @@ static inline gx_cache *enter_for(gx_cache *own, size_t size)
     return cache;
 }
 
-/* With a `unit` of 1, the work for it is compiled away. */
-GX_WARM_PATH void *alloc_in_units(gx_cache *own, bool pinned, size_t bytes, size_t unit,
-                                  uint32_t context, gx_id home)
+void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t context, gx_id home)
 {
     if (gx_unlikely(bytes - 1 >= GX_MAX_BLOCK))
         return NULL;
-    size_t rounded = gx_round_up(bytes, unit);
-    size_t size = gx_block_size(pinned, rounded);
+    size_t size = gx_block_size(pinned, bytes);
     gx_cache *cache = enter_for(own, size);
-    size_t index = gx_class_of(rounded).index;
-    bool listed = rounded <= gx_largest_class(pinned) && cache->quick[index] &&
-                  (unit == 1 || gx_peek(cache->quick[index]->start) % unit == 0);
-    gx_block *block = listed ? gx_cache_pop(cache, index)
-                             : from_arena(cache, size, gx_max(gx_block_alignment(size), unit));
+    size_t index = gx_class_of(bytes).index;
+    gx_block *block = bytes <= gx_largest_class(pinned) && cache->quick[index]
+                          ? gx_cache_pop(cache, index)
+                          : from_arena(cache, size, gx_block_alignment(size));
     void *ptr = NULL;
     if (block) {
         block->bin = (uint16_t)index;
@@ -109,16 +107,6 @@ GX_WARM_PATH void *alloc_in_units(gx_cache *own, bool pinned, size_t bytes, size
     }
     gx_store_leave(&cache->store);
     return ptr;
-}
-
-void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t context, gx_id home)
-{
-    return alloc_in_units(own, pinned, bytes, 1, context, home);
-}
-
-void *gx_cache_alloc_for_framework(gx_cache *own, size_t bytes)
-{
-    return alloc_in_units(own, false, bytes, GX_FRAMEWORK_UNIT, 0, own->store.home);
 }
 
 /* Gives its size, which is gone from the block once that has merged. */
@@ -141,9 +129,17 @@ static inline bool count_freed(gx_cache *cache, size_t bytes)
     return live < gx_peek(cache->flush_below);
 }
 
+static bool demand_flush(gx_cache *cache)
+{
+    gx_poke(cache->has_large, true);
+    return true;
+}
+
 static inline bool put(gx_cache *cache, bool pinned, gx_block *block)
 {
-    return count_freed(cache, file_away(cache, pinned, block));
+    size_t size = file_away(cache, pinned, block);
+    bool full = count_freed(cache, size);
+    return gx_unlikely(size >= cache->large_block) ? demand_flush(cache) : full;
 }
 
 bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list)
@@ -170,6 +166,8 @@ bool gx_cache_put(gx_cache *cache, gx_parcel *parcel, gx_block *block)
     gx_store_count(store, -(long)gx_peek(block->size));
     gx_store_note_turn(store);
     gx_parcel_put(&store->parcels, parcel, block);
+    if (gx_peek(block->size) >= gx_min(cache->large_block, GX_LARGE_BLOCK))
+        return demand_flush(cache);
     return gx_peek(store->live) < gx_peek(cache->flush_below) ||
            gx_peek(store->parcels.bytes) > SURPLUS;
 }
@@ -202,6 +200,7 @@ static size_t limit_of(const gx_cache *cache)
     const gx_lane *lane = cache->store.lanes[GPUCTX_EXEC];
     size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity),
                           lane && gx_lane_is_off_limits(lane) ? MOST_OFF_LIMITS : GX_MAX_BLOCK);
+    limit = gx_min(limit, gx_share_bytes(&cache->store));
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
@@ -210,6 +209,7 @@ static size_t limit_of(const gx_cache *cache)
 static void set_threshold(gx_cache *cache)
 {
     long baseline = gx_peek(cache->store.baseline);
+    cache->large_block = gx_share_large_block(&cache->store);
     long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
     long hard_floor = gx_greater(at_limit, baseline - (long)LARGEST_SURPLUS);
     /* Frees that only bring `live` back to where it has been may be of its own blocks, which it
@@ -250,14 +250,21 @@ static bool is_gap(const gx_block *block)
            gx_map_find_live((char *)gx_block_ptr(block) - 1, &owner);
 }
 
-static gx_block *give_up(gx_store *store, gx_giving how)
+static void gather_small(gx_cache *cache, bool keep_gaps)
 {
-    gx_cache *cache = cache_of(store);
-    merge_all(cache, how == GX_ALL_BUT_GAPS);
+    merge_all(cache, keep_gaps);
     for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
         next = each->next;
         gx_arena_put(is_gap(each) ? &cache->small : &cache->arena, each);
     }
+}
+
+static gx_block *give_up(gx_store *store, gx_giving how)
+{
+    gx_cache *cache = cache_of(store);
+    if (how != GX_ALL_BUT_SMALL)
+        gather_small(cache, how == GX_ALL_BUT_GAPS);
+    gx_poke(cache->has_large, false);
     gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
     set_threshold(cache);
     if (how == GX_RECORDS_TOO) {
@@ -312,18 +319,32 @@ void gx_cache_review(gx_cache *cache)
     gx_store_leave(&cache->store);
 }
 
+/* A cache with too much has no use for long refills, which break up the heap's long runs. */
+static void forget_appetite(gx_cache *cache)
+{
+    gx_store_enter(&cache->store);
+    if (!gx_peek(cache->store.unbounded)) {
+        cache->refill = FIRST_REFILL;
+        cache->refills = cache->refills > 0;
+        cache->shed_at_refill = 0;
+    }
+    gx_store_leave(&cache->store);
+}
+
 void gx_cache_relieve(gx_cache *cache)
 {
     gx_store *store = &cache->store;
     size_t frees = FREES_PER_FLUSH * gx_max(gx_peek(store->parcels.count), 1);
-    if (gx_peek(store->live) >= gx_peek(cache->hard_floor) &&
+    bool has_large = gx_peek(cache->has_large);
+    if (!has_large && gx_peek(store->live) >= gx_peek(cache->hard_floor) &&
         gx_peek(store->parcels.bytes) < LARGEST_SURPLUS && ++cache->frees_over < frees)
         return;
     cache->frees_over = 0;
+    forget_appetite(cache);
     if (gx_peek(store->live) < 0 || gx_peek(store->parcels.bytes))
         store->heap->handoffs++;
     GX_NO_CANCEL();
-    if (gx_store_flush(store, true, GX_BY_OWNER))
+    if (gx_store_flush(store, has_large ? GX_ALL_BUT_SMALL : GX_ALL_BUT_GAPS, GX_BY_OWNER))
         gx_heap_settle(store->heap);
 }
 
@@ -343,6 +364,8 @@ static gx_block *carve(gx_cache *cache, const gx_request *request)
     size_t span = gx_max(gx_cache_span_bytes(cache->store.heap), request->size);
     size_t page_aligned = gx_max(GX_PAGE_BYTES, request->alignment);
     gx_block *from = span == GX_PAGE_BYTES ? gx_arena_find(arena, span, page_aligned, false) : NULL;
+    /* A span in the tail would keep what lies below it from being lengthened. */
+    from = from == arena->tail ? NULL : from;
     size_t alignment = from ? page_aligned : request->alignment;
     if (!from && !(from = gx_arena_find(arena, request->size, alignment, false)))
         return NULL;
@@ -414,38 +437,43 @@ static void glean(gx_cache *cache)
     set_threshold(cache);
 }
 
-/* Pinned slabs stay until a trim, so a size that keeps rising must not leave one for each step. */
-static bool needs_headroom(const gx_cache *cache, size_t size)
+/* What the heap may add to a block that is not large. */
+static void ask_for_refill(const gx_cache *cache, bool keeps_tail, gx_request *request)
 {
-    const gx_heap *heap = cache->store.heap;
-    return heap->pinned && !heap->maps_pieces && size > gx_largest_class(true) &&
-           gx_peek(cache->arena.bytes) >= size;
+    const gx_block *tail = keeps_tail ? cache->arena.tail : NULL;
+    request->tail_start = tail ? gx_peek(tail->start) : 0;
+    request->tail_end = tail ? gx_block_end(tail) : 0;
+    request->refill =
+        gx_min(cache->refill, cache->gleans ? KEPT_APART : gx_share_bytes(&cache->store) / 4);
+    request->fills = gx_peek(cache->arena.bytes) < request->size;
+    request->takes_part =
+        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
 }
 
 gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
 {
     gx_store_enter(&cache->store);
     gx_block *block = retain(cache, take(cache, request));
-    bool sheds = !block && is_time_to_shed(cache);
-    if (!block && !sheds && cache->gleans) {
+    if (!block && request->size > KEPT_APART) {
+        gx_share_note_request(&cache->store);
+        set_threshold(cache);
+    }
+    bool refills = !block && request->size < cache->large_block;
+    bool sheds = refills && is_time_to_shed(cache);
+    if (refills && !sheds && cache->gleans) {
         glean(cache);
         block = retain(cache, take(cache, request));
         cache->refills += block != NULL;
     }
     /* What it has freed for others can serve it only by way of the heap, and a while later. */
     bool flushes = sheds || (!block && gx_peek(cache->store.parcels.bytes) > SURPLUS);
-    const gx_block *tail = flushes ? NULL : cache->arena.tail;
-    request->tail_start = tail ? gx_peek(tail->start) : 0;
-    request->tail_end = tail ? gx_block_end(tail) : 0;
-    request->roomy = needs_headroom(cache, request->size);
-    size_t refill = cache->gleans ? gx_min(cache->refill, KEPT_APART) : cache->refill;
-    request->refill = request->roomy ? gx_round_up(request->size / 2 * 3, GX_LARGE_UNIT) : refill;
-    request->takes_part =
-        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
+    request->refill = request->tail_start = request->tail_end = request->takes_part = 0;
+    if (refills)
+        ask_for_refill(cache, !flushes, request);
     gx_store_leave(&cache->store);
     if (flushes) {
         GX_NO_CANCEL();
-        (void)gx_store_flush(&cache->store, !sheds, GX_BY_OWNER);
+        (void)gx_store_flush(&cache->store, sheds ? GX_ALL_BLOCKS : GX_ALL_BUT_GAPS, GX_BY_OWNER);
     }
     return block;
 }
@@ -471,7 +499,7 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_blo
     span = gx_arena_put(arena, span);
     uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
     bool ready = gx_spares_ready(&arena->spares);
-    if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_UNIT) {
+    if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_ALIGNMENT) {
         ready &= gx_spares_ready(&cache->small.spares);
         *block = retain(cache, carve(cache, request));
     } else if (ready && gx_block_fits(span, request->size, request->alignment)) {

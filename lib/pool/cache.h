@@ -18,6 +18,7 @@ typedef struct gx_cache {
     _Atomic long flush_below; /* of store.live: the cache then has too much */
     _Atomic long hard_floor;  /* where a flush can no longer be put off */
     size_t quick_bytes;
+    size_t large_block; /* the free of one sends `arena` and the parcels to the heap */
     long lowest_baseline;
     size_t refill, refills; /* the bytes of the next one, and their number so far */
     size_t shed_at_refill, shed_at_handoff;
@@ -29,6 +30,7 @@ typedef struct gx_cache {
     unsigned contention;
     _Atomic unsigned references;
 
+    atomic_bool has_large;       /* which is to leave at once */
     _Atomic unsigned frees_over; /* since it went past flush_below */
     gx_block *quick[GX_CLASSES];
     gx_arena arena;
@@ -110,9 +112,6 @@ gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_blo
  * the other half otherwise. Neither makes a driver call unless the cache is full. */
 void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t context, gx_id home);
 void gx_cache_free_any(gx_cache *own, bool pinned, gx_block *block);
-
-/* gx_cache_alloc for a device block in units of GX_FRAMEWORK_UNIT, with the cache's own home. */
-void *gx_cache_alloc_for_framework(gx_cache *own, size_t bytes);
 
 /* For a plain device block of any home. False leaves it to the general path, as when another free
  * has just claimed it. `full` gets the cache to relieve, if any. */

@@ -17,7 +17,8 @@ gpuctx_status gx_reserve(gx_device *device, size_t bytes)
     GX_TRY(gx_unless_lost(device, gx_check_size(bytes)));
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(device, false, &heap));
-    gx_request request = {.size = gx_round_up(bytes, GX_LARGE_UNIT), .alignment = GX_LARGE_UNIT};
+    gx_request request = {.size = gx_round_up(bytes, GX_LARGE_UNIT),
+                          .alignment = GX_LARGE_ALIGNMENT};
     gx_block *block = NULL;
     GX_TRY(gx_search(heap, NULL, &request, &block));
     heap->reserved = gx_max(heap->reserved, request.size + GX_PAGE_BYTES);

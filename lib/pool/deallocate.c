@@ -284,7 +284,7 @@ static gpuctx_status free_to_pinned_frees(const gx_site *site, gx_block *block, 
     gx_store_leave(&frees->store);
     GX_NO_CANCEL();
     if (full)
-        (void)gx_store_flush(&frees->store, false, GX_BY_OWNER);
+        (void)gx_store_flush(&frees->store, GX_ALL_BLOCKS, GX_BY_OWNER);
     if (status == GPUCTX_OK && !parcel && gx_pinned_frees_put(frees, block))
         gx_pinned_frees_advance(frees, GX_FENCE_AND_POLL, site->cache);
     return status;
@@ -315,6 +315,16 @@ static gpuctx_status free_to_heap(const gx_site *site, gx_heap *heap, gx_block *
     return GPUCTX_OK;
 }
 
+/* After a failed free, so that one which waits in place of a fence needs no host memory. */
+static void make_plain_again(const gx_heap *heap, gx_block *block)
+{
+    GX_LOCKED(gx_block_dependencies_lock(block));
+    if (gx_owner_heap(block->owner) != heap || !(block->owner & GX_HAS_DEPENDENCIES))
+        return;
+    gx_dependencies_drop(block->dependencies);
+    block->owner &= ~(uintptr_t)GX_HAS_DEPENDENCIES;
+}
+
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
 {
     uintptr_t owner = block->owner;
@@ -324,8 +334,9 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
     gx_id home = gx_block_home(block);
     home = site->vouches || home == site->home ? 0 : home;
     bool plain = !(owner & GX_HAS_DEPENDENCIES) && !site->graph;
-    gpuctx_status status =
-        plain && !gx_debug ? free_to_store(site, block, owner, home) : GPUCTX_NOT_READY;
+    gpuctx_status status = plain && !gx_debug && gx_is_cacheable(heap->pinned, gx_peek(block->size))
+                               ? free_to_store(site, block, owner, home)
+                               : GPUCTX_NOT_READY;
     if (status != GPUCTX_NOT_READY)
         return status;
     bool apart = home && !gx_home_is_covered(home, gx_lanes_using(heap), site->lanes);
@@ -336,7 +347,12 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
     bool idle = plain && !apart && !site->streams[0] && !site->streams[1];
     if (gx_debug && !block->segment->is_exported)
         GX_TRY(gx_debug_take_back(site, heap, block, &idle));
-    return idle ? free_to_heap(site, heap, block, owner) : free_deferred(site, heap, block);
+    if (idle)
+        return free_to_heap(site, heap, block, owner);
+    status = free_deferred(site, heap, block);
+    if (status != GPUCTX_OK && plain)
+        make_plain_again(heap, block);
+    return status;
 }
 
 static gpuctx_status deallocate_on_no_stream(void *ptr, gx_id idle, bool await_device)

@@ -11,13 +11,14 @@
 #include "heap/idle.h"
 #include "heap/pending.h"
 #include "pool/oom.h"
+#include "pool/pinned_wait.h"
 #include "pool/reclaim.h"
 
 /* How long a request waits before it first keeps the others out. */
 enum { FIRST_TURN_AFTER_NS = 20000000 };
 
-/* Growing takes about as long as polling this many busy streams. */
-enum { BUSY_STREAMS_POLLED = 32 };
+/* Growing takes about as long as polling this many busy streams twice. */
+enum { BUSY_STREAMS_POLLED = 16 };
 
 gpuctx_status gx_check_size(size_t bytes)
 {
@@ -55,7 +56,7 @@ static gpuctx_status order_after(search *s, const gx_dependency *fences)
     return gx_lane_cover(s->asker->lanes[GPUCTX_EXEC]);
 }
 
-static gpuctx_status take_run(search *s, bool own_only)
+static gpuctx_status take_run(search *s, gx_run_choice choice)
 {
     if (!s->request.stream || !gx_peek(s->heap->pending) ||
         !gx_stream_is_usable(s->heap->device, s->request.stream))
@@ -63,7 +64,7 @@ static gpuctx_status take_run(search *s, bool own_only)
     GX_ASSERT(s->asker && s->asker->lanes[GPUCTX_EXEC]->stream == s->request.stream);
     gx_deferral *run = NULL;
     GX_TRY(gx_deferral_create(gx_of_blocks(s->heap, NULL), &run));
-    gpuctx_status status = gx_pending_take_run(s->heap, &s->request, own_only, run);
+    gpuctx_status status = gx_pending_take_run(s->heap, &s->request, choice, run);
     if (run->blocks.list && (status = order_after(s, run->after)) != GPUCTX_OK) {
         gx_deferral_submit(run);
         return status;
@@ -73,17 +74,21 @@ static gpuctx_status take_run(search *s, bool own_only)
     return status;
 }
 
-static gpuctx_status take_idle(search *s)
+static gpuctx_status poll_and_take_idle(search *s, size_t most_busy)
 {
-    size_t most_busy = s->heap->budget->shortage ? SIZE_MAX : BUSY_STREAMS_POLLED;
     GX_FOR_EACH_SHARING (each, s->heap)
         GX_TRY(gx_pending_poll(each, SIZE_MAX, most_busy));
     return gx_heap_take_idle(s->heap, &s->request, &s->block);
 }
 
+static gpuctx_status take_idle(search *s)
+{
+    return poll_and_take_idle(s, BUSY_STREAMS_POLLED);
+}
+
 static gpuctx_status take_own_pending(search *s)
 {
-    return take_run(s, true);
+    return take_run(s, GX_OWN_RUN);
 }
 
 /* What it has to ask for comes too late for this request, and serves a later one. */
@@ -110,16 +115,36 @@ static gpuctx_status grow_up_to(search *s, size_t limit, bool let_others_in)
     return status;
 }
 
+/* So that a request that will be refused gives nothing away. Nobody can tell whether addresses will
+ * come free, so that is not tried with a reserve. */
+static gpuctx_status could_trade(search *s, bool slabs_too, bool *could)
+{
+    *could = !s->block && !s->heap->device->sealed &&
+             (s->shortfall != GX_SHORT_OF_ADDRESSES || !s->heap->reserved);
+    return *could && !s->heap->pinned ? gx_heap_could_trade(s->heap, &s->request, slabs_too, could)
+                                      : GPUCTX_OK;
+}
+
 static gpuctx_status grow(search *s)
 {
+    if (!gx_is_cacheable(s->heap->pinned, s->request.size) && !s->request.no_wait)
+        GX_TRY(gx_pinned_wait(s->heap, &s->request, &s->block));
+    if (s->block || s->heap->budget->shortage)
+        return GPUCTX_OK;
     /* A pool that must grow is usually at a peak, which may be over before anyone looks. */
     if (!s->heap->pinned)
         (void)gx_stores_sample(s->heap, NULL);
     /* New pieces stand in for the idle ones that any other request would have used. */
-    if (s->request.fresh && !s->request.fresh->imported && !s->heap->device->sealed)
+    bool trades = s->request.fresh && !s->request.fresh->imported;
+    if (trades)
+        GX_TRY(could_trade(s, false, &trades));
+    if (trades)
         GX_TRY(gx_pages_release(s->heap, s->request.size, SIZE_MAX));
-    return s->request.size <= s->heap->capacity ? grow_up_to(s, gx_heap_limit(s->heap), true)
-                                                : GPUCTX_OK;
+    /* What a small block brings serves the others who wait, and each would get as much again. */
+    bool let_others_in = s->request.size > gx_largest_class(s->heap->pinned);
+    return s->request.size <= s->heap->capacity
+               ? grow_up_to(s, gx_heap_limit(s->heap), let_others_in)
+               : GPUCTX_OK;
 }
 
 static bool is_coming(gx_heap *heap, bool with_pending)
@@ -142,7 +167,7 @@ static gpuctx_status take_all_caches(search *s)
         gx_reclaim(each, NULL, s->keep_gaps);
     gx_lanes_answer(s->request.named);
     (void)gx_lanes_insist(0);
-    return take_idle(s);
+    return poll_and_take_idle(s, SIZE_MAX);
 }
 
 static gpuctx_status release_shortfall(search *s, size_t held_before, bool slabs_too)
@@ -163,8 +188,9 @@ static gpuctx_status trade_idle(search *s, bool slabs_too)
 {
     /* The shortfall may be out of date, so a first release of nothing is no reason to stop. */
     GX_TRY(grow_up_to(s, gx_heap_limit(s->heap), false));
-    for (size_t before = SIZE_MAX;
-         !s->block && !s->heap->device->sealed && s->heap->budget->held < before;) {
+    bool could = false;
+    GX_TRY(could_trade(s, slabs_too, &could));
+    for (size_t before = SIZE_MAX; could && !s->block && s->heap->budget->held < before;) {
         before = s->heap->budget->held;
         GX_TRY(release_shortfall(s, before, slabs_too));
         GX_TRY(grow_up_to(s, gx_heap_limit(s->heap), false));
@@ -172,27 +198,23 @@ static gpuctx_status trade_idle(search *s, bool slabs_too)
     return GPUCTX_OK;
 }
 
-/* A move that cannot succeed would only break up the runs of idle and pending memory. */
 static gpuctx_status move_pieces(search *s)
 {
-    bool may_succeed = s->heap->idle.bytes >= s->request.size;
-    return may_succeed && s->heap->maps_pieces ? trade_idle(s, false) : GPUCTX_OK;
+    bool has_enough = s->heap->maps_pieces && s->heap->idle.bytes >= s->request.size;
+    return has_enough ? trade_idle(s, false) : GPUCTX_OK;
 }
 
 static gpuctx_status take_pending(search *s)
 {
     GX_TRY(take_own_pending(s));
-    return s->block ? GPUCTX_OK : take_run(s, false);
+    return s->block ? GPUCTX_OK : take_run(s, GX_ANY_RUN);
 }
 
-/* Memory that live blocks keep from going back must not make a pinned request fail. A slab gets
- * room to spare, so that a rising size does not leave one behind at each step. */
+/* Memory that live blocks keep from going back must not make a pinned request fail. */
 static gpuctx_status pass_pinned_limit(search *s)
 {
     if (s->request.no_wait)
         return GPUCTX_NOT_READY;
-    s->request.roomy = !s->heap->maps_pieces && s->heap->idle.bytes >= s->request.size;
-    s->request.refill = s->request.roomy ? gx_round_up(s->request.size / 2 * 3, GX_LARGE_UNIT) : 0;
     return grow_up_to(s, s->heap->budget->held + 2 * s->request.size + GX_PAGE_BYTES, false);
 }
 
@@ -330,14 +352,27 @@ static gpuctx_status try_once(search *s, uint64_t turn_ns)
     return gx_chores_stuck_bytes(heap->device) < leaving ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
+/* Without the budget's lock. A block that is placed by itself is worth a poll, which may bring a
+ * better hole. If its stream took only idle ones, a lagging stream's frees would soon lie all over
+ * the pool, and two such streams would hold half as much again. */
+static gpuctx_status look_quickly(search *s, gx_block **block)
+{
+    if (!s->request.refill && !gx_heap_over_limit(s->heap)) {
+        GX_TRY(gx_pending_poll(s->heap, GX_QUICK_POLL, GX_QUICK_POLL));
+        GX_TRY(take_run(s, GX_OWN_RUN_IF_BEST));
+    }
+    *block = s->block;
+    return *block ? GPUCTX_OK : gx_heap_try_idle(s->heap, &s->request, block);
+}
+
 gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *request, gx_block **block)
 {
     GX_ASSERT(gx_holds_none_from(GX_RANK_FEATURE));
+    GX_NO_CANCEL();
     *block = NULL;
-    GX_TRY(gx_heap_try_idle(heap, request, block));
+    GX_TRY(look_quickly(&(search){.heap = heap, .asker = asker, .request = *request}, block));
     if (*block)
         return GPUCTX_OK;
-    GX_NO_CANCEL();
     for (uint64_t waited = 0, next_turn = FIRST_TURN_AFTER_NS, start = gx_now_ns();;) {
         /* Under steady traffic something is always pending, and others take it as it lands. Turns
          * grow until one outlasts their queued work, yet take only a third of the wait. */

@@ -32,7 +32,7 @@ static void consider_oldest(void)
 {
     gx_seat *seat = SEAT_OF(oldest_first.next, link);
     bool spare = gx_seats.count >= ALWAYS_KEPT && seat->lane->state == GX_LANE_PASSING;
-    if (is_dead(seat) || (spare && !seat->recent && gx_lane_is_done(seat->lane))) {
+    if (is_dead(seat) || (spare && !seat->recent && gx_lane_is_done(seat->lane, GX_NOW))) {
         leave(seat);
         return;
     }

@@ -12,7 +12,6 @@ typedef struct gx_site {
     gx_lane *lanes[2];        /* theirs; a passing stream has none while it captures */
     bool no_wait;             /* GPUCTX_NOT_READY instead of waiting for memory */
     bool internal;            /* the block is the library's, and the user may not free it */
-    bool for_framework;       /* it is rounded and aligned to GX_FRAMEWORK_UNIT */
     gx_graph_memory *graph;
     const gx_fresh *fresh; /* for an exported block */
     gx_cache *cache;

@@ -3,6 +3,7 @@
 #include "device/runtime.h"
 #include "heap/check.h"
 #include "heap/pending.h"
+#include "pool/share.h"
 
 gx_lock gx_stores_lock = GX_LOCK(GX_RANK_STORES);
 
@@ -32,6 +33,7 @@ gpuctx_status gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops
     store->live_owner = gx_live_owner(heap);
     store->heap = heap;
     store->ops = ops;
+    store->unbounded = !heap->pinned;
     set_clock(store, false);
     gx_list_init(&store->parcels.list);
     /* The list is in the order of the stores' own locks. */
@@ -125,13 +127,12 @@ static void flush(gx_store *store, gx_deferral *own, gx_giving how, bool by_owne
     any ? dispatch(store, &leaving, turn, by_owner) : gx_deferral_cancel(own);
 }
 
-bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by)
+bool gx_store_flush(gx_store *store, gx_giving how, gx_flusher by)
 {
     GX_KEEP_ERROR();
-    gx_giving all = by == GX_BY_OWNER ? GX_ALL_BLOCKS : GX_RECORDS_TOO;
     gx_deferral *own = NULL;
     if (prepare_flush(store->heap, &own) == GPUCTX_OK)
-        flush(store, own, keep_gaps ? GX_ALL_BUT_GAPS : all, by == GX_BY_OWNER);
+        flush(store, own, how, by == GX_BY_OWNER);
     return own != NULL;
 }
 
@@ -189,6 +190,7 @@ static void leave_heap(gx_store *store)
     GX_ASSERT(store->total == store->live);
     heap->live += store->live;
     heap->sampled_live += store->sampled;
+    gx_share_forget(store);
     unlink_store(store);
 }
 

@@ -8,8 +8,14 @@
 
 typedef struct gx_store gx_store;
 
-/* How much a store gives up. Its owner keeps its spare records, which are slow to get again. */
-typedef enum gx_giving { GX_ALL_BUT_GAPS, GX_ALL_BLOCKS, GX_RECORDS_TOO } gx_giving;
+/* How much a store gives up, each more than the one before. The gaps are a few between live small
+ * blocks. Its owner keeps its spare records, which are slow to get again. */
+typedef enum gx_giving {
+    GX_ALL_BUT_SMALL,
+    GX_ALL_BUT_GAPS,
+    GX_ALL_BLOCKS,
+    GX_RECORDS_TOO
+} gx_giving;
 
 /* Each is called inside the store's lock, or by its owner with visitors kept out. */
 typedef struct gx_store_ops {
@@ -27,7 +33,7 @@ struct gx_store {
 
     /* The blocks are in the order of `lanes`, up to the turn `last_free`, which `clock` gives. */
     const _Atomic uint64_t *clock;
-    uint64_t last_free;
+    _Atomic uint64_t last_free;
 
     /* Live plus cached: what it has had from the heap, less what it has sent back. A warm call
      * moves bytes between the two, and so leaves this alone. */
@@ -41,7 +47,8 @@ struct gx_store {
     gx_parcels parcels; /* these count as cached too */
     gx_deferral *spare; /* for its last flush, which may not fail */
 
-    bool common; /* threads take turns as its owner */
+    atomic_bool unbounded; /* no other store has lately wanted memory; see pool/share.h */
+    bool common;           /* threads take turns as its owner */
     gx_lock turns;
     _Atomic uint32_t context; /* for reports */
 
@@ -49,7 +56,6 @@ struct gx_store {
     gx_link link;
     atomic_bool attached;
     long sampled;
-    size_t last_taken;          /* the bytes last taken from it as unneeded */
     long aged_total, aged_high; /* at the housekeeper's last look, and since */
     gx_disuse disuse;
 };
@@ -104,7 +110,7 @@ static inline size_t gx_store_in_use(const gx_store *store)
 static inline void gx_store_note_turn(gx_store *store)
 {
     GX_ASSERT(gx_biased_is_held(&store->lock));
-    store->last_free = gx_peek(*store->clock);
+    gx_poke(store->last_free, gx_peek(*store->clock));
 }
 
 static inline void gx_store_count(gx_store *store, long bytes)
@@ -137,11 +143,10 @@ static inline bool gx_store_welcomes(gx_store *store, gx_id home, gx_parcel **pa
 gx_block *gx_store_send(gx_store *store, gx_block *list);
 void gx_store_receive(gx_store *store, gx_block *list);
 
-/* Sends its blocks to the heap behind one fence. With `keep_gaps`, a few between live small blocks
- * may stay. False, and all stay, if the host is out of memory. A visitor has the stores' lock, and
- * touches no stream, so its fence may be owed. */
+/* Sends its blocks to the heap behind one fence. False, and all stay, if the host is out of memory.
+ * A visitor has the stores' lock, and touches no stream, so its fence may be owed. */
 typedef enum gx_flusher { GX_BY_OWNER, GX_BY_VISITOR } gx_flusher;
-bool gx_store_flush(gx_store *store, bool keep_gaps, gx_flusher by);
+bool gx_store_flush(gx_store *store, gx_giving how, gx_flusher by);
 
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_stores_sample(gx_heap *heap, size_t *peak);

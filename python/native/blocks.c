@@ -77,5 +77,5 @@ gpuctx_status gx_framework_empty_cache(void)
 
 size_t gx_framework_block_bytes(size_t bytes)
 {
-    return gx_framework_block_size(bytes);
+    return gx_block_size(false, bytes);
 }

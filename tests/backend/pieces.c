@@ -154,7 +154,7 @@ static void an_integrated_device_has_more_than_it_shows(void)
 {
     test_needs_host("it is one of its controls");
     gx_host_set_integrated(true);
-    CHECK(properties_of_first().integrated);
+    test_use_device(0);
     size_t free_bytes;
     size_t total_bytes;
     DO(device_memory(&free_bytes, &total_bytes));

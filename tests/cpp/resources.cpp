@@ -64,14 +64,14 @@ template <typename Resource> static void alignments_are_honoured_or_refused()
 {
     gpuctx_stream stream = test_exec(test_current());
     erased<Resource> pool;
-    for (size_t alignment = 1; alignment <= 256; alignment *= 2) {
+    for (size_t alignment = 1; alignment <= 512; alignment *= 2) {
         void *blocks[] = {pool.allocate(stream, 3, alignment), pool.allocate(stream, 3, alignment)};
         for (void *block : blocks) {
             CHECK(block && reinterpret_cast<uintptr_t>(block) % alignment == 0);
             pool.deallocate(stream, block, 3);
         }
     }
-    CHECK_THROWS(pool.allocate(stream, 3, 512), GPUCTX_ERR_INVALID, "alignment 512");
+    CHECK_THROWS(pool.allocate(stream, 3, 1024), GPUCTX_ERR_INVALID, "alignment 1024");
     CHECK_THROWS(pool.resource.allocate_sync(3, 24), GPUCTX_ERR_INVALID, "alignment 24");
     CHECK_THROWS(pool.resource.allocate_sync(3, 0), GPUCTX_ERR_INVALID, "alignment 0");
     CHECK(!pool.allocate(stream, 0));

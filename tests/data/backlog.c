@@ -92,7 +92,9 @@ static void check_is_held_back(void (*upload)(uploader *self), size_t bytes_each
     for (double since = test_now_ms();
          test_calls(CALL(event_sync)) == waits && self.done < self.count;)
         REQUIRE(test_keep_waiting(since, TEST_PATIENCE_MS));
-    CHECK_THAT(self.done * bytes_each, <=, BOUND);
+    /* The first MiB of small blocks is not counted. */
+    size_t uncounted = upload == upload_a_word ? GX_MIB / 512 + 1 : 0;
+    CHECK_THAT((self.done - uncounted) * bytes_each, <=, BOUND);
     CHECK_THAT((self.done + 1) * bytes_each, >, BOUND * 3 / 4);
     CHECK_THAT(test_stats(0).pinned_held_bytes, <, BOUND * 3 / 2);
     upload_all(&bystander);
@@ -149,6 +151,27 @@ static void uploads_that_have_landed_hold_nothing_back(void)
     finish(&self);
 }
 
+static void upload_words_and_wait(uploader *self, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        upload_a_word(self);
+        test_stream_sync(test_exec(self->ctx));
+    }
+}
+
+/* Beside busy threads, the driver takes milliseconds over either. */
+static void warm_small_uploads_make_no_event_and_no_slab(void)
+{
+    uploader self = {.upload = upload_a_word};
+    start(&self);
+    upload_words_and_wait(&self, 2000);
+    gpuctx_stats warm = test_stats(0);
+    upload_words_and_wait(&self, 16000);
+    CHECK_THAT(test_stats(0).events, <=, warm.events + 1);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, ==, warm.pinned_held_bytes);
+    finish(&self);
+}
+
 static void a_capture_is_not_held_back(void)
 {
     /* With the upload of `start`, the backlog is exactly full. */
@@ -169,4 +192,5 @@ TEST_MAIN(TEST_CASE(copies_are_held_back), TEST_CASE(copies_on_the_special_strea
           TEST_CASE(tiny_copies_are_held_back), TEST_CASE(batches_are_held_back),
           TEST_CASE(buffers_are_held_back), TEST_CASE(tables_are_held_back),
           TEST_CASE(uploads_that_have_landed_hold_nothing_back),
+          TEST_CASE(warm_small_uploads_make_no_event_and_no_slab),
           TEST_CASE(a_capture_is_not_held_back))

@@ -162,7 +162,7 @@ static void a_capturing_stream_names_its_own_device(void)
     gpuctx_stream stream = test_stream_create(1);
     test_capture_begin(stream, GX_MODE_GLOBAL);
     void *block = block_on(stream, 256);
-    CHECK_THAT(test_stats(1).live_bytes, ==, 256);
+    CHECK_THAT(test_stats(1).live_bytes, ==, 512);
     CHECK_THAT(test_stats(0).live_bytes, ==, 0);
     CHECK_OK(gpuctx_free_async(stream, block));
     CHECK_THAT(test_capture_end(stream, NULL), ==, GX_SUCCESS);

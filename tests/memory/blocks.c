@@ -10,7 +10,7 @@ static void blocks_are_aligned_apart_and_usable(void)
     void *blocks[TEST_COUNT(sizes)];
     for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
         blocks[i] = test_malloc(ctx, sizes[i]);
-        CHECK_THAT((uintptr_t)blocks[i] % 256, ==, 0);
+        CHECK_THAT((uintptr_t)blocks[i] % 512, ==, 0);
         CHECK_OK(gpuctx_fill(ctx, blocks[i], (int)i, sizes[i]));
     }
     for (size_t i = 0; i < TEST_COUNT(sizes); i++) {
@@ -66,10 +66,10 @@ static void larger_alignments_hold_and_waste_little(void)
     void *spoiler = test_malloc(ctx, 256);
     size_t live = test_stats(0).live_bytes;
     for (size_t alignment = 1; alignment <= GX_GIB; alignment *= 4) {
-        for (size_t bytes = 768; bytes < 4 * GX_MIB; bytes *= 128) {
+        for (size_t bytes = 1536; bytes < 4 * GX_MIB; bytes *= 128) {
             void *ptr = NULL;
             REQUIRE_OK(gpuctx_malloc_aligned(ctx, bytes, alignment, &ptr));
-            CHECK_THAT((uintptr_t)ptr % gx_max(alignment, 256), ==, 0);
+            CHECK_THAT((uintptr_t)ptr % gx_max(alignment, 512), ==, 0);
             CHECK_THAT(test_stats(0).live_bytes - live, ==, bytes);
             CHECK_OK(gpuctx_fill(ctx, ptr, 9, bytes));
             CHECK(test_all_bytes(test_exec(ctx), ptr, 9, bytes));
@@ -84,7 +84,7 @@ static void larger_alignments_hold_and_waste_little(void)
 
 static void blocks_over_4_gib_work(void)
 {
-    const size_t bytes = 4 * GX_GIB + 4096;
+    const size_t bytes = 4 * GX_GIB + 16 * GX_KIB;
     gpuctx *ctx = test_current();
     gpuctx_device_info info = {.struct_size = sizeof info};
     REQUIRE_OK(gpuctx_get_device_info(0, &info));
@@ -109,7 +109,7 @@ static void the_counters_follow_the_blocks(void)
     gpuctx *ctx = test_current();
     void *small = test_malloc(ctx, 1000);
     void *large = test_malloc(ctx, 3 * GX_MIB + 1);
-    const size_t both = 1024 + 3 * GX_MIB + 4096;
+    const size_t both = 1024 + 3 * GX_MIB + 16 * GX_KIB;
     gpuctx_stats busy = test_stats(0);
     CHECK_THAT(busy.live_bytes, ==, both);
     CHECK_THAT(busy.held_bytes, >=, both);

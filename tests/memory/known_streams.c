@@ -143,10 +143,10 @@ static void the_first_free_on_stream_zero_waits_for_earlier_work(void)
 static void a_cache_that_cannot_be_fenced_fails_nobody(void)
 {
     warm_up();
-    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, POOL)));
+    CHECK_OK(gpuctx_free_async(NULL, block_on(NULL, 2 * POOL)));
     test_fail_call(CALL(event_record), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
-    CHECK_OK(gpuctx_malloc(test_current(), POOL, &(void *){NULL}));
-    CHECK_OK(gpuctx_malloc_async(NULL, POOL, &(void *){NULL}));
+    CHECK_OK(gpuctx_malloc(test_current(), 2 * POOL, &(void *){NULL}));
+    CHECK_OK(gpuctx_malloc_async(NULL, 2 * POOL, &(void *){NULL}));
     CHECK(test_stop_failing_calls());
 }
 

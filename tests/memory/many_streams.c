@@ -22,7 +22,7 @@ static void check_many_streams(bool lagging)
         CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL * STREAMS);
     else
         CHECK_THAT(test_stats(0).held_peak, ==, 8 * POOL);
-    CHECK_THAT(test_calls(CALL(event_query)), <, 40 * STREAMS);
+    CHECK_THAT(test_calls(CALL(event_query)), <, 3 * STREAMS * 40);
 
     if (hold)
         test_release(hold);

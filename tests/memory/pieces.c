@@ -48,6 +48,16 @@ static void many_small_growths_come_in_larger_pieces(void)
     CHECK_THAT(test_stats(0).held_bytes, <, 16 * GX_GIB + 64 * GX_MIB);
 }
 
+static void a_pool_that_is_being_filled_grows_by_whole_pieces(void)
+{
+    model_card("80G");
+    test_random random = test_random_start(0);
+    while (test_stats(0).live_bytes < 24 * GX_GIB)
+        test_malloc(test_current(), test_random_size(&random, 64 * GX_KIB, 32 * GX_MIB));
+    CHECK_THAT(test_calls(CALL(piece_create)), <, 450);
+    CHECK_THAT(test_stats(0).held_bytes, <, test_stats(0).live_bytes + 128 * GX_MIB);
+}
+
 static void a_piece_that_a_live_block_touches_stays(void)
 {
     model_card("80G");
@@ -196,6 +206,7 @@ static void a_warm_step_asks_the_driver_for_nothing(void)
 TEST_MAIN(TEST_CASE(pieces_follow_the_growth_and_the_card), TEST_CASE(pieces_follow_the_limit),
           TEST_CASE(pieces_follow_what_neighbours_leave),
           TEST_CASE(many_small_growths_come_in_larger_pieces),
+          TEST_CASE(a_pool_that_is_being_filled_grows_by_whole_pieces),
           TEST_CASE(a_piece_that_a_live_block_touches_stays),
           TEST_CASE(pieces_shrink_where_survivors_strand_the_card),
           TEST_CASE(pieces_get_the_abilities_that_the_device_grants),

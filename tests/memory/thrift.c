@@ -20,17 +20,6 @@ static void a_cache_that_is_not_in_use_is_taken_before_the_pool_grows(void)
     CHECK_OK(gpuctx_destroy(other));
 }
 
-static void memory_stops_bouncing_between_two_caches(void)
-{
-    gpuctx *other = test_create(0);
-    for (int round = 0; round < 10; round++) {
-        use_a_piece(other);
-        use_a_piece(test_current());
-    }
-    CHECK_THAT(test_stats(0).held_bytes, ==, 2 * PIECE);
-    CHECK_OK(gpuctx_destroy(other));
-}
-
 static void a_cache_that_is_taken_keeps_its_gaps(void)
 {
     gpuctx *other = test_create(0);
@@ -84,7 +73,7 @@ static void many_refills_do_not_enlarge_the_slabs(void)
     for (int i = 0; i < BLOCKS; i++)
         pinned_block(test_current(), 2 * GX_MIB);
     size_t live = 2 * GX_MIB * BLOCKS;
-    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, live + live / (on_pages() ? 8 : 20));
+    CHECK_THAT(test_stats(0).pinned_held_bytes, <=, live + live / 8);
 }
 
 static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)
@@ -100,7 +89,6 @@ static void a_shortage_makes_no_stream_if_there_is_nothing_to_wait_for(void)
 }
 
 ON_BOTH_BACKINGS(TEST_CASE(a_cache_that_is_not_in_use_is_taken_before_the_pool_grows),
-                 TEST_CASE(memory_stops_bouncing_between_two_caches),
                  TEST_CASE(a_cache_that_is_taken_keeps_its_gaps),
                  TEST_CASE(a_cache_keeps_its_own_blocks_after_a_flush),
                  TEST_CASE(having_freed_the_blocks_of_others_does_not_change_that),

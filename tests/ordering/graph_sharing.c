@@ -48,7 +48,7 @@ static void check_eleven_shapes(size_t first, size_t stride)
     for (size_t i = 0; i < SHAPES; i++) {
         graphs[i] = capture_sharing(ctx, i ? graphs[i - 1] : NULL, io,
                                     bytes_of((first + i * stride) % SHAPES));
-        test_malloc(ctx, 300 * GX_KIB); /* which would stand in the way of growing in place */
+        test_malloc(ctx, 304 * GX_KIB); /* which would stand in the way of growing in place */
     }
     CHECK_THAT(test_stats(0).held_bytes, <=, largest + largest / 10);
     for (size_t i = 0; i < SHAPES; i++) {
@@ -57,7 +57,7 @@ static void check_eleven_shapes(size_t first, size_t stride)
         CHECK_OK(gpuctx_sync(ctx));
         CHECK_OK(gpuctx_trim(0, 0));
     }
-    CHECK(live_bytes_return_to(0, SHAPES * 300 * GX_KIB));
+    CHECK(live_bytes_return_to(0, SHAPES * 304 * GX_KIB));
 }
 
 static void rising_shapes_hold_what_the_largest_does(void)

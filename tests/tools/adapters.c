@@ -197,15 +197,6 @@ static void only_a_block_that_fits_is_reused(void)
     CHECK(!gpuctx_adapter_reuse(0, stream, block + 512, MIB));
     CHECK_OK(gpuctx_adapter_free_async(0, stream, block));
     CHECK(!gpuctx_adapter_reuse(0, stream, block, MIB));
-
-    void *shifted[4];
-    for (size_t i = 0; i < TEST_COUNT(shifted); i++)
-        REQUIRE_OK(gpuctx_malloc_async(stream, i % 2 ? 512 : 256, &shifted[i]));
-    REQUIRE((uintptr_t)shifted[1] % 512 != (uintptr_t)shifted[3] % 512);
-    for (size_t i = 1; i < TEST_COUNT(shifted); i += 2)
-        CHECK(gpuctx_adapter_reuse(0, stream, shifted[i], 512) == !((uintptr_t)shifted[i] % 512));
-    for (size_t i = 0; i < TEST_COUNT(shifted); i++)
-        CHECK_OK(gpuctx_free_async(stream, shifted[i]));
     test_stream_destroy(stream);
 }
 

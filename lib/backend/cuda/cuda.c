@@ -21,7 +21,6 @@ static gx_code device_properties(int device, gx_device_properties *properties)
     properties->numa_node = gx_cuda_attribute(device, GX_CUDA_HOST_NUMA_ID, -1);
     properties->concurrent_managed =
         gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 0);
-    properties->integrated = gx_cuda_attribute(device, CU_DEVICE_ATTRIBUTE_INTEGRATED, 0);
     properties->host_bytes = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     gx_cuda_describe_pages(device, properties);
     CUresult code = gx_cu.DeviceGetName(properties->name, sizeof properties->name, device);

@@ -36,6 +36,8 @@ static gx_code allocate(gx_memory_kind kind, size_t bytes, void **ptr)
     if (bytes == 0)
         return GX_INVALID_VALUE;
     gx_host_region buffer = {.bytes = bytes, .kind = kind, .device = gx_host_self.current};
+    if (kind == GX_DEVICE && bytes > room_for(&buffer))
+        buffer.device->graph_leftovers = 0;
     if (bytes > room_for(&buffer))
         return GX_OUT_OF_MEMORY;
     GX_HOST_TRY(gx_host_region_add(&buffer, gx_host_system_page()));

@@ -111,7 +111,8 @@ gx_code gx_host_need_device(void)
 /* A restart may have made the device smaller than what is still allocated on it. */
 size_t gx_host_device_room(const gx_host_device *device)
 {
-    return gx_host_device_bytes - gx_min(device->used_bytes, gx_host_device_bytes);
+    return gx_host_device_bytes -
+           gx_min(device->used_bytes + device->graph_leftovers, gx_host_device_bytes);
 }
 
 gx_code gx_host_need_handle_room(void)
@@ -157,7 +158,6 @@ static gx_code device_properties(int index, gx_device_properties *properties)
         .maps_host_pages = gx_host_has_feature(GX_HOST_PAGE_MAPPING) &&
                            gx_host_has_feature(GX_HOST_HOST_PAGE_MAPPING),
         .piece_abilities = GX_PIECE_RDMA | GX_PIECE_DESCRIPTOR | GX_PIECE_FABRIC,
-        .integrated = are_integrated,
         .host_bytes = host_bytes(),
         .concurrent_managed = gx_host_has_feature(GX_HOST_CONCURRENT_MANAGED)};
     (void)snprintf(properties->name, sizeof properties->name, "host device %d", index);
@@ -316,6 +316,12 @@ void gx_host_set_integrated(bool integrated)
     are_integrated = integrated;
 }
 
+void gx_host_set_graph_leftovers(int device, size_t bytes)
+{
+    GX_HOST_LOCKED();
+    gx_host_devices[device].graph_leftovers = bytes;
+}
+
 void gx_host_refuse_abilities(unsigned abilities)
 {
     GX_HOST_LOCKED();
@@ -351,8 +357,10 @@ void gx_host_set_start_code(gx_code code)
 
 void gx_host_devices_restore(void)
 {
-    for (int index = 0; index < GX_MAX_DEVICES; index++)
-        gx_host_devices[index].was_initialized = gx_host_devices[index].waits_block = false;
+    for (gx_host_device *each = gx_host_devices; each < gx_host_devices + GX_MAX_DEVICES; each++) {
+        each->was_initialized = each->waits_block = false;
+        each->graph_leftovers = 0;
+    }
     features_off = 0;
     are_integrated = false;
     gx_host_refused_abilities = 0;

@@ -58,6 +58,7 @@ typedef struct gx_host_device {
     uint64_t peers; /* a bit for each device whose allocations this one reaches */
     uint64_t links; /* and for each that it has had any access to or from */
     size_t used_bytes;
+    size_t graph_leftovers;
     gx_link objects[GX_HOST_KINDS]; /* those whose handles are open */
     gx_link tasks;                  /* unfinished, oldest first */
     gx_link default_streams;        /* those that have been used lately */

@@ -56,6 +56,10 @@ void gx_host_set_feature(gx_host_feature feature, bool on);
 /* Makes the devices integrated ones: `device_memory` then shows a sixteenth of what is free. */
 void gx_host_set_integrated(bool integrated);
 
+/* As the memory that graphs have left: it counts as used until an allocation needs it. A buffer
+ * then gets it. A piece fails, but leaves it free. */
+void gx_host_set_graph_leftovers(int device, size_t bytes);
+
 /* The devices go on advertising every GX_PIECE_* ability, but `piece_create` refuses these. */
 void gx_host_refuse_abilities(unsigned abilities);
 

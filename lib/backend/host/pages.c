@@ -116,8 +116,10 @@ static gx_code piece_create(gx_place place, size_t bytes, unsigned abilities, gx
     if (!is_whole_pages(bytes))
         return GX_INVALID_VALUE;
     GX_HOST_TRY(allow_abilities(abilities));
-    if (bytes > (place.on_host ? gx_host_pinned_room() : gx_host_device_room(device)))
+    if (bytes > (place.on_host ? gx_host_pinned_room() : gx_host_device_room(device))) {
+        device->graph_leftovers = 0;
         return GX_OUT_OF_MEMORY;
+    }
     gx_host_piece model = {
         .bytes = bytes, .abilities = abilities, .on_host = place.on_host, .file = -1};
     if (abilities & GX_PIECE_FOR_EXPORT &&
