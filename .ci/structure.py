@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDERS = [
-    *("base", "backend", "device", "heap", "pool", "context", "burst", "op", "order"),
-    *("copy", "buffer", "table", "adapters", "lifecycle"),
+    *("base", "backend", "device", "heap", "stores", "pool", "context", "burst", "op"),
+    *("order", "copy", "buffer", "table", "adapters", "lifecycle"),
 ]
 MOST_SOURCES = 16
 SOURCE_SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp", ".hpp"}

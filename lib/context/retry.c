@@ -4,7 +4,7 @@
 #include "device/guard.h"
 #include "device/runtime.h"
 #include "heap/heaps.h"
-#include "pool/store.h"
+#include "stores/store.h"
 
 #include <gpuctx/library.h>
 #include <gpuctx/pool.h>

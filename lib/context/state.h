@@ -9,8 +9,8 @@
 #include "base/process.h"
 #include "context/owned.h"
 #include "device/stream_zero.h"
-#include "pool/caches.h"
 #include "pool/site.h"
+#include "stores/caches.h"
 
 #include <gpuctx/result.h>
 #include <gpuctx/scratch.h>

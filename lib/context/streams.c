@@ -2,7 +2,7 @@
 
 #include "base/options.h"
 #include "context/defer.h"
-#include "pool/seats.h"
+#include "stores/seats.h"
 
 gpuctx_status gx_check_stream_kind(gpuctx_stream_kind kind)
 {

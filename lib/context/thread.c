@@ -4,7 +4,7 @@
 #include "context/affinity.h"
 #include "device/witness.h"
 #include "heap/heaps.h"
-#include "pool/seats.h"
+#include "stores/seats.h"
 
 #include <gpuctx/devices.h>
 #include <stdlib.h>

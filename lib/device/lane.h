@@ -76,7 +76,7 @@ struct gx_lane {
         namer;   /* the gx_stream_key of the thread that has named it; or GX_MANY */
     bool shared; /* one context's sync may not cover all that uses it */
 
-    struct gx_cache *common; /* under the stores' lock; see pool/caches.h */
+    struct gx_cache *common; /* under the stores' lock; see stores/caches.h */
 };
 
 /* Grows whenever a fence that was owed has been recorded or has passed. */

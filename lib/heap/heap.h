@@ -103,7 +103,7 @@ struct gx_heap {
     _Atomic long live; /* apart from what local stores count; below 0 if they made what was freed */
     _Atomic size_t pending, in_transit;
     _Atomic size_t handoffs;          /* flushes by caches that free more than they allocate */
-    _Atomic(const void *) last_asker; /* pool/share.c */
+    _Atomic(const void *) last_asker; /* stores/share.c */
     _Atomic size_t requests_in_a_row;
     size_t least_free; /* of idle plus pending, since the housekeeper last looked */
     _Atomic size_t held, held_peak;

@@ -11,7 +11,7 @@
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "pool/give_back.h"
-#include "pool/store.h"
+#include "stores/store.h"
 
 /* Blocks that come and go leave gaps, which are used although they never all are at once. So the
  * unused bytes count only if they are more than this share of those that came and went. */

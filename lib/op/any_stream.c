@@ -5,7 +5,7 @@
 #include "context/thread.h"
 #include "device/caller_stream.h"
 #include "op/uses.h"
-#include "pool/seats.h"
+#include "stores/seats.h"
 
 #include <gpuctx/memory.h>
 

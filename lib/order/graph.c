@@ -7,8 +7,8 @@
 #include "heap/heaps.h"
 #include "op/errors.h"
 #include "op/results.h"
-#include "pool/reclaim.h"
 #include "pool/replays.h"
+#include "stores/reclaim.h"
 
 #include <stdlib.h>
 

@@ -7,7 +7,7 @@
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "heap/pending.h"
-#include "pool/reclaim.h"
+#include "stores/reclaim.h"
 
 /* GPUCTX_NOT_READY while a block that was pending at that serial number is still to become idle. */
 static gpuctx_status poll_up_to(gx_heap *heap, uint64_t serial)

@@ -3,7 +3,7 @@
 #include "device/guard.h"
 #include "device/stream_pool.h"
 #include "heap/heaps.h"
-#include "pool/store.h"
+#include "stores/store.h"
 
 #include <gpuctx/adapters.h>
 

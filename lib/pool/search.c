@@ -12,7 +12,7 @@
 #include "heap/pending.h"
 #include "pool/oom.h"
 #include "pool/pinned_wait.h"
-#include "pool/reclaim.h"
+#include "stores/reclaim.h"
 
 /* How long a request waits before it first keeps the others out. */
 enum { FIRST_TURN_AFTER_NS = 20000000 };

@@ -2,7 +2,7 @@
 #ifndef GX_POOL_SEARCH_H
 #define GX_POOL_SEARCH_H
 
-#include "pool/store.h"
+#include "stores/store.h"
 
 /* Refuses a size that no heap could serve, before anything rounds it. */
 gpuctx_status gx_check_size(size_t bytes);

@@ -3,7 +3,7 @@
 #ifndef GX_POOL_SITE_H
 #define GX_POOL_SITE_H
 
-#include "pool/pinned_frees.h"
+#include "stores/pinned_frees.h"
 
 /* Where a call comes from. Every member but `device` may be zero. */
 typedef struct gx_site {

@@ -1,7 +1,7 @@
 /* gpuctx_malloc_async on streams that are known to stay alive. */
 #include "late_write.h"
 
-#include "pool/seats.h"
+#include "stores/seats.h"
 
 static gpuctx_stream declared_stream(void)
 {

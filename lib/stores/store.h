@@ -1,10 +1,10 @@
 /* A local store keeps freed blocks of a heap to itself, and counts its own live bytes, so that its
  * owner shares nothing. Another thread can take the blocks back at any time, as a visitor. */
-#ifndef GX_POOL_STORE_H
-#define GX_POOL_STORE_H
+#ifndef GX_STORES_STORE_H
+#define GX_STORES_STORE_H
 
 #include "base/biased_lock.h"
-#include "pool/parcels.h"
+#include "stores/parcels.h"
 
 typedef struct gx_store gx_store;
 
@@ -47,7 +47,7 @@ struct gx_store {
     gx_parcels parcels; /* these count as cached too */
     gx_deferral *spare; /* for its last flush, which may not fail */
 
-    atomic_bool unbounded; /* no other store has lately wanted memory; see pool/share.h */
+    atomic_bool unbounded; /* no other store has lately wanted memory; see stores/share.h */
     bool common;           /* threads take turns as its owner */
     gx_lock turns;
     _Atomic uint32_t context; /* for reports */

@@ -1,7 +1,7 @@
-#include "pool/seats.h"
+#include "stores/seats.h"
 
 #include "heap/heaps.h"
-#include "pool/reclaim.h"
+#include "stores/reclaim.h"
 
 #include <stdlib.h>
 

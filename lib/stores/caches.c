@@ -1,4 +1,4 @@
-#include "pool/caches.h"
+#include "stores/caches.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* A private allocator in front of a heap: lists of size classes for small blocks, and an arena that
  * splits and merges the rest. A block put here may be taken again at once, so a cache serves one
  * stream, or host memory that no queued work uses. */
-#ifndef GX_POOL_CACHE_H
-#define GX_POOL_CACHE_H
+#ifndef GX_STORES_CACHE_H
+#define GX_STORES_CACHE_H
 
-#include "pool/store.h"
+#include "stores/store.h"
 
 /* The most that a cache keeps in its lists of size classes, where nothing merges: 48 blocks of the
  * largest class. */
@@ -24,7 +24,7 @@ typedef struct gx_cache {
     size_t shed_at_refill, shed_at_handoff;
     bool gleans;
 
-    /* pool/caches.h */
+    /* stores/caches.h */
     _Atomic(struct gx_cache *) large; /* takes its blocks above the size classes, unless NULL */
     struct gx_cache *common;          /* a reference to that, even after it has gone alone */
     unsigned contention;

@@ -1,8 +1,8 @@
 /* Blocks that were freed into a local store, but whose home is elsewhere. The store may not reuse
  * them, since that home's work may not be done. They gather here, in one parcel for each home, so
  * that one message serves many. All these calls are made inside the store's lock. */
-#ifndef GX_POOL_PARCELS_H
-#define GX_POOL_PARCELS_H
+#ifndef GX_STORES_PARCELS_H
+#define GX_STORES_PARCELS_H
 
 #include "device/capture.h"
 #include "heap/deferral.h"

@@ -1,4 +1,4 @@
-#include "pool/parcels.h"
+#include "stores/parcels.h"
 
 static gx_parcel *create(gx_parcels *parcels, gx_heap *heap, gx_id home)
 {

@@ -1,4 +1,4 @@
-#include "pool/pinned_frees.h"
+#include "stores/pinned_frees.h"
 
 #include "base/wait.h"
 #include "heap/pending.h"

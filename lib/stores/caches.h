@@ -5,10 +5,10 @@
  * So once gpuctx_malloc_async has named a stream, its lane has a common cache, and all the private
  * ones there send their large blocks to that. One that finds it too contended goes on alone. A
  * passing stream has only the common one. */
-#ifndef GX_POOL_CACHES_H
-#define GX_POOL_CACHES_H
+#ifndef GX_STORES_CACHES_H
+#define GX_STORES_CACHES_H
 
-#include "pool/cache.h"
+#include "stores/cache.h"
 
 /* Each gives a reference. A private one may have no lane, no home and no context. */
 gpuctx_status gx_cache_create(gx_heap *heap, gx_lane *lane, gx_id home, uint32_t context,

@@ -1,9 +1,9 @@
 /* Pinned blocks that a context has freed while its streams may still use them. They gather here, so
  * that one deferral serves many, and go on to the thread's cache with no trip through the heap. */
-#ifndef GX_POOL_PINNED_FREES_H
-#define GX_POOL_PINNED_FREES_H
+#ifndef GX_STORES_PINNED_FREES_H
+#define GX_STORES_PINNED_FREES_H
 
-#include "pool/cache.h"
+#include "stores/cache.h"
 
 /* How much shares one pair of fences. */
 enum { GX_FREES_PER_DEFERRAL = 128 };

@@ -1,4 +1,4 @@
-#include "pool/share.h"
+#include "stores/share.h"
 
 /* What a cache keeps is no longer free, so 16 of them come to a ninth of the room, and no number of
  * them to all of it. */

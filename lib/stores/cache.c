@@ -15,14 +15,15 @@
  * The lists of size classes stand in front of all that, for speed alone. Nothing merges there, so
  * they are bounded, and are emptied into the arenas before the cache asks for more.
  *
- * How much a cache keeps is in pool/share.h. When it has nothing that fits, pool/search.c goes on.
+ * How much a cache keeps is in stores/share.h. When it has nothing that fits, pool/search.c goes
+ * on.
  */
-#include "pool/cache.h"
+#include "stores/cache.h"
 
 #include "base/options.h"
 #include "base/wait.h"
 #include "heap/idle.h"
-#include "pool/share.h"
+#include "stores/share.h"
 
 #include <string.h>
 

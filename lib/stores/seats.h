@@ -1,9 +1,9 @@
 /* A seat is one thread's way from a stream's handle to its cache there, for gpuctx_malloc_async. */
-#ifndef GX_POOL_SEATS_H
-#define GX_POOL_SEATS_H
+#ifndef GX_STORES_SEATS_H
+#define GX_STORES_SEATS_H
 
 #include "device/stream_zero.h"
-#include "pool/caches.h"
+#include "stores/caches.h"
 
 typedef struct gx_seat {
     _Alignas(128) gx_id_link by_handle;

@@ -1,9 +1,9 @@
-#include "pool/store.h"
+#include "stores/store.h"
 
 #include "device/runtime.h"
 #include "heap/check.h"
 #include "heap/pending.h"
-#include "pool/share.h"
+#include "stores/share.h"
 
 gx_lock gx_stores_lock = GX_LOCK(GX_RANK_STORES);
 

@@ -1,6 +1,6 @@
-#include "pool/reclaim.h"
+#include "stores/reclaim.h"
 
-#include "pool/share.h"
+#include "stores/share.h"
 
 /* Below this, a visit to a thread's cache costs more than it saves. */
 #define WORTH_TAKING GX_MIB

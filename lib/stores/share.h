@@ -5,10 +5,10 @@
  * cache is unbounded. Once several do, each keeps a small share of what is still free, and no large
  * block. Those go back as they are freed, and the one heap places them by best fit. The share
  * shrinks as the device fills, so near the top nearly every block is everyone's. */
-#ifndef GX_POOL_SHARE_H
-#define GX_POOL_SHARE_H
+#ifndef GX_STORES_SHARE_H
+#define GX_STORES_SHARE_H
 
-#include "pool/store.h"
+#include "stores/store.h"
 
 /* A kernel's pass over so much takes longer than an event and a trip to the heap. */
 #define GX_LARGE_BLOCK (16 * GX_MIB)
