@@ -35,6 +35,7 @@ LEADING = [
     "One thread allocates, another frees, mix, 8 pairs",
     "Pinned, stream-ordered, mix, 16 threads",
     "gpuctx_malloc_async on stream 0, mix, 16 threads",
+    "Server at 83%, 1 to 256 MiB, own frees, 16 threads: time for a request served",
     "A first block of 16 GiB: allocate",
     "Warm step at 95% of the card, with a sync: time",
     "Warm replay of gpt2_train, a line",
