@@ -6,7 +6,8 @@
  * - Without pageable memory a copy only queues work.
  * - Pageable memory is staged through the pinned cache. An upload blocks when it is larger than its
  *   staging, meets option `pinned_limit`, or would put more than 64 MiB of the context's staging in
- *   flight. A copy only ever waits for the work of its own context.
+ *   flight; small uploads may add 1 MiB to that. A copy only ever waits for the work of its own
+ *   context.
  * - During a capture the graph keeps a snapshot of a pageable source, and every block of ours that
  *   the copy touches. A pageable destination is GPUCTX_ERR_STATE, and the capture stays valid.
  * - Ranges that overlap, or run past the end of one of our blocks, are GPUCTX_ERR_INVALID.
