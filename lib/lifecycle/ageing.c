@@ -72,11 +72,12 @@ static size_t age_stores(look *l)
         if (unused && (asleep || unused >= GX_PAGE_BYTES)) {
             if (!gx_device_works(l->heap->device, l->heap->generation))
                 return 0;
-            if (gx_store_flush(store, asleep ? GX_RECORDS_TOO : GX_ALL_BUT_GAPS, GX_BY_VISITOR)) {
+            if (gx_store_flush(store, asleep ? GX_RECORDS_TOO : GX_ALL_BUT_GAPS, GX_BY_VISITOR))
                 old += unused;
-                store->disuse = (gx_disuse){0};
-            }
         }
+        /* Also with too little to flush, or one use long ago would keep it from ever sleeping. */
+        if (unused)
+            store->disuse = (gx_disuse){0};
         l->watching |= gx_store_cached(store) > 0;
     }
     return old;

@@ -71,6 +71,17 @@ static void sleeping_threads_give_everything_back(void)
         test_thread_join(threads[i]);
 }
 
+/* The housekeeper looks while the block is live, so the cache is not quiet for that whole age. */
+static void a_cache_that_falls_quiet_gives_up_its_last_page(void)
+{
+    gpuctx *ctx = start_ageing();
+    test_option("idle_age", "400 ms");
+    void *block = test_malloc(ctx, 4096);
+    test_sleep_ms(300);
+    CHECK_OK(gpuctx_free(ctx, block));
+    CHECK(mapped_falls_to(0));
+}
+
 static void nothing_goes_before_its_time(void)
 {
     gpuctx *ctx = start_ageing();
@@ -213,7 +224,9 @@ static void idle_limit_covers_the_caches(void)
         CHECK_OK(gpuctx_destroy(contexts[i]));
 }
 
-TEST_MAIN(TEST_CASE(sleeping_threads_give_everything_back), TEST_CASE(nothing_goes_before_its_time),
+TEST_MAIN(TEST_CASE(sleeping_threads_give_everything_back),
+          TEST_CASE(a_cache_that_falls_quiet_gives_up_its_last_page),
+          TEST_CASE(nothing_goes_before_its_time),
           TEST_CASE(a_warm_free_long_after_the_last_call_ages_too),
           TEST_CASE(a_busy_loop_keeps_only_what_it_uses),
           TEST_CASE(memory_that_queued_work_uses_stays),
