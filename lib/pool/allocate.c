@@ -8,6 +8,7 @@
 #include "pool/graph_group.h"
 #include "pool/oom.h"
 #include "pool/search.h"
+#include "stores/refill.h"
 
 /* A pinned cache tries its context's own freed blocks before it lets the heap grow, unless they are
  * so few that it would soon need the next fence. */

@@ -1,23 +1,3 @@
-/* How blocks are placed.
- *
- * A heap has large ranges of addresses, in which free neighbours always merge. A cache takes spans
- * from it, and cuts blocks out of those by near-best fit: the lowest block of the smallest size
- * that serves. Three habits keep the free memory in long runs:
- *
- * - Small blocks get spans of their own, a page where the pool can afford it. Scattered among the
- *   large ones they would keep those from merging, and each could keep a page from moving. The gaps
- *   between them are the last thing that a cache gives up, since large blocks would fill them.
- * - The free block at the top of a cache, its tail, is used last. So when nothing fits, the
- *   heap can often lengthen it in place, and need find only what it lacks.
- * - Blocks that others free go back to the heap, and there merge with nothing that their maker has
- *   left. So such a maker sheds its leftovers now and then; see is_time_to_shed.
- *
- * The lists of size classes stand in front of all that, for speed alone. Nothing merges there, so
- * they are bounded, and are emptied into the arenas before the cache asks for more.
- *
- * How much a cache keeps is in stores/share.h. When it has nothing that fits, pool/search.c goes
- * on.
- */
 #include "stores/cache.h"
 
 #include "base/options.h"
@@ -27,9 +7,7 @@
 
 #include <string.h>
 
-/* A cache that is given this much more than it allocates passes it on, once enough further frees
- * have come to be worth an event, or at the second bound. */
-#define SURPLUS GX_MIB
+/* A surplus goes once enough further frees have come to be worth an event, or at this bound. */
 #define LARGEST_SURPLUS (128 * GX_MIB)
 enum { FREES_PER_FLUSH = 64 };
 
@@ -40,41 +18,13 @@ enum { FREES_PER_FLUSH = 64 };
  * thread is better off alone. */
 enum { CONTENTION_PER_WAIT = 16, MOST_CONTENTION = 4096 };
 
-/* Shedding costs an event and a refill, so a cache does it seldom, and only with much in use. */
-#define SHED_FROM (8 * GX_MIB)
-enum { REFILLS_PER_SHED = 8 };
-
-/* Blocks up to this size get pages of their own. A cache that allocates keeps the gaps between
- * them, up to a bound, even when it passes the rest on. */
-#define KEPT_APART (256 * GX_KIB)
+/* A cache that allocates keeps the gaps between its small blocks, up to this bound, even when it
+ * passes the rest on. */
 #define MOST_GAPS_KEPT (16 * GX_MIB)
-
-/* One span of small blocks for each cache takes this share of a pool. A small pool counts as
- * larger, so that a few caches still get a page each. */
-enum { POOL_PER_SPANS = 16 };
-#define LEAST_SHARED_POOL (128 * GX_MIB)
-
-/* Refills start small, so that a thread that needs little takes little. A cache that frees
- * its own blocks soon stops coming back; after MANY_REFILLS, one is taken not to. */
-enum { MANY_REFILLS = 64, BLOCKS_PER_REFILL = 16 };
-#define FIRST_REFILL (16 * GX_KIB)
-#define USUAL_REFILL (2 * GX_MIB)
-#define LARGEST_REFILL (64 * GX_MIB)
 
 static gx_cache *cache_of(const gx_store *store)
 {
     return GX_CONTAINER(store, gx_cache, store);
-}
-
-static gx_arena *arena_for(gx_cache *cache, size_t size)
-{
-    return size <= KEPT_APART ? &cache->small : &cache->arena;
-}
-
-static inline gx_block *from_arena(gx_cache *cache, size_t size, size_t alignment)
-{
-    gx_arena *arena = arena_for(cache, size);
-    return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
 }
 
 static inline gx_cache *enter_for(gx_cache *own, size_t size)
@@ -100,7 +50,7 @@ void *gx_cache_alloc_any(gx_cache *own, bool pinned, size_t bytes, uint32_t cont
     size_t index = gx_class_of(bytes).index;
     gx_block *block = bytes <= gx_largest_class(pinned) && cache->quick[index]
                           ? gx_cache_pop(cache, index)
-                          : from_arena(cache, size, gx_block_alignment(size));
+                          : gx_cache_from_arena(cache, size, gx_block_alignment(size));
     void *ptr = NULL;
     if (block) {
         block->bin = (uint16_t)index;
@@ -116,7 +66,7 @@ static inline size_t file_away(gx_cache *cache, bool pinned, gx_block *block)
     GX_ASSERT(gx_biased_is_held(&cache->store.lock) && gx_state_of(block) != GX_IDLE);
     size_t size = gx_peek(block->size);
     if (size > gx_largest_class(pinned) || !gx_cache_push(cache, pinned, block, size))
-        gx_arena_put(arena_for(cache, size), block);
+        gx_arena_put(gx_cache_arena_for(cache, size), block);
     return size;
 }
 
@@ -170,7 +120,7 @@ bool gx_cache_put(gx_cache *cache, gx_parcel *parcel, gx_block *block)
     if (gx_peek(block->size) >= gx_min(cache->large_block, GX_LARGE_BLOCK))
         return demand_flush(cache);
     return gx_peek(store->live) < gx_peek(cache->flush_below) ||
-           gx_peek(store->parcels.bytes) > SURPLUS;
+           gx_peek(store->parcels.bytes) > GX_SURPLUS;
 }
 
 bool gx_cache_free_checked(gx_cache *own, gx_block *block, gx_cache **full)
@@ -207,7 +157,7 @@ static size_t limit_of(const gx_cache *cache)
 
 /* Warm calls do not change the store's total, so a threshold on the live bytes enforces a bound on
  * the cached ones. */
-static void set_threshold(gx_cache *cache)
+void gx_cache_set_threshold(gx_cache *cache)
 {
     long baseline = gx_peek(cache->store.baseline);
     cache->large_block = gx_share_large_block(&cache->store);
@@ -216,7 +166,7 @@ static void set_threshold(gx_cache *cache)
     /* Frees that only bring `live` back to where it has been may be of its own blocks, which it
      * will want again. */
     cache->lowest_baseline = gx_lesser(cache->lowest_baseline, baseline);
-    long at_surplus = cache->lowest_baseline - (long)SURPLUS;
+    long at_surplus = cache->lowest_baseline - (long)GX_SURPLUS;
     gx_poke(cache->flush_below, gx_greater(hard_floor, at_surplus));
     gx_poke(cache->hard_floor, hard_floor);
 }
@@ -225,12 +175,12 @@ static void merge_quick(gx_cache *cache)
 {
     for (size_t i = 0; cache->quick_bytes; i++)
         for (gx_block *block; (block = gx_cache_pop(cache, i));)
-            gx_arena_put(arena_for(cache, gx_peek(block->size)), block);
+            gx_arena_put(gx_cache_arena_for(cache, gx_peek(block->size)), block);
 }
 
 /* Gaps that went to the other arena would be filled by larger blocks, and small ones would scatter.
  */
-static void merge_all(gx_cache *cache, bool keep_gaps)
+void gx_cache_merge(gx_cache *cache, bool keep_gaps)
 {
     gx_arena *small = &cache->small;
     merge_quick(cache);
@@ -253,7 +203,7 @@ static bool is_gap(const gx_block *block)
 
 static void gather_small(gx_cache *cache, bool keep_gaps)
 {
-    merge_all(cache, keep_gaps);
+    gx_cache_merge(cache, keep_gaps);
     for (gx_block *next, *each = gx_arena_take_all(&cache->small); each; each = next) {
         next = each->next;
         gx_arena_put(is_gap(each) ? &cache->small : &cache->arena, each);
@@ -267,7 +217,7 @@ static gx_block *give_up(gx_store *store, gx_giving how)
         gather_small(cache, how == GX_ALL_BUT_GAPS);
     gx_poke(cache->has_large, false);
     gx_block *list = gx_store_send(store, gx_arena_take_all(&cache->arena));
-    set_threshold(cache);
+    gx_cache_set_threshold(cache);
     if (how == GX_RECORDS_TOO) {
         gx_spares_shrink(&cache->arena.spares, 0);
         gx_spares_shrink(&cache->small.spares, 0);
@@ -290,10 +240,10 @@ gpuctx_status gx_cache_attach(gx_cache *cache, gx_heap *heap, const gx_store *st
     memset(cache, 0, offsetof(gx_cache, arena));
     gx_arena_init(&cache->arena, GX_CACHED);
     gx_arena_init(&cache->small, GX_CACHED);
-    cache->refill = FIRST_REFILL;
+    cache->refill = GX_FIRST_REFILL;
     cache->store = *store;
     GX_TRY(gx_store_attach(&cache->store, heap, &ops));
-    set_threshold(cache);
+    gx_cache_set_threshold(cache);
     return GPUCTX_OK;
 }
 
@@ -309,14 +259,14 @@ void gx_cache_hand_over(gx_cache *from, gx_cache *to)
     gx_store_receive(&to->store, list);
     gx_store_note_turn(&to->store);
     gx_arena_put_list(&to->arena, list);
-    set_threshold(to);
+    gx_cache_set_threshold(to);
     gx_store_leave(&to->store);
 }
 
 void gx_cache_review(gx_cache *cache)
 {
     gx_store_enter(&cache->store);
-    set_threshold(cache);
+    gx_cache_set_threshold(cache);
     gx_store_leave(&cache->store);
 }
 
@@ -325,7 +275,7 @@ static void forget_appetite(gx_cache *cache)
 {
     gx_store_enter(&cache->store);
     if (!gx_peek(cache->store.unbounded)) {
-        cache->refill = FIRST_REFILL;
+        cache->refill = GX_FIRST_REFILL;
         cache->refills = cache->refills > 0;
         cache->shed_at_refill = 0;
     }
@@ -347,166 +297,4 @@ void gx_cache_relieve(gx_cache *cache)
     GX_NO_CANCEL();
     if (gx_store_flush(store, has_large ? GX_ALL_BUT_SMALL : GX_ALL_BUT_GAPS, GX_BY_OWNER))
         gx_heap_settle(store->heap);
-}
-
-size_t gx_cache_span_bytes(const gx_heap *heap)
-{
-    size_t spans = gx_max(gx_peek(heap->held), LEAST_SHARED_POOL) / POOL_PER_SPANS;
-    size_t each = spans / gx_max(gx_peek(heap->store_count), 1);
-    return gx_min(gx_max(gx_round_down(each, GX_LARGE_UNIT), FIRST_REFILL), GX_PAGE_BYTES);
-}
-
-static gx_block *carve(gx_cache *cache, const gx_request *request)
-{
-    gx_arena *arena = &cache->arena;
-    gx_block *block = from_arena(cache, request->size, request->alignment);
-    if (block || request->size > KEPT_APART || !gx_spares_ready(&arena->spares))
-        return block;
-    size_t span = gx_max(gx_cache_span_bytes(cache->store.heap), request->size);
-    size_t page_aligned = gx_max(GX_PAGE_BYTES, request->alignment);
-    gx_block *from = span == GX_PAGE_BYTES ? gx_arena_find(arena, span, page_aligned, false) : NULL;
-    /* A span in the tail would keep what lies below it from being lengthened. */
-    from = from == arena->tail ? NULL : from;
-    size_t alignment = from ? page_aligned : request->alignment;
-    if (!from && !(from = gx_arena_find(arena, request->size, alignment, false)))
-        return NULL;
-    uintptr_t start = gx_round_up(gx_peek(from->start), alignment);
-    gx_arena_put(&cache->small,
-                 gx_arena_cut(arena, from, start, gx_min(span, gx_block_end(from) - start)));
-    return from_arena(cache, request->size, request->alignment);
-}
-
-static gx_block *retain(gx_cache *cache, gx_block *block)
-{
-    if (block) {
-        GX_ASSERT(gx_state_of(block) == GX_CACHED || gx_state_of(block) == GX_IN_TRANSIT);
-        gx_store_count_alloc(&cache->store, gx_peek(block->size));
-        gx_poke(block->owner, GX_RETAINED);
-    }
-    return block;
-}
-
-static gx_block *take(gx_cache *cache, const gx_request *request)
-{
-    bool pinned = cache->store.heap->pinned;
-    bool has_class = request->size <= gx_largest_class(pinned);
-    gx_block *block = has_class && request->alignment == gx_block_alignment(request->size)
-                          ? gx_cache_pop(cache, gx_class_of(request->size).index)
-                          : NULL;
-    if (!block)
-        block = carve(cache, request);
-    /* Lists that are far from full are left to fill, or they would never serve anything. */
-    if (!block &&
-        cache->quick_bytes + gx_peek(cache->small.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
-        merge_all(cache, true);
-        block = carve(cache, request);
-    }
-    return block;
-}
-
-/* Blocks that are freed elsewhere come back to the heap, where they merge with nothing in the
- * cache. Both would fill up with fragments, so the cache sheds its own now and then. Where
- * long-lived blocks keep the heap in fragments all the same, each small request would break up one
- * of the few long runs. The cache then gleans: it fetches fragments of every size, and little more
- * of a run than a request needs. True if it is to shed now. */
-static bool is_time_to_shed(gx_cache *cache)
-{
-    if (cache->refills < cache->shed_at_refill + REFILLS_PER_SHED)
-        return false;
-    size_t in_use = gx_store_in_use(&cache->store);
-    gx_heap *heap = cache->store.heap;
-    size_t handoffs = gx_peek(heap->handoffs);
-    bool freed_elsewhere = handoffs != cache->shed_at_handoff ||
-                           gx_peek(cache->store.live) > (long)gx_peek(heap->held);
-    bool mostly_in_use = in_use > 2 * gx_store_cached(&cache->store) && in_use >= SHED_FROM;
-    cache->gleans = freed_elsewhere && gx_heap_is_in_fragments(heap);
-    if (!cache->gleans && !(freed_elsewhere && mostly_in_use))
-        return false;
-    cache->shed_at_handoff = handoffs;
-    cache->shed_at_refill = cache->refills;
-    return true;
-}
-
-static void glean(gx_cache *cache)
-{
-    gx_block *list = gx_heap_take_fragments(cache->store.heap);
-    gx_store_receive(&cache->store, list);
-    for (gx_block *next; list; list = next) {
-        next = list->next;
-        gx_arena_put(arena_for(cache, gx_peek(list->size)), list);
-    }
-    set_threshold(cache);
-}
-
-/* What the heap may add to a block that is not large. */
-static void ask_for_refill(const gx_cache *cache, bool keeps_tail, gx_request *request)
-{
-    const gx_block *tail = keeps_tail ? cache->arena.tail : NULL;
-    request->tail_start = tail ? gx_peek(tail->start) : 0;
-    request->tail_end = tail ? gx_block_end(tail) : 0;
-    request->refill =
-        gx_min(cache->refill, cache->gleans ? KEPT_APART : gx_share_bytes(&cache->store) / 4);
-    request->fills = gx_peek(cache->arena.bytes) < request->size;
-    request->takes_part =
-        cache->shed_at_refill && cache->refills <= cache->shed_at_refill + REFILLS_PER_SHED;
-}
-
-gx_block *gx_cache_take(gx_cache *cache, gx_request *request)
-{
-    gx_store_enter(&cache->store);
-    gx_block *block = retain(cache, take(cache, request));
-    if (!block && request->size > KEPT_APART) {
-        gx_share_note_request(&cache->store);
-        set_threshold(cache);
-    }
-    bool refills = !block && request->size < cache->large_block;
-    bool sheds = refills && is_time_to_shed(cache);
-    if (refills && !sheds && cache->gleans) {
-        glean(cache);
-        block = retain(cache, take(cache, request));
-        cache->refills += block != NULL;
-    }
-    /* What it has freed for others can serve it only by way of the heap, and a while later. */
-    bool flushes = sheds || (!block && gx_peek(cache->store.parcels.bytes) > SURPLUS);
-    request->refill = request->tail_start = request->tail_end = request->takes_part = 0;
-    if (refills)
-        ask_for_refill(cache, !flushes, request);
-    gx_store_leave(&cache->store);
-    if (flushes) {
-        GX_NO_CANCEL();
-        (void)gx_store_flush(&cache->store, sheds ? GX_ALL_BLOCKS : GX_ALL_BUT_GAPS, GX_BY_OWNER);
-    }
-    return block;
-}
-
-static size_t next_refill(gx_cache *cache, size_t size)
-{
-    size_t most = USUAL_REFILL;
-    if (++cache->refills >= MANY_REFILLS)
-        most =
-            gx_min(gx_max(most, gx_max(cache->refill, BLOCKS_PER_REFILL * size)), LARGEST_REFILL);
-    return gx_min(2 * cache->refill, most);
-}
-
-gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_block *span,
-                              gx_block **block)
-{
-    gx_arena *arena = &cache->arena;
-    gx_store_enter(&cache->store);
-    cache->refill = next_refill(cache, request->size);
-    gx_store_receive(&cache->store, span);
-    if (gx_block_end(span) > arena->frontier)
-        gx_arena_move_frontier(arena, gx_block_end(span));
-    span = gx_arena_put(arena, span);
-    uintptr_t start = gx_round_up(gx_peek(span->start), request->alignment);
-    bool ready = gx_spares_ready(&arena->spares);
-    if (request->size <= KEPT_APART && request->alignment <= GX_LARGE_ALIGNMENT) {
-        ready &= gx_spares_ready(&cache->small.spares);
-        *block = retain(cache, carve(cache, request));
-    } else if (ready && gx_block_fits(span, request->size, request->alignment)) {
-        *block = retain(cache, gx_arena_cut(arena, span, start, request->size));
-    }
-    set_threshold(cache);
-    gx_store_leave(&cache->store);
-    return *block || ready ? GPUCTX_OK : gx_fail_host_memory();
 }

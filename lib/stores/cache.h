@@ -13,6 +13,15 @@ static inline size_t gx_quick_limit(bool pinned)
     return 48 * gx_largest_class(pinned);
 }
 
+/* Blocks up to this size get pages of their own. */
+#define GX_KEPT_APART (256 * GX_KIB)
+
+/* A cache that is given this much more than it allocates passes it on. */
+#define GX_SURPLUS GX_MIB
+
+/* So that a thread that needs little takes little. */
+#define GX_FIRST_REFILL (16 * GX_KIB)
+
 typedef struct gx_cache {
     _Alignas(128) gx_store store;
     _Atomic long flush_below; /* of store.live: the cache then has too much */
@@ -20,6 +29,8 @@ typedef struct gx_cache {
     size_t quick_bytes;
     size_t large_block; /* the free of one sends `arena` and the parcels to the heap */
     long lowest_baseline;
+
+    /* stores/refill.c */
     size_t refill, refills; /* the bytes of the next one, and their number so far */
     size_t shed_at_refill, shed_at_handoff;
     bool gleans;
@@ -57,12 +68,26 @@ static inline gx_cache *gx_cache_for(gx_cache *own, size_t size)
     return large ? large : own;
 }
 
-/* How much a cache sets aside at a time for small blocks: a page, unless there are so many caches
- * that a page each would be much of the pool. */
-size_t gx_cache_span_bytes(const gx_heap *heap);
+static inline gx_arena *gx_cache_arena_for(gx_cache *cache, size_t size)
+{
+    return size <= GX_KEPT_APART ? &cache->small : &cache->arena;
+}
 
-/* The next three are called inside the lock. `pinned` is the heap's, passed so that the warm paths
- * are compiled for each kind. */
+/* Those down to gx_cache_put are called inside the lock. */
+static inline gx_block *gx_cache_from_arena(gx_cache *cache, size_t size, size_t alignment)
+{
+    gx_arena *arena = gx_cache_arena_for(cache, size);
+    return gx_spares_ready(&arena->spares) ? gx_arena_take(arena, size, alignment) : NULL;
+}
+
+/* After a change to the store's total, or to what it may keep. */
+void gx_cache_set_threshold(gx_cache *cache);
+
+/* Empties the lists of size classes into the arenas, and gives whole free pages to the large one.
+ */
+void gx_cache_merge(gx_cache *cache, bool keep_gaps);
+
+/* `pinned` is the heap's, passed so that the warm paths are compiled for each kind. */
 static inline gx_block *gx_cache_pop(gx_cache *cache, size_t index)
 {
     GX_ASSERT(gx_biased_is_held(&cache->store.lock));
@@ -98,15 +123,6 @@ bool gx_cache_put(gx_cache *cache, gx_parcel *parcel, gx_block *block);
 bool gx_cache_take_over_pinned(gx_cache *cache, gx_store *from, gx_block *list);
 
 void gx_cache_relieve(gx_cache *cache);
-
-/* A retained block from the cache alone, trying harder than gx_cache_alloc; or NULL, and then it
- * fills in the request's refill and tail. */
-gx_block *gx_cache_take(gx_cache *cache, gx_request *request);
-
-/* Adds what the heap gave for the request, and takes a retained block. `block` stays NULL if the
- * tail that this was to lengthen has been reclaimed meanwhile. */
-gpuctx_status gx_cache_refill(gx_cache *cache, const gx_request *request, gx_block *span,
-                              gx_block **block);
 
 /* The warm paths. Each has an inlined half for a hit in a size class of a private cache, and calls
  * the other half otherwise. Neither makes a driver call unless the cache is full. */

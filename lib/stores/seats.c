@@ -2,6 +2,7 @@
 
 #include "heap/heaps.h"
 #include "stores/reclaim.h"
+#include "stores/refill.h"
 
 #include <stdlib.h>
 
