@@ -171,9 +171,9 @@ void gx_cache_set_threshold(gx_cache *cache)
     gx_poke(cache->hard_floor, hard_floor);
 }
 
-static void merge_quick(gx_cache *cache)
+void gx_cache_empty_classes(gx_cache *cache, size_t from_size)
 {
-    for (size_t i = 0; cache->quick_bytes; i++)
+    for (size_t i = gx_class_of(from_size).index; i < GX_CLASSES && cache->quick_bytes; i++)
         for (gx_block *block; (block = gx_cache_pop(cache, i));)
             gx_arena_put(gx_cache_arena_for(cache, gx_peek(block->size)), block);
 }
@@ -183,7 +183,7 @@ static void merge_quick(gx_cache *cache)
 void gx_cache_merge(gx_cache *cache, bool keep_gaps)
 {
     gx_arena *small = &cache->small;
-    merge_quick(cache);
+    gx_cache_empty_classes(cache, GX_GRANULE);
     for (gx_block *pages; (pages = gx_arena_find(small, GX_PAGE_BYTES, GX_PAGE_BYTES, false));) {
         gx_arena_remove(small, pages);
         gx_arena_put(&cache->arena, pages);

@@ -83,8 +83,10 @@ static inline gx_block *gx_cache_from_arena(gx_cache *cache, size_t size, size_t
 /* After a change to the store's total, or to what it may keep. */
 void gx_cache_set_threshold(gx_cache *cache);
 
-/* Empties the lists of size classes into the arenas, and gives whole free pages to the large one.
- */
+/* Empties the lists of size classes into the arenas, from that size up. */
+void gx_cache_empty_classes(gx_cache *cache, size_t from_size);
+
+/* Empties them all, and gives whole free pages to the large arena. */
 void gx_cache_merge(gx_cache *cache, bool keep_gaps);
 
 /* `pinned` is the heap's, passed so that the warm paths are compiled for each kind. */

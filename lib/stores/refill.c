@@ -86,12 +86,14 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     if (!block)
         block = carve(cache, request);
     /* Lists that are far from full are left to fill, or they would never serve anything. */
-    if (!block &&
-        cache->quick_bytes + gx_peek(cache->small.bytes) >= gx_quick_limit(pinned) * 3 / 4) {
-        gx_cache_merge(cache, true);
-        block = carve(cache, request);
-    }
-    return block;
+    if (block || cache->quick_bytes + gx_peek(cache->small.bytes) < gx_quick_limit(pinned) * 3 / 4)
+        return block;
+    /* Most of the bytes are in a few of the blocks, and each that merges must be cut again. */
+    gx_cache_empty_classes(cache, GX_KEPT_APART + 1);
+    if ((block = carve(cache, request)))
+        return block;
+    gx_cache_merge(cache, true);
+    return carve(cache, request);
 }
 
 /* Blocks that are freed elsewhere come back to the heap, where they merge with nothing in the

@@ -60,6 +60,25 @@ static void a_warm_loop_never_calls_the_driver(void)
     CHECK_THAT(test_calls(CALL(pinned_free)), ==, 0);
 }
 
+/* A class gives its newest block first, and merged memory its lowest. */
+static void a_full_cache_merges_its_large_blocks_first(void)
+{
+    gpuctx *ctx = test_current();
+    void *small[2] = {pinned_block(ctx, 4096), pinned_block(ctx, 4096)};
+    void *large[40];
+    for (size_t i = 0; i < TEST_COUNT(large); i++)
+        large[i] = pinned_block(ctx, GX_MIB);
+    for (size_t i = 0; i < TEST_COUNT(large); i++)
+        CHECK_OK(gpuctx_host_free(NULL, large[i]));
+    for (size_t i = 0; i < TEST_COUNT(small); i++)
+        CHECK_OK(gpuctx_host_free(NULL, small[i]));
+    size_t held = test_stats(0).pinned_held_bytes;
+    for (size_t i = 0; i < TEST_COUNT(large); i++)
+        pinned_block(ctx, GX_MIB / 2);
+    CHECK_THAT(test_stats(0).pinned_held_bytes, ==, held);
+    CHECK(pinned_block(ctx, 4096) == small[1]);
+}
+
 static void a_loop_that_never_syncs_stays_bounded(void)
 {
     gpuctx *ctx = test_current();
@@ -233,6 +252,7 @@ static void a_rising_size_leaves_few_slabs(void)
 ON_BOTH_BACKINGS(
     TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
     TEST_CASE(a_warm_loop_never_calls_the_driver), TEST_CASE(a_loop_that_never_syncs_stays_bounded),
+    TEST_CASE(a_full_cache_merges_its_large_blocks_first),
     TEST_CASE(frees_share_a_fence_even_in_a_full_pool), TEST_CASE(a_block_waits_for_both_streams),
     TEST_CASE(a_block_waits_for_a_recorded_use),
     TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
