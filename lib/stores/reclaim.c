@@ -25,14 +25,20 @@ static bool is_worth_trying(const gx_store *store, size_t size)
     return cached >= GX_LARGE_BLOCK || (!small && cached >= gx_max(size / 2, WORTH_TAKING));
 }
 
-/* For a block that is not small, one that was alone is asked even if it is busy. Its next request
- * then finds that it is not. */
+/* For a block that is not small, a busy one is asked too: if it was alone, which its next request
+ * then finds that it is not, or has twice what it was last asked for. So each is asked only a few
+ * times as the pool grows, and blocks do not keep bouncing. */
 static bool can_spare(gx_store *store, size_t size)
 {
     gx_lane *lane = store->lanes[GPUCTX_EXEC];
-    return gx_lane_is_done(lane, gx_peek(store->last_free)) ||
-           (gx_lane_is_promised(lane) && store->unbounded && size > gx_largest_class(false) &&
-            gx_store_cached(store) >= GX_LARGE_BLOCK);
+    if (gx_lane_is_done(lane, gx_peek(store->last_free)))
+        return true;
+    size_t cached = gx_store_cached(store);
+    bool hoards = cached > 2 * store->asked_for || (store->unbounded && cached >= GX_LARGE_BLOCK);
+    if (!hoards || !gx_lane_is_promised(lane) || size <= gx_largest_class(false))
+        return false;
+    store->asked_for = cached;
+    return true;
 }
 
 void gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size)

@@ -56,6 +56,7 @@ struct gx_store {
     gx_link link;
     atomic_bool attached;
     long sampled;
+    size_t asked_for;           /* what it had when it was last asked while busy */
     long aged_total, aged_high; /* at the housekeeper's last look, and since */
     gx_disuse disuse;
 };

@@ -71,6 +71,46 @@ static void turns_with_many_small_blocks_hold_one_turns(void)
     destroy_all(contexts, CONTEXTS);
 }
 
+#define MIDDLING (3 * GX_MIB / 4)
+
+static void use_four_at_once(gpuctx *ctx)
+{
+    void *blocks[4];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        blocks[i] = test_malloc(ctx, MIDDLING);
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_free(ctx, blocks[i]));
+}
+
+static void a_busy_cache_is_asked_as_the_pool_grows(void)
+{
+    gpuctx *pair[2];
+    create_rivals(pair);
+    gpuctx_stream stream = test_exec(pair[0]);
+    use_four_at_once(pair[0]);
+    test_malloc(pair[1], 2 * GX_MIB);
+    size_t held = test_stats(0).held_bytes;
+    make_a_call(pair[0]);
+    test_stream_sync(stream);
+    for (int i = 0; i < 3; i++)
+        test_malloc(pair[1], MIDDLING);
+    CHECK_THAT(test_stats(0).held_bytes, ==, held);
+    destroy_all(pair, 2);
+}
+
+static void it_is_not_asked_for_as_much_again(void)
+{
+    gpuctx *pair[2];
+    create_rivals(pair);
+    uint64_t records = test_calls(CALL(event_record));
+    for (int round = 0; round < 40; round++) {
+        use_four_at_once(pair[0]);
+        test_malloc(pair[1], 2 * GX_MIB);
+    }
+    CHECK_THAT(test_calls(CALL(event_record)) - records, <=, 4);
+    destroy_all(pair, 2);
+}
+
 static void a_large_block_serves_another_with_no_further_call(void)
 {
     gpuctx *pair[2];
@@ -251,4 +291,6 @@ ON_BOTH_BACKINGS(TEST_CASE(contexts_that_take_turns_hold_one_block),
                  TEST_CASE(turns_with_many_small_blocks_hold_one_turns),
                  TEST_CASE(gaps_beyond_the_share_do_not_make_every_free_a_flush),
                  TEST_CASE(the_free_of_a_large_block_leaves_the_small_ones_cached),
+                 TEST_CASE(a_busy_cache_is_asked_as_the_pool_grows),
+                 TEST_CASE(it_is_not_asked_for_as_much_again),
                  TEST_CASE(a_server_near_a_full_card_is_never_refused))
