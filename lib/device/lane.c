@@ -130,6 +130,9 @@ gpuctx_status gx_lane_prepare(gx_lane *lane)
 gpuctx_status gx_lane_pay(gx_lane *lane)
 {
     GX_ASSERT(is_sound(lane) && gx_lane_is_promised(lane));
+    /* Its event can then serve again, so a stream that keeps up never needs a third. */
+    if (gx_fence_has_passed(lane->last))
+        set_last(lane, NULL);
     gx_fence *successor = NULL;
     GX_TRY(gx_fence_owe(lane->device, lane->stream, &successor));
     /* First, so that a free which has seen the old turn has its work before the fence. */

@@ -93,25 +93,34 @@ static bool pass_on(gx_store *store, gx_block *list, gx_cache *cache)
     return false;
 }
 
+static bool pass_on_done(gx_pinned_frees *frees, bool all_done, gx_cache *cache)
+{
+    bool full = false;
+    GX_LIST_FOR_EACH (link, &frees->queue) {
+        gx_deferral *oldest = GX_DEFERRAL_OF(link);
+        if (!all_done && gx_dependencies_poll(oldest->after) != GPUCTX_OK)
+            break;
+        full |= pass_on(&frees->store, oldest->blocks.list, cache);
+        gx_deferral_cancel(oldest);
+    }
+    return full;
+}
+
 void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *cache)
 {
     gx_store *store = &frees->store;
     if (!gx_store_cached(store))
         return;
     GX_NO_CANCEL();
-    bool full = false;
     gx_biased_enter(&store->lock);
-    if (how == GX_FENCE_AND_POLL)
+    /* Before the new fence, which can then have the event of an old one. */
+    bool full = pass_on_done(frees, how == GX_STREAMS_IDLE, cache);
+    if (how == GX_FENCE_AND_POLL) {
         fence_unfenced(frees);
-    GX_LIST_FOR_EACH (link, &frees->queue) {
-        gx_deferral *oldest = GX_DEFERRAL_OF(link);
-        if (how != GX_STREAMS_IDLE && gx_dependencies_poll(oldest->after) != GPUCTX_OK)
-            break;
-        full |= pass_on(store, oldest->blocks.list, cache);
-        gx_deferral_cancel(oldest);
-    }
-    if (how == GX_STREAMS_IDLE)
+        full |= pass_on_done(frees, false, cache);
+    } else if (how == GX_STREAMS_IDLE) {
         full |= pass_on(store, take_unfenced(frees), cache);
+    }
     gx_biased_leave(&store->lock);
     if (full)
         gx_cache_relieve(cache);

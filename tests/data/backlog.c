@@ -172,6 +172,31 @@ static void warm_small_uploads_make_no_event_and_no_slab(void)
     finish(&self);
 }
 
+static void upload_past_a_few_fences(void *arg)
+{
+    upload_words_and_wait(arg, 500);
+}
+
+/* A spare event that they shared would run out whenever more of them met than ever before. */
+static void uploaders_that_fence_at_once_make_no_event(void)
+{
+    uploader pair[2] = {{.upload = upload_a_word}, {.upload = upload_a_word}};
+    for (size_t i = 0; i < TEST_COUNT(pair); i++) {
+        start(&pair[i]);
+        upload_past_a_few_fences(&pair[i]);
+    }
+    uint64_t made = test_calls(CALL(event_create));
+    test_stall_call(CALL(event_record), 1);
+    pthread_t thread = test_thread_start(upload_past_a_few_fences, &pair[0]);
+    CHECK(test_await_stall());
+    upload_past_a_few_fences(&pair[1]);
+    test_end_stall();
+    test_thread_join(thread);
+    CHECK_THAT(test_calls(CALL(event_create)), ==, made);
+    for (size_t i = 0; i < TEST_COUNT(pair); i++)
+        finish(&pair[i]);
+}
+
 static void a_capture_is_not_held_back(void)
 {
     /* With the upload of `start`, the backlog is exactly full. */
@@ -193,4 +218,5 @@ TEST_MAIN(TEST_CASE(copies_are_held_back), TEST_CASE(copies_on_the_special_strea
           TEST_CASE(buffers_are_held_back), TEST_CASE(tables_are_held_back),
           TEST_CASE(uploads_that_have_landed_hold_nothing_back),
           TEST_CASE(warm_small_uploads_make_no_event_and_no_slab),
+          TEST_CASE(uploaders_that_fence_at_once_make_no_event),
           TEST_CASE(a_capture_is_not_held_back))
