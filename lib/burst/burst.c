@@ -101,15 +101,20 @@ void gx_burst_give_stream_out(gpuctx *ctx)
         ctx->ops.open[i].lacks_stream = false;
 }
 
-gpuctx_status gx_burst_flush(gpuctx *ctx)
+static gpuctx_status report_hand_over(gpuctx *ctx, bool all_started)
 {
-    if (!gx_burst_hand_over(ctx))
+    if (!all_started)
         return gx_fail(GPUCTX_ERR_STATE,
                        "a capture has begun on a kept handle of the exec stream while launches "
                        "were held, and they cannot start until it ends; flush before a capture");
     gx_code code = ctx->burst.refusal.code;
     ctx->burst.refusal.code = GX_SUCCESS;
     return code ? gx_describe(ctx->device, code, ctx->burst.refusal.what) : GPUCTX_OK;
+}
+
+gpuctx_status gx_burst_flush(gpuctx *ctx)
+{
+    return report_hand_over(ctx, gx_burst_hand_over(ctx));
 }
 
 void gx_burst_pass_refusal(gpuctx *to, gpuctx *from)
@@ -168,8 +173,9 @@ static gpuctx_status end(gpuctx *ctx, bool reports)
         return status;
     }
     gx_burst_abandon(ctx);
-    ctx->burst.used = !gx_burst_hand_over(ctx) || ctx->ops.count;
-    return status == GPUCTX_OK && reports ? gx_burst_flush(ctx) : status;
+    bool all_started = gx_burst_hand_over(ctx);
+    ctx->burst.used = !all_started || ctx->ops.count;
+    return status == GPUCTX_OK && reports ? report_hand_over(ctx, all_started) : status;
 }
 
 gpuctx_status gpuctx_burst_end(gpuctx *ctx, gpuctx_status status)

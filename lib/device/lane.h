@@ -54,7 +54,7 @@ struct gx_lane {
     gx_id stream_id, context_id; /* what tells a passing stream from a later one with its handle */
     _Atomic unsigned references;
 
-    /* Under `lock`. */
+    /* Changed under `lock`. The atomic ones may be read without it. */
     gx_lock lock;
     _Atomic uint64_t covered;
     uint64_t owed_turn; /* of the latest message */

@@ -124,8 +124,8 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, bool slabs_too,
-                                  bool *could)
+gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, size_t shortfall,
+                                  bool slabs_too, bool *could)
 {
     GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->pinned);
     size_t spare = gx_pages_idle_bytes(heap) + (slabs_too ? gx_slabs_idle_bytes(heap) : 0);
@@ -133,8 +133,10 @@ gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, bool
                                                            : gx_pages_needed(heap, request->size);
     size_t room = 0;
     *could = gx_excess(heap->budget->held + needed, spare) <= gx_heap_limit(heap);
-    /* Only cudaMalloc can tell what it would give, so the driver's word counts only for a reserve.
-     */
+    /* Nobody can tell whether addresses will come free, and only cudaMalloc what it would give.
+     * Both are worth a try, but not at the price of a reserve. */
+    if (heap->reserved && shortfall == GX_SHORT_OF_ADDRESSES)
+        *could = false;
     if (!*could || spare >= needed || (grows_by_slabs(heap) && !heap->reserved))
         return GPUCTX_OK;
     GX_ON_DEVICE(heap->device);

@@ -15,9 +15,9 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
                            bool let_others_in, gx_grown *grown);
 
 /* Whether a device's heap could grow for the request if its idle pieces went first, and with
- * `slabs_too` its idle slabs. It gives nothing back. */
-gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, bool slabs_too,
-                                  bool *could);
+ * `slabs_too` its idle slabs. `shortfall` is that of its last growth. It gives nothing back. */
+gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, size_t shortfall,
+                                  bool slabs_too, bool *could);
 
 gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer);
 

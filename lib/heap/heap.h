@@ -135,6 +135,12 @@ size_t gx_host_memory(void);
 size_t gx_heap_limit(const gx_heap *heap);
 size_t gx_pinned_limit(void);
 
+/* The most that it could grow to, by its limit and the driver's last word. */
+static inline size_t gx_heap_may_hold(const gx_heap *heap)
+{
+    return gx_min(gx_peek(heap->may_hold), gx_heap_limit(heap));
+}
+
 /* Idle to in transit, as gx_arena_cut. The heap's lock is held. */
 gx_block *gx_heap_cut(gx_heap *heap, gx_block *from, uintptr_t start, size_t size);
 

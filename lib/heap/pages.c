@@ -87,18 +87,13 @@ static gx_range *vacate(gx_range *range, uintptr_t start, size_t size)
     return range;
 }
 
-static size_t usual_piece(const gx_heap *heap)
-{
-    return gx_piece_size(heap, gx_min(heap->may_hold, gx_heap_limit(heap)));
-}
-
 static size_t least_growth(const gx_heap *heap, const gx_request *request)
 {
     if (heap->pinned || !request->fills || !request->refill)
         return gx_min(heap->held / (heap->pinned ? PINNED_GROWTH_SHARE : DEVICE_GROWTH_SHARE),
                       request->refill);
     return gx_min(heap->held / FILLING_GROWTH_SHARE,
-                  gx_min(usual_piece(heap), 2 * request->refill));
+                  gx_min(gx_piece_size(heap), 2 * request->refill));
 }
 
 /* Whether the hole serves the request, joined to the free memory before it. */
@@ -254,13 +249,14 @@ size_t gx_pages_needed(gx_heap *heap, size_t size)
 
 /* A few small survivors can keep many large pieces. So the more of a pool that is short is stranded
  * like that, the smaller its new pieces are. */
-static size_t piece_size(gx_heap *heap, size_t may_hold)
+static size_t piece_size(gx_heap *heap)
 {
-    size_t size = gx_piece_size(heap, may_hold);
+    size_t size = gx_piece_size(heap);
     if (!heap->budget->shortage || size <= LEAST_HALVED_PIECE)
         return size;
     size_t stranded = gx_excess(heap->idle.bytes, gx_pages_idle_bytes(heap));
-    size_t halvings = gx_min(stranded * HALVINGS_PER_POOL / may_hold, HALVINGS_PER_POOL);
+    size_t halvings = gx_min(stranded * HALVINGS_PER_POOL / gx_max(gx_heap_may_hold(heap), size),
+                             HALVINGS_PER_POOL);
     return gx_max(size >> halvings, LEAST_HALVED_PIECE);
 }
 
@@ -268,7 +264,7 @@ static size_t piece_size(gx_heap *heap, size_t may_hold)
 static bool is_routine(const gx_heap *heap, const gx_growth *growth)
 {
     return !heap->budget->shortage && heap->device->driver_allocations % GROWTHS_PER_QUESTION &&
-           growth->size <= usual_piece(heap);
+           growth->size <= gx_piece_size(heap);
 }
 
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
@@ -283,9 +279,8 @@ gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
     size_t room = 0;
     gpuctx_status status = gx_pieces_room(heap, growth->size, &room);
     if (status == GPUCTX_OK && growth->size <= room) {
-        size_t may_hold = heap->held + gx_min(gx_min(room, growth->room), heap->capacity);
         if (!growth->segment->is_exported)
-            growth->piece = piece_size(heap, gx_min(may_hold, heap->capacity));
+            growth->piece = piece_size(heap);
         return GPUCTX_OK;
     }
     gx_pages_cancel(heap, growth);

@@ -14,9 +14,9 @@ enum { PIECES_PER_POOL = 1024 };
 /* The driver keeps a little of what it calls free for its own tables. */
 #define DOUBTFUL_BYTES (4 * GX_MIB)
 
-size_t gx_piece_size(const gx_heap *heap, size_t may_hold)
+size_t gx_piece_size(const gx_heap *heap)
 {
-    size_t share = gx_max(may_hold / PIECES_PER_POOL, GX_PAGE_BYTES);
+    size_t share = gx_max(gx_heap_may_hold(heap) / PIECES_PER_POOL, GX_PAGE_BYTES);
     size_t size = (size_t)1 << (63 - __builtin_clzll(share));
     return heap->pinned ? gx_min(size, LARGEST_HOST_PIECE) : size;
 }
@@ -114,6 +114,7 @@ gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room)
         }
         if (can_create(heap, wanted)) {
             *room = gx_max(*room, wanted);
+            heap->may_hold = heap->held + heap->arriving + *room;
             return GPUCTX_OK;
         }
     }

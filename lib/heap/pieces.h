@@ -5,8 +5,8 @@
 #include "heap/heap.h"
 #include "heap/range.h"
 
-/* The largest piece for a pool that may come to hold this much. */
-size_t gx_piece_size(const gx_heap *heap, size_t may_hold);
+/* The largest piece, for what the heap may come to hold. */
+size_t gx_piece_size(const gx_heap *heap);
 
 /* What the driver could still give; SIZE_MAX for the host. It is less than `wanted` only if the
  * driver has refused that much. */

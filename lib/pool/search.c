@@ -115,14 +115,13 @@ static gpuctx_status grow_up_to(search *s, size_t limit, bool let_others_in)
     return status;
 }
 
-/* So that a request that will be refused gives nothing away. Nobody can tell whether addresses will
- * come free, so that is not tried with a reserve. */
+/* So that a request that will be refused gives nothing away. */
 static gpuctx_status could_trade(search *s, bool slabs_too, bool *could)
 {
-    *could = !s->block && !s->heap->device->sealed &&
-             (s->shortfall != GX_SHORT_OF_ADDRESSES || !s->heap->reserved);
-    return *could && !s->heap->pinned ? gx_heap_could_trade(s->heap, &s->request, slabs_too, could)
-                                      : GPUCTX_OK;
+    *could = !s->block && !s->heap->device->sealed;
+    return *could && !s->heap->pinned
+               ? gx_heap_could_trade(s->heap, &s->request, s->shortfall, slabs_too, could)
+               : GPUCTX_OK;
 }
 
 static gpuctx_status grow(search *s)

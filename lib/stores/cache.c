@@ -145,13 +145,13 @@ void gx_cache_free_any(gx_cache *own, bool pinned, gx_block *block)
         gx_cache_relieve(cache);
 }
 
-static size_t limit_of(const gx_cache *cache)
+static size_t limit_of(const gx_cache *cache, size_t share)
 {
     const gx_heap *heap = cache->store.heap;
     const gx_lane *lane = cache->store.lanes[GPUCTX_EXEC];
     size_t limit = gx_min(gx_option_limit(GX_OPT_CACHE_LIMIT, heap->capacity),
                           lane && gx_lane_is_off_limits(lane) ? MOST_OFF_LIMITS : GX_MAX_BLOCK);
-    limit = gx_min(limit, gx_share_bytes(&cache->store));
+    limit = gx_min(limit, share);
     return heap->pinned ? limit : gx_min(limit, gx_option_limit(GX_OPT_IDLE_LIMIT, heap->capacity));
 }
 
@@ -160,8 +160,9 @@ static size_t limit_of(const gx_cache *cache)
 void gx_cache_set_threshold(gx_cache *cache)
 {
     long baseline = gx_peek(cache->store.baseline);
-    cache->large_block = gx_share_large_block(&cache->store);
-    long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache);
+    size_t share = gx_share_bytes(&cache->store);
+    cache->large_block = gx_share_large_block(share);
+    long at_limit = gx_peek(cache->store.total) - (long)limit_of(cache, share);
     long hard_floor = gx_greater(at_limit, baseline - (long)LARGEST_SURPLUS);
     /* Frees that only bring `live` back to where it has been may be of its own blocks, which it
      * will want again. */
@@ -189,7 +190,8 @@ void gx_cache_merge(gx_cache *cache, bool keep_gaps)
         gx_arena_put(&cache->arena, pages);
     }
     if (!keep_gaps || !cache->refills || cache->store.heap->pinned ||
-        gx_peek(small->bytes) > gx_min(MOST_GAPS_KEPT, limit_of(cache) / 4))
+        gx_peek(small->bytes) >
+            gx_min(MOST_GAPS_KEPT, limit_of(cache, gx_share_bytes(&cache->store)) / 4))
         gx_arena_put_list(&cache->arena, gx_arena_take_all(small));
 }
 

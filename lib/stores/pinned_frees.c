@@ -41,7 +41,7 @@ static size_t listed_bytes(const gx_store *store)
 gpuctx_status gx_pinned_frees_create(gx_heap *heap, gx_id home, gx_lane *const lanes[2],
                                      gx_pinned_frees **frees)
 {
-    static const gx_store_ops ops = {give_up, listed_bytes, .locks_first = true};
+    static const gx_store_ops ops = {give_up, listed_bytes, .feeds_a_cache = true};
     gx_pinned_frees *made = aligned_alloc(_Alignof(gx_pinned_frees), sizeof *made);
     if (!made)
         return gx_fail_host_memory();

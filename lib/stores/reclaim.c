@@ -48,7 +48,7 @@ void gx_reclaim_unneeded(gx_heap *heap, const gx_store *asker, size_t size)
     size_t tries_left = heap->pinned ? SIZE_MAX : MOST_TRIED;
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_store *store = GX_STORE_OF(link);
-        if (store == asker || store->ops->locks_first || !is_worth_trying(store, size))
+        if (store == asker || store->ops->feeds_a_cache || !is_worth_trying(store, size))
             continue;
         /* It goes last, so that the next request tries others. */
         gx_list_remove(link);

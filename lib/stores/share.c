@@ -18,15 +18,15 @@ size_t gx_share_bytes(const gx_store *store)
     const gx_heap *heap = store->heap;
     if (gx_peek(store->unbounded))
         return GX_MAX_BLOCK;
-    size_t most = gx_min(gx_heap_limit(heap), gx_peek(heap->may_hold));
-    size_t share = (gx_excess(most, gx_peek(heap->budget->held)) + gx_heap_free(heap)) / SHARES;
-    share = gx_max(gx_round_down(share, GX_MIB), LEAST_SHARE);
+    size_t room =
+        gx_excess(gx_heap_may_hold(heap), gx_peek(heap->budget->held)) + gx_heap_free(heap);
+    size_t share = gx_max(gx_round_down(room / SHARES, GX_MIB), LEAST_SHARE);
     return heap->pinned ? gx_min(share, LARGEST_PINNED_SHARE) : share;
 }
 
-size_t gx_share_large_block(const gx_store *store)
+size_t gx_share_large_block(size_t share)
 {
-    return gx_peek(store->unbounded) ? SIZE_MAX : gx_min(gx_share_bytes(store) / 4, GX_LARGE_BLOCK);
+    return share == GX_MAX_BLOCK ? SIZE_MAX : gx_min(share / 4, GX_LARGE_BLOCK);
 }
 
 void gx_share_note_request(gx_store *store)

@@ -13,11 +13,12 @@
 /* A kernel's pass over so much takes longer than an event and a trip to the heap. */
 #define GX_LARGE_BLOCK (16 * GX_MIB)
 
-/* The most free bytes that the store may keep, whatever the options say: whole MiB. */
+/* The most free bytes that the store may keep, whatever the options say: whole MiB, and
+ * GX_MAX_BLOCK if it is unbounded. */
 size_t gx_share_bytes(const gx_store *store);
 
-/* The size from which a block is large for it. */
-size_t gx_share_large_block(const gx_store *store);
+/* The size from which a block is large for a store with that share. */
+size_t gx_share_large_block(size_t share);
 
 /* For a store that goes to the heap for more than a small block. It may become unbounded, or cease
  * to be. */

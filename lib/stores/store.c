@@ -37,7 +37,7 @@ gpuctx_status gx_store_attach(gx_store *store, gx_heap *heap, const gx_store_ops
     set_clock(store, false);
     gx_list_init(&store->parcels.list);
     /* The list is in the order of the stores' own locks. */
-    gx_list_append(ops->locks_first ? heap->stores.next : &heap->stores, &store->link);
+    gx_list_append(ops->feeds_a_cache ? heap->stores.next : &heap->stores, &store->link);
     heap->store_count++;
     store->attached = true;
     return GPUCTX_OK;

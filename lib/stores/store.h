@@ -21,7 +21,9 @@ typedef enum gx_giving {
 typedef struct gx_store_ops {
     gx_block *(*give_up)(gx_store *store, gx_giving how); /* with gx_store_send */
     size_t (*listed_bytes)(const gx_store *store);        /* by walking its lists */
-    bool locks_first; /* its owner takes a cache's lock inside this one's */
+    /* Its blocks wait for work, and then go on to a cache, whose lock its owner takes inside this
+     * one's. */
+    bool feeds_a_cache;
 } gx_store_ops;
 
 struct gx_store {
