@@ -21,22 +21,15 @@ typedef struct scene {
     size_t held_when_warm, held_at_end; /* pinned bytes */
 } scene;
 
-static size_t pinned_held(void)
-{
-    gpuctx_stats stats = {.struct_size = sizeof(stats)};
-    BENCH_OK(gpuctx_get_stats(0, &stats));
-    return stats.pinned_held_bytes;
-}
-
 /* A thread of its own, so that no uploader pauses between the stages. */
 static void keep_time(scene *shared)
 {
     usleep(WARM_US);
-    shared->held_when_warm = pinned_held();
+    shared->held_when_warm = bench_stats().pinned_held_bytes;
     shared->stage = TIMED;
     usleep(TIMED_US);
     shared->stage = OVER;
-    shared->held_at_end = pinned_held();
+    shared->held_at_end = bench_stats().pinned_held_bytes;
 }
 
 /* Gives the slowest call. */

@@ -52,6 +52,8 @@ __attribute__((noreturn, format(printf, 1, 2))) void bench_fail(const char *form
 
 bool bench_on_gpu(void);
 size_t bench_card_bytes(void);
+void bench_enlarge_host_card(void); /* to an H100's size, by a shutdown; nothing on a GPU */
+gpuctx_stats bench_stats(void);
 gpuctx *bench_context(void); /* this thread's, with its exec stream fetched */
 gpuctx_stream bench_stream(gpuctx *ctx);
 const char *bench_threads(int threads); /* "1 thread", "16 threads"; valid until the next call */

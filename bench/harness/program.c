@@ -37,6 +37,21 @@ size_t bench_card_bytes(void)
     return device.total_bytes;
 }
 
+void bench_enlarge_host_card(void)
+{
+    if (bench_on_gpu())
+        return;
+    BENCH_OK(gpuctx_shutdown());
+    BENCH_OK(gpuctx_set_option("host_device_size", "80G"));
+}
+
+gpuctx_stats bench_stats(void)
+{
+    gpuctx_stats stats = {.struct_size = sizeof(stats)};
+    BENCH_OK(gpuctx_get_stats(0, &stats));
+    return stats;
+}
+
 gpuctx_stream bench_stream(gpuctx *ctx)
 {
     gpuctx_stream stream = NULL;

@@ -2,7 +2,6 @@
 #include "churn.h"
 #include "groups.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,8 +18,6 @@ typedef struct marked_block {
 } marked_block;
 
 typedef struct contender {
-    pthread_t thread;
-    double deadline_ns;
     uint64_t random;
     bench_lane lane;
     marked_block live[MOST_LIVE + 1];
@@ -72,16 +69,15 @@ static void request_one(contender *self)
         BENCH_OK(gpuctx_sync(self->lane.ctx));
 }
 
-static void *contend(void *arg)
+static void contend(void *all, int thread)
 {
-    contender *self = arg;
-    BENCH_OK(gpuctx_set_device(0));
+    contender *self = (contender *)all + thread;
+    self->random = (uint64_t)thread;
     self->lane.ctx = bench_context();
-    while (bench_now_ns() < self->deadline_ns)
+    for (double deadline_ns = bench_now_ns() + DURATION_NS; bench_now_ns() < deadline_ns;)
         request_one(self);
     while (self->live_count)
         free_one(self);
-    return NULL;
 }
 
 void contended_rows(void)
@@ -91,23 +87,17 @@ void contended_rows(void)
     BENCH_OK(gpuctx_set_option("device_limit", text));
     bench_context();
     contender *all = bench_calloc(BENCH_MAX_THREADS, sizeof(*all));
-    double deadline_ns = bench_now_ns() + DURATION_NS;
-    for (size_t i = 0; i < BENCH_MAX_THREADS; i++) {
-        all[i].deadline_ns = deadline_ns;
-        all[i].random = i;
-        BENCH_REQUIRE(pthread_create(&all[i].thread, NULL, contend, &all[i]) == 0);
-    }
+    bench_on_threads(BENCH_MAX_THREADS, contend, all);
     size_t requests = 0;
     size_t refusals = 0;
     double slowest_ns = 0;
     for (size_t i = 0; i < BENCH_MAX_THREADS; i++) {
-        pthread_join(all[i].thread, NULL);
         requests += all[i].requests;
         refusals += all[i].refusals;
         slowest_ns = all[i].slowest_ns > slowest_ns ? all[i].slowest_ns : slowest_ns;
     }
     free(all);
-    BENCH_REQUIRE(requests > 0 && our_stats().held_peak <= LIMIT);
+    BENCH_REQUIRE(requests > 0 && bench_stats().held_peak <= LIMIT);
     (void)snprintf(text, sizeof(text), "of %zu requests; the slowest took %.0f ms", requests,
                    slowest_ns / 1e6);
     bench_row row = {.ours = bench_exact(BENCH_OURS, (double)refusals),

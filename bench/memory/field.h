@@ -52,6 +52,4 @@ bench_lane entrant_lane(const entrant *one);
 void entrant_sync(const entrant *one, const bench_lane *lane);
 void entrant_leave(const entrant *one, const bench_lane *lane);
 
-gpuctx_stats our_stats(void);
-
 #endif

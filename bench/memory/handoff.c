@@ -90,7 +90,7 @@ static void settle(void *state)
     exchange *shared = self->shared;
     BENCH_OK(gpuctx_sync(self->lane.ctx));
     if (self->thread == 0 && shared->readings < MOST_READINGS)
-        shared->held[shared->readings++] = our_stats().held_peak;
+        shared->held[shared->readings++] = bench_stats().held_peak;
 }
 
 static void measure(const churn *sizes)

@@ -1,13 +1,6 @@
 /* libgpuctx in the shape of a peer. */
 #include "field.h"
 
-gpuctx_stats our_stats(void)
-{
-    gpuctx_stats stats = {.struct_size = sizeof(stats)};
-    BENCH_OK(gpuctx_get_stats(0, &stats));
-    return stats;
-}
-
 static void *open_pool(size_t live_bytes)
 {
     (void)live_bytes; /* default options, and nothing reserved */
@@ -23,7 +16,7 @@ static void close_pool(void *pool)
 static size_t held_peak(void *pool)
 {
     (void)pool;
-    return our_stats().held_peak;
+    return bench_stats().held_peak;
 }
 
 static void trim(void *pool)

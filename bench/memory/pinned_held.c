@@ -39,7 +39,7 @@ static void measure(const char *name, size_t (*size_of)(size_t request, uint64_t
         block->bytes = size_of(request, &random);
         BENCH_OK(gpuctx_host_alloc(ctx, block->bytes, &block->ptr));
         live += block->bytes;
-        size_t held = our_stats().pinned_held_bytes;
+        size_t held = bench_stats().pinned_held_bytes;
         live_peak = live > live_peak ? live : live_peak;
         held_peak = held > held_peak ? held : held_peak;
     }

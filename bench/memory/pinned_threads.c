@@ -46,7 +46,7 @@ static bench_block allocate(meter *bytes, gpuctx *ctx, uint64_t *random)
     bench_block block = {.bytes = 1 + bench_random(random) % (LARGEST_MIB * MIB)};
     BENCH_OK(gpuctx_host_alloc(ctx, block.bytes, &block.ptr));
     raise_to(&bytes->live_peak, atomic_fetch_add(&bytes->live, block.bytes) + block.bytes);
-    raise_to(&bytes->held_peak, our_stats().pinned_held_bytes);
+    raise_to(&bytes->held_peak, bench_stats().pinned_held_bytes);
     return block;
 }
 

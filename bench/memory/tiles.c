@@ -60,10 +60,7 @@ static size_t run_rounds(entrant *one, const tiling *work, double *elapsed_ns)
 void tiles_rows(void)
 {
     const tiling *work = bench_on_gpu() ? &on_gpu : &on_host;
-    if (work == &on_host) {
-        BENCH_OK(gpuctx_shutdown());
-        BENCH_OK(gpuctx_set_option("host_device_size", "80G"));
-    }
+    bench_enlarge_host_card();
     field all = field_with_cuda_pool(our_allocator(BENCH_DEVICE));
     bench_figure times[2] = {0};
     bool refused[2] = {0};

@@ -1,17 +1,14 @@
-/* Reads the traces of docs/tools.md, both plain and as the library records them. */
+/* Makes traces from the files that gpuctx-replay reads. */
 #include "trace.h"
 
+#include "../../tools/replay/reader.h"
+
 #include <glob.h>
+#include <inttypes.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define HEADER "gpuctx-trace 1\n"
-#define LONGEST_LINE 512
-
-enum { ID, BYTES, ALLOCATING_CONTEXT, DEVICE, MOST_NUMBERS };
-enum { FREEING_CONTEXT = 1 };
 
 typedef struct live_block {
     size_t id, serial; /* of the context that allocated it */
@@ -21,7 +18,7 @@ typedef struct live_block {
 
 typedef struct reader {
     trace *script;
-    size_t line_number;
+    trace_reader records;
     void *live; /* a search tree of live_block, because IDs may be addresses */
     size_t serials[TRACE_MOST_CONTEXTS];
     size_t serial_count;
@@ -29,7 +26,7 @@ typedef struct reader {
 
 __attribute__((noreturn)) static void reject(const reader *self, const char *why)
 {
-    bench_fail("%s, line %zu: %s", self->script->name, self->line_number, why);
+    bench_fail("%s, line %" PRIu64 ": %s", self->script->name, self->records.lines.number, why);
 }
 
 static int by_id(const void *left, const void *right)
@@ -51,32 +48,32 @@ static void switch_context(reader *self, size_t serial)
     self->script->context = (uint16_t)index;
 }
 
-static void read_allocation(reader *self, const size_t *numbers, bool pinned)
+static void read_allocation(reader *self, const trace_record *record)
 {
+    bool pinned = record->kind == RECORD_PINNED;
     live_block *block = bench_calloc(1, sizeof(*block));
-    *block =
-        (live_block){.id = numbers[ID], .serial = numbers[ALLOCATING_CONTEXT], .pinned = pinned};
+    *block = (live_block){.id = record->id, .serial = record->context, .pinned = pinned};
     live_block **entered = tsearch(block, &self->live, by_id);
     BENCH_REQUIRE(entered);
     if (*entered != block)
         reject(self, "the ID is live already");
     if (pinned)
         return;
-    if (numbers[DEVICE] != 0)
+    if (record->device != 0)
         reject(self, "only device 0 can be replayed");
     switch_context(self, block->serial);
-    block->slot = trace_allocate(self->script, numbers[BYTES]);
+    block->slot = trace_allocate(self->script, record->bytes);
 }
 
-static void read_free(reader *self, const size_t *numbers)
+static void read_free(reader *self, const trace_record *record)
 {
-    live_block **found = tfind(&(live_block){.id = numbers[ID]}, &self->live, by_id);
+    live_block **found = tfind(&(live_block){.id = record->id}, &self->live, by_id);
     if (!found)
         reject(self, "the ID is not live");
     live_block *block = *found;
     if (!block->pinned) {
         /* 0 names no context, as when the library frees scratch. */
-        switch_context(self, numbers[FREEING_CONTEXT] ? numbers[FREEING_CONTEXT] : block->serial);
+        switch_context(self, record->context ? record->context : block->serial);
         trace_free(self->script, block->slot);
     }
     tdelete(block, &self->live, by_id);
@@ -90,30 +87,18 @@ static void end_all_blocks(reader *self)
     self->live = NULL;
 }
 
-/* Gives how many there were. A plain trace leaves the others 0. */
-static size_t read_numbers(const char *text, size_t *numbers)
+static void read_records(reader *self)
 {
-    size_t count = 0;
-    for (char *rest = NULL; count < MOST_NUMBERS; count++, text = rest) {
-        numbers[count] = strtoull(text, &rest, 10);
-        if (rest == text)
-            break;
+    for (trace_record record; reader_next(&self->records, &record);) {
+        if (record.kind == RECORD_ALLOC || record.kind == RECORD_PINNED)
+            read_allocation(self, &record);
+        else if (record.kind == RECORD_FREE)
+            read_free(self, &record);
+        else if (record.kind == RECORD_END)
+            end_all_blocks(self);
     }
-    return count;
-}
-
-static void read_line(reader *self, const char *text)
-{
-    size_t numbers[MOST_NUMBERS] = {0};
-    size_t count = text[0] ? read_numbers(text + 1, numbers) : 0;
-    if ((text[0] == 'a' || text[0] == 'p') && count > BYTES)
-        read_allocation(self, numbers, text[0] == 'p');
-    else if (text[0] == 'f' && count > ID)
-        read_free(self, numbers);
-    else if (strcmp(text, "end\n") == 0)
-        end_all_blocks(self);
-    else if (!strchr("#\nlx", text[0]) && strcmp(text, HEADER) != 0)
-        reject(self, "not a record of a trace");
+    if (self->records.error[0])
+        reject(self, self->records.error);
 }
 
 void visit_trace_file(const char *path, trace_visitor *visit)
@@ -127,9 +112,8 @@ void visit_trace_file(const char *path, trace_visitor *visit)
     FILE *file = fopen(path, "r");
     if (!file)
         bench_fail("cannot read %s", path);
-    char text[LONGEST_LINE];
-    for (self.line_number = 1; fgets(text, sizeof(text), file); self.line_number++)
-        read_line(&self, text);
+    self.records.lines.file = file;
+    read_records(&self);
     (void)fclose(file);
     end_all_blocks(&self);
     trace_finish(&script, visit);

@@ -57,7 +57,7 @@ static void measure(const char *who, void (*take_turns)(size_t bytes), const cha
                     size_t bytes)
 {
     take_turns(bytes);
-    bench_row row = {.ours = bench_exact(BENCH_OURS, (double)our_stats().held_peak),
+    bench_row row = {.ours = bench_exact(BENCH_OURS, (double)bench_stats().held_peak),
                      .peer = bench_exact("peak live", (double)bytes),
                      .goal = BENCH_WITHIN,
                      .target = 1.1,

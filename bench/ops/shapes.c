@@ -27,7 +27,6 @@ static bench_figure held_by_shapes(const char *name, size_t largest, size_t firs
 {
     gpuctx *ctx = bench_context();
     gpuctx_graph *graphs[SHAPES] = {NULL};
-    gpuctx_stats stats = {.struct_size = sizeof stats};
     for (size_t i = first; i < SHAPES; i++) {
         BENCH_OK(shares ? gpuctx_graph_begin_sharing(ctx, graphs[first]) : gpuctx_graph_begin(ctx));
         queue_chain(ctx, largest / 22 * (12 + i));
@@ -35,11 +34,11 @@ static bench_figure held_by_shapes(const char *name, size_t largest, size_t firs
         BENCH_OK(gpuctx_graph_launch(ctx, graphs[i]));
     }
     BENCH_OK(gpuctx_sync(ctx));
-    BENCH_OK(gpuctx_get_stats(0, &stats));
+    size_t held = bench_stats().held_peak;
     for (size_t i = first; i < SHAPES; i++)
         BENCH_OK(gpuctx_graph_destroy(graphs[i]));
     BENCH_OK(gpuctx_shutdown());
-    return bench_exact(name, (double)stats.held_peak);
+    return bench_exact(name, (double)held);
 }
 
 static void memory_rows(size_t largest, const char *size)

@@ -57,10 +57,7 @@ static void measure(server_load load, double refusal_target)
 
 void server_rows(void)
 {
-    if (!bench_on_gpu()) {
-        BENCH_OK(gpuctx_shutdown());
-        BENCH_OK(gpuctx_set_option("host_device_size", "80G"));
-    }
+    bench_enlarge_host_card();
     for (size_t percent = 80; percent <= 83; percent += 3) {
         for (int threads = 8; threads <= 16; threads *= 2) {
             measure((server_load){percent, threads, &usual, .foreign_share = OWN}, NO_REFUSAL);

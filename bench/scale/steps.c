@@ -45,13 +45,13 @@ static bool take_turn(entrant *one, const loop *work, outcome *result)
     bench_lane lane = entrant_lane(one);
     for (int round = 0; round < COLD_ROUNDS && served; round++)
         served = run_round(one, &lane, work);
-    uint64_t before = our_stats().driver_allocations;
+    uint64_t before = bench_stats().driver_allocations;
     for (int round = 0; round < WARM_ROUNDS && served; round++) {
         double start = bench_now_ns();
         served = run_round(one, &lane, work);
         samples[round] = (bench_now_ns() - start) / work->steps_to_a_sync;
     }
-    result->driver_allocations = our_stats().driver_allocations - before;
+    result->driver_allocations = bench_stats().driver_allocations - before;
     result->step = bench_figure_of(one->allocator->name, samples, served ? WARM_ROUNDS : 0);
     entrant_close(one);
     return served;
