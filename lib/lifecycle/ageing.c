@@ -74,6 +74,7 @@ static size_t age_stores(look *l)
                 return 0;
             if (gx_store_flush(store, asleep ? GX_RECORDS_TOO : GX_ALL_BUT_GAPS, GX_BY_VISITOR))
                 old += unused;
+            store->asked_for = 0;
         }
         /* Also with too little to flush, or one use long ago would keep it from ever sleeping. */
         if (unused)
@@ -116,14 +117,16 @@ static void age_heap(look *l)
         heap->disuse = (gx_disuse){0};
     size_t from_stores = age_stores(l);
     heap->overdue += unused + from_stores;
-    if (heap->overdue >= GX_PAGE_BYTES && gx_device_works(heap->device, heap->generation))
+    bool releases =
+        heap->overdue >= GX_PAGE_BYTES && gx_device_works(heap->device, heap->generation);
+    if (releases)
         release_overdue(heap);
     /* What has just come from the stores was free all along. */
     gx_lock_take(&heap->lock);
     heap->least_free = gx_min(heap->least_free + from_stores, gx_heap_free(heap));
     gx_lock_drop(&heap->lock);
     l->watching |= gx_excess(gx_heap_free(heap), heap->reserved) > heap->overdue ||
-                   (heap->pending && heap->overdue >= GX_PAGE_BYTES);
+                   (releases && heap->pending && heap->overdue >= GX_PAGE_BYTES);
 }
 
 /* True while a destroyed graph or a freed exported block still waits for its work. */

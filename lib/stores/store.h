@@ -58,7 +58,7 @@ struct gx_store {
     gx_link link;
     atomic_bool attached;
     long sampled;
-    size_t asked_for;           /* what it had when it was last asked while busy */
+    size_t asked_for; /* what it had when last asked while busy; 0 after a trim or ageing */
     long aged_total, aged_high; /* at the housekeeper's last look, and since */
     gx_disuse disuse;
 };

@@ -102,6 +102,22 @@ static void it_touches_no_handle_that_a_reset_has_ended(void)
     CHECK_THAT(test_take_dead_uses(), ==, 0);
 }
 
+static void it_waits_for_no_work_that_a_reset_has_ended(void)
+{
+    test_needs_host("it resets the device");
+    test_option("idle_age", "none");
+    test_option("cache_limit", "0");
+    gpuctx *ctx = test_current();
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, LARGE)));
+    test_option("idle_age", "200 ms");
+    CHECK(housekeepers_become(1));
+    test_release(hold);
+    test_reset_device(0);
+    CHECK(housekeepers_become(0));
+    CHECK_THAT(test_take_dead_uses(), ==, 0);
+}
+
 static void a_forked_child_exits_without_it(void)
 {
     pthread_t ender = stall_housekeeper_at(CALL(pages_unmap));
@@ -157,5 +173,6 @@ static void it_takes_no_signal(void)
 TEST_MAIN(TEST_CASE(it_exists_only_while_memory_is_free), TEST_CASE(a_shutdown_waits_for_it),
           TEST_CASE(a_reset_may_come_while_it_unmaps),
           TEST_CASE(it_touches_no_handle_that_a_reset_has_ended),
+          TEST_CASE(it_waits_for_no_work_that_a_reset_has_ended),
           TEST_CASE(a_forked_child_exits_without_it),
           TEST_CASE(the_process_may_exit_while_it_works), TEST_CASE(it_takes_no_signal))
