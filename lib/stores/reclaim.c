@@ -33,9 +33,12 @@ static bool can_spare(gx_store *store, size_t size)
     gx_lane *lane = store->lanes[GPUCTX_EXEC];
     if (gx_lane_is_done(lane, gx_peek(store->last_free)))
         return true;
+    if (!gx_lane_is_promised(lane) || size <= gx_largest_class(false))
+        return false;
     size_t cached = gx_store_cached(store);
-    bool hoards = cached > 2 * store->asked_for || (store->unbounded && cached >= GX_LARGE_BLOCK);
-    if (!hoards || !gx_lane_is_promised(lane) || size <= gx_largest_class(false))
+    if (store->unbounded && cached >= GX_LARGE_BLOCK)
+        return true;
+    if (cached <= 2 * store->asked_for)
         return false;
     store->asked_for = cached;
     return true;
@@ -66,7 +69,10 @@ void gx_reclaim(gx_heap *heap, const gx_lane *lane, bool keep_gaps)
     GX_LOCKED(&gx_stores_lock);
     GX_LIST_FOR_EACH (link, &heap->stores) {
         gx_store *store = GX_STORE_OF(link);
-        if ((!lane || store->lanes[GPUCTX_EXEC] == lane) && gx_store_cached(store))
+        if (lane && store->lanes[GPUCTX_EXEC] != lane)
+            continue;
+        store->asked_for = 0;
+        if (gx_store_cached(store))
             (void)gx_store_flush(store, keep_gaps ? GX_ALL_BUT_GAPS : GX_RECORDS_TOO,
                                  GX_BY_VISITOR);
     }

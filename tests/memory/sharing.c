@@ -82,19 +82,29 @@ static void use_four_at_once(gpuctx *ctx)
         CHECK_OK(gpuctx_free(ctx, blocks[i]));
 }
 
-static void a_busy_cache_is_asked_as_the_pool_grows(void)
+static void check_busy_cache_is_asked(gpuctx **pair)
 {
-    gpuctx *pair[2];
-    create_rivals(pair);
+    void *blocks[4];
     gpuctx_stream stream = test_exec(pair[0]);
     use_four_at_once(pair[0]);
-    test_malloc(pair[1], 2 * GX_MIB);
+    blocks[0] = test_malloc(pair[1], 2 * GX_MIB);
     size_t held = test_stats(0).held_bytes;
     make_a_call(pair[0]);
     test_stream_sync(stream);
-    for (int i = 0; i < 3; i++)
-        test_malloc(pair[1], MIDDLING);
+    for (size_t i = 1; i < TEST_COUNT(blocks); i++)
+        blocks[i] = test_malloc(pair[1], MIDDLING);
     CHECK_THAT(test_stats(0).held_bytes, ==, held);
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_free(pair[1], blocks[i]));
+}
+
+static void a_busy_cache_is_asked_each_time_the_pool_grows_anew(void)
+{
+    gpuctx *pair[2];
+    create_rivals(pair);
+    check_busy_cache_is_asked(pair);
+    check_pool_empties(0);
+    check_busy_cache_is_asked(pair);
     destroy_all(pair, 2);
 }
 
@@ -291,6 +301,6 @@ ON_BOTH_BACKINGS(TEST_CASE(contexts_that_take_turns_hold_one_block),
                  TEST_CASE(turns_with_many_small_blocks_hold_one_turns),
                  TEST_CASE(gaps_beyond_the_share_do_not_make_every_free_a_flush),
                  TEST_CASE(the_free_of_a_large_block_leaves_the_small_ones_cached),
-                 TEST_CASE(a_busy_cache_is_asked_as_the_pool_grows),
+                 TEST_CASE(a_busy_cache_is_asked_each_time_the_pool_grows_anew),
                  TEST_CASE(it_is_not_asked_for_as_much_again),
                  TEST_CASE(a_server_near_a_full_card_is_never_refused))
