@@ -116,8 +116,10 @@ void gx_pinned_frees_advance(gx_pinned_frees *frees, gx_advance how, gx_cache *c
     /* Before the new fence, which can then have the event of an old one. */
     bool full = pass_on_done(frees, how == GX_STREAMS_IDLE, cache);
     if (how == GX_FENCE_AND_POLL) {
+        bool keeps_up = gx_list_empty(&frees->queue);
         fence_unfenced(frees);
-        full |= pass_on_done(frees, false, cache);
+        if (keeps_up)
+            full |= pass_on_done(frees, false, cache);
     } else if (how == GX_STREAMS_IDLE) {
         full |= pass_on(store, take_unfenced(frees), cache);
     }

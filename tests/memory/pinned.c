@@ -2,6 +2,7 @@
 #include "common.h"
 
 #include "heap/heaps.h"
+#include "stores/pinned_frees.h"
 
 #define LIMIT (8 * GX_MIB)
 
@@ -77,6 +78,23 @@ static void a_full_cache_merges_its_large_blocks_first(void)
         pinned_block(ctx, GX_MIB / 2);
     CHECK_THAT(test_stats(0).pinned_held_bytes, ==, held);
     CHECK(pinned_block(ctx, 4096) == small[1]);
+}
+
+/* One poll is of the new fence, as it is recorded, and one of the oldest. */
+static void each_fence_on_a_lagging_stream_costs_two_polls(void)
+{
+    enum { FENCES = 8 };
+    gpuctx *ctx = test_current();
+    gpuctx_stream stream = test_exec(ctx);
+    void *blocks[FENCES * GX_FREES_PER_DEFERRAL];
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        blocks[i] = pinned_block(ctx, 512);
+    test_hold *hold = test_hold_stream(stream);
+    uint64_t polls = test_calls(CALL(event_query));
+    for (size_t i = 0; i < TEST_COUNT(blocks); i++)
+        CHECK_OK(gpuctx_host_free(ctx, blocks[i]));
+    CHECK_THAT(test_calls(CALL(event_query)) - polls, <=, 2 * FENCES);
+    test_release(hold);
 }
 
 static void a_loop_that_never_syncs_stays_bounded(void)
@@ -253,6 +271,7 @@ ON_BOTH_BACKINGS(
     TEST_CASE(blocks_are_pinned_and_mapped), TEST_CASE(rounding_wastes_at_most_an_eighth),
     TEST_CASE(a_warm_loop_never_calls_the_driver), TEST_CASE(a_loop_that_never_syncs_stays_bounded),
     TEST_CASE(a_full_cache_merges_its_large_blocks_first),
+    TEST_CASE(each_fence_on_a_lagging_stream_costs_two_polls),
     TEST_CASE(frees_share_a_fence_even_in_a_full_pool), TEST_CASE(a_block_waits_for_both_streams),
     TEST_CASE(a_block_waits_for_a_recorded_use),
     TEST_CASE(at_the_limit_a_request_waits_for_blocks_in_flight),
