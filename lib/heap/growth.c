@@ -128,15 +128,16 @@ gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, size
                                   bool slabs_too, bool *could)
 {
     GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->pinned);
+    /* Nobody can tell whether addresses will come free, so that is not tried with a reserve. */
+    *could = !heap->reserved || shortfall != GX_SHORT_OF_ADDRESSES;
+    if (!*could)
+        return GPUCTX_OK;
     size_t spare = gx_pages_idle_bytes(heap) + (slabs_too ? gx_slabs_idle_bytes(heap) : 0);
     size_t needed = grows_by_slabs(heap) || request->fresh ? request->size
                                                            : gx_pages_needed(heap, request->size);
     size_t room = 0;
     *could = gx_excess(heap->budget->held + needed, spare) <= gx_heap_limit(heap);
-    /* Nobody can tell whether addresses will come free, and only cudaMalloc what it would give.
-     * Both are worth a try, but not at the price of a reserve. */
-    if (heap->reserved && shortfall == GX_SHORT_OF_ADDRESSES)
-        *could = false;
+    /* Only cudaMalloc can tell what it would give. The driver's word counts for a reserve. */
     if (!*could || spare >= needed || (grows_by_slabs(heap) && !heap->reserved))
         return GPUCTX_OK;
     GX_ON_DEVICE(heap->device);

@@ -172,11 +172,13 @@ void gx_cache_set_threshold(gx_cache *cache)
     gx_poke(cache->hard_floor, hard_floor);
 }
 
-void gx_cache_empty_classes(gx_cache *cache, size_t from_size)
+bool gx_cache_empty_classes(gx_cache *cache, size_t from_size)
 {
+    size_t before = cache->quick_bytes;
     for (size_t i = gx_class_of(from_size).index; i < GX_CLASSES && cache->quick_bytes; i++)
         for (gx_block *block; (block = gx_cache_pop(cache, i));)
             gx_arena_put(gx_cache_arena_for(cache, gx_peek(block->size)), block);
+    return cache->quick_bytes < before;
 }
 
 /* Gaps that went to the other arena would be filled by larger blocks, and small ones would scatter.
@@ -184,7 +186,7 @@ void gx_cache_empty_classes(gx_cache *cache, size_t from_size)
 void gx_cache_merge(gx_cache *cache, bool keep_gaps)
 {
     gx_arena *small = &cache->small;
-    gx_cache_empty_classes(cache, GX_GRANULE);
+    (void)gx_cache_empty_classes(cache, GX_GRANULE);
     for (gx_block *pages; (pages = gx_arena_find(small, GX_PAGE_BYTES, GX_PAGE_BYTES, false));) {
         gx_arena_remove(small, pages);
         gx_arena_put(&cache->arena, pages);

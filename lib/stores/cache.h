@@ -83,8 +83,8 @@ static inline gx_block *gx_cache_from_arena(gx_cache *cache, size_t size, size_t
 /* After a change to the store's total, or to what it may keep. */
 void gx_cache_set_threshold(gx_cache *cache);
 
-/* Empties the lists of size classes into the arenas, from that size up. */
-void gx_cache_empty_classes(gx_cache *cache, size_t from_size);
+/* Empties the lists of size classes into the arenas, from that size up. False if none had any. */
+bool gx_cache_empty_classes(gx_cache *cache, size_t from_size);
 
 /* Empties them all, and gives whole free pages to the large arena. */
 void gx_cache_merge(gx_cache *cache, bool keep_gaps);

@@ -89,8 +89,7 @@ static gx_block *take(gx_cache *cache, const gx_request *request)
     if (block || cache->quick_bytes + gx_peek(cache->small.bytes) < gx_quick_limit(pinned) * 3 / 4)
         return block;
     /* Most of the bytes are in a few of the blocks, and each that merges must be cut again. */
-    gx_cache_empty_classes(cache, GX_KEPT_APART + 1);
-    if ((block = carve(cache, request)))
+    if (gx_cache_empty_classes(cache, GX_KEPT_APART + 1) && (block = carve(cache, request)))
         return block;
     gx_cache_merge(cache, true);
     return carve(cache, request);
