@@ -4,7 +4,6 @@
 #include "burst/order.h"
 #include "context/open_ops.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A blocking stream has an order with stream 0 that no call of ours shows, and the nodes of a graph
@@ -123,27 +122,11 @@ void gx_burst_pass_refusal(gpuctx *to, gpuctx *from)
     take_refusal(&to->burst.refusal, &from->burst.refusal);
 }
 
-gpuctx_status gx_burst_flush_at_end(gpuctx *ctx)
-{
-    gpuctx_status status = ctx ? gx_burst_flush(ctx) : GPUCTX_OK;
-    return status != GPUCTX_OK && ctx->device->lost ? GPUCTX_OK : status;
-}
-
 void gx_burst_abandon(gpuctx *ctx)
 {
     if (ctx->burst.depth)
         gx_crowds[ctx->device->index].bursts--;
     ctx->burst.depth = 0;
-}
-
-void gx_burst_close(gpuctx *ctx)
-{
-    const gx_refused_launch *unheard = &ctx->burst.refusal;
-    if (unheard->code)
-        (void)fprintf(stderr, "libgpuctx: context %u has ended, and %s had failed with %s (%d)\n",
-                      ctx->serial, unheard->what, gx_driver.code_name(unheard->code),
-                      unheard->code);
-    gx_burst_abandon(ctx);
 }
 
 gpuctx_status gpuctx_burst_begin(gpuctx *ctx)

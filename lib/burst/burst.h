@@ -25,16 +25,10 @@ void gx_burst_give_stream_out(gpuctx *ctx);
 /* The same as the first, and it reports a launch that was refused, once. */
 gpuctx_status gx_burst_flush(gpuctx *ctx);
 
-/* The same, for a call that ends the context, which succeeds on a lost device. NULL is fine. */
-gpuctx_status gx_burst_flush_at_end(gpuctx *ctx);
-
 /* Hands over for `from`, and leaves it to `to` to report. */
 void gx_burst_pass_refusal(gpuctx *to, gpuctx *from);
 
 /* Ends the bursts that are open, for a context that has handed over. */
 void gx_burst_abandon(gpuctx *ctx);
-
-/* The same as the context ends. A refusal that nobody has heard of goes to stderr. */
-void gx_burst_close(gpuctx *ctx);
 
 #endif

@@ -106,9 +106,12 @@ typedef struct gx_results {
     uint32_t first_free, first_discarded; /* an index plus one */
 } gx_results;
 
-/* op/errors.c: the error slots of the graphs launched since the last sync. */
+/* op/replay_errors.c: the graphs whose replays may still raise an error, or have an unread one. */
 typedef struct gx_watched_errors {
     struct gx_watch *first;
+    size_t count;
+    uint64_t id; /* 0 until the first */
+    gx_fence *fence;
 } gx_watched_errors;
 
 /* order/event.c */

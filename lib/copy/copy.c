@@ -5,6 +5,7 @@
 #include "heap/heaps.h"
 
 #include "op/any_stream.h"
+#include "op/unheard.h"
 #include "op/uses.h"
 
 #include <gpuctx/memory.h>
@@ -44,7 +45,7 @@ gpuctx_status gx_copy_check(const gx_queue *queue, gx_copy *copy)
         return gx_fail(GPUCTX_ERR_STATE,
                        "a copy of another device's block can be captured only with peer access; "
                        "call gpuctx_enable_peer_access first");
-    return GPUCTX_OK;
+    return gx_is_host_memory(copy->to.kind) ? gx_unheard_report(src) : GPUCTX_OK;
 }
 
 gpuctx_direction gx_copy_direction(const gx_copy *copy)

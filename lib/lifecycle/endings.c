@@ -18,6 +18,7 @@
 #include "lifecycle/orphans.h"
 #include "lifecycle/release.h"
 #include "lifecycle/report.h"
+#include "op/unheard.h"
 #include "order/access.h"
 #include "pool/controls.h"
 #include "pool/give_back.h"
@@ -48,10 +49,15 @@ void gx_thread_finish(void)
     gx_thread_end(thread);
 }
 
-gpuctx_status gx_thread_flush_bursts(void)
+gpuctx_status gx_thread_last_error(void)
 {
-    for (int i = 0; gx_this_thread && i < gx_device_count; i++)
-        GX_TRY(gx_burst_flush_at_end(gx_this_thread->own[i]));
+    for (int i = 0; gx_this_thread && i < gx_device_count; i++) {
+        gpuctx *ctx = gx_this_thread->own[i];
+        if (!ctx || !gx_device_unchanged(ctx->device, ctx->generation))
+            continue;
+        gx_context_leave_behind(ctx);
+        GX_TRY(gx_context_last_error(ctx));
+    }
     return GPUCTX_OK;
 }
 
@@ -77,16 +83,13 @@ gpuctx_status gpuctx_thread_release(void)
                        "a callback cannot end the contexts of the call that runs it");
     for (int i = 0; i < gx_device_count; i++) {
         gpuctx *ctx = thread->own[i];
-        if (!ctx || !gx_device_unchanged(ctx->device, ctx->generation))
-            continue;
-        GX_TRY(gx_context_may_release(ctx));
-        gpuctx_status status = gx_context_drain_family(ctx);
-        if (!ctx->device->lost)
-            GX_TRY(status);
+        if (ctx && gx_device_unchanged(ctx->device, ctx->generation))
+            GX_TRY(gx_context_come_to_rest(ctx));
     }
     if (thread->bound)
         gx_thread_unbind(thread->bound);
-    gpuctx_status status = gx_thread_flush_bursts();
+    gpuctx_status status = gx_thread_last_error();
+    GX_KEEP_ERROR();
     gx_thread_finish();
     return status;
 }
@@ -132,6 +135,7 @@ static void process_exits(void)
     gx_housekeeper_stop();
     if (!gx_running_backend())
         return;
+    gx_unheard_print_all();
     gx_report_at_exit();
     (void)gx_trace_stop();
 }

@@ -11,8 +11,10 @@
 #include "copy/backlog.h"
 #include "heap/heaps.h"
 #include "op/errors.h"
+#include "op/replay_errors.h"
 #include "op/results.h"
 #include "op/temporaries.h"
+#include "op/unheard.h"
 #include "order/access.h"
 #include "order/event.h"
 #include "pool/give_back.h"
@@ -67,7 +69,7 @@ void gx_context_empty(gpuctx *ctx)
     gx_owned_drop(gone.constants.edition);
     gx_temporaries_release(&gone.temporaries, handles_alive);
     gx_results_release(&gone.results, handles_alive);
-    gx_watched_errors_release(&gone.watched, handles_alive);
+    gx_watched_errors_release(&gone.watched);
     gx_event_cache_release(&gone.events);
     gx_backlog_release(&gone.backlog);
     gx_deferrals_submit(&gone.deferrals);
@@ -117,14 +119,24 @@ gpuctx_status gx_context_may_release(gpuctx *ctx)
     return ctx->device->lost ? GPUCTX_OK : status;
 }
 
-gpuctx_status gx_context_release(gpuctx *ctx)
+gpuctx_status gx_context_come_to_rest(gpuctx *ctx)
 {
     GX_TRY(gx_context_may_release(ctx));
     gpuctx_status status = gx_context_drain_family(ctx);
-    if (status != GPUCTX_OK && !ctx->device->lost)
-        return status;
+    return ctx->device->lost ? GPUCTX_OK : status;
+}
+
+gpuctx_status gx_context_last_error(gpuctx *ctx)
+{
+    return ctx->device->lost ? GPUCTX_OK : gx_context_take_op_error(ctx);
+}
+
+gpuctx_status gx_context_release(gpuctx *ctx)
+{
+    GX_TRY(gx_context_come_to_rest(ctx));
     /* There are some only on a lost device, where they cannot be joined. */
     end_children(ctx);
+    gx_unheard_print_raised(ctx);
     gx_context_empty(ctx);
     return GPUCTX_OK;
 }
@@ -139,6 +151,14 @@ gpuctx_status gpuctx_release(gpuctx *ctx)
     return GPUCTX_OK;
 }
 
+static void empty_for_good(gpuctx *ctx)
+{
+    end_children(ctx);
+    gx_burst_hand_over(ctx);
+    gx_unheard_keep(ctx);
+    gx_context_empty(ctx);
+}
+
 gpuctx_status gpuctx_destroy(gpuctx *ctx)
 {
     GX_PASSIVE_CALL();
@@ -148,8 +168,10 @@ gpuctx_status gpuctx_destroy(gpuctx *ctx)
                        ctx->role == GX_CHILD ? "end a child with gpuctx_join"
                                              : "use gpuctx_release on a thread's own");
     GX_TRY(gx_thread_check_not_elsewhere(ctx));
-    GX_TRY(gx_context_release(ctx));
-    gpuctx_status status = gx_burst_flush_at_end(ctx);
+    GX_TRY(gx_context_come_to_rest(ctx));
+    gpuctx_status status = gx_context_last_error(ctx);
+    GX_KEEP_ERROR();
+    empty_for_good(ctx);
     gx_thread_unbind(ctx);
     gx_device *device = ctx->device;
     gx_context_force_end(ctx);
@@ -188,9 +210,8 @@ void gx_context_force_end(gpuctx *ctx)
         ctx->epoch = 0;
         ctx->revived = false;
         gx_context_leave_behind(ctx);
-        end_children(ctx);
-        gx_context_empty(ctx);
+        empty_for_good(ctx);
     } while (ctx->revived);
-    gx_burst_close(ctx);
+    gx_burst_abandon(ctx);
     gx_context_end(ctx);
 }

@@ -15,6 +15,12 @@ gpuctx_status gx_context_drain_family(gpuctx *ctx);
 
 gpuctx_status gx_context_may_release(gpuctx *ctx);
 
+/* That, and then the wait. It succeeds on a lost device. */
+gpuctx_status gx_context_come_to_rest(gpuctx *ctx);
+
+/* What a call that ends a context at rest has to report. */
+gpuctx_status gx_context_last_error(gpuctx *ctx);
+
 /* gpuctx_release. */
 gpuctx_status gx_context_release(gpuctx *ctx);
 

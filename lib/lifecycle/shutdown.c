@@ -11,6 +11,7 @@
 #include "heap/heaps.h"
 #include "lifecycle/endings.h"
 #include "lifecycle/orphans.h"
+#include "op/unheard.h"
 #include "order/access.h"
 #include "pool/debug.h"
 #include "pool/replays.h"
@@ -78,7 +79,7 @@ static gpuctx_status stop(void)
     /* A warm call that starts from here on takes its slow path, and waits. */
     gx_epoch_advance();
     gx_housekeeper_stop();
-    gpuctx_status status = gx_thread_flush_bursts();
+    gpuctx_status status = gx_thread_last_error();
     finish_contexts();
     for (int i = 0; i < gx_device_count; i++)
         drain_device(&gx_devices[i]);
@@ -91,6 +92,7 @@ static gpuctx_status stop(void)
     finish_contexts();
 
     gx_housekeeper_stop();
+    gx_unheard_print_all();
     gx_helpers_stop();
     gx_accesses_stop();
     gx_affinity_stop();

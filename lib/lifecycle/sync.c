@@ -6,6 +6,7 @@
 #include "heap/heaps.h"
 #include "lifecycle/release.h"
 #include "op/errors.h"
+#include "op/replay_errors.h"
 #include "op/results.h"
 #include "pool/debug.h"
 #include "pool/give_back.h"
@@ -54,7 +55,7 @@ gpuctx_status gpuctx_sync(gpuctx *ctx)
     gx_context_answer(ctx);
     gx_pool_settle(gx_heap_if_made(ctx->device->index, false));
     GX_TRY(gx_context_take_op_error(ctx));
-    gx_watched_errors_release(&ctx->watched, false);
+    gx_watched_errors_release(&ctx->watched);
     if (!gx_debug)
         return GPUCTX_OK;
     GX_TRY(gx_results_check_publications(ctx));

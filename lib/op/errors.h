@@ -3,6 +3,7 @@
 #define GX_OP_ERRORS_H
 
 #include "context/context.h"
+#include "op/error_slot.h"
 
 /* The slot of the context's root, or NULL if that has none since the last reset. */
 static inline gx_owned *gx_live_error_slot(gpuctx *ctx)
@@ -15,12 +16,7 @@ static inline gx_owned *gx_live_error_slot(gpuctx *ctx)
  */
 gpuctx_status gx_context_take_op_error(gpuctx *ctx);
 
-/* Makes the context report what a graph raises in its slot `errors`, which may be NULL. */
-gpuctx_status gx_errors_watch(gpuctx *ctx, gx_owned *errors);
-
-void gx_errors_hand_over(gpuctx *parent, gpuctx *child);
-
-/* The replays are done. With `discard`, errors that they have left are cleared. */
-void gx_watched_errors_release(gx_watched_errors *watched, bool discard);
+/* Only what was raised, and with no message. False if there is none. */
+bool gx_context_take_raised(gpuctx *ctx, uint64_t grace_ns, gpuctx_error_slot *error);
 
 #endif

@@ -101,12 +101,13 @@ static void copy_value(const gx_result_slot *slot, void *value, size_t bytes)
 static gpuctx_status deliver(gpuctx *ctx, gpuctx_result result, void *value, size_t bytes,
                              bool block)
 {
-    bool arrived = has_arrived(result);
+    gx_graph_result *of_graph = gx_graph_result_of(result);
+    bool arrived = (!of_graph || gx_graph_result_is_final(ctx, of_graph)) && has_arrived(result);
     bool twice = was_published_twice(ctx, result, block);
-    if (arrived && gx_graph_result_of(result))
-        gx_poke(gx_graph_result_of(result)->launched_unread, false);
+    if (arrived && of_graph)
+        gx_poke(of_graph->launched_unread, false);
     GX_TRY(gx_context_take_op_error(ctx));
-    if (!arrived && gx_graph_result_of(result))
+    if (!arrived && of_graph)
         return gx_fail(GPUCTX_ERR_KERNEL,
                        "the result was never published: the context's streams are idle; launch "
                        "its graph first, and wait on the context of that launch");

@@ -101,6 +101,21 @@ gpuctx_result gx_result_take(gpuctx *ctx)
     return (gpuctx_result){taken->slot->words, taken->tag, index};
 }
 
+/* We never see a plain graph's launches, so each replay clears the slot for itself. */
+static gpuctx_status capture_clearing(gpuctx *ctx, const gx_graph_memory *graph,
+                                      gx_result_slot *slot)
+{
+    gpuctx_stream special = ctx->streams.handles[GPUCTX_SPECIAL];
+    gx_id of_special = 0;
+    GX_TRY(gx_stream_capture(ctx->device, special, &of_special));
+    GX_ON_DEVICE(ctx->device);
+    GX_TRY(gx_check(ctx->device, gx_driver.fill(slot->words, 0, sizeof slot->words, graph->stream),
+                    "clearing a graph's result"));
+    return of_special == graph->capture && special != graph->stream
+               ? gx_context_order(ctx, special, graph->stream)
+               : GPUCTX_OK;
+}
+
 static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, size_t fetched_bytes,
                                       gpuctx_result *result)
 {
@@ -108,6 +123,8 @@ static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, size_
     GX_TRY(gx_context_allocate_for_graph(ctx, graph, true, sizeof(gx_graph_result) + fetched_bytes,
                                          &block));
     gx_graph_result *made = block;
+    if (!fetched_bytes && !ctx->capture.begun_here)
+        GX_TRY(capture_clearing(ctx, graph, &made->slot));
     *result = (gpuctx_result){made->slot.words, next_tag(ctx), UINT32_MAX};
     *made = (gx_graph_result){
         .slot = {.fetched = fetched_bytes ? made + 1 : NULL, .fetched_bytes = fetched_bytes},
@@ -239,15 +256,51 @@ void gx_results_discard_all(gpuctx *ctx)
             end_token(ctx, i);
 }
 
-void gx_graph_results_arm(gx_graph_result *first)
+/* While an earlier replay may still publish, only the stream can clear the slot in time. A fetched
+ * value needs none of that, since every replay writes it. */
+static gpuctx_status clear_for_launch(gpuctx *ctx, gx_graph_result *result)
 {
+    gx_result_slot *slot = &result->slot;
+    bool quiet =
+        !gx_peek(result->launched_unread) ||
+        (gx_peek(result->cleared_for_launch) && gx_slot_is_filled(slot, (uint32_t)result->mark));
+    if (quiet)
+        gx_slot_clear(slot);
+    else if (!slot->fetched)
+        GX_TRY(gx_check(
+            ctx->device,
+            gx_driver.signal((uint32_t *)slot->words + 1, 0, ctx->streams.handles[GPUCTX_EXEC]),
+            "clearing a graph's result"));
+    gx_poke(result->cleared_for_launch, quiet);
+    gx_poke(result->launched_unread, true);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first)
+{
+    const gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     for (gx_graph_result *each = first; each; each = each->next) {
-        bool quiet = !gx_peek(each->launched_unread);
-        if (quiet)
-            gx_slot_clear(&each->slot);
-        gx_poke(each->cleared_for_launch, quiet);
-        gx_poke(each->launched_unread, true);
+        GX_TRY(clear_for_launch(ctx, each));
+        gx_poke(each->launcher, ctx->serial);
+        gx_poke(each->lane, lane->home.by_id.id);
+        gx_poke(each->turn, gx_peek(lane->turn));
     }
+    return GPUCTX_OK;
+}
+
+bool gx_graph_result_is_final(const gpuctx *ctx, const gx_graph_result *result)
+{
+    if (gx_peek(result->cleared_for_launch) || gx_peek(result->launcher) == ctx->serial)
+        return true;
+    GX_LANE_VARIABLE(lane);
+    lane = gx_home_lane(gx_peek(result->lane), GPUCTX_EXEC);
+    return gx_lane_is_done(lane, gx_peek(result->turn));
+}
+
+void gx_graph_results_end(gx_graph_result *first)
+{
+    for (gx_graph_result *each = first; each; each = each->next)
+        __atomic_store_n(&each->mark, 0, __ATOMIC_RELAXED);
 }
 
 void gx_results_release(gx_results *results, bool handles_alive)

@@ -13,6 +13,11 @@ typedef struct gx_graph_result {
     struct gx_graph_result *next;
     atomic_bool launched_unread;
     atomic_bool cleared_for_launch; /* so nothing but the last launch can have written it */
+
+    /* The last launch, if we saw it: its context's serial number, its lane's home, and its turn. */
+    _Atomic uint32_t launcher;
+    _Atomic gx_id lane;
+    _Atomic uint64_t turn;
 } gx_graph_result;
 
 static inline gx_result_slot *gx_slot_of(gpuctx_result result)
@@ -54,7 +59,14 @@ gpuctx_status gx_fail_published_twice(void);
 
 void gx_results_release(gx_results *results, bool handles_alive);
 
-/* Before a launch of the graph that has this list. */
-void gx_graph_results_arm(gx_graph_result *first);
+/* Before a launch of the graph that has this list, on an exec stream that comes after its earlier
+ * replays. Needs the device guard. */
+gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first);
+
+/* Whether the slot has the last replay's value, if any, once the context's streams are idle. */
+bool gx_graph_result_is_final(const gpuctx *ctx, const gx_graph_result *result);
+
+/* Their tokens are refused from now on. */
+void gx_graph_results_end(gx_graph_result *first);
 
 #endif

@@ -8,7 +8,7 @@
 #include "context/slots.h"
 #include "context/streams.h"
 #include "context/thread.h"
-#include "op/errors.h"
+#include "op/replay_errors.h"
 #include "op/results.h"
 #include "op/temporaries.h"
 
@@ -186,7 +186,7 @@ static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *cons
     for (size_t i = count; i-- > 0;) {
         gpuctx *child = children[i];
         gx_thread_unbind(child);
-        gx_errors_hand_over(parent, child);
+        gx_replay_errors_hand_over(parent, child);
         gx_burst_abandon(child);
         gx_poke(child->epoch, 0);
         gx_poke(child->role, GX_IDLE_CHILD);

@@ -1,28 +1,17 @@
-/* Our own begin, end, update, launch and destroy. What a graph points to is kept by its graph
+/* Our own begin, end, update and destroy. What a graph points to is kept by its graph
  * memory. */
 #include "context/capture.h"
 #include "context/defer.h"
 #include "context/retry.h"
 #include "context/streams.h"
 #include "heap/heaps.h"
-#include "op/errors.h"
+#include "op/replay_errors.h"
 #include "op/results.h"
+#include "order/graph_launch.h"
 #include "pool/replays.h"
 #include "stores/reclaim.h"
 
 #include <stdlib.h>
-
-static gpuctx_status check_graph(const gpuctx *ctx, const gpuctx_graph *graph)
-{
-    GX_REQUIRE(graph);
-    if (graph->device != ctx->device)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "the graph is on device %d, but the context is on device %d",
-                       graph->device->index, ctx->device->index);
-    if (graph->generation != ctx->generation)
-        GX_TRY(gx_device_check_generation(graph->device, graph->generation, "graph"));
-    return GPUCTX_OK;
-}
 
 static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *group)
 {
@@ -65,7 +54,7 @@ gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *other)
     GX_CONTEXT_CALL(ctx);
     if (!other)
         return begin_capture(ctx, true, NULL);
-    GX_TRY(check_graph(ctx, other));
+    GX_TRY(gx_graph_check(ctx, other));
     if (!other->group)
         return gx_fail(GPUCTX_ERR_INVALID, "`other` has its temporaries to itself; capture it with "
                                            "gpuctx_graph_begin_sharing too, passing NULL");
@@ -181,59 +170,23 @@ gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph)
 gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph)
 {
     GX_CONTEXT_CALL(ctx);
-    GX_TRY(check_graph(ctx, graph));
+    GX_TRY(gx_graph_check(ctx, graph));
     gpuctx_graph *other = NULL;
     GX_TRY(end_capture(ctx, graph->exec, &other));
     /* The record of the new capture becomes that of the old one. */
     gx_id old_capture = graph->capture;
     graph->capture = other->capture;
     graph->group = other->group;
+    gx_graph_results_end(graph->results);
     graph->results = other->results;
     graph->errors = other->errors;
+    gx_watch_drop(graph->watch);
+    graph->watch = NULL;
     *other = (gpuctx_graph){
         .device = graph->device, .generation = graph->generation, .capture = old_capture};
     gx_graph_retire_capture(graph, other);
     gx_context_answer(ctx);
     gx_deferrals_reap(GX_REAP_ALL);
-    return GPUCTX_OK;
-}
-
-static gpuctx_status launch(gpuctx *ctx, gpuctx_graph *graph, gpuctx_stream stream)
-{
-    gx_graph_results_arm(graph->results);
-    /* The first launch uploads the graph. */
-    gx_code code = GX_MAKING_ROOM(ctx->device, gx_driver.graph_launch(graph->exec, stream));
-    return gx_check(ctx->device, code, "launching a graph");
-}
-
-static gpuctx_status launch_in_turn(gpuctx *ctx, gpuctx_graph *graph, gpuctx_stream stream)
-{
-    gx_graph_group *group = graph->group;
-    GX_LOCKED(&group->replay_lock);
-    if (group->last_replay)
-        GX_TRY(gx_fence_order(group->last_replay, ctx->device, stream));
-    GX_TRY(launch(ctx, graph, stream));
-    gx_fence *fence = NULL;
-    GX_KEEP_ERROR();
-    if (gx_fence_record(ctx->device, stream, &fence) != GPUCTX_OK)
-        GX_INSIST(gx_driver.stream_sync(stream));
-    gx_fence_drop(group->last_replay);
-    group->last_replay = fence;
-    return GPUCTX_OK;
-}
-
-gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
-{
-    GX_CONTEXT_CALL(ctx);
-    GX_TRY(check_graph(ctx, graph));
-    GX_TRY(gx_context_refuse_capture(ctx, "the launch of a graph"));
-    gpuctx_stream stream = NULL;
-    GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &stream));
-    GX_ON_DEVICE(ctx->device);
-    GX_TRY(gx_errors_watch(ctx, graph->errors));
-    GX_LOCKED(&graph->lock);
-    GX_TRY((graph->group ? launch_in_turn : launch)(ctx, graph, stream));
-    gx_graph_note_launch(graph, ctx->streams.lanes[GPUCTX_EXEC]);
     return GPUCTX_OK;
 }
 
@@ -243,6 +196,7 @@ gpuctx_status gpuctx_graph_destroy(gpuctx_graph *graph)
     if (!graph)
         return GPUCTX_OK;
     gx_oom_count_graph(graph->device, 1);
+    gx_watch_drop(graph->watch);
     gx_graph_retire(graph);
     if (gx_this_call.counter)
         gx_deferrals_reap(GX_REAP_ALL);

@@ -15,6 +15,8 @@ static void end_exec(gpuctx_graph *graph)
     gx_graph_memory_end(graph->capture);
     gx_lane_drop(graph->lane);
     graph->lane = NULL;
+    gx_fence_drop(graph->last_fence);
+    graph->last_fence = NULL;
 }
 
 static bool end_graph(gx_deferral *end)

@@ -25,6 +25,9 @@ struct gpuctx_graph {
     gx_lock lock;
     gx_lane *lane; /* NULL until the first */
     uint64_t turn;
+    struct gx_watch *watch;
+    bool travels;         /* a stranger may follow its last launch, so each has a fence */
+    gx_fence *last_fence; /* that, unless the group has it */
 
     /* Its own, so that destroying it cannot fail. */
     gx_deferral end;

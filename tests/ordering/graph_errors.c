@@ -1,6 +1,10 @@
 /* Where the op errors of a replay go. */
 #include "ordering/captures.h"
 
+#include "context/state.h"
+
+enum { RECENT_GRAPHS = 24 };
+
 #define CHECK_RAISED(call) (CHECK_STATUS(call, GPUCTX_ERR_KERNEL), CHECK_MESSAGE("in a replay"))
 
 GRAPH_CASE(each_replay_raises_its_error_anew)
@@ -118,19 +122,142 @@ static void a_launcher_that_never_syncs_keeps_no_dead_graphs_slot(void)
         test_stream_sync(test_exec(ctx));
         capture_destroy(&graph);
     }
-    /* Any launch lets go of them, once the driver has let go of their graphs. */
-    capture last = {0};
-    capture_begin(&last, ctx);
-    errors_of(ctx);
-    capture_end(&last, ctx);
-    size_t level = 4 * sizeof(gpuctx_error_slot);
-    for (double start = test_now_ms();
-         test_stats(0).pinned_live_bytes > level && test_keep_waiting(start, TEST_PATIENCE_MS);) {
-        CHECK_OK(gpuctx_trim(0, SIZE_MAX));
-        capture_replay(&last, ctx);
+    CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    CHECK_THAT(test_stats(0).pinned_live_bytes, <=, RECENT_GRAPHS * GX_GRANULE);
+}
+
+/* An op that raises the next of its codes, unless that is 0, and then publishes. */
+typedef struct scripted {
+    capture graph;
+    gpuctx_error_slot *slot;
+    gpuctx_result result;
+    int codes[4];
+    size_t replays;
+} scripted;
+
+static void play_script(void *arg)
+{
+    scripted *self = arg;
+    int code = self->codes[self->replays++];
+    if (code)
+        CHECK_OK(gpuctx_raise(self->slot, code, "in a replay"));
+    CHECK_OK(gpuctx_publish(self->result, &code, sizeof code));
+}
+
+static void capture_script(scripted *self, bool shares)
+{
+    gpuctx *ctx = test_current();
+    REQUIRE_OK(shares ? gpuctx_graph_begin_sharing(ctx, NULL) : gpuctx_graph_begin(ctx));
+    self->slot = errors_of(ctx);
+    self->result = new_result(ctx);
+    CHECK_OK(gpuctx_launch_host(ctx, play_script, self));
+    capture_end(&self->graph, ctx);
+}
+
+static int code_at_sync(gpuctx *ctx)
+{
+    return gpuctx_sync(ctx) == GPUCTX_ERR_KERNEL ? gpuctx_last_code() : 0;
+}
+
+static void an_earlier_launcher_neither_takes_nor_drops_it(void)
+{
+    for (int ends = 0; ends < 2; ends++) {
+        scripted op = {.codes = {0, 7}};
+        gpuctx *earlier = test_create(0);
+        gpuctx *later = test_current();
+        capture_script(&op, false);
+        capture_replay(&op.graph, earlier);
+        CHECK_OK(gpuctx_result_wait(earlier, op.result, NULL, 0));
+        capture_replay(&op.graph, later);
+        test_stream_sync(test_exec(later));
+        CHECK_OK((ends ? gpuctx_release : gpuctx_errors_poll)(earlier));
+        CHECK_RAISED(gpuctx_result_wait(later, op.result, NULL, 0));
+        CHECK_OK(gpuctx_destroy(earlier));
+        capture_destroy(&op.graph);
     }
-    CHECK_THAT(test_stats(0).pinned_live_bytes, <=, level);
-    capture_destroy(&last);
+}
+
+static void check_queued_replays(unsigned failing, bool shares, bool backwards)
+{
+    enum { LAUNCHERS = 3 };
+    gpuctx *launchers[LAUNCHERS];
+    scripted op = {0};
+    capture_script(&op, shares);
+    for (int i = 0; i < LAUNCHERS; i++) {
+        launchers[i] = test_create(0);
+        test_exec(launchers[i]);
+        op.codes[i] = failing >> i & 1 ? i + 1 : 0;
+    }
+    test_hold *hold = test_hold_stream(test_exec(launchers[0]));
+    for (int i = 0; i < LAUNCHERS; i++)
+        capture_replay(&op.graph, launchers[i]);
+    test_release(hold);
+    for (int step = 0; step < LAUNCHERS; step++) {
+        int i = backwards ? LAUNCHERS - 1 - step : step;
+        CHECK_THAT(code_at_sync(launchers[i]), ==, op.codes[i]);
+        CHECK_OK(gpuctx_destroy(launchers[i]));
+    }
+    capture_destroy(&op.graph);
+}
+
+static void replays_that_are_queued_together_keep_theirs_apart(void)
+{
+    for (unsigned failing = 0; failing < 8; failing++)
+        for (unsigned way = 0; way < 4; way++)
+            check_queued_replays(failing, way & 1, way & 2);
+}
+
+static void a_launcher_with_plain_captures_is_followed_without_a_wait(void)
+{
+    scripted op = {.codes = {0, 7}};
+    gpuctx *first = test_create(0);
+    capture plain = {.plain = true};
+    capture_script(&op, false);
+    capture_begin(&plain, first);
+    CHECK_OK(gpuctx_is_capturing(first, &(int){0}));
+    capture_end(&plain, first);
+    capture_destroy(&plain);
+    test_hold *hold = test_hold_stream(test_exec(first));
+    capture_replay(&op.graph, first);
+    capture_replay(&op.graph, test_current());
+    test_release(hold);
+    test_stream_sync(test_exec(test_current()));
+    CHECK_OK(gpuctx_destroy(first));
+    CHECK_THAT(code_at_sync(test_current()), ==, 7);
+    capture_destroy(&op.graph);
+}
+
+static void a_graph_that_stays_on_its_stream_records_no_event(void)
+{
+    scripted op = {0};
+    capture_script(&op, false);
+    uint64_t before = test_calls(CALL(event_record));
+    for (size_t i = 0; i < TEST_COUNT(op.codes); i++) {
+        capture_replay(&op.graph, test_current());
+        CHECK_OK(gpuctx_result_wait(test_current(), op.result, NULL, 0));
+    }
+    CHECK_THAT(test_calls(CALL(event_record)), ==, before);
+    capture_destroy(&op.graph);
+}
+
+/* What a wait and a launch walk is that list. */
+static void a_context_watches_only_recent_graphs_and_loses_no_error(void)
+{
+    static scripted ops[500];
+    gpuctx *ctx = test_current();
+    for (size_t i = 0; i < TEST_COUNT(ops); i++) {
+        ops[i] = (scripted){.codes = {i == 3 ? 7 : 0}};
+        capture_script(&ops[i], false);
+        capture_replay(&ops[i].graph, ctx);
+        test_stream_sync(test_exec(ctx));
+    }
+    CHECK_THAT(ctx->watched.count, <=, RECENT_GRAPHS);
+    CHECK_RAISED(gpuctx_errors_poll(ctx));
+    ops[0].codes[1] = 8;
+    capture_replay(&ops[0].graph, ctx);
+    CHECK_THAT(code_at_sync(ctx), ==, 8);
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_destroy(&ops[i].graph);
 }
 
 TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
@@ -138,4 +265,9 @@ TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(it_outlasts_the_capturing_thread_and_the_graph),
           TEST_CASE(a_released_child_passes_it_to_its_parent),
           TEST_CASE(an_error_that_release_drops_stays_dropped),
-          TEST_CASE(a_launcher_that_never_syncs_keeps_no_dead_graphs_slot))
+          TEST_CASE(a_launcher_that_never_syncs_keeps_no_dead_graphs_slot),
+          TEST_CASE(an_earlier_launcher_neither_takes_nor_drops_it),
+          TEST_CASE(replays_that_are_queued_together_keep_theirs_apart),
+          TEST_CASE(a_launcher_with_plain_captures_is_followed_without_a_wait),
+          TEST_CASE(a_graph_that_stays_on_its_stream_records_no_event),
+          TEST_CASE(a_context_watches_only_recent_graphs_and_loses_no_error))
