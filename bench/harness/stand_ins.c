@@ -38,6 +38,12 @@ static gpuctx_status op_launch(const gpuctx_op *op, const gpuctx_launch *launch)
     return code ? gpuctx_fail(GPUCTX_ERR_CUDA, code, "cuLaunchKernel gave %d", code) : GPUCTX_OK;
 }
 
+static gpuctx_status record_no_user(gpuctx *ctx, const void *ptr)
+{
+    (void)ctx, (void)ptr;
+    return GPUCTX_OK;
+}
+
 static bool came_with_bursts(const char *symbol)
 {
     static const char *const calls[] = {"gpuctx_burst_begin", "gpuctx_burst_end",
@@ -60,5 +66,7 @@ void *bench_stand_in(int library, const char *symbol, void *found, bool launches
         launch_kernel = driver ? (__typeof__(launch_kernel))dlsym(driver, "cuLaunchKernel") : NULL;
         return (void *)op_launch;
     }
+    if (strcmp(symbol, "gpuctx_record_user") == 0)
+        return (void *)record_no_user;
     return came_with_bursts(symbol) ? (void *)lacking : found;
 }

@@ -15,7 +15,8 @@ namespace gpuctxx
 
 /* Elements in a block of the pool, not initialised. It may be destroyed on any thread and at any
  * time before gpuctx_shutdown, also during exit: the block is reused after the work queued on the
- * context that made it, and on the destroying thread's current one. */
+ * context that made it, and on the current one of each thread that has called data() or destroys
+ * it. */
 template <typename T> class array
 {
   public:
@@ -49,14 +50,16 @@ template <typename T> class array
             (void)gpuctx_free_anywhere(data_);
     }
 
-    /* A device address; NULL if the array is empty. */
+    /* A device address; NULL if the array is empty. Call it on the thread that queues the work. */
     T *data() noexcept
     {
+        (void)gpuctx_record_user(nullptr, data_);
         return data_;
     }
 
     const T *data() const noexcept
     {
+        (void)gpuctx_record_user(nullptr, data_);
         return data_;
     }
 
@@ -69,6 +72,7 @@ template <typename T> class array
      * reused at once, and a pinned one is read when the copy runs. */
     void upload(const T *source, size_t count, gpuctx *ctx = current())
     {
+        check(gpuctx_record_user(ctx, data_));
         check(gpuctx_copy(ctx, data_, source, bytes_of_first(count)));
     }
 

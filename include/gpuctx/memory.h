@@ -60,6 +60,12 @@ typedef enum gpuctx_use {
  * With GPUCTX_USE_UNTIL_FREE, the free touches the stream unless that is known to be alive. */
 GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use);
 
+/* Says that the exec stream of `ctx` may use the block that starts at `ptr` until that is freed, so
+ * that its reuse waits for that work too, whoever frees it. NULL stands for the thread's current
+ * context, or the one that it makes next. It calls no CUDA and makes no context, and costs a few
+ * nanoseconds where the block already knows. A NULL `ptr` does nothing. */
+GPUCTX_API gpuctx_status gpuctx_record_user(gpuctx *ctx, const void *ptr);
+
 /* Pinned, mapped and portable host memory, which the host may write at once. Zero bytes gives NULL.
  * Blocks at option `pinned_limit` until freed blocks that are still in flight come back. */
 GPUCTX_API gpuctx_status gpuctx_host_alloc(gpuctx *ctx, size_t bytes, void **ptr);

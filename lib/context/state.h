@@ -114,6 +114,15 @@ typedef struct gx_watched_errors {
     gx_fence *fence;
 } gx_watched_errors;
 
+/* op/uses.c: a block whose list of dependencies had that home, at that version. */
+enum { GX_KNOWN_USES = 16 };
+
+typedef struct gx_known_use {
+    const gx_block *block;
+    gx_id home;
+    uint64_t version;
+} gx_known_use;
+
 /* order/event.c */
 typedef struct gx_event_cache {
     struct {
@@ -183,6 +192,7 @@ struct gpuctx {
     bool revived;                /* a call has come in since the epoch was last cleared */
     uint32_t last_tag;
     gpuctx_mark last_mark;
+    gx_known_use known_uses[GX_KNOWN_USES];
 
     gpuctx *parent;
     gx_link children, idle_children, sibling;

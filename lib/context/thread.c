@@ -11,8 +11,10 @@
 
 GX_THREAD_LOCAL gx_thread *gx_this_thread;
 
-static pthread_key_t exit_key;
-static bool have_exit_key;
+/* The second is apart from the thread's record, because a host function's thread may need it, and
+ * may end during a shutdown. */
+static pthread_key_t exit_key, next_home_key;
+static bool have_keys;
 
 void gx_thread_end(gx_thread *thread)
 {
@@ -25,20 +27,54 @@ void gx_thread_end(gx_thread *thread)
     free(thread);
 }
 
-static void create_exit_key(void)
+static void close_next_home(void *home)
 {
-    have_exit_key = pthread_key_create(&exit_key, gx_lifecycle.thread_exits) == 0;
+    if (gx_process_usable())
+        gx_home_close(home);
+}
+
+static void create_keys(void)
+{
+    have_keys = pthread_key_create(&exit_key, gx_lifecycle.thread_exits) == 0 &&
+                pthread_key_create(&next_home_key, close_next_home) == 0;
+}
+
+static gpuctx_status need_keys(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_keys);
+    return have_keys ? GPUCTX_OK
+                     : gx_fail(GPUCTX_ERR_NO_MEMORY, "the process has no pthread key left");
+}
+
+gpuctx_status gx_thread_next_home(gx_id *id)
+{
+    GX_TRY(need_keys());
+    gx_home *home = pthread_getspecific(next_home_key);
+    if (!home && (!(home = gx_home_open()) || pthread_setspecific(next_home_key, home) != 0)) {
+        gx_home_close(home);
+        return gx_fail_host_memory();
+    }
+    *id = home->by_id.id;
+    return GPUCTX_OK;
+}
+
+static void move_into_next_home(gpuctx *made)
+{
+    gx_home *home = pthread_getspecific(next_home_key);
+    if (!home)
+        return;
+    (void)pthread_setspecific(next_home_key, NULL);
+    made->streams.home = home;
+    made->streams.home_id = home->by_id.id;
 }
 
 gpuctx_status gx_thread_need(gx_thread **thread)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     *thread = gx_this_thread;
     if (*thread)
         return GPUCTX_OK;
-    pthread_once(&once, create_exit_key);
-    if (!have_exit_key)
-        return gx_fail(GPUCTX_ERR_NO_MEMORY, "the process has no pthread key left");
+    GX_TRY(need_keys());
     gx_thread *made = calloc(1, sizeof *made);
     if (!made || pthread_setspecific(exit_key, made) != 0) {
         free(made);
@@ -108,6 +144,8 @@ static gpuctx_status own_context(gx_thread *thread, gx_device *device, bool plac
         }
         return status;
     }
+    if (made_now)
+        move_into_next_home(*own);
     if (placing)
         thread->placed = device;
     *ctx = thread->recent = *own;

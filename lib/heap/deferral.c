@@ -50,11 +50,15 @@ void gx_deferral_submit(gx_deferral *deferral)
 {
     GX_ASSERT(!deferral->awaited);
     gx_list_remove(&deferral->link);
-    gx_dependencies_post(deferral->after);
-    for (const gx_dependency *each = deferral->after; each; each = each->next) {
+    if (!deferral->delayed_by)
+        gx_dependencies_post(deferral->after);
+    for (const gx_dependency *each = deferral->delayed_by ? deferral->delayed_by : deferral->after;
+         each; each = each->next) {
+        deferral->delayed_by = each;
         if (gx_graph_of(each) && gx_graph_memory_delay(gx_graph_of(each), &deferral->link))
             return;
     }
+    deferral->delayed_by = NULL;
     if (deferral->kind == GX_OF_BLOCKS) {
         gx_pending_add(deferral);
     } else if (deferral->kind == GX_OF_CHORE) {

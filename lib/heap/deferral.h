@@ -16,7 +16,8 @@ typedef enum gx_deferral_kind {
 typedef struct gx_deferral {
     gx_link link;
     gx_dependency *after;
-    unsigned awaited; /* its fences that are in a waitlist */
+    const gx_dependency *delayed_by; /* while it is with a graph; those before have ended */
+    unsigned awaited;                /* its fences that are in a waitlist */
     gx_deferral_kind kind;
     union {
         struct {

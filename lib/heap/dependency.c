@@ -4,24 +4,47 @@
 #include "device/guard.h"
 #include "device/last_resort.h"
 
+#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A prime number of locks spreads the blocks. Pruning polls every fence, so only a long list is
  * worth it. */
-enum { LOCKS = 61, PRUNE_FROM = 16 };
+enum { LOCKS = 61, SHORT_LIST = 16 };
 
-static gx_lock locks[] = {[0 ... LOCKS - 1] = GX_LOCK(GX_RANK_DEPENDENCIES)};
+typedef struct stripe {
+    _Alignas(64) gx_lock lock;
+    _Atomic uint64_t lists_begun;
+} stripe;
+
+static stripe stripes[] = {[0 ... LOCKS - 1] = {.lock = GX_LOCK(GX_RANK_DEPENDENCIES)}};
+
+static stripe *stripe_of(const gx_block *block)
+{
+    return &stripes[(uintptr_t)block / sizeof *block % LOCKS];
+}
 
 gx_lock *gx_block_dependencies_lock(const gx_block *block)
 {
-    return &locks[(uintptr_t)block / sizeof *block % LOCKS];
+    return &stripe_of(block)->lock;
+}
+
+void gx_block_dependencies_begin(gx_block *block, gx_dependency *list)
+{
+    block->dependencies = list;
+    stripe_of(block)->lists_begun++;
+}
+
+uint64_t gx_block_dependencies_version(const gx_block *block)
+{
+    return block->owner & GX_HAS_DEPENDENCIES ? stripe_of(block)->lists_begun : 0;
 }
 
 gx_dependency **gx_block_dependencies(gx_block *block)
 {
     GX_ASSERT(gx_holds(gx_block_dependencies_lock(block)) && gx_state_of(block) == GX_LIVE);
     if (!(block->owner & GX_HAS_DEPENDENCIES)) {
-        block->dependencies = NULL;
+        gx_block_dependencies_begin(block, NULL);
         block->owner |= GX_HAS_DEPENDENCIES;
     }
     return &block->dependencies;
@@ -58,35 +81,70 @@ static bool is_over(const gx_dependency *dependency)
     }
 }
 
-static void prune(gx_dependency **list)
+typedef struct subject {
+    uint64_t words[4];
+} subject;
+
+/* A fence on an unknown stream is like no other. */
+static subject subject_of(const gx_dependency *self)
 {
-    while (*list) {
-        gx_dependency *dependency = *list;
-        if (!is_over(dependency)) {
-            list = &dependency->next;
-            continue;
-        }
-        *list = dependency->next;
-        let_go(dependency);
-        free(dependency);
+    switch (self->kind) {
+    case GX_ON_FENCE:
+        return (subject){
+            {self->kind, self->on_fence.stream_id, self->on_fence.stream_id ? 0 : (uintptr_t)self}};
+    case GX_ON_GRAPH:
+        return (subject){{self->kind, (uintptr_t)self->on_graph.graph}};
+    case GX_ON_HOME:
+        return (subject){{self->kind, self->on_home.id, self->on_home.lane}};
+    default:
+        return (subject){{self->kind, (uintptr_t)self->on_loan.stream,
+                          (uintptr_t)self->on_loan.device, self->on_loan.generation}};
     }
 }
 
-static bool same_subject(const gx_dependency *a, const gx_dependency *b)
+static int compare_subjects(const void *a, const void *b)
 {
-    if (a->kind != b->kind)
-        return false;
-    switch (a->kind) {
-    case GX_ON_FENCE:
-        return a->on_fence.stream_id && a->on_fence.stream_id == b->on_fence.stream_id;
-    case GX_ON_GRAPH:
-        return a->on_graph.graph == b->on_graph.graph;
-    case GX_ON_HOME:
-        return a->on_home.id == b->on_home.id && a->on_home.lane == b->on_home.lane;
-    default:
-        return a->on_loan.stream == b->on_loan.stream && a->on_loan.device == b->on_loan.device &&
-               a->on_loan.generation == b->on_loan.generation;
+    const subject both[] = {subject_of(a), subject_of(b)};
+    return memcmp(&both[0], &both[1], sizeof(subject));
+}
+
+/* The newer one then stands for both. */
+static void absorb(gx_dependency *newer, const gx_dependency *older)
+{
+    if (older->kind == GX_ON_LOAN && older->on_loan.capture != newer->on_loan.capture)
+        newer->on_loan.capture = 0;
+    if (older->kind == GX_ON_GRAPH)
+        newer->on_graph.born_there |= older->on_graph.born_there;
+    let_go(older);
+}
+
+static void keep(void *dependency)
+{
+    (void)dependency;
+}
+
+/* Drops what is over or has a newer one before it, and gives how many are left. */
+static unsigned prune(gx_dependency **list)
+{
+    void *seen = NULL;
+    unsigned left = 0;
+    for (gx_dependency *each; (each = *list);) {
+        bool over = is_over(each);
+        gx_dependency **first = over ? NULL : tsearch(each, &seen, compare_subjects);
+        if (!over && (!first || *first == each)) {
+            list = &each->next;
+            left++;
+            continue;
+        }
+        if (over)
+            let_go(each);
+        else
+            absorb(*first, each);
+        *list = each->next;
+        free(each);
     }
+    tdestroy(seen, keep);
+    return left;
 }
 
 gpuctx_status gx_dependencies_push(gx_dependency **list, gx_dependency dependency)
@@ -102,23 +160,23 @@ gpuctx_status gx_dependencies_push(gx_dependency **list, gx_dependency dependenc
     return GPUCTX_OK;
 }
 
+/* It looks only at the newest, and prunes when the list has doubled. So each call costs the same
+ * however long that is. */
 gpuctx_status gx_dependencies_add(gx_dependency **list, gx_dependency dependency)
 {
-    size_t length = 0;
-    for (gx_dependency *each = *list; each; each = each->next, length++) {
-        if (!same_subject(each, &dependency))
+    unsigned length = 0;
+    for (gx_dependency *each = *list; each && length < SHORT_LIST; each = each->next, length++) {
+        if (compare_subjects(each, &dependency))
             continue;
-        let_go(each);
+        absorb(&dependency, each);
         dependency.next = each->next;
-        if (each->kind == GX_ON_LOAN && each->on_loan.capture != dependency.on_loan.capture)
-            dependency.on_loan.capture = 0;
-        if (each->kind == GX_ON_GRAPH)
-            dependency.on_graph.born_there |= each->on_graph.born_there;
+        dependency.adds_until_pruning = each->adds_until_pruning;
         *each = dependency;
         return GPUCTX_OK;
     }
-    if (length >= PRUNE_FROM)
-        prune(list);
+    if (length == SHORT_LIST)
+        dependency.adds_until_pruning =
+            (*list)->adds_until_pruning ? (*list)->adds_until_pruning - 1 : prune(list);
     return gx_dependencies_push(list, dependency);
 }
 

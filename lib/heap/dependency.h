@@ -24,6 +24,7 @@ typedef struct gx_awaited {
 struct gx_dependency {
     gx_dependency *next;
     gx_dependency_kind kind;
+    unsigned adds_until_pruning; /* in the first of a long list */
     union {
         struct {
             gx_fence *fence; /* NULL for no work */
@@ -77,6 +78,12 @@ static inline gx_graph_memory *gx_graph_of(const gx_dependency *dependency)
     return dependency->kind == GX_ON_GRAPH ? dependency->on_graph.graph : NULL;
 }
 
+static inline bool gx_is_on_exec_of(const gx_dependency *dependency, gx_id home)
+{
+    return dependency->kind == GX_ON_HOME && dependency->on_home.id == home &&
+           dependency->on_home.lane == GPUCTX_EXEC;
+}
+
 /* How many of a context's streams may use a block of the heap with no further order. */
 static inline size_t gx_lanes_using(const gx_heap *heap)
 {
@@ -116,5 +123,11 @@ void gx_dependencies_drop(gx_dependency *list);
 /* A live block's list. Threads may add to it at the same time, so each use takes this lock. */
 gx_lock *gx_block_dependencies_lock(const gx_block *block);
 gx_dependency **gx_block_dependencies(gx_block *block);
+
+/* For a block that is about to get GX_HAS_DEPENDENCIES. */
+void gx_block_dependencies_begin(gx_block *block, gx_dependency *list);
+
+/* 0 if it has no list. While it gives another number again, the list is the same. No lock. */
+uint64_t gx_block_dependencies_version(const gx_block *block);
 
 #endif

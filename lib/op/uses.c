@@ -1,6 +1,7 @@
 #include "op/uses.h"
 
 #include "context/streams.h"
+#include "context/thread.h"
 #include "device/caller_stream.h"
 
 static gpuctx_status add_use(gx_block *block, gpuctx_use use, gx_device *device,
@@ -82,4 +83,75 @@ gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr)
     /* Every free waits for the block's own home, but for that of a pinned block on no context. */
     return block->home == home && !gx_owner_heap(owner)->pinned ? GPUCTX_OK
                                                                 : gx_block_add_home(block, home, 1);
+}
+
+static gx_known_use *place_for(gpuctx *ctx, const gx_block *block)
+{
+    return &ctx->known_uses[(uintptr_t)block / sizeof *block % GX_KNOWN_USES];
+}
+
+/* Many threads may read one block in every op, so they do not take its lock each time. */
+static bool knows(gpuctx *ctx, const gx_block *block)
+{
+    gx_id home = ctx->streams.home_id;
+    const gx_known_use *known = place_for(ctx, block);
+    return home && (gx_block_home(block) == home ||
+                    (known->block == block && known->home == home &&
+                     known->version == gx_block_dependencies_version(block)));
+}
+
+static gpuctx_status add_user(gpuctx *ctx, gx_block *block)
+{
+    gx_id home = 0;
+    GX_TRY(gx_context_home(ctx, &home));
+    if (knows(ctx, block))
+        return GPUCTX_OK;
+    GX_TRY(gx_block_add_home(block, home, 1));
+    *place_for(ctx, block) = (gx_known_use){block, home, gx_block_dependencies_version(block)};
+    return GPUCTX_OK;
+}
+
+/* Only the driver knows the current device. It is the block's, or the one that the thread used
+ * last.
+ */
+static gpuctx_status add_this_thread(gx_block *block, const gx_device *device)
+{
+    const gx_thread *thread = gx_this_thread;
+    if (thread && thread->bound)
+        return add_user(thread->bound, block);
+    gpuctx *own = thread ? thread->own[device->index] : NULL;
+    if (thread && thread->recent && thread->recent != own)
+        GX_TRY(add_user(thread->recent, block));
+    if (own)
+        return add_user(own, block);
+    gx_id home = 0;
+    GX_TRY(gx_thread_next_home(&home));
+    return gx_block_add_home(block, home, 1);
+}
+
+GX_SLOW_PATH static gpuctx_status record_user_slowly(gpuctx *ctx, const void *ptr)
+{
+    GX_NAME_CALL("gpuctx_record_user");
+    GX_PLAIN_CALL();
+    if (ctx)
+        GX_TRY(gx_context_check(ctx, "ctx"));
+    if (!ptr)
+        return GPUCTX_OK;
+    uintptr_t owner = 0;
+    gx_block *block = gx_map_find_live(ptr, &owner);
+    if (!block || gx_block_ptr(block) != ptr || gx_owner_heap(owner)->pinned)
+        return gx_fail(GPUCTX_ERR_INVALID, "%p is not the start of a live device block", ptr);
+    return ctx ? add_user(ctx, block) : add_this_thread(block, gx_owner_heap(owner)->device);
+}
+
+GX_WARM_ENTRY gpuctx_status gpuctx_record_user(gpuctx *ctx, const void *ptr)
+{
+    const gx_thread *thread = gx_this_thread;
+    gpuctx *user = ctx || !thread ? ctx : thread->bound ? thread->bound : thread->recent;
+    const gx_block *block = gx_context_is_warm(user) ? gx_map_peek((uintptr_t)ptr) : NULL;
+    const gx_heap *heap = block ? gx_owner_heap(block->owner) : NULL;
+    if (gx_likely(heap && !heap->pinned && heap->device == user->device &&
+                  gx_block_ptr(block) == ptr && knows(user, block)))
+        return GPUCTX_OK;
+    return record_user_slowly(ctx, ptr);
 }

@@ -112,14 +112,15 @@ gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t
         (void)gx_stores_sample(heap, NULL);
     GX_ASSERT(gx_state_of(block) == GX_RETAINED && gx_peek(block->size) == size);
     GX_ASSERT(gx_peek(block->start) % request.alignment == 0);
-    block->dependencies = dependencies;
+    /* An empty list keeps an exported block out of every cache. */
+    bool has_list = dependencies || site->fresh;
+    if (has_list)
+        gx_block_dependencies_begin(block, dependencies);
     dependencies = NULL;
     block->guarded = false;
     block->bin = (uint16_t)gx_class_of(size).index;
-    /* An empty list keeps an exported block out of every cache. */
     gx_block_make_live(block,
-                       gx_live_owner(heap) |
-                           (block->dependencies || site->fresh ? GX_HAS_DEPENDENCIES : 0) |
+                       gx_live_owner(heap) | (has_list ? GX_HAS_DEPENDENCIES : 0) |
                            (site->internal ? GX_INTERNAL : 0),
                        bytes, site->context, site->home);
     gx_oom_count_block(heap, block, -1);

@@ -325,6 +325,16 @@ static void make_plain_again(const gx_heap *heap, gx_block *block)
     block->owner &= ~(uintptr_t)GX_HAS_DEPENDENCIES;
 }
 
+/* Its only dependency, if that is on the context that frees it, as where one is handed on. */
+static gx_dependency *needless_list(const gx_site *site, const gx_heap *heap, gx_block *block)
+{
+    GX_LOCKED(gx_block_dependencies_lock(block));
+    if (gx_owner_heap(block->owner) != heap || heap->pinned || block->segment->is_exported)
+        return NULL;
+    gx_dependency *only = block->dependencies;
+    return only && !only->next && gx_is_on_exec_of(only, site->home) ? only : NULL;
+}
+
 gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
 {
     uintptr_t owner = block->owner;
@@ -334,9 +344,13 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
     gx_id home = gx_block_home(block);
     home = site->vouches || home == site->home ? 0 : home;
     bool plain = !(owner & GX_HAS_DEPENDENCIES) && !site->graph;
-    gpuctx_status status = plain && !gx_debug && gx_is_cacheable(heap->pinned, gx_peek(block->size))
-                               ? free_to_store(site, block, owner, home)
-                               : GPUCTX_NOT_READY;
+    gx_dependency *needless = plain || site->graph ? NULL : needless_list(site, heap, block);
+    gpuctx_status status =
+        (plain || needless) && !gx_debug && gx_is_cacheable(heap->pinned, gx_peek(block->size))
+            ? free_to_store(site, block, owner, home)
+            : GPUCTX_NOT_READY;
+    if (status == GPUCTX_OK)
+        gx_dependencies_drop(needless);
     if (status != GPUCTX_NOT_READY)
         return status;
     bool apart = home && !gx_home_is_covered(home, gx_lanes_using(heap), site->lanes);

@@ -167,6 +167,80 @@ static void it_may_end_during_the_process_exit()
     CHECK_THAT(std::strlen(outcome.output), ==, 0);
 }
 
+/* Whether a reader's late copy sees the array's value, although the maker has dropped it. */
+static void check_late_reader(bool has_context, array<char> &shared)
+{
+    gpuctx *maker = test_current();
+    void *seen = nullptr;
+    REQUIRE_OK(gpuctx_host_alloc(maker, 1, &seen));
+    CHECK_OK(gpuctx_fill(maker, shared.data(), 1, 1));
+    gpuctxx::sync();
+    test_signal queued = {};
+    test_hold *hold = nullptr;
+    std::thread reader([&] {
+        if (has_context)
+            test_exec(test_current());
+        const char *address = std::as_const(shared).data();
+        hold = test_hold_stream(test_exec(test_current()));
+        test_copy(test_exec(test_current()), seen, address, 1);
+        test_raise(&queued);
+        test_await(&queued, 2);
+    });
+    test_await(&queued, 1);
+    shared = {};
+    array<char> next(4096);
+    CHECK_OK(gpuctx_fill(maker, next.data(), 2, 1));
+    gpuctxx::sync();
+    test_release(hold);
+    test_raise(&queued);
+    reader.join();
+    CHECK_THAT(*static_cast<char *>(seen), ==, 1);
+    CHECK_OK(gpuctx_host_free(maker, seen));
+}
+
+static void a_block_waits_for_each_thread_that_has_used_it()
+{
+    for (bool has_context : {false, true}) {
+        array<char> shared(4096);
+        check_late_reader(has_context, shared);
+    }
+}
+
+static void an_upload_on_another_context_is_waited_for_each_time()
+{
+    gpuctx *uploader = test_create(0);
+    const char byte = 1;
+    for (int round = 0; round < 20; round++) {
+        array<char> target(4096);
+        const char *block = target.data();
+        target.upload(&byte, 1, uploader);
+        test_hold *hold = test_hold_stream(test_exec(uploader));
+        target = {};
+        CHECK(array<char>(4096).data() != block);
+        test_release(hold);
+        CHECK_OK(gpuctx_sync(uploader));
+        CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    }
+    CHECK_OK(gpuctx_destroy(uploader));
+}
+
+static void one_that_is_handed_on_costs_no_event_each()
+{
+    enum { ARRAYS = 200 };
+    std::vector<array<char>> made;
+    while (made.size() < ARRAYS)
+        made.emplace_back(512);
+    std::thread([&] {
+        test_exec(test_current());
+        const uint64_t before = test_calls(CALL(event_record));
+        for (array<char> &each : made) {
+            CHECK(each.data());
+            each = {};
+        }
+        CHECK_THAT(test_calls(CALL(event_record)) - before, <=, ARRAYS / 10);
+    }).join();
+}
+
 TEST_MAIN(TEST_CASE(values_come_back), TEST_CASE(an_empty_array_holds_nothing),
           TEST_CASE(a_move_hands_the_block_over), TEST_CASE(bad_sizes_are_refused),
           TEST_CASE(a_full_pool_is_out_of_memory), TEST_CASE(a_download_to_pinned_memory_waits),
@@ -174,4 +248,7 @@ TEST_MAIN(TEST_CASE(values_come_back), TEST_CASE(an_empty_array_holds_nothing),
           TEST_CASE(it_outlives_its_maker_and_ends_on_a_thread_with_no_context),
           TEST_CASE(a_block_waits_for_its_maker_when_another_thread_ends_it),
           TEST_CASE(it_may_end_during_a_threads_exit),
-          TEST_CASE(it_may_end_during_the_process_exit))
+          TEST_CASE(it_may_end_during_the_process_exit),
+          TEST_CASE(a_block_waits_for_each_thread_that_has_used_it),
+          TEST_CASE(an_upload_on_another_context_is_waited_for_each_time),
+          TEST_CASE(one_that_is_handed_on_costs_no_event_each))

@@ -46,6 +46,7 @@ static gpuctx_status use_declared_stream(scene *s)
       gpuctx_record_use(s->foreign_stream, s->block, GPUCTX_USE_QUEUED))                           \
     X(record_use_until_free, BLOCK | FOREIGN_STREAM,                                               \
       gpuctx_record_use(s->foreign_stream, s->block, GPUCTX_USE_UNTIL_FREE))                       \
+    X(record_user, BLOCK, gpuctx_record_user(s->ctx, s->block)) \
     X(record_pinned_use, PINNED | FOREIGN_STREAM,                                                  \
       gpuctx_record_use(s->foreign_stream, s->pinned, GPUCTX_USE_QUEUED))                          \
     X(host_alloc, CONTEXT, gpuctx_host_alloc(s->ctx, SCENE_BYTES, &s->new_pinned))                 \

@@ -22,6 +22,9 @@ static void device_memory(void)
     REFUSED(gpuctx_record_use(s.foreign_stream, NULL, GPUCTX_USE_QUEUED));
     REFUSED(gpuctx_record_use(s.foreign_stream, s.pageable, GPUCTX_USE_QUEUED));
     REFUSED(gpuctx_record_use(s.foreign_stream, s.block, TOO_HIGH));
+    REFUSED(gpuctx_record_user(NULL, s.pageable));
+    REFUSED(gpuctx_record_user(s.ctx, (char *)s.block + 1));
+    CHECK_OK(gpuctx_record_user(NULL, NULL));
     CHECK_OK(gpuctx_stream_declare(NULL));
     CHECK_STATUS(gpuctx_stream_retract(s.foreign_stream), GPUCTX_ERR_NOT_FOUND);
     REFUSED(gpuctx_get_stats(0, NULL));
