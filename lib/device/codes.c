@@ -18,6 +18,11 @@ bool gx_is_worth_retrying(gx_code code)
            !is_sticky(code);
 }
 
+bool gx_may_be_refusal(gx_code code)
+{
+    return gx_is_worth_retrying(code) && code != GX_OUT_OF_MEMORY;
+}
+
 static gpuctx_status classify(gx_code code, const char **remedy)
 {
     if (is_sticky(code)) {

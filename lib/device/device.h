@@ -98,4 +98,15 @@ static inline gpuctx_status gx_check(gx_device *device, gx_code code, const char
 /* Whether the code is a failure that leaves the device usable. */
 bool gx_is_worth_retrying(gx_code code);
 
+/* Whether it is neither a fault nor a shortage, and so may mean that the device cannot do what was
+ * asked. Drivers agree on no code for that, so only its coming again tells it from an accident. */
+bool gx_may_be_refusal(gx_code code);
+
+/* For the code of a call that gets memory or access to it. Under WSL2 a nearly full card gives
+ * GX_NOT_READY, which no waiting cures. */
+static inline gx_code gx_memory_code(gx_code code)
+{
+    return code == GX_NOT_READY ? GX_OUT_OF_MEMORY : code;
+}
+
 #endif

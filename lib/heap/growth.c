@@ -73,11 +73,6 @@ static gpuctx_status fetch(gx_heap *heap, gx_growth *growth, const gx_request *r
     return status;
 }
 
-static bool grows_by_slabs(const gx_heap *heap)
-{
-    return !heap->maps_pieces || heap->prefers_slabs;
-}
-
 /* Slabs need no range of addresses, and pinned ones may lie on any NUMA node. */
 static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_status status)
 {
@@ -85,17 +80,13 @@ static bool slab_may_help(const gx_heap *heap, const gx_growth *failed, gpuctx_s
            (heap->pinned ? failed->shortfall > 0 : failed->shortfall == GX_SHORT_OF_ADDRESSES);
 }
 
-gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
-                           bool let_others_in, gx_grown *grown)
+static gpuctx_status grow_by(gx_heap *heap, bool as_slab, const gx_request *request, size_t limit,
+                             bool let_others_in, gx_grown *grown)
 {
-    GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->dead);
-    GX_PROFILE("grow");
-    GX_ON_DEVICE(heap->device);
     *grown = (gx_grown){0};
     gx_request asked = *request;
     bool no_addresses = false;
-    for (bool as_slab = !request->fresh && grows_by_slabs(heap);
-         !grown->block && !grown->shortfall;) {
+    while (!grown->block && !grown->shortfall) {
         gx_growth growth = {.request = &asked, .room = gx_excess(limit, heap->budget->held)};
         gpuctx_status status = GPUCTX_OK;
         if (as_slab)
@@ -124,6 +115,36 @@ gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limi
     return GPUCTX_OK;
 }
 
+/* Until a heap has mapped a piece, an error may mean that the device cannot do what it claims. Only
+ * a plainer way that works shows that, so nothing is given up before one has. */
+gpuctx_status gx_heap_grow(gx_heap *heap, const gx_request *request, size_t limit,
+                           bool let_others_in, gx_grown *grown)
+{
+    GX_ASSERT(gx_holds(&heap->budget->lock) && !heap->dead);
+    GX_PROFILE("grow");
+    GX_ON_DEVICE(heap->device);
+    const bool as_slab = !request->fresh && gx_heap_grows_by_slabs(heap);
+    const bool proven = as_slab || heap->abilities_known;
+    gpuctx_status status = grow_by(heap, as_slab, request, limit, let_others_in, grown);
+    if (proven || status != GPUCTX_ERR_CUDA)
+        return status;
+    gx_code code = gx_pieces_find_abilities(heap);
+    if (code == GX_SUCCESS)
+        return grow_by(heap, false, request, limit, let_others_in, grown);
+    if (code == GX_OUT_OF_MEMORY) {
+        grown->shortfall = request->size;
+        return GPUCTX_OK;
+    }
+    if (!gx_may_be_refusal(code))
+        return gx_check(heap->device, code, "mapping memory");
+    if (request->fresh || !heap->may_use_slabs)
+        return request->optional ? GPUCTX_OK : status;
+    GX_TRY(grow_by(heap, true, request, limit, let_others_in, grown));
+    if (grown->block)
+        heap->prefers_slabs = true;
+    return GPUCTX_OK;
+}
+
 gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, size_t shortfall,
                                   bool slabs_too, bool *could)
 {
@@ -133,17 +154,31 @@ gpuctx_status gx_heap_could_trade(gx_heap *heap, const gx_request *request, size
     if (!*could)
         return GPUCTX_OK;
     size_t spare = gx_pages_idle_bytes(heap) + (slabs_too ? gx_slabs_idle_bytes(heap) : 0);
-    size_t needed = grows_by_slabs(heap) || request->fresh ? request->size
-                                                           : gx_pages_needed(heap, request->size);
+    size_t needed = gx_heap_grows_by_slabs(heap) || request->fresh
+                        ? request->size
+                        : gx_pages_needed(heap, request->size);
     size_t room = 0;
     *could = gx_excess(heap->budget->held + needed, spare) <= gx_heap_limit(heap);
     /* Only cudaMalloc can tell what it would give. The driver's word counts for a reserve. */
-    if (!*could || spare >= needed || (grows_by_slabs(heap) && !heap->reserved))
+    if (!*could || spare >= needed || (gx_heap_grows_by_slabs(heap) && !heap->reserved))
         return GPUCTX_OK;
     GX_ON_DEVICE(heap->device);
     GX_TRY(gx_pieces_room(heap, needed - spare, &room));
     *could = room >= needed - spare;
     return GPUCTX_OK;
+}
+
+/* An empty heap has no piece to show a refusal on. With no memory for a trial, access is taken to
+ * be possible. */
+static gpuctx_status try_peer(gx_heap *heap, const gx_device *peer, bool *needs_slabs)
+{
+    gx_code code = gx_pieces_find_abilities(heap);
+    *needs_slabs = heap->may_use_slabs && gx_may_be_refusal(code);
+    if (code == GX_SUCCESS)
+        code = gx_pieces_try_peer(heap, peer);
+    return *needs_slabs || code == GX_OUT_OF_MEMORY
+               ? GPUCTX_OK
+               : gx_check(heap->device, code, "giving a peer access");
 }
 
 gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
@@ -154,15 +189,15 @@ gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
         gx_pause(gx_now_ns() - start);
     GX_LOCKED(&heap->upkeep);
     GX_ON_DEVICE(heap->device);
-    bool has_slabs = !heap->maps_pieces;
-    if (heap->maps_pieces && !heap->held)
-        GX_TRY(gx_check(heap->device, gx_pieces_try_peer(heap, peer), "giving a peer access"));
+    bool has_slabs = gx_heap_grows_by_slabs(heap);
+    if (!has_slabs && !heap->held)
+        GX_TRY(try_peer(heap, peer, &has_slabs));
     for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
         has_slabs |= !extent.segment->is_range;
         if (extent.segment->is_range)
             GX_TRY(gx_check(heap->device,
-                            gx_driver.pages_allow((void *)extent.start, extent.end - extent.start,
-                                                  (gx_place){peer->index, false}),
+                            gx_pieces_allow(extent.start, extent.end - extent.start,
+                                            (gx_place){peer->index, false}),
                             "giving a peer access"));
     }
     if (has_slabs)

@@ -76,10 +76,12 @@ struct gx_heap {
     gx_heap *next_dead;
 
     _Atomic uint64_t peers; /* other users of its memory; changed only while nothing is arriving */
-    atomic_bool
-        prefers_slabs; /* a framework would copy its pieces between devices that cannot peer */
-    _Atomic unsigned abilities, short_jobs; /* heap/pieces.c */
-    atomic_bool abilities_known;
+    /* The device has refused every piece, or a framework would copy them between devices that
+     * cannot peer. */
+    atomic_bool prefers_slabs;
+    _Atomic unsigned abilities;  /* of its pieces: what the device claims, until that is known */
+    atomic_bool abilities_known; /* a piece with them has been mapped */
+    _Atomic unsigned short_jobs; /* heap/pieces.c */
 
     _Atomic size_t may_hold; /* `held` plus what the driver had free, when it last said */
     _Atomic size_t reserved; /* idle bytes that only a trim gives back */
@@ -118,6 +120,11 @@ struct gx_heap {
 static inline size_t gx_heap_free(const gx_heap *heap)
 {
     return gx_peek(heap->idle.bytes) + gx_peek(heap->pending);
+}
+
+static inline bool gx_heap_grows_by_slabs(const gx_heap *heap)
+{
+    return !heap->maps_pieces || heap->prefers_slabs;
 }
 
 static inline const char *gx_heap_kind(const gx_heap *heap)

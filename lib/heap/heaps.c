@@ -109,6 +109,7 @@ static gpuctx_status choose_backing(gx_heap *heap)
     possible &= limit == 0 || limit >= GX_PAGE_BYTES;
     heap->maps_pieces = insists || (possible && prefers_pieces(heap->pinned));
     heap->may_use_slabs = !insists;
+    heap->abilities = heap->pinned ? 0 : heap->device->properties.piece_abilities;
     heap->peers = heap->pinned ? UINT64_MAX >> (GX_MAX_DEVICES - gx_device_count) : 0;
     return GPUCTX_OK;
 }

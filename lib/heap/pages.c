@@ -55,7 +55,7 @@ static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **
     gx_code code = GX_OUT_OF_MEMORY;
     for (; code == GX_OUT_OF_MEMORY && size != needed; wanted /= 4) {
         size = gx_max(gx_round_up(wanted, GX_PAGE_BYTES), needed);
-        code = gx_driver.range_reserve(size, &base);
+        code = gx_memory_code(gx_driver.range_reserve(size, &base));
     }
     if (code == GX_OUT_OF_MEMORY)
         growth->shortfall = GX_SHORT_OF_ADDRESSES;

@@ -61,34 +61,18 @@ static gx_place place_of(const gx_heap *heap)
     return (gx_place){heap->device->index, heap->pinned};
 }
 
-/* Devices refuse abilities that they claim to have, so a heap's first piece finds out. Fabric
- * handles need a daemon that few machines run, and WSL2 refuses RDMA. */
-static gx_code create(gx_heap *heap, size_t bytes, unsigned purpose, gx_piece *piece)
+static gx_code create(const gx_heap *heap, size_t bytes, unsigned abilities, gx_piece *piece)
 {
-    static const unsigned without[] = {0, GX_PIECE_FABRIC, GX_PIECE_FABRIC | GX_PIECE_RDMA,
-                                       GX_PIECE_FABRIC | GX_PIECE_DESCRIPTOR, ~0U};
-    if (heap->abilities_known)
-        return gx_driver.piece_create(place_of(heap), bytes, heap->abilities | purpose, piece);
-    unsigned claimed = heap->pinned ? 0 : heap->device->properties.piece_abilities;
-    gx_code code = GX_SUCCESS;
-    for (size_t i = 0; i < sizeof without / sizeof *without; i++) {
-        unsigned abilities = claimed & ~without[i];
-        code = gx_driver.piece_create(place_of(heap), bytes, abilities | purpose, piece);
-        if (code == GX_SUCCESS) {
-            heap->abilities = abilities;
-            heap->abilities_known = true;
-        }
-        if (!abilities || code == GX_OUT_OF_MEMORY || !gx_is_worth_retrying(code))
-            break;
-    }
-    return code;
+    return gx_memory_code(gx_driver.piece_create(place_of(heap), bytes, abilities, piece));
 }
 
-static bool can_create(gx_heap *heap, size_t bytes)
+/* A device that makes no pieces at all is left to the first mapping, which turns to slabs. */
+static bool has_room_for(const gx_heap *heap, size_t bytes)
 {
     gx_piece trial = 0;
-    if (create(heap, gx_round_up(bytes, GX_PAGE_BYTES), 0, &trial) != GX_SUCCESS)
-        return false;
+    gx_code code = create(heap, gx_round_up(bytes, GX_PAGE_BYTES), 0, &trial);
+    if (code != GX_SUCCESS)
+        return gx_may_be_refusal(code) && !heap->abilities_known && !gx_heap_grows_by_slabs(heap);
     GX_INSIST(gx_driver.piece_release(trial));
     return true;
 }
@@ -112,7 +96,7 @@ gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room)
             *room = gx_min(*room, wanted - 1);
             return GPUCTX_OK;
         }
-        if (can_create(heap, wanted)) {
+        if (has_room_for(heap, wanted)) {
             *room = gx_max(*room, wanted);
             heap->may_hold = heap->held + heap->arriving + *room;
             return GPUCTX_OK;
@@ -120,14 +104,36 @@ gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room)
     }
 }
 
-static gx_code allow(gx_heap *heap, uintptr_t start, size_t size)
+gx_code gx_pieces_allow(uintptr_t start, size_t size, gx_place user)
 {
-    gx_code code = gx_driver.pages_allow((void *)start, size, place_of(heap));
+    return gx_memory_code(gx_driver.pages_allow((void *)start, size, user));
+}
+
+static gx_code allow_all_users(gx_heap *heap, uintptr_t start, size_t size)
+{
+    gx_code code = gx_pieces_allow(start, size, place_of(heap));
     for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1) {
         int peer = __builtin_ctzll(peers);
-        code = gx_heap_unless_peer_is_out(
-            heap, peer, gx_driver.pages_allow((void *)start, size, (gx_place){peer, false}));
+        code = gx_heap_unless_peer_is_out(heap, peer,
+                                          gx_pieces_allow(start, size, (gx_place){peer, false}));
     }
+    return code;
+}
+
+/* All or nothing. It makes a piece with these abilities, unless one is `imported`. */
+static gx_code map_piece(gx_heap *heap, uintptr_t start, size_t bytes, unsigned abilities,
+                         gx_piece imported)
+{
+    gx_piece piece = imported;
+    gx_code code = imported ? GX_SUCCESS : create(heap, bytes, abilities, &piece);
+    if (code != GX_SUCCESS)
+        return code;
+    code = gx_memory_code(gx_driver.piece_map((void *)start, bytes, piece));
+    /* The mapping keeps the piece alive, so no handle need be remembered. */
+    if (!imported)
+        GX_INSIST(gx_driver.piece_release(piece));
+    if (code == GX_SUCCESS && (code = allow_all_users(heap, start, bytes)) != GX_SUCCESS)
+        GX_INSIST(gx_driver.pages_unmap((void *)start, bytes));
     return code;
 }
 
@@ -137,41 +143,61 @@ gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece,
     const gx_piece imported = fresh ? fresh->imported : 0;
     const unsigned purpose = fresh && fresh->exported ? GX_PIECE_FOR_EXPORT : 0;
     JOB(mapping, heap);
-    gx_code code = GX_SUCCESS;
-    size_t done = 0;
-    while (done < size && code == GX_SUCCESS) {
+    for (size_t done = 0; done < size; done += piece) {
         next_piece(&mapping);
-        size_t bytes = gx_min(piece, size - done);
-        gx_piece handle = imported;
-        if (!imported && (code = create(heap, bytes, purpose, &handle)) != GX_SUCCESS)
-            break;
-        code = gx_driver.piece_map((void *)(start + done), bytes, handle);
-        /* The mapping keeps the piece alive, so no handle need be remembered. */
-        if (!imported)
-            GX_INSIST(gx_driver.piece_release(handle));
-        if (code != GX_SUCCESS)
-            break;
-        code = allow(heap, start + done, bytes);
-        done += bytes;
+        gx_code code = map_piece(heap, start + done, gx_min(piece, size - done),
+                                 heap->abilities | purpose, imported);
+        if (code != GX_SUCCESS) {
+            if (done)
+                GX_INSIST(gx_driver.pages_unmap((void *)start, done));
+            return code;
+        }
     }
-    if (code != GX_SUCCESS && done)
-        GX_INSIST(gx_driver.pages_unmap((void *)start, done));
+    if (!imported)
+        heap->abilities_known = true;
+    return GX_SUCCESS;
+}
+
+/* Takes a page through every step of mapping, and gives it back. `peer` may be NULL. */
+static gx_code try_page(gx_heap *heap, unsigned abilities, const gx_device *peer)
+{
+    void *page = NULL;
+    gx_code code = gx_memory_code(gx_driver.range_reserve(GX_PAGE_BYTES, &page));
+    if (code != GX_SUCCESS)
+        return code;
+    code = map_piece(heap, (uintptr_t)page, GX_PAGE_BYTES, abilities, 0);
+    if (code == GX_SUCCESS) {
+        if (peer)
+            code = gx_pieces_allow((uintptr_t)page, GX_PAGE_BYTES, (gx_place){peer->index, false});
+        GX_INSIST(gx_driver.pages_unmap(page, GX_PAGE_BYTES));
+    }
+    GX_INSIST(gx_driver.range_free(page, GX_PAGE_BYTES));
     return code;
+}
+
+/* Devices refuse abilities that they claim to have, and at any step. Fabric handles need a daemon
+ * that few machines run, and WSL2 refuses RDMA only when access is set. */
+gx_code gx_pieces_find_abilities(gx_heap *heap)
+{
+    static const unsigned without[] = {0, GX_PIECE_FABRIC, GX_PIECE_FABRIC | GX_PIECE_RDMA,
+                                       GX_PIECE_FABRIC | GX_PIECE_DESCRIPTOR, ~0U};
+    GX_ASSERT(gx_holds(&heap->budget->lock));
+    for (const unsigned *dropped = without; !heap->abilities_known; dropped++) {
+        unsigned abilities = heap->abilities & ~*dropped;
+        gx_code code = GX_TWICE(try_page(heap, abilities, NULL));
+        if (code == GX_SUCCESS) {
+            heap->abilities = abilities;
+            heap->abilities_known = true;
+        } else if (!abilities || !gx_may_be_refusal(code)) {
+            return code;
+        }
+    }
+    return GX_SUCCESS;
 }
 
 gx_code gx_pieces_try_peer(gx_heap *heap, const gx_device *peer)
 {
-    void *page = NULL;
-    gx_code code = gx_driver.range_reserve(GX_PAGE_BYTES, &page);
-    if (code == GX_SUCCESS) {
-        code = gx_pieces_map(heap, (uintptr_t)page, GX_PAGE_BYTES, GX_PAGE_BYTES, NULL);
-        if (code == GX_SUCCESS) {
-            code = gx_driver.pages_allow(page, GX_PAGE_BYTES, (gx_place){peer->index, false});
-            GX_INSIST(gx_driver.pages_unmap(page, GX_PAGE_BYTES));
-        }
-        GX_INSIST(gx_driver.range_free(page, GX_PAGE_BYTES));
-    }
-    return code == GX_OUT_OF_MEMORY ? GX_SUCCESS : code;
+    return try_page(heap, heap->abilities, peer);
 }
 
 gx_code gx_pieces_unmap(gx_heap *heap, const gx_range *range, uintptr_t start, uintptr_t *end)

@@ -19,8 +19,14 @@ gx_code gx_pieces_map(gx_heap *heap, uintptr_t start, size_t size, size_t piece,
 /* Unmaps from the top down, and lowers `end` as far as it got. It stops when the process exits. */
 gx_code gx_pieces_unmap(gx_heap *heap, const gx_range *range, uintptr_t start, uintptr_t *end);
 
-/* Finds out, on a page of its own, whether the peer can be given access. With no memory for that,
- * it is taken to be possible. */
+gx_code gx_pieces_allow(uintptr_t start, size_t size, gx_place user);
+
+/* Unless the heap's abilities are known, lowers them until a page of its own can be mapped. A
+ * failure changes nothing; if it may be a refusal, the plainest piece has been refused twice. The
+ * budget's lock is held. */
+gx_code gx_pieces_find_abilities(gx_heap *heap);
+
+/* Finds out, on a page of its own, whether the peer can be given access. */
 gx_code gx_pieces_try_peer(gx_heap *heap, const gx_device *peer);
 
 #endif

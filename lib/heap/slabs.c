@@ -14,7 +14,8 @@
 
 static gx_code allocate(const gx_heap *heap, size_t size, void **base)
 {
-    return (heap->pinned ? gx_driver.pinned_alloc : gx_driver.device_alloc)(size, base);
+    return gx_memory_code(
+        (heap->pinned ? gx_driver.pinned_alloc : gx_driver.device_alloc)(size, base));
 }
 
 static gx_code deallocate(const gx_heap *heap, const gx_segment *slab)
@@ -70,7 +71,7 @@ void gx_slabs_plan(const gx_heap *heap, gx_growth *growth)
 static gx_code enable_peer(const gx_heap *heap, gx_device *peer)
 {
     GX_ON_DEVICE_IF_POSSIBLE(peer);
-    gx_code code = gx_driver.peer_enable(heap->device->context);
+    gx_code code = gx_memory_code(gx_driver.peer_enable(heap->device->context));
     return code == GX_PEER_ALREADY_ENABLED ? GX_SUCCESS : code;
 }
 

@@ -16,8 +16,6 @@ gx_host_device gx_host_devices[GX_MAX_DEVICES];
 GX_THREAD_LOCAL gx_host_thread gx_host_self;
 size_t gx_host_device_bytes;
 size_t gx_host_pinned_bytes;
-unsigned gx_host_refused_abilities;
-size_t gx_host_address_limit = SIZE_MAX;
 
 static gx_host_context other_contexts[OTHER_CONTEXTS];
 static _Atomic int visible_devices;
@@ -322,18 +320,6 @@ void gx_host_set_graph_leftovers(int device, size_t bytes)
     gx_host_devices[device].graph_leftovers = bytes;
 }
 
-void gx_host_refuse_abilities(unsigned abilities)
-{
-    GX_HOST_LOCKED();
-    gx_host_refused_abilities = abilities;
-}
-
-void gx_host_set_address_limit(size_t bytes)
-{
-    GX_HOST_LOCKED();
-    gx_host_address_limit = bytes;
-}
-
 void gx_host_set_handle_room(size_t bytes)
 {
     GX_HOST_LOCKED();
@@ -363,8 +349,6 @@ void gx_host_devices_restore(void)
     }
     features_off = 0;
     are_integrated = false;
-    gx_host_refused_abilities = 0;
-    gx_host_address_limit = SIZE_MAX;
     handle_room = 0;
     has_numa_node = 0;
     start_code = GX_SUCCESS;

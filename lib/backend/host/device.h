@@ -120,10 +120,6 @@ size_t gx_host_pinned_room(void);
 
 bool gx_host_has_feature(gx_host_feature feature);
 
-/* What the setters of host.h of the same names were given. */
-extern unsigned gx_host_refused_abilities;
-extern size_t gx_host_address_limit;
-
 /* Puts back what the setters of host.h changed, and forgets which devices were initialised. */
 void gx_host_devices_restore(void);
 

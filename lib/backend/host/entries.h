@@ -20,4 +20,7 @@ void gx_host_buffers_end(gx_host_device *device, gx_host_losses *losses);
 /* Gives contents to the graph's own allocations, as its launch does. */
 gx_code gx_host_buffers_bear(const void *graph);
 
+/* Puts back what the setters of host.h changed about mapping. */
+void gx_host_pages_restore(void);
+
 #endif

@@ -84,5 +84,6 @@ void gx_host_restore(void)
         gx_host_reset_device(index);
     GX_HOST_LOCKED();
     gx_host_devices_restore();
+    gx_host_pages_restore();
     gx_host_dead_use_count = 0;
 }

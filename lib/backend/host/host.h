@@ -63,6 +63,21 @@ void gx_host_set_graph_leftovers(int device, size_t bytes);
 /* The devices go on advertising every GX_PIECE_* ability, but `piece_create` refuses these. */
 void gx_host_refuse_abilities(unsigned abilities);
 
+typedef enum gx_host_mapping_step {
+    GX_HOST_RESERVE,
+    GX_HOST_CREATE,
+    GX_HOST_MAP,
+    GX_HOST_ALLOW
+} gx_host_mapping_step;
+
+/* This one step gives `code` for every piece that has all these abilities; a range has none. WSL2
+ * is GX_HOST_ALLOW, GX_PIECE_RDMA and GX_UNKNOWN. GX_SUCCESS ends it. */
+void gx_host_refuse_step(gx_host_mapping_step step, unsigned abilities, gx_code code);
+
+/* As on WSL2: `pages_allow` gives GX_NOT_READY unless the piece's device has this much free. 0 at
+ * first. */
+void gx_host_set_access_room(size_t bytes);
+
 /* The most bytes that all reserved ranges may have together. No limit at first. */
 void gx_host_set_address_limit(size_t bytes);
 

@@ -17,6 +17,21 @@
 
 static size_t reserved_bytes;
 
+/* What the setters of host.h were given. */
+static unsigned refused_abilities;
+static size_t address_limit = SIZE_MAX;
+static size_t access_room;
+static struct refusal {
+    gx_host_mapping_step step;
+    unsigned abilities;
+    gx_code code;
+} refusal;
+
+static gx_code allow_step(gx_host_mapping_step step, unsigned abilities)
+{
+    return step == refusal.step && !(refusal.abilities & ~abilities) ? refusal.code : GX_SUCCESS;
+}
+
 static gx_code allow_call(void)
 {
     return gx_host_has_feature(GX_HOST_PAGE_MAPPING) ? gx_host_allow_unsafe() : GX_NOT_SUPPORTED;
@@ -33,7 +48,8 @@ static gx_code range_reserve(size_t bytes, void **base)
     GX_HOST_TRY(allow_call());
     if (!is_whole_pages(bytes))
         return GX_INVALID_VALUE;
-    if (bytes > LARGEST_RANGE || reserved_bytes + bytes > gx_host_address_limit)
+    GX_HOST_TRY(allow_step(GX_HOST_RESERVE, 0));
+    if (bytes > LARGEST_RANGE || reserved_bytes + bytes > address_limit)
         return GX_OUT_OF_MEMORY;
     gx_host_region range = {.bytes = bytes};
     GX_HOST_TRY(gx_host_region_add(&range, GX_PAGE_BYTES));
@@ -74,11 +90,11 @@ static size_t *account_of(const gx_host_piece *piece)
 
 static gx_code allow_abilities(unsigned abilities)
 {
-    unsigned refused = abilities & gx_host_refused_abilities;
+    unsigned refused = abilities & refused_abilities;
     /* Real drivers do not agree on a code, so neither do these. */
     if (refused & GX_PIECE_FABRIC)
         return GX_NOT_PERMITTED;
-    return refused ? GX_INVALID_VALUE : GX_SUCCESS;
+    return refused ? GX_INVALID_VALUE : allow_step(GX_HOST_CREATE, abilities);
 }
 
 static void close_file(int file)
@@ -203,6 +219,7 @@ static gx_code piece_map(void *address, size_t bytes, gx_piece handle)
         return GX_INVALID_VALUE;
     if (piece->start || piece->bytes != bytes)
         return GX_NOT_SUPPORTED;
+    GX_HOST_TRY(allow_step(GX_HOST_MAP, piece->abilities));
     GX_HOST_TRY(insert_piece(range, index, piece));
     piece->start = address;
     return GX_SUCCESS;
@@ -254,8 +271,11 @@ static gx_code allow_user(const gx_host_piece *piece, gx_place user)
     gx_host_device *device = gx_host_device_at(user.device);
     if (!device)
         return GX_INVALID_DEVICE;
+    GX_HOST_TRY(allow_step(GX_HOST_ALLOW, piece->abilities));
     if (piece->on_host)
         return GX_SUCCESS;
+    if (gx_host_device_room(piece->object.device) < access_room)
+        return GX_NOT_READY;
     if (user.on_host)
         return GX_NOT_SUPPORTED;
     if (piece->object.device == device)
@@ -318,4 +338,36 @@ void gx_host_add_pages(gx_backend *table)
     table->pages_allow = pages_allow;
     table->piece_export = piece_export;
     table->piece_import = piece_import;
+}
+
+void gx_host_refuse_abilities(unsigned abilities)
+{
+    GX_HOST_LOCKED();
+    refused_abilities = abilities;
+}
+
+void gx_host_refuse_step(gx_host_mapping_step step, unsigned abilities, gx_code code)
+{
+    GX_HOST_LOCKED();
+    refusal = (struct refusal){step, abilities, code};
+}
+
+void gx_host_set_access_room(size_t bytes)
+{
+    GX_HOST_LOCKED();
+    access_room = bytes;
+}
+
+void gx_host_set_address_limit(size_t bytes)
+{
+    GX_HOST_LOCKED();
+    address_limit = bytes;
+}
+
+void gx_host_pages_restore(void)
+{
+    refused_abilities = 0;
+    address_limit = SIZE_MAX;
+    access_room = 0;
+    refusal.code = GX_SUCCESS;
 }
