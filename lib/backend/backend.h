@@ -150,8 +150,10 @@ typedef struct gx_backend {
     gx_code (*stream_query)(gpuctx_stream stream); /* [unsafe] */
     gx_code (*stream_wait)(gpuctx_stream stream, gpuctx_native_event event, unsigned zero);
     gx_code (*stream_id)(gpuctx_stream stream, gx_id *id); /* breaks the stream's capture */
+    /* The first may give GX_NOT_SUPPORTED for a green stream. The second gives NULL for any other.
+     */
     gx_code (*stream_context)(gpuctx_stream stream, gx_driver_context *context);
-    gx_code (*stream_is_green)(gpuctx_stream stream, bool *green);
+    gx_code (*stream_green_context)(gpuctx_stream stream, gx_driver_context *green);
     gx_code (*stream_flags)(gpuctx_stream stream, unsigned *flags); /* 0 for a blocking one */
     gx_code (*launch_host)(gpuctx_stream stream, void (*fn)(void *arg), void *arg); /* [current] */
     gx_code (*launch)(const gpuctx_launch *launch, gpuctx_stream stream);           /* [current] */

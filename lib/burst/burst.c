@@ -10,9 +10,9 @@
  * would not stay in a green stream's part of the device. */
 static bool suits_a_queue(const gx_stream *stream)
 {
-    bool green = true;
-    return !stream->blocking && gx_driver.stream_is_green(stream->handle, &green) == GX_SUCCESS &&
-           !green;
+    gx_driver_context green = NULL;
+    return !stream->blocking &&
+           gx_driver.stream_green_context(stream->handle, &green) == GX_SUCCESS && !green;
 }
 
 static gx_launch_queue *create_queue(const gx_stream *stream)

@@ -22,10 +22,10 @@ static gpuctx_status open_and_admit(gx_device *device, gx_driver_context context
     GX_TRY(gx_device_open(device));
     if (context == device->context)
         return GPUCTX_OK;
-    bool green = false;
+    gx_driver_context green = NULL;
     gpuctx_stream asked = gx_is_default_stream(*stream) ? GX_STREAM_LEGACY : *stream;
     gx_call_names(asked);
-    GX_TRY(gx_check(device, gx_driver.stream_is_green(asked, &green), "examining the stream"));
+    GX_TRY(gx_check(device, gx_driver.stream_green_context(asked, &green), "examining the stream"));
     if (!green)
         return refuse_user_made();
     if (*stream == GX_STREAM_PER_THREAD)
@@ -35,14 +35,20 @@ static gpuctx_status open_and_admit(gx_device *device, gx_driver_context context
     return GPUCTX_OK;
 }
 
+/* CUDA 12.6 to 12.9 refuse the plain question about a green stream. */
+static gx_code find_context(gpuctx_stream stream, gx_driver_context *context)
+{
+    gx_code code = gx_driver.stream_green_context(stream, context);
+    return code != GX_SUCCESS || *context ? code : gx_driver.stream_context(stream, context);
+}
+
 gpuctx_status gx_caller_stream(gpuctx_stream *stream, gx_device **device)
 {
     gx_driver_context context = NULL;
     *stream = *stream ? *stream : GX_STREAM_LEGACY;
     gx_call_names(*stream);
     if (!gx_is_default_stream(*stream)) {
-        GX_TRY(
-            gx_check(*device, gx_driver.stream_context(*stream, &context), "examining the stream"));
+        GX_TRY(gx_check(*device, find_context(*stream, &context), "examining the stream"));
         GX_TRY(gx_device_of_context(context, device));
         return open_and_admit(*device, context, stream);
     }

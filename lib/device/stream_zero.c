@@ -39,7 +39,7 @@ static void leave(const detour *way)
 #define ENTRIES(X)                                                                                 \
     GX_STREAM_WORK_ENTRIES(X)                                                                      \
     X(stream_id, (gpuctx_stream stream, gx_id *a), (stream, a))                                    \
-    X(stream_is_green, (gpuctx_stream stream, bool *a), (stream, a))
+    X(stream_green_context, (gpuctx_stream stream, gx_driver_context *a), (stream, a))
 /* clang-format on */
 
 #define DEFINE(name, parameters, arguments)                                                        \

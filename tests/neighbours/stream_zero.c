@@ -114,6 +114,29 @@ static void a_context_may_borrow_a_green_stream(void)
     leave_green(green);
 }
 
+/* First with the green context current, and then with the primary one. */
+static void green_streams_work_where_the_driver_hides_their_context(void)
+{
+    test_needs_host("it answers as CUDA 12.9 does");
+    test_use_device(0);
+    gx_driver_context green = test_context_create(0, true);
+    test_use_context(green);
+    gpuctx_stream stream = test_stream_create_here();
+    gx_host_set_feature(GX_HOST_GREEN_STREAM_CONTEXT, false);
+    CHECK_THAT(gx_driver.stream_context(stream, &(gx_driver_context){NULL}), ==, GX_NOT_SUPPORTED);
+    for (int round = 0; round < 2; round++) {
+        CHECK_OK(gpuctx_free_async(stream, block_on(stream, POOL)));
+        gpuctx *ctx = test_create(0);
+        CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, stream, GPUCTX_BORROWED, NULL));
+        CHECK_OK(gpuctx_fill(ctx, test_malloc(ctx, POOL), LATE, POOL));
+        CHECK_OK(gpuctx_destroy(ctx));
+        test_use_device(0);
+    }
+    gx_host_set_feature(GX_HOST_GREEN_STREAM_CONTEXT, true);
+    test_stream_destroy(stream);
+    leave_green(green);
+}
+
 #define CHECK_REFUSED(call)                                                                        \
     do {                                                                                           \
         CHECK_STATUS(call, GPUCTX_ERR_INVALID);                                                    \
@@ -220,6 +243,7 @@ TEST_MAIN(TEST_CASE(a_green_contexts_streams_order_their_frees),
           TEST_CASE(green_and_primary_share_no_cache),
           TEST_CASE(uses_and_events_take_the_green_stream_zero),
           TEST_CASE(a_context_may_borrow_a_green_stream),
+          TEST_CASE(green_streams_work_where_the_driver_hides_their_context),
           TEST_CASE(a_user_made_contexts_streams_are_refused),
           TEST_CASE(a_free_on_it_follows_the_blocking_streams),
           TEST_CASE(with_another_device_current_it_means_both),

@@ -37,7 +37,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(context_device, (int *a), (a), NONE)                                                         \
     X(context_state, (int a, gx_context_state *b), (a, b), NONE)                                   \
     X(stream_flags, (gpuctx_stream a, unsigned *b), (a, b), NONE)                                  \
-    X(stream_is_green, (gpuctx_stream a, bool *b), (a, b), NONE)                                   \
+    X(stream_green_context, (gpuctx_stream a, gx_driver_context *b), (a, b), NONE)                                   \
     X(copy_peer, (gx_peer_rows a, gx_peer_rows b, size_t c, size_t d, gpuctx_stream e),            \
       (a, b, c, d, e), NONE)                                                                       \
     X(capture_front, (gpuctx_stream a, gx_native_graph *b, gx_nodes *c), (a, b, c), NONE)          \

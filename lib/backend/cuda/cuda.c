@@ -51,13 +51,14 @@ static gx_code context_state(int device, gx_context_state *state)
     return (gx_code)code;
 }
 
-static gx_code stream_is_green(gpuctx_stream stream, bool *green)
+static gx_code stream_green_context(gpuctx_stream stream, gx_driver_context *green)
 {
-    void *context = NULL;
-    CUresult code =
-        gx_cu.StreamGetGreenCtx ? gx_cu.StreamGetGreenCtx(stream, &context) : CUDA_SUCCESS;
-    *green = context != NULL;
-    return (gx_code)code;
+    *green = NULL;
+    if (!gx_cu.StreamGetGreenCtx || !gx_cu.CtxFromGreenCtx)
+        return GX_SUCCESS;
+    void *handle = NULL;
+    CUresult code = gx_cu.StreamGetGreenCtx(stream, &handle);
+    return (gx_code)(code || !handle ? code : gx_cu.CtxFromGreenCtx(green, handle));
 }
 
 static gx_code stream_create(bool blocking, bool high_priority, gpuctx_stream *stream)
@@ -166,7 +167,7 @@ gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)
     table->context_retain = context_retain;
     table->context_state = context_state;
     table->stream_create = stream_create;
-    table->stream_is_green = stream_is_green;
+    table->stream_green_context = stream_green_context;
     table->event_create = event_create;
     table->capture_info = capture_info;
     table->capture_front = capture_front;

@@ -89,6 +89,7 @@ gx_code gx_cuda_find_symbols(gx_backend *table)
     find_younger(lookup, "cuStreamGetCaptureInfo", 12030, &gx_cu.GetCaptureFront);
     find_younger(lookup, "cuGraphNodeGetDependencies", 12030, &gx_cu.GraphNodeGetDependencies);
     find_younger(lookup, "cuStreamGetGreenCtx", 12040, &gx_cu.StreamGetGreenCtx);
+    find_younger(lookup, "cuCtxFromGreenCtx", 12040, &gx_cu.CtxFromGreenCtx);
     find_younger(lookup, "cuFuncGetName", 12030, &gx_cu.FuncGetName);
     find_younger(lookup, "cuKernelGetName", 12030, &gx_cu.KernelGetName);
     find_younger(lookup, "cuFuncGetParamInfo", 12040, &gx_cu.FuncGetParamInfo);

@@ -81,6 +81,7 @@ typedef struct gx_cuda_functions {
     CUresult (*GraphNodeGetDependencies)(CUgraphNode node, CUgraphNode *nodes, void *edges,
                                          size_t *count);
     CUresult (*StreamGetGreenCtx)(CUstream stream, void **green);
+    CUresult (*CtxFromGreenCtx)(CUcontext *context, void *green);
     CUresult (*FuncGetName)(const char **name, CUfunction function);
     CUresult (*KernelGetName)(const char **name, CUkernel kernel);
     CUresult (*FuncGetParamInfo)(CUfunction function, size_t index, size_t *offset, size_t *bytes);

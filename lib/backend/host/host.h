@@ -48,7 +48,8 @@ typedef enum gx_host_feature {
     GX_HOST_PEERS,
     GX_HOST_PAGE_MAPPING,
     GX_HOST_HOST_PAGE_MAPPING, /* pieces on the host */
-    GX_HOST_CONCURRENT_MANAGED
+    GX_HOST_CONCURRENT_MANAGED,
+    GX_HOST_GREEN_STREAM_CONTEXT /* without, `stream_context` answers as in CUDA 12.6 to 12.9 */
 } gx_host_feature;
 
 void gx_host_set_feature(gx_host_feature feature, bool on);

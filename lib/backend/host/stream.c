@@ -246,20 +246,32 @@ static gx_code stream_id(gpuctx_stream handle, gx_id *id)
     return GX_SUCCESS;
 }
 
-static gx_code stream_context(gpuctx_stream handle, gx_driver_context *context)
+static gx_code find_context(gpuctx_stream handle, gx_host_context **context)
 {
-    GX_HOST_LOCKED();
     gx_host_stream *stream;
     GX_HOST_TRY(gx_host_stream_find(handle, &stream));
-    *context = (gx_driver_context)stream->context;
+    *context = stream->context;
     return gx_host_allow_implicit(stream);
 }
 
-static gx_code stream_is_green(gpuctx_stream handle, bool *green)
+static gx_code stream_context(gpuctx_stream handle, gx_driver_context *context)
 {
-    gx_driver_context context;
-    GX_HOST_TRY(stream_context(handle, &context));
-    *green = gx_host_context_of(context)->kind == GX_HOST_GREEN;
+    GX_HOST_LOCKED();
+    gx_host_context *found;
+    GX_HOST_TRY(find_context(handle, &found));
+    if (found->kind == GX_HOST_GREEN && !gx_host_is_default_stream(handle) &&
+        !gx_host_has_feature(GX_HOST_GREEN_STREAM_CONTEXT))
+        return GX_NOT_SUPPORTED;
+    *context = (gx_driver_context)found;
+    return GX_SUCCESS;
+}
+
+static gx_code stream_green_context(gpuctx_stream handle, gx_driver_context *green)
+{
+    GX_HOST_LOCKED();
+    gx_host_context *found;
+    GX_HOST_TRY(find_context(handle, &found));
+    *green = found->kind == GX_HOST_GREEN ? (gx_driver_context)found : NULL;
     return GX_SUCCESS;
 }
 
@@ -311,7 +323,7 @@ void gx_host_add_streams(gx_backend *table)
     table->stream_query = stream_query;
     table->stream_id = stream_id;
     table->stream_context = stream_context;
-    table->stream_is_green = stream_is_green;
+    table->stream_green_context = stream_green_context;
     table->stream_flags = stream_flags;
     table->launch_host = launch_host;
     table->launch = launch_kernel;
