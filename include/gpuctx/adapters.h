@@ -2,7 +2,7 @@
  *
  * Frameworks name the device themselves, so these calls work whichever one is current. They also
  * expect a kernel to reach another device's memory, so every device in use gets peer access to
- * the pools that these calls allocate from, where the hardware has it. Where it has not, such a
+ * the pools that these calls allocate from, where the driver grants it. Where it does not, such a
  * pool takes slabs, which cudaMemcpy can copy between devices.
  *
  * Blocks are 512-byte aligned, like all of the pool's. */
@@ -36,8 +36,9 @@ GPUCTX_API int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr,
  * it belongs to no graph. Blocks until the work of the memory's last user is done. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr);
 
-/* Twin of cudaFree. Blocks until all work queued on `device` is done. A capture is not queued work,
- * so no graph may use the block, unless gpuctx_record_use has said so. NULL does nothing. */
+/* Twin of cudaFree. Blocks until all work is done that is queued on `device`, or on a peer that the
+ * library has given access to its pool. A capture is not queued work, so no graph may use the
+ * block, unless gpuctx_record_use has said so. NULL does nothing. */
 GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
 
 /* gpuctx_trim that keeps nothing, and first blocks until the work on the device blocks that have

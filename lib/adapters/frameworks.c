@@ -5,7 +5,7 @@
 #include "context/locate.h"
 #include "context/retry.h"
 #include "device/caller_stream.h"
-#include "device/whole_wait.h"
+#include "device/guard.h"
 #include "op/any_stream.h"
 #include "pool/controls.h"
 
@@ -96,8 +96,8 @@ gpuctx_status gpuctx_adapter_free(int device, void *ptr)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is not the start of a live block of device %d", ptr,
                        device);
     GX_TRY(gx_refuse_internal(ptr));
+    GX_TRY(gx_await_device_and_peers(named));
     GX_ON_DEVICE(named);
-    GX_TRY(gx_check(named, gx_whole_wait(named), "waiting for the device"));
     return gx_deallocate_idle(ptr);
 }
 

@@ -1,5 +1,6 @@
 #include "adapters/peers.h"
 
+#include "device/guard.h"
 #include "device/whole_wait.h"
 #include "heap/heaps.h"
 #include "pool/give_back.h"
@@ -35,20 +36,11 @@ static gpuctx_status can_peer(const gx_device *visitor, gx_device *owner, int *p
 }
 
 /* Without peer access, the plain call can copy slabs but not pieces. */
-static gpuctx_status choose_backing(gx_device *device)
+static gpuctx_status turn_to_slabs(gx_device *device)
 {
-    int others = 0;
-    int possible = 1;
-    for (gx_device *other = gx_devices; other < gx_devices + gx_device_count && possible; other++)
-        if (other != device) {
-            others++;
-            GX_TRY(can_peer(other, device, &possible));
-        }
-    if (possible && others <= SURE_PEERS)
-        return GPUCTX_OK;
     gx_heap *heap = NULL;
     GX_TRY(gx_heap_of(device, false, &heap));
-    if (!heap->maps_pieces || !heap->may_use_slabs || device->sealed)
+    if (gx_heap_grows_by_slabs(heap) || !heap->may_use_slabs || device->sealed)
         return GPUCTX_OK;
     heap->prefers_slabs = true;
     /* What was reserved becomes a slab too, if the device allows. */
@@ -60,31 +52,45 @@ static gpuctx_status choose_backing(gx_device *device)
     return GPUCTX_OK;
 }
 
-/* A pair that cannot peer, or is past the limit, does without. */
-static gpuctx_status admit(gx_device *owner, const gx_device *visitor)
+static gpuctx_status choose_backing(gx_device *device)
+{
+    int others = 0;
+    int possible = 1;
+    for (gx_device *other = gx_devices; other < gx_devices + gx_device_count && possible; other++)
+        if (other != device) {
+            others++;
+            GX_TRY(can_peer(other, device, &possible));
+        }
+    return possible && others <= SURE_PEERS ? GPUCTX_OK : turn_to_slabs(device);
+}
+
+/* A pair that cannot peer, or is past the limit, does without. After any other failure it does so
+ * until the framework's next allocation off the warm path, which tries again. */
+static void admit(gx_device *owner, const gx_device *visitor)
 {
     _Atomic uint64_t *tried = &of_device[owner->index].tried[visitor->index];
     uint64_t mark = mark_of(owner) + mark_of(visitor);
     if (*tried == mark)
-        return GPUCTX_OK;
-    gpuctx_status status;
-    {
-        GX_KEEP_ERROR();
+        return;
+    GX_KEEP_ERROR();
+    gpuctx_status status = gpuctx_enable_peer_access(owner->index, visitor->index);
+    if (status == GPUCTX_ERR_CUDA)
         status = gpuctx_enable_peer_access(owner->index, visitor->index);
-    }
-    if (status != GPUCTX_OK && status != GPUCTX_ERR_INVALID)
-        GX_TRY(gpuctx_enable_peer_access(owner->index, visitor->index));
-    *tried = mark;
-    return GPUCTX_OK;
+    if (status == GPUCTX_ERR_CUDA)
+        (void)turn_to_slabs(owner);
+    else if (status == GPUCTX_OK || status == GPUCTX_ERR_INVALID)
+        *tried = mark;
 }
 
-static gpuctx_status is_in_use(gx_device *device, bool *in_use)
+/* Starts no device that nobody has started. */
+static gpuctx_status open_if_in_use(gx_device *device, bool *in_use)
 {
+    GX_TRY(gx_device_notice_reset(device));
     gx_context_state state = {.active = device->context_id != 0};
     if (!state.active && device->allowed)
         GX_TRY(gx_check(device, gx_driver.context_state(device->index, &state), "examining it"));
     *in_use = state.active && !device->lost;
-    return GPUCTX_OK;
+    return *in_use ? gx_device_open(device) : GPUCTX_OK;
 }
 
 gpuctx_status gx_framework_connect(gx_device *device)
@@ -98,25 +104,42 @@ gpuctx_status gx_framework_connect(gx_device *device)
     /* First, so that a device which is being opened either sees this or is seen below. */
     self->arrived = mark;
     for (gx_device *other = gx_devices; other < gx_devices + gx_device_count; other++) {
+        GX_KEEP_ERROR();
         bool in_use = false;
-        if (other != device)
-            GX_TRY(is_in_use(other, &in_use));
-        if (!in_use)
+        if (other == device || open_if_in_use(other, &in_use) != GPUCTX_OK || !in_use)
             continue;
-        GX_TRY(gx_device_open(other));
-        GX_TRY(admit(device, other));
+        admit(device, other);
         if (of_device[other->index].arrived == mark_of(other))
-            GX_TRY(admit(other, device));
+            admit(other, device);
     }
     self->connected = mark;
     return GPUCTX_OK;
 }
 
-/* After a failure, the framework's next allocation off the warm path tries again. */
 void gx_frameworks_welcome(gx_device *device)
 {
-    GX_KEEP_ERROR();
     for (gx_device *other = gx_devices; other < gx_devices + gx_device_count; other++)
         if (other != device && !other->lost && of_device[other->index].arrived == mark_of(other))
-            (void)admit(other, device);
+            admit(other, device);
+}
+
+static gpuctx_status await_device(gx_device *device)
+{
+    GX_ON_DEVICE(device);
+    return gx_check(device, gx_whole_wait(device), "waiting for the device");
+}
+
+gpuctx_status gx_await_device_and_peers(gx_device *device)
+{
+    const gx_heap *heap = gx_heap_if_made(device->index, false);
+    for (uint64_t peers = heap ? heap->reached_by : 0; peers; peers &= peers - 1) {
+        gx_device *peer = &gx_devices[__builtin_ctzll(peers)];
+        bool in_use = false;
+        GX_TRY(open_if_in_use(peer, &in_use));
+        gpuctx_status status = in_use ? await_device(peer) : GPUCTX_OK;
+        /* A fault has ended the peer's work as surely as a wait. */
+        if (!peer->lost)
+            GX_TRY(status);
+    }
+    return await_device(device);
 }

@@ -8,10 +8,14 @@
 /* Whether the device has been connected since it was opened. It calls nothing. */
 bool gx_framework_is_connected(int device);
 
-/* For a framework that allocates on this open device. */
+/* For a framework that allocates on this open device. A peer that cannot be let in is no failure.
+ */
 gpuctx_status gx_framework_connect(gx_device *device);
 
 /* For a device that has just been opened: gives it access to the frameworks' pools. */
 void gx_frameworks_welcome(gx_device *device);
+
+/* For all the work that could touch the pool of this open device. */
+gpuctx_status gx_await_device_and_peers(gx_device *device);
 
 #endif

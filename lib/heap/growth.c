@@ -192,16 +192,19 @@ gpuctx_status gx_heap_allow_peer(gx_heap *heap, gx_device *peer)
     bool has_slabs = gx_heap_grows_by_slabs(heap);
     if (!has_slabs && !heap->held)
         GX_TRY(try_peer(heap, peer, &has_slabs));
+    const uint64_t bit = (uint64_t)1 << peer->index;
     for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
         has_slabs |= !extent.segment->is_range;
-        if (extent.segment->is_range)
-            GX_TRY(gx_check(heap->device,
-                            gx_pieces_allow(extent.start, extent.end - extent.start,
-                                            (gx_place){peer->index, false}),
-                            "giving a peer access"));
+        if (!extent.segment->is_range)
+            continue;
+        gx_code code = gx_pieces_allow(extent.start, extent.end - extent.start,
+                                       (gx_place){peer->index, false});
+        GX_TRY(gx_check(heap->device, code, "giving a peer access"));
+        heap->reached_by |= bit;
     }
     if (has_slabs)
         GX_TRY(gx_slabs_allow_peer(heap, peer));
-    heap->peers |= (uint64_t)1 << peer->index;
+    heap->reached_by |= bit;
+    heap->peers |= bit;
     return GPUCTX_OK;
 }

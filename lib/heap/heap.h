@@ -76,6 +76,7 @@ struct gx_heap {
     gx_heap *next_dead;
 
     _Atomic uint64_t peers; /* other users of its memory; changed only while nothing is arriving */
+    _Atomic uint64_t reached_by; /* those, and any that can reach only some of it */
     /* The device has refused every piece, or a framework would copy them between devices that
      * cannot peer. */
     atomic_bool prefers_slabs;
@@ -170,14 +171,12 @@ void gx_heap_subtract(gx_heap *heap, gx_block *block, size_t size);
 gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
                              gx_code (*release)(gx_heap *heap, gx_block *block));
 
-/* Others may have taken a peer's place among the few that a device can have. The pool must grow all
- * the same, so it goes on without that one. */
-static inline gx_code gx_heap_unless_peer_is_out(gx_heap *heap, int peer, gx_code code)
+/* Whether a pool goes on without a peer whose access to new memory has given this code twice.
+ * Others may have taken its place among the few that a device can have, or it may have been reset.
+ * A shortage passes, so that fails the growth; and pinned memory is promised to every device. */
+static inline bool gx_heap_drops_peer(const gx_heap *heap, gx_code code)
 {
-    if (code != GX_TOO_MANY_PEERS)
-        return code;
-    heap->peers &= ~((uint64_t)1 << peer);
-    return GX_SUCCESS;
+    return !heap->pinned && (gx_may_be_refusal(code) || code == GX_CONTEXT_DESTROYED);
 }
 
 /* Steps to the next extent, from one that is all zero. False after the last. */

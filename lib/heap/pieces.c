@@ -114,8 +114,11 @@ static gx_code allow_all_users(gx_heap *heap, uintptr_t start, size_t size)
     gx_code code = gx_pieces_allow(start, size, place_of(heap));
     for (uint64_t peers = heap->peers; peers && code == GX_SUCCESS; peers &= peers - 1) {
         int peer = __builtin_ctzll(peers);
-        code = gx_heap_unless_peer_is_out(heap, peer,
-                                          gx_pieces_allow(start, size, (gx_place){peer, false}));
+        code = GX_TWICE(gx_pieces_allow(start, size, (gx_place){peer, false}));
+        if (gx_heap_drops_peer(heap, code)) {
+            heap->peers &= ~((uint64_t)1 << peer);
+            code = GX_SUCCESS;
+        }
     }
     return code;
 }

@@ -80,15 +80,25 @@ gpuctx_status gx_slabs_allow_peer(gx_heap *heap, gx_device *peer)
     return gx_check(peer, enable_peer(heap, peer), "enabling peer access");
 }
 
-gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
+/* So far the peers may have needed access only to pieces. */
+static gpuctx_status enable_all_peers(const gx_heap *heap, uint64_t *dropped)
 {
-    /* So far the peers may have needed access only to pieces. */
     uint64_t peers = heap->maps_pieces && !heap->pinned ? heap->peers : 0;
     for (; peers; peers &= peers - 1) {
         gx_device *peer = &gx_devices[__builtin_ctzll(peers)];
-        gx_code enabled = gx_heap_unless_peer_is_out(heap, peer->index, enable_peer(heap, peer));
-        GX_TRY(gx_check(peer, enabled, "enabling peer access"));
+        gx_code code = GX_TWICE(enable_peer(heap, peer));
+        if (gx_heap_drops_peer(heap, code))
+            *dropped |= (uint64_t)1 << peer->index;
+        else
+            GX_TRY(gx_check(peer, code, "enabling peer access"));
     }
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
+{
+    uint64_t dropped = 0;
+    GX_TRY(enable_all_peers(heap, &dropped));
     size_t needed = needed_for(growth->request);
     void *base = NULL;
     gx_code code = allocate(heap, growth->size, &base);
@@ -105,6 +115,7 @@ gpuctx_status gx_slabs_fetch(gx_heap *heap, gx_growth *growth)
         return gx_fail_host_memory();
     }
     *slab = made;
+    heap->peers &= ~dropped;
     if (gx_debug && !heap->pinned)
         slab->annotation = gx_driver.annotate_heap(base, made.size);
     growth->segment = slab;

@@ -141,10 +141,157 @@ static void frameworks_work_past_that_limit(void)
         check_plain_copy(device, (device + 1) % MANY_DEVICES);
 }
 
+static void *streamless_block(int device)
+{
+    void *block = NULL;
+    REQUIRE_OK(gpuctx_adapter_malloc(device, BYTES, &block));
+    return block;
+}
+
+/* The hold ends by itself. A late test thread can only make a missing wait go unseen. */
+static void check_free_waits_for(int peer, void *block)
+{
+    gpuctx_stream stream = test_stream_create(peer);
+    test_hold *hold = test_hold_for(stream, 200);
+    CHECK_OK(gpuctx_adapter_free(0, block));
+    CHECK(!test_is_held(hold));
+    test_stream_destroy(stream);
+}
+
+static void a_streamless_free_waits_for_peers_and_no_others(void)
+{
+    test_needs_host("it needs three devices that can be peers");
+    test_needs_devices(3);
+    CHECK_OK(gpuctx_enable_peer_access(0, 1));
+    gpuctx_stream bystander = test_stream_create(2);
+    void *block = test_malloc(test_current(), BYTES);
+    test_hold *unrelated = test_hold_stream(bystander);
+    check_free_waits_for(1, block);
+    test_release(unrelated);
+    test_stream_destroy(bystander);
+}
+
+static void it_waits_for_a_peer_that_reaches_only_older_blocks(void)
+{
+    test_needs_host("it makes peer access fail");
+    test_needs_devices(2);
+    test_use_device(1);
+    void *older = streamless_block(0);
+    gx_host_refuse_peers(GX_UNKNOWN);
+    CHECK_OK(gpuctx_reserve(0, 64 * GX_MIB));
+    CHECK(gx_host_can_reach(1, older));
+    check_free_waits_for(1, older);
+}
+
+static void it_starts_no_peer_that_was_reset(void)
+{
+    test_needs_host("it resets a device");
+    test_needs_devices(2);
+    CHECK_OK(gpuctx_enable_peer_access(0, 1));
+    void *block = streamless_block(0);
+    gx_host_reset_device(1);
+    CHECK_OK(gpuctx_adapter_free(0, block));
+    gx_context_state state = {.active = true};
+    CHECK(gx_driver.context_state(1, &state) == GX_SUCCESS && !state.active);
+}
+
+static void frameworks_do_without_a_peer_that_is_refused(void)
+{
+    test_needs_host("it makes peer access fail");
+    test_needs_devices(2);
+    gx_host_refuse_peers(GX_NOT_SUPPORTED);
+    test_use_device(0);
+    test_use_device(1);
+    a_framework_copies_between_any_two_devices();
+    CHECK_STATUS(gpuctx_enable_peer_access(0, 1), GPUCTX_ERR_CUDA);
+}
+
+static void and_without_one_that_cannot_be_opened(void)
+{
+    test_needs_host("it makes a device fail to open");
+    test_needs_devices(2);
+    void *first = streamless_block(0);
+    test_use_device(1);
+    test_fail_call(CALL(context_retain), 1, GX_OUT_OF_MEMORY, TEST_FOR_GOOD);
+    streamless_block(0);
+    CHECK(test_stop_failing_calls());
+    streamless_block(0);
+    CHECK(gx_host_can_reach(1, first));
+}
+
+static void a_peer_that_was_short_of_memory_gets_access_later(void)
+{
+    test_needs_host("it makes peer access fail");
+    test_needs_devices(2);
+    void *first = streamless_block(0);
+    test_use_device(1);
+    gx_host_refuse_peers(GX_OUT_OF_MEMORY);
+    streamless_block(0);
+    CHECK(!gx_host_can_reach(1, first));
+    gx_host_refuse_peers(GX_SUCCESS);
+    void *later = NULL;
+    CHECK_OK(gpuctx_adapter_malloc(0, 64 * GX_MIB, &later));
+    CHECK(gx_host_can_reach(1, first) && gx_host_can_reach(1, later));
+    CHECK_THAT(gx_host_piece_at(later).bytes, >, 0);
+}
+
+/* With no addresses for pieces, the pool grows by a slab, to which the peer has no access yet. */
+static void start_with_a_peer(bool by_slab)
+{
+    test_needs_host("it makes peer access fail");
+    REQUIRE_OK(gpuctx_shutdown());
+    gx_host_restore();
+    test_needs_devices(2);
+    test_option("backing", "auto");
+    test_option("debug", "off");
+    CHECK_OK(gpuctx_enable_peer_access(0, 1));
+    gx_host_set_address_limit(by_slab ? 0 : SIZE_MAX);
+}
+
+static void a_pool_grows_without_a_peer_that_is_refused_later(void)
+{
+    for (int by_slab = 0; by_slab < 2; by_slab++) {
+        start_with_a_peer(by_slab);
+        gx_host_refuse_peers(GX_UNKNOWN);
+        CHECK(!gx_host_can_reach(1, test_malloc(test_current(), BYTES)));
+    }
+}
+
+static void a_pool_grows_after_its_peer_was_reset(void)
+{
+    start_with_a_peer(true);
+    gx_host_reset_device(1);
+    CHECK(!gx_host_can_reach(1, test_malloc(test_current(), BYTES)));
+}
+
+static void a_peer_outlasts_a_shortage_and_an_error(void)
+{
+    for (int by_slab = 0; by_slab < 2; by_slab++) {
+        start_with_a_peer(by_slab);
+        gpuctx *ctx = test_current();
+        gx_host_refuse_peers(GX_OUT_OF_MEMORY);
+        CHECK_STATUS(gpuctx_malloc(ctx, BYTES, &(void *){NULL}), GPUCTX_ERR_NO_MEMORY);
+        gx_host_refuse_peers(GX_SUCCESS);
+        test_fail_call(by_slab ? CALL(peer_enable) : CALL(pages_allow), by_slab ? 1 : 2, GX_UNKNOWN,
+                       TEST_ONCE);
+        CHECK(gx_host_can_reach(1, test_malloc(ctx, BYTES)));
+        CHECK(test_stop_failing_calls());
+    }
+}
+
 TEST_MAIN(TEST_CASE(every_copy_reaches_another_device_without_access),
           TEST_CASE(a_captured_copy_needs_access),
           TEST_CASE(a_framework_copies_between_any_two_devices),
           TEST_CASE(also_where_they_cannot_peer),
           TEST_CASE(every_device_in_use_reaches_a_frameworks_memory),
           TEST_CASE(a_ninth_peer_is_refused_and_the_pool_goes_on),
-          TEST_CASE(frameworks_work_past_that_limit))
+          TEST_CASE(frameworks_work_past_that_limit),
+          TEST_CASE(a_streamless_free_waits_for_peers_and_no_others),
+          TEST_CASE(it_waits_for_a_peer_that_reaches_only_older_blocks),
+          TEST_CASE(it_starts_no_peer_that_was_reset),
+          TEST_CASE(frameworks_do_without_a_peer_that_is_refused),
+          TEST_CASE(and_without_one_that_cannot_be_opened),
+          TEST_CASE(a_peer_that_was_short_of_memory_gets_access_later),
+          TEST_CASE(a_pool_grows_without_a_peer_that_is_refused_later),
+          TEST_CASE(a_pool_grows_after_its_peer_was_reset),
+          TEST_CASE(a_peer_outlasts_a_shortage_and_an_error))

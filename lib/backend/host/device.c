@@ -21,7 +21,7 @@ static gx_host_context other_contexts[OTHER_CONTEXTS];
 static _Atomic int visible_devices;
 static unsigned features_off;  /* a bit for each gx_host_feature */
 static uint64_t has_numa_node; /* a bit for each device */
-static gx_code start_code;
+static gx_code start_code, peer_refusal;
 static bool are_integrated;
 static size_t handle_room;
 
@@ -184,6 +184,7 @@ static gx_code peer_possible(int device, int peer, int *possible)
 
 gx_code gx_host_link(gx_host_device *one, gx_host_device *other)
 {
+    GX_HOST_TRY(peer_refusal);
     uint64_t ones = one->links | (uint64_t)1 << gx_host_device_index(other);
     uint64_t others = other->links | (uint64_t)1 << gx_host_device_index(one);
     if (__builtin_popcountll(ones) > MOST_PEERS || __builtin_popcountll(others) > MOST_PEERS)
@@ -308,6 +309,12 @@ void gx_host_set_feature(gx_host_feature feature, bool on)
     features_off = on ? features_off & ~(1U << feature) : features_off | 1U << feature;
 }
 
+void gx_host_refuse_peers(gx_code code)
+{
+    GX_HOST_LOCKED();
+    peer_refusal = code;
+}
+
 void gx_host_set_integrated(bool integrated)
 {
     GX_HOST_LOCKED();
@@ -351,5 +358,5 @@ void gx_host_devices_restore(void)
     are_integrated = false;
     handle_room = 0;
     has_numa_node = 0;
-    start_code = GX_SUCCESS;
+    start_code = peer_refusal = GX_SUCCESS;
 }

@@ -99,7 +99,8 @@ gx_code gx_host_need_context(void);
 /* The same, but a fault is an error too. This one needs the lock. */
 gx_code gx_host_need_device(void);
 
-/* GX_TOO_MANY_PEERS if either has as many as a machine without NVSwitch allows. */
+/* GX_TOO_MANY_PEERS if either has as many as a machine without NVSwitch allows, and the code
+ * of gx_host_refuse_peers. */
 gx_code gx_host_link(gx_host_device *one, gx_host_device *other);
 
 /* The size of each device. */

@@ -54,6 +54,10 @@ typedef enum gx_host_feature {
 
 void gx_host_set_feature(gx_host_feature feature, bool on);
 
+/* The devices go on saying that they can peer, but giving one access gives `code`. GX_SUCCESS ends
+ * it. */
+void gx_host_refuse_peers(gx_code code);
+
 /* Makes the devices integrated ones: `device_memory` then shows a sixteenth of what is free. */
 void gx_host_set_integrated(bool integrated);
 
