@@ -6,11 +6,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool have_membarrier;
+/* A store leaves a running core within microseconds, and a core that stops running a thread has
+ * fenced. This is a thousand times that. */
+enum { STORES_SETTLE_NS = 5000000 };
+
+static atomic_bool have_membarrier;
+
+static bool membarrier(int command)
+{
+    return syscall(SYS_membarrier, command, 0, 0) == 0;
+}
 
 static void membarrier_register(void)
 {
-    have_membarrier = syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+    have_membarrier = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
 void gx_biased_init(gx_biased_lock *lock, bool biased)
@@ -19,6 +28,28 @@ void gx_biased_init(gx_biased_lock *lock, bool biased)
     pthread_once(&once, membarrier_register);
     atomic_init(&lock->inside, 0);
     atomic_init(&lock->detour, biased && have_membarrier ? 0 : GX_OWNER_FENCES);
+}
+
+/* A restored checkpoint may have lost the registration, and a seccomp filter may forbid the call
+ * at any time. */
+static bool fence_all_threads(void)
+{
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+        return true;
+    membarrier_register();
+    if (have_membarrier && membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
+        return true;
+    have_membarrier = false;
+    return false;
+}
+
+/* The owner fences for itself from now on. If it has just gone in without, only time shows that. */
+static void end_bias(gx_biased_lock *lock)
+{
+    atomic_fetch_or(&lock->detour, GX_OWNER_FENCES);
+    for (uint64_t waited = 0, start = gx_now_ns(); waited < STORES_SETTLE_NS;
+         waited = gx_now_ns() - start)
+        gx_doze(waited);
 }
 
 static void wait_until_clear(const _Atomic unsigned char *flags, unsigned char mask)
@@ -41,8 +72,8 @@ void gx_biased_enter_slowly(gx_biased_lock *lock)
 
 void gx_biased_visit(gx_biased_lock *lock)
 {
-    if (!(atomic_fetch_or(&lock->detour, GX_VISITED) & GX_OWNER_FENCES))
-        syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+    if (!(atomic_fetch_or(&lock->detour, GX_VISITED) & GX_OWNER_FENCES) && !fence_all_threads())
+        end_bias(lock);
     wait_until_clear(&lock->inside, 1);
 }
 

@@ -1,8 +1,8 @@
 /* A lock that costs its owner two plain stores, and a rare visitor a system call.
  *
  * The owner says it is inside, then looks for a visitor; the visitor does the reverse. The full
- * fence that both would need is paid by the visitor alone, with membarrier. One visitor at a time.
- */
+ * fence that both would need is paid by the visitor alone, with membarrier. Where that call is
+ * missing or starts to fail, the owner pays too. One visitor at a time. */
 #ifndef GX_BASE_BIASED_LOCK_H
 #define GX_BASE_BIASED_LOCK_H
 

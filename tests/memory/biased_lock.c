@@ -2,6 +2,8 @@
 #include "base/biased_lock.h"
 #include "support/support.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
@@ -13,13 +15,18 @@ typedef struct cache_line {
 
 static _Alignas(128) gx_biased_lock lock;
 
+static bool is_biased(gx_biased_lock *which)
+{
+    bool biased = gx_biased_try_enter(which);
+    gx_biased_leave(which);
+    return biased;
+}
+
 /* Skips the case if the owner would pay for its own fence. */
 static void start_biased(void)
 {
     gx_biased_init(&lock, true);
-    bool biased = gx_biased_try_enter(&lock);
-    gx_biased_leave(&lock);
-    if (!biased)
+    if (!is_biased(&lock))
         test_skip("needs membarrier");
 }
 
@@ -80,11 +87,20 @@ static void owner_and_visitor_are_never_inside_together(void)
 
 static void (*at_barrier)(void);
 
+/* How many more membarrier calls fail, of either kind, and how many have. */
+static unsigned failures_left, failed;
+
 long __real_syscall(long number, ...);
 
 /* Like syscall() itself, it passes on six arguments, however many were given. */
 long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
+    if (number == SYS_membarrier && failures_left) {
+        failures_left--;
+        failed++;
+        errno = EPERM;
+        return -1;
+    }
     if (number == SYS_membarrier && (int)a == MEMBARRIER_CMD_PRIVATE_EXPEDITED && at_barrier)
         at_barrier();
     return __real_syscall(number, a, b, c, d, e, f);
@@ -110,17 +126,64 @@ static void stay_inside_a_while(void *unused)
 }
 
 /* The same race, played out step by step, so that it needs no luck. */
-static void a_visitor_waits_for_an_owner_that_only_the_barrier_reveals(void)
+static void check_visit_waits_for_owner(void (**revealed_at)(void))
 {
-    start_biased();
+    owner_is_seen = owner_is_done = (test_signal){0};
     pthread_t owner = test_thread_start(stay_inside_a_while, NULL);
-    at_barrier = reveal_owner;
+    *revealed_at = reveal_owner;
     gx_biased_visit(&lock);
     CHECK_THAT(test_raised(&owner_is_done), ==, 1);
-    at_barrier = NULL;
+    *revealed_at = NULL;
     gx_biased_end_visit(&lock);
     test_thread_join(owner);
 }
 
+static void a_visitor_waits_for_an_owner_that_only_the_barrier_reveals(void)
+{
+    start_biased();
+    check_visit_waits_for_owner(&at_barrier);
+}
+
+/* As when a process is restored from a checkpoint without its registration. */
+static void a_barrier_that_fails_once_is_made_again(void)
+{
+    start_biased();
+    failures_left = 1;
+    check_visit_waits_for_owner(&at_barrier);
+    CHECK(is_biased(&lock));
+}
+
+static void (*at_next_doze)(void);
+
+void __real_gx_doze(uint64_t waited_ns);
+
+void __wrap_gx_doze(uint64_t waited_ns)
+{
+    void (*hook)(void) = at_next_doze;
+    at_next_doze = NULL;
+    if (hook)
+        hook();
+    __real_gx_doze(waited_ns);
+}
+
+/* As when a program locks itself into a seccomp filter after its start. */
+static void without_the_barrier_owners_pay_for_their_own_fence(void)
+{
+    start_biased();
+    failures_left = UINT_MAX;
+    check_visit_waits_for_owner(&at_next_doze);
+    CHECK(!is_biased(&lock));
+    gx_biased_lock later;
+    gx_biased_init(&later, true);
+    CHECK(!is_biased(&later));
+
+    unsigned before = failed;
+    gx_biased_visit(&lock);
+    gx_biased_end_visit(&lock);
+    CHECK_THAT(failed, ==, before);
+}
+
 TEST_MAIN(TEST_CASE(owner_and_visitor_are_never_inside_together),
-          TEST_CASE(a_visitor_waits_for_an_owner_that_only_the_barrier_reveals))
+          TEST_CASE(a_visitor_waits_for_an_owner_that_only_the_barrier_reveals),
+          TEST_CASE(a_barrier_that_fails_once_is_made_again),
+          TEST_ISOLATED(without_the_barrier_owners_pay_for_their_own_fence))
