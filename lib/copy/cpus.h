@@ -10,4 +10,8 @@
  * Returns its size. If no mask can be read, `mask` is empty and the result is the CPUs online. */
 size_t gx_process_cpus(cpu_set_t *mask);
 
+/* How many CPUs' worth of time the process's control groups allow it: rounded down, but at least 1.
+ * SIZE_MAX if there is no quota, or none can be read. */
+size_t gx_cpu_quota(void);
+
 #endif

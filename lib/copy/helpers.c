@@ -32,7 +32,7 @@ static struct {
 } crew = {.lock = GX_LOCK(GX_RANK_LEAF)};
 
 /* By default callers and helpers together fit the CPUs: a helper that loses its core in the middle
- * of a piece holds up that piece's caller. */
+ * of a piece holds up that piece's caller, and one that uses up a quota stops the whole process. */
 static size_t helpers_wanted(void)
 {
     uint64_t option = gx_option_value(GX_OPT_COPY_THREADS);
@@ -130,7 +130,7 @@ static void give_mask(pthread_t helper)
 static void count_cpus(void)
 {
     cpu_set_t before = crew.mask;
-    crew.cpus = gx_process_cpus(&crew.mask);
+    crew.cpus = gx_min(gx_process_cpus(&crew.mask), gx_cpu_quota());
     crew.recount_at = gx_now_ns() + RECOUNT_NS;
     if (!CPU_EQUAL(&before, &crew.mask))
         for (size_t i = 0; i < crew.started; i++)

@@ -49,6 +49,23 @@ static inline bool holds_pattern(gpuctx *ctx, const void *src, uint64_t seed, si
     return same;
 }
 
+/* Enough for a pageable copy to be staged, and to get helpers. */
+#define LARGE (9 * GX_MIB + 7)
+
+static inline void round_trip(gpuctx *ctx, uint64_t seed, size_t bytes)
+{
+    void *device = test_malloc(ctx, bytes);
+    unsigned char *data = pattern(seed, bytes);
+    unsigned char *back = calloc(1, bytes);
+    REQUIRE(back);
+    CHECK_OK(gpuctx_copy(ctx, device, data, bytes));
+    CHECK_OK(gpuctx_copy(ctx, back, device, bytes));
+    CHECK(memcmp(data, back, bytes) == 0);
+    CHECK_OK(gpuctx_free(ctx, device));
+    free(data);
+    free(back);
+}
+
 static inline gpuctx_buffer *new_buffer(gpuctx *ctx, int kind, size_t bytes)
 {
     gpuctx_buffer *buffer = NULL;
