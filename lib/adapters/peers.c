@@ -64,13 +64,20 @@ static gpuctx_status choose_backing(gx_device *device)
     return possible && others <= SURE_PEERS ? GPUCTX_OK : turn_to_slabs(device);
 }
 
+/* Whether the pool has grown without a visitor that it had let in. */
+static bool has_dropped(const gx_device *owner, const gx_device *visitor)
+{
+    const gx_heap *heap = gx_heap_if_made(owner->index, false);
+    return heap && (heap->reached_by & ~heap->peers) >> visitor->index & 1;
+}
+
 /* A pair that cannot peer, or is past the limit, does without. After any other failure it does so
  * until the framework's next allocation off the warm path, which tries again. */
 static void admit(gx_device *owner, const gx_device *visitor)
 {
     _Atomic uint64_t *tried = &of_device[owner->index].tried[visitor->index];
     uint64_t mark = mark_of(owner) + mark_of(visitor);
-    if (*tried == mark)
+    if (*tried == mark && !has_dropped(owner, visitor))
         return;
     GX_KEEP_ERROR();
     gpuctx_status status = gpuctx_enable_peer_access(owner->index, visitor->index);

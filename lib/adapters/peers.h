@@ -8,8 +8,7 @@
 /* Whether the device has been connected since it was opened. It calls nothing. */
 bool gx_framework_is_connected(int device);
 
-/* For a framework that allocates on this open device. A peer that cannot be let in is no failure.
- */
+/* For a framework that allocates on this open device. It does without peers that fail. */
 gpuctx_status gx_framework_connect(gx_device *device);
 
 /* For a device that has just been opened: gives it access to the frameworks' pools. */

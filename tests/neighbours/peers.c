@@ -235,6 +235,22 @@ static void a_peer_that_was_short_of_memory_gets_access_later(void)
     CHECK_THAT(gx_host_piece_at(later).bytes, >, 0);
 }
 
+static void so_does_one_that_a_growth_went_on_without(void)
+{
+    test_needs_host("it makes peer access fail");
+    test_needs_devices(2);
+    test_use_device(1);
+    streamless_block(0);
+    gx_host_refuse_peers(GX_UNKNOWN);
+    void *grown = NULL;
+    CHECK_OK(gpuctx_adapter_malloc(0, 64 * GX_MIB, &grown));
+    const char *new_part = (char *)grown + 64 * GX_MIB - 1;
+    CHECK(!gx_host_can_reach(1, new_part));
+    gx_host_refuse_peers(GX_SUCCESS);
+    streamless_block(0);
+    CHECK(gx_host_can_reach(1, new_part));
+}
+
 /* With no addresses for pieces, the pool grows by a slab, to which the peer has no access yet. */
 static void start_with_a_peer(bool by_slab)
 {
@@ -292,6 +308,7 @@ TEST_MAIN(TEST_CASE(every_copy_reaches_another_device_without_access),
           TEST_CASE(frameworks_do_without_a_peer_that_is_refused),
           TEST_CASE(and_without_one_that_cannot_be_opened),
           TEST_CASE(a_peer_that_was_short_of_memory_gets_access_later),
+          TEST_CASE(so_does_one_that_a_growth_went_on_without),
           TEST_CASE(a_pool_grows_without_a_peer_that_is_refused_later),
           TEST_CASE(a_pool_grows_after_its_peer_was_reset),
           TEST_CASE(a_peer_outlasts_a_shortage_and_an_error))
