@@ -38,8 +38,11 @@ static gpuctx_status open_and_admit(gx_device *device, gx_driver_context context
 /* CUDA 12.6 to 12.9 refuse the plain question about a green stream. */
 static gx_code find_context(gpuctx_stream stream, gx_driver_context *context)
 {
-    gx_code code = gx_driver.stream_green_context(stream, context);
-    return code != GX_SUCCESS || *context ? code : gx_driver.stream_context(stream, context);
+    gx_code code = gx_driver.stream_context(stream, context);
+    if (code != GX_NOT_SUPPORTED)
+        return code;
+    code = gx_driver.stream_green_context(stream, context);
+    return code || *context ? code : GX_NOT_SUPPORTED;
 }
 
 gpuctx_status gx_caller_stream(gpuctx_stream *stream, gx_device **device)
