@@ -80,6 +80,16 @@ enum { GX_PIECE_FOR_EXPORT = 8 };
 enum { GX_CAPTURE_NONE, GX_CAPTURE_ACTIVE, GX_CAPTURE_BROKEN };
 enum { GX_MODE_GLOBAL, GX_MODE_THREAD_LOCAL, GX_MODE_RELAXED };
 
+/* Why an executable cannot be updated, with CUDA's values. */
+enum {
+    GX_DIFFERENT_SHAPE = 2,
+    GX_DIFFERENT_KIND = 3,
+    GX_DIFFERENT_PARAMETERS = 5,
+    GX_DIFFERENT_FIXED_STEP = 6,
+    GX_DIFFERENT_KERNEL = 7,
+    GX_DIFFERENT_ATTRIBUTES = 8
+};
+
 typedef enum gx_memory_kind { GX_PAGEABLE, GX_PINNED, GX_DEVICE, GX_MANAGED } gx_memory_kind;
 
 typedef struct gx_pointer_info {
@@ -228,7 +238,8 @@ typedef struct gx_backend {
     gx_code (*graph_on_destroy)(gx_native_graph graph, void (*fn)(void *arg), void *arg);
     gx_code (*graph_instantiate)(gx_native_graph graph, gx_native_exec *exec);
     gx_code (*graph_launch)(gx_native_exec exec, gpuctx_stream stream);
-    gx_code (*exec_update)(gx_native_exec exec, gx_native_graph graph); /* for later launches */
+    /* For later launches. With GX_GRAPH_DIFFERS it gives a GX_DIFFERENT_*, or another number. */
+    gx_code (*exec_update)(gx_native_exec exec, gx_native_graph graph, int *difference);
     gx_code (*graph_destroy)(gx_native_graph graph);
     gx_code (*exec_destroy)(gx_native_exec exec);
 

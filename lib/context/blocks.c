@@ -99,7 +99,7 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr)
     gx_owned *late = NULL;
     if (!capture &&
         gx_owned_create(gx_owned_block(ctx->device, pinned, ptr, 0), &late) == GPUCTX_OK &&
-        gx_context_defer_unfenced(ctx, late, NULL) != GPUCTX_OK)
+        gx_context_defer_unfenced(ctx, late) != GPUCTX_OK)
         free(late);
 }
 

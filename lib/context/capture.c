@@ -38,9 +38,9 @@ gpuctx_status gx_keep_for_graph(gx_graph_memory *graph, gx_owned *owned)
     if (!owned)
         return GPUCTX_OK;
     gx_deferral *deferral = NULL;
-    GX_TRY(gx_deferral_create(gx_of_release(gx_owned_drop, owned), &deferral));
+    GX_TRY(gx_deferral_create(gx_of_share(owned), &deferral));
     gx_owned_share(owned);
-    if (!gx_graph_memory_delay(graph, &deferral->link))
+    if (!gx_graph_memory_delay(graph, &deferral->link, deferral->release.most_bytes))
         gx_deferral_submit(deferral);
     return GPUCTX_OK;
 }

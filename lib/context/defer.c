@@ -37,16 +37,25 @@ void gx_context_advance_deferrals(gpuctx *ctx)
     gx_context_answer(ctx);
 }
 
-gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph)
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned)
 {
     gx_deferral *made = NULL;
-    GX_TRY(gx_deferral_create(gx_of_release(gx_owned_drop, owned), &made));
-    gpuctx_status status =
-        graph ? gx_dependencies_push(&made->after, gx_on_graph(graph)) : GPUCTX_OK;
+    GX_TRY(gx_deferral_create(gx_of_share(owned), &made));
+    gx_list_append(&ctx->deferrals, &made->link);
+    return GPUCTX_OK;
+}
+
+/* The context may make no further call, so this one waits with the graph, and then for its fences.
+ */
+static gpuctx_status leave_to_graph(gpuctx *ctx, gx_graph_memory *graph, gx_owned *owned)
+{
+    gx_deferral *made = NULL;
+    GX_TRY(gx_deferral_create(gx_of_share(owned), &made));
+    made->device = ctx->device;
+    gpuctx_status status = gx_dependencies_push(&made->after, gx_on_graph(graph));
     if (status == GPUCTX_OK)
-        gx_list_append(&ctx->deferrals, &made->link);
-    else
-        gx_deferral_cancel(made);
+        status = gx_deferral_fence(made, ctx->streams.lanes);
+    (status == GPUCTX_OK ? gx_deferral_submit : gx_deferral_cancel)(made);
     return status;
 }
 
@@ -54,8 +63,9 @@ gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned)
 {
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
-    GX_TRY(gx_context_defer_unfenced(ctx, owned, graph));
-    if (!graph)
-        fence_newest(ctx);
+    if (graph)
+        return leave_to_graph(ctx, graph, owned);
+    GX_TRY(gx_context_defer_unfenced(ctx, owned));
+    fence_newest(ctx);
     return GPUCTX_OK;
 }

@@ -11,8 +11,8 @@
  * caller calls gx_context_advance_deferrals when it is whole. The next sync drops what is left. */
 gpuctx_status gx_context_defer(gpuctx *ctx, gx_owned *owned);
 
-/* The same, but it needs nothing of the driver: a later call will fence it. `graph` may be NULL. */
-gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned, gx_graph_memory *graph);
+/* The same outside a capture, but it needs nothing of the driver: a later call will fence it. */
+gpuctx_status gx_context_defer_unfenced(gpuctx *ctx, gx_owned *owned);
 
 /* Fences what is not fenced yet, and submits what need wait here no longer, which may run deleters.
  * During a capture it does nothing. */

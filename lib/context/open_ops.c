@@ -34,7 +34,7 @@ gpuctx_status gx_open_op_find(const gpuctx *ctx, const gpuctx_op *op, gx_open_op
 static gpuctx_status keep(gx_open_op *op, gx_owned *owned)
 {
     gx_deferral *share = NULL;
-    GX_TRY(gx_deferral_create(gx_of_release(gx_owned_drop, owned), &share));
+    GX_TRY(gx_deferral_create(gx_of_share(owned), &share));
     gx_owned_share(owned);
     share->link.next = op->outgrown;
     op->outgrown = &share->link;

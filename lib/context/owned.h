@@ -5,6 +5,7 @@
 
 #include "base/list.h"
 #include "device/stream_pool.h"
+#include "heap/deferral.h"
 
 typedef struct gx_owned {
     _Atomic size_t references;
@@ -58,6 +59,12 @@ static inline gx_owned *gx_owned_share(gx_owned *owned)
 
 /* The caller's work on it is done, and no lock is held. NULL does nothing. */
 void gx_owned_drop(void *owned);
+
+/* A deferral that drops one share. */
+static inline gx_deferral gx_of_share(gx_owned *owned)
+{
+    return gx_of_release(gx_owned_drop, owned, owned->bytes, gx_owned_returns_to_pool(owned));
+}
 
 /* For a variable's clean-up. */
 static inline void gx_owned_drop_variable(gx_owned *const *owned)

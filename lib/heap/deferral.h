@@ -10,7 +10,7 @@
 typedef enum gx_deferral_kind {
     GX_OF_BLOCKS,  /* they are pending in their heap until the fences pass, and then idle */
     GX_OF_CHORE,   /* a step of the library's own, run by whoever sees the fences pass */
-    GX_OF_RELEASE, /* it may run the user's code, so its context sees to the fences beforehand */
+    GX_OF_RELEASE, /* it may run the user's code, which only some callers can allow */
 } gx_deferral_kind;
 
 typedef struct gx_deferral {
@@ -19,6 +19,9 @@ typedef struct gx_deferral {
     const gx_dependency *delayed_by; /* while it is with a graph; those before have ended */
     unsigned awaited;                /* its fences that are in a waitlist */
     gx_deferral_kind kind;
+    /* For a chore, and for a release whose context has not seen to the fences beforehand. */
+    gx_device *device;
+    uint64_t number; /* in the order in which those are first submitted */
     union {
         struct {
             gx_heap *heap;
@@ -27,15 +30,16 @@ typedef struct gx_deferral {
         } blocks;
         struct {
             bool (*run)(struct gx_deferral *self); /* ends it too; false asks for another try */
-            gx_device *device;
-            size_t most_bytes; /* that it frees there */
-            gx_heap *heap;     /* with `block`, if it is about one */
+            const _Atomic size_t *most_bytes;      /* that it frees */
+            gx_heap *heap;                         /* with `block`, if it is about one */
             gx_block *block;
         } chore;
         struct {
             void (*run)(void *arg); /* with no lock held, also after a reset or a fault */
             void *arg;
-            bool fenced; /* behind its context's streams */
+            size_t most_bytes;
+            bool is_plain; /* it only gives blocks back to the pools */
+            bool fenced;   /* behind its context's streams */
         } release;
     };
 } gx_deferral;
@@ -47,9 +51,10 @@ static inline gx_deferral gx_of_blocks(gx_heap *heap, gx_block *list)
     return (gx_deferral){.kind = GX_OF_BLOCKS, .blocks = {heap, list, 0}};
 }
 
-static inline gx_deferral gx_of_release(void (*run)(void *arg), void *arg)
+static inline gx_deferral gx_of_release(void (*run)(void *arg), void *arg, size_t most_bytes,
+                                        bool is_plain)
 {
-    return (gx_deferral){.kind = GX_OF_RELEASE, .release = {run, arg, false}};
+    return (gx_deferral){.kind = GX_OF_RELEASE, .release = {run, arg, most_bytes, is_plain, false}};
 }
 
 /* A copy of `model`, in no list, at the start of a struct of `bytes`. It gets this many empty
@@ -81,15 +86,26 @@ void gx_deferrals_submit(gx_link *list);
 /* Runs the chores that are due, closes the graphs that have ended, and submits what waited for
  * those. No lock may be held. */
 typedef enum gx_reaping {
-    GX_REAP_MEMORY, /* the releases wait for one of the next two */
+    GX_REAP_MEMORY, /* releases that are not plain wait for one of the next two */
     GX_REAP_ALL,
     GX_REAP_FOR_SHUTDOWN /* every graph has ended */
 } gx_reaping;
 
 void gx_deferrals_reap(gx_reaping how);
 
-/* The most that the device's chores will free; of that, what waits for a stuck fence. */
-size_t gx_chores_bytes(const gx_device *device);
-size_t gx_chores_stuck_bytes(const gx_device *device);
+/* Whether any waits, on any device. Here and below, a release that waits for fences is one too. */
+bool gx_chores_exist(void);
+
+/* The number of the latest. */
+uint64_t gx_chores_horizon(void);
+
+/* The device's, up to that number: the most that they will free, how much of that waits for a stuck
+ * fence, and whether any will run without one. */
+typedef struct gx_chores {
+    size_t bytes, stuck_bytes;
+    bool any_is_coming;
+} gx_chores;
+
+gx_chores gx_chores_of(const gx_device *device, uint64_t horizon);
 
 #endif

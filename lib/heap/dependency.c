@@ -17,6 +17,8 @@ typedef struct stripe {
     _Atomic uint64_t lists_begun;
 } stripe;
 
+_Atomic uint64_t gx_fork_clock;
+
 static stripe stripes[] = {[0 ... LOCKS - 1] = {.lock = GX_LOCK(GX_RANK_DEPENDENCIES)}};
 
 static stripe *stripe_of(const gx_block *block)

@@ -34,6 +34,7 @@ struct gx_dependency {
         struct {
             gx_graph_memory *graph;
             bool born_there; /* the block was allocated in that graph's capture */
+            uint64_t at;     /* gx_fork_clock at the use */
         } on_graph;
         struct {
             gx_id id;
@@ -55,10 +56,14 @@ static inline gx_dependency gx_on_fence(gx_fence *fence)
     return (gx_dependency){.kind = GX_ON_FENCE, .on_fence = {.fence = fence}};
 }
 
+/* Ticks at each fork and join in any capture. See pool/branches.h. */
+extern _Atomic uint64_t gx_fork_clock;
+
 /* Takes a reference of its own. */
 static inline gx_dependency gx_on_graph(gx_graph_memory *graph)
 {
-    return (gx_dependency){.kind = GX_ON_GRAPH, .on_graph = {gx_graph_memory_share(graph)}};
+    return (gx_dependency){.kind = GX_ON_GRAPH,
+                           .on_graph = {gx_graph_memory_share(graph), false, gx_fork_clock}};
 }
 
 static inline gx_dependency gx_on_home(gx_id home, size_t lane)

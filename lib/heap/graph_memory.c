@@ -2,7 +2,6 @@
 
 #include "base/housekeeper.h"
 #include "device/capture.h"
-#include "device/graph_order.h"
 #include "device/guard.h"
 #include "device/witness.h"
 
@@ -27,8 +26,12 @@ static _Atomic(gx_graph_memory *) last_ended;
 
 void gx_graph_memory_drop(gx_graph_memory *graph)
 {
-    if (graph && --graph->references == 0)
-        free(graph);
+    if (!graph || --graph->references)
+        return;
+    gx_graph_memory *origin = graph->origin;
+    if (origin != graph && --origin->references == 0)
+        free(origin);
+    free(graph);
 }
 
 static void mark_ended(gx_graph_memory *graph)
@@ -70,6 +73,7 @@ static void init(gx_graph_memory *graph, gx_device *device, gx_id capture)
     graph->device = device;
     graph->order_lock = (gx_lock)GX_LOCK(GX_RANK_GRAPHS);
     graph->references = 1;
+    graph->origin = graph;
     gx_list_init(&graph->link);
     gx_list_init(&graph->deferrals);
     gx_arena_init(&graph->arena, GX_RETAINED);
@@ -105,6 +109,9 @@ static void enlist(gx_graph_memory *graph)
     gx_graph_group *group = group_of(graph->capture);
     if (group && group->memory.device == graph->device)
         enter_group(graph, group);
+    const gx_graph_memory *earlier = first_of(graph->capture);
+    if (earlier)
+        graph->origin = gx_graph_memory_share(earlier->origin);
     gx_list_append(&graphs, &graph->link);
     gx_id_table_add(&by_capture, &graph->by_capture, graph->capture);
 }
@@ -223,85 +230,130 @@ gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group)
     return GPUCTX_OK;
 }
 
-bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral)
+bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral, size_t bytes)
 {
     GX_LOCKED(&lock);
     if (graph->ended)
         return false;
     gx_list_append(&graph->deferrals, deferral);
+    graph->origin->kept_bytes += bytes;
     return true;
 }
 
-static bool advance(gx_graph_memory *graph)
+gpuctx_status gx_graph_arena_take(gx_arena *arena, const gx_request *request, gx_block **block)
 {
-    GX_ASSERT(gx_holds(&graph->order_lock));
-    GX_ON_DEVICE_IF_POSSIBLE(graph->device);
-    return gx_graph_front_advance(&graph->front, graph->stream);
-}
-
-static void leave_behind(gx_graph_memory *graph)
-{
-    GX_ASSERT(!graph->heap || gx_holds(&graph->heap->lock));
-    for (gx_block *next, *each = gx_arena_take_all(&graph->arena); each; each = next) {
-        next = each->next;
-        gx_poke(each->owner, GX_RETAINED);
-        each->next = graph->left_behind;
-        graph->left_behind = each;
-    }
-}
-
-gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *request,
-                                  gx_block **block)
-{
-    if (!graph->heap)
+    if (!gx_peek(arena->bytes))
         return GPUCTX_OK;
-    GX_ASSERT(gx_holds(&graph->heap->lock));
-    if (!gx_spares_ready(&graph->arena.spares))
+    if (!gx_spares_ready(&arena->spares))
         return gx_fail_host_memory();
-    *block = gx_arena_take(&graph->arena, request->size, request->alignment);
+    *block = gx_arena_take(arena, request->size, request->alignment);
     if (*block)
         gx_poke((*block)->owner, GX_RETAINED);
     return GPUCTX_OK;
 }
 
-gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
-                                   gx_block **block)
+void gx_graph_blocks_add(gx_block **to, gx_block *list)
 {
-    GX_LOCKED(&graph->order_lock);
-    bool in_line = advance(graph);
-    GX_LOCKED(&heap->lock);
-    if (!in_line)
-        leave_behind(graph);
-    return gx_graph_memory_cut(graph, request, block);
+    for (gx_block *next; list; list = next) {
+        next = list->next;
+        gx_poke(list->owner, GX_RETAINED);
+        list->next = *to;
+        *to = list;
+    }
 }
 
-void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block)
+void gx_graph_memory_leave_behind(gx_graph_memory *graph)
 {
-    GX_LOCKED(&graph->order_lock);
-    bool in_line = advance(graph);
-    GX_LOCKED(&heap->lock);
-    GX_ASSERT(gx_state_of(block) == GX_RETAINED && (!graph->heap || graph->heap == heap));
-    graph->heap = heap;
-    gx_arena_put(&graph->arena, block);
-    if (!in_line)
-        leave_behind(graph);
+    GX_ASSERT(!graph->heap || gx_holds(&graph->heap->lock));
+    gx_graph_blocks_add(&graph->left_behind, gx_arena_take_all(&graph->arena));
+    if (graph->lent)
+        gx_graph_blocks_add(&graph->left_behind, gx_arena_take_all(graph->lent));
+    gx_graph_blocks_add(&graph->left_behind, graph->until_join);
+    graph->until_join = NULL;
 }
 
 /* To its group while that lasts, else to the heap. */
 static void return_blocks(gx_graph_memory *graph)
 {
-    GX_ASSERT(gx_holds(&lock));
     gx_heap *heap = graph->heap;
-    if (!heap || heap->dead)
-        return;
-    GX_LOCKED(&heap->lock);
-    leave_behind(graph);
+    GX_ASSERT(gx_holds(&lock) && gx_holds(&heap->lock));
+    gx_graph_memory_leave_behind(graph);
     bool shared = graph->group && !graph->group->memory.ended;
     if (!shared)
         heap->live -= (long)gx_blocks_bytes(graph->left_behind);
     gx_arena_put_list(shared ? &graph->group->memory.arena : &heap->idle, graph->left_behind);
     graph->left_behind = NULL;
     gx_spares_shrink(&graph->arena.spares, 0);
+    if (graph->lent)
+        gx_spares_shrink(&graph->lent->spares, 0);
+}
+
+static bool has_blocks(const gx_graph_memory *graph)
+{
+    return graph->heap && !graph->heap->dead;
+}
+
+static gx_stretch stretch_of(const gx_block *block)
+{
+    return (gx_stretch){gx_peek(block->start), gx_block_end(block)};
+}
+
+/* Whole pages, so that graphs of many sizes have few different needs. */
+static bool note_needs(gx_graph_memory *graph)
+{
+    for (const gx_block *each = graph->left_behind; each; each = each->next) {
+        const gx_stretch pages = {gx_round_down(gx_peek(each->start), GX_PAGE_BYTES),
+                                  gx_round_up(gx_block_end(each), GX_PAGE_BYTES)};
+        gx_stretch *grown = realloc(graph->needs, (graph->need_count + 1) * sizeof *grown);
+        if (grown)
+            graph->needs = grown;
+        if (!grown || !gx_cover_add(&graph->group->needed, pages))
+            return false;
+        graph->needs[graph->need_count++] = pages;
+    }
+    return true;
+}
+
+/* It goes on growing where it has memory, which also keeps that range alive. */
+static void find_top(gx_graph_group *group)
+{
+    group->top = 0;
+    for (gx_block *each = NULL; (each = gx_arena_next(&group->memory.arena, each, GX_GRANULE));)
+        if (each->segment == group->range)
+            group->top = gx_max(group->top, gx_block_end(each));
+    if (!group->top)
+        group->range = NULL;
+}
+
+/* An open capture may yet use it, and calls this as it ends. */
+static void give_back_unneeded(gx_graph_group *group)
+{
+    GX_ASSERT(gx_holds(&lock));
+    if (!has_blocks(&group->memory) || group->open_capture || group->needs_all)
+        return;
+    gx_heap *heap = group->memory.heap;
+    gx_arena *arena = &group->memory.arena;
+    GX_LOCKED(&heap->lock);
+    for (gx_block *each = NULL; (each = gx_arena_next(arena, each, GX_GRANULE));) {
+        const gx_stretch gap = gx_cover_first_gap(&group->needed, stretch_of(each));
+        if (gap.start == gap.end || !gx_spares_ready(&arena->spares))
+            continue;
+        heap->live -= (long)(gap.end - gap.start);
+        gx_arena_put(&heap->idle, gx_arena_cut(arena, each, gap.start, gap.end - gap.start));
+        each = NULL;
+    }
+    find_top(group);
+}
+
+static void end_reuse(gx_graph_memory *graph)
+{
+    GX_LOCKED(&graph->heap->lock);
+    gx_graph_memory_leave_behind(graph);
+    graph->origin->kept_bytes += gx_blocks_bytes(graph->left_behind);
+    if (!graph->group)
+        return;
+    graph->group->needs_all |= !note_needs(graph);
+    return_blocks(graph);
 }
 
 gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed)
@@ -309,14 +361,15 @@ gx_graph_group *gx_graph_memory_hand_back(gx_id capture, size_t *unfreed)
     if (!capture)
         return NULL;
     GX_LOCKED(&lock);
+    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture)
+        if (has_blocks(GRAPH_WITH(each)))
+            end_reuse(GRAPH_WITH(each));
     gx_graph_group *group = group_of(capture);
     *unfreed = group ? group->borrowed : 0;
-    if (!group)
-        return NULL;
-    GX_ID_TABLE_FOR_EACH (each, &by_capture, capture)
-        if (GRAPH_WITH(each)->group)
-            return_blocks(GRAPH_WITH(each));
-    group->open_capture = 0;
+    if (group) {
+        group->open_capture = 0;
+        give_back_unneeded(group);
+    }
     return group;
 }
 
@@ -329,18 +382,23 @@ void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, 
         return;
     }
     GX_LOCKED(&heap->lock);
-    if (!borrower || borrower->capture != group->open_capture) {
+    if (!borrower || borrower->ended) {
         gx_arena_put(&group->memory.arena, block);
         return;
     }
     borrower->heap = heap;
     block->next = borrower->left_behind;
     borrower->left_behind = block;
-    group->borrowed--;
+    group->borrowed -= borrower->capture == group->open_capture;
 }
 
-static void leave_group(gx_graph_group *group)
+static void leave_group(gx_graph_memory *graph)
 {
+    gx_graph_group *group = graph->group;
+    for (size_t i = 0; i < graph->need_count; i++)
+        gx_cover_remove(&group->needed, graph->needs[i]);
+    free(graph->needs);
+    give_back_unneeded(group);
     if (!--group->records) {
         gx_fence_drop(group->last_replay);
         mark_ended(&group->memory);
@@ -355,9 +413,13 @@ static void close_graph(gx_graph_memory *graph, gx_link *due)
     gx_list_remove(&graph->link);
     gx_id_table_remove(&by_capture, &graph->by_capture);
     gx_list_splice(due, &graph->deferrals);
-    return_blocks(graph);
+    if (has_blocks(graph)) {
+        GX_LOCKED(&graph->heap->lock);
+        return_blocks(graph);
+    }
+    free(graph->lent);
     if (graph->group)
-        leave_group(graph->group);
+        leave_group(graph);
 }
 
 static void close_stack(gx_link *due)

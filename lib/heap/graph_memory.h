@@ -3,6 +3,7 @@
 #ifndef GX_HEAP_GRAPH_MEMORY_H
 #define GX_HEAP_GRAPH_MEMORY_H
 
+#include "base/cover.h"
 #include "base/id_table.h"
 #include "device/fence.h"
 #include "heap/heap.h"
@@ -12,6 +13,8 @@ typedef struct gx_graph_memory {
     _Atomic unsigned references; /* the graph's, the list's, and those shared out */
     atomic_bool ended;
     struct gx_graph_memory *next_ended; /* while it waits to be closed */
+    struct gx_graph_memory *origin;     /* the capture's first record, shared if it is another */
+    _Atomic size_t kept_bytes;          /* in that one: the most that the capture's end will free */
 
     /* Under the lock of the list that `link` is in. */
     gx_link link; /* in no list once it is closed */
@@ -23,6 +26,8 @@ typedef struct gx_graph_memory {
     bool is_group;                /* it is the first member of a gx_graph_group */
     struct gx_graph_group *group; /* NULL unless the capture shares its temporaries */
     gx_link deferrals;            /* that wait for its end */
+    gx_stretch *needs;            /* the group's memory that its work uses, in whole pages */
+    size_t need_count;
 
     /* Under `order_lock`: where the stream was when it last allocated or freed. */
     gx_lock order_lock;
@@ -34,20 +39,28 @@ typedef struct gx_graph_memory {
     gx_heap *heap;
     gx_arena arena;
     gx_block *left_behind;
+
+    /* Under the heap's lock too. See pool/branches.h. */
+    struct gx_graph_memory *parent; /* that has forked it last */
+    uint64_t forked_at, joined_at, released_at, moved_at, lent_at;
+    gx_arena *lent;       /* what was in `arena` at its own last fork; or NULL */
+    gx_block *until_join; /* reusable once its parent has joined it */
 } gx_graph_memory;
 
 /* Graphs that share their temporaries. A capture borrows blocks from `memory`, and gives them back
- * at its end, so that the next one gets the same. */
+ * at its end, so that the next one gets the same. What no capture needs any more becomes idle. */
 typedef struct gx_graph_group {
     gx_graph_memory memory; /* of no stream; it ends with the last record that names the group */
 
     /* Under the lock of the list. */
     size_t records;
     gx_id open_capture; /* or 0 */
+    gx_cover needed;
+    bool needs_all; /* the host had no memory to note a need */
 
     _Atomic size_t borrowed; /* blocks that the open capture has allocated and not freed */
 
-    /* Under the heap's lock: where it last grew. */
+    /* Under the heap's lock: where it last grew, while it has memory there. */
     gx_segment *range;
     uintptr_t top;
 
@@ -88,20 +101,21 @@ static inline gx_graph_memory *gx_graph_memory_share(gx_graph_memory *graph)
 /* NULL does nothing. */
 void gx_graph_memory_drop(gx_graph_memory *graph);
 
-/* Makes a deferral wait for the graph's end. False if that has come. */
-bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral);
+/* Makes a deferral of up to `bytes` wait for the graph's end. False if that has come. */
+bool gx_graph_memory_delay(gx_graph_memory *graph, gx_link *deferral, size_t bytes);
 
-/* A retained block, or NULL if none fits. */
-gpuctx_status gx_graph_memory_take(gx_graph_memory *graph, gx_heap *heap, const gx_request *request,
-                                   gx_block **block);
-void gx_graph_memory_put(gx_graph_memory *graph, gx_heap *heap, gx_block *block);
+/* The heap's lock is held for these three. The first takes a retained block from one of a graph's
+ * arenas, or none if nothing fits. */
+gpuctx_status gx_graph_arena_take(gx_arena *arena, const gx_request *request, gx_block **block);
 
-/* As gx_graph_memory_take, whatever the order of the work. The heap's lock is held. */
-gpuctx_status gx_graph_memory_cut(gx_graph_memory *graph, const gx_request *request,
-                                  gx_block **block);
+/* Adds a list of retained blocks to `*to`. */
+void gx_graph_blocks_add(gx_block **to, gx_block *list);
 
-/* For a retained block that `borrower`, which may be NULL, had from the group. While that capture
- * is open, nothing in it reuses the block. */
+/* Nothing in the capture reuses the blocks that the record has now. */
+void gx_graph_memory_leave_behind(gx_graph_memory *graph);
+
+/* For a retained block that `borrower`, which may be NULL, had from the group. Nothing in that
+ * capture reuses the block. */
 void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, gx_heap *heap,
                               gx_block *block);
 

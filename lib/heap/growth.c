@@ -23,7 +23,7 @@ static gx_block *land(gx_heap *heap, gx_growth *growth, gx_block *record)
     if (growth->segment->is_range)
         gx_pages_land(growth);
     else
-        gx_list_append(&heap->segments, &growth->segment->link);
+        gx_heap_add_segment(heap, growth->segment);
     if (growth->neighbour) {
         (void)gx_heap_uncount(heap, growth->neighbour);
         gx_arena_put(&heap->idle, growth->neighbour);

@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "heap/range.h"
 
+#include <search.h>
 #include <unistd.h>
 
 size_t gx_host_memory(void)
@@ -88,6 +89,47 @@ gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
     }
     gx_heap_put_idle(heap, list);
     return code;
+}
+
+static int compare_segments(const void *a, const void *b)
+{
+    const gx_segment *one = a;
+    const gx_segment *other = b;
+    return (one->start >= other->start + other->size) - (other->start >= one->start + one->size);
+}
+
+/* Without host memory the tree lacks it, and only a message about a freed block is the worse. */
+void gx_heap_add_segment(gx_heap *heap, gx_segment *segment)
+{
+    GX_ASSERT(gx_holds(&heap->lock));
+    gx_link *before = segment->is_private ? &heap->segments : heap->segments.next;
+    while (before != &heap->segments && !GX_SEGMENT_OF(before)->is_private)
+        before = before->next;
+    gx_list_append(before, &segment->link);
+    (void)tsearch(segment, &heap->segment_tree, compare_segments);
+    heap->group_ranges += segment->is_private && !segment->is_exported;
+}
+
+void gx_heap_remove_segment(gx_heap *heap, gx_segment *segment)
+{
+    GX_ASSERT(gx_holds(&heap->lock));
+    gx_list_remove(&segment->link);
+    (void)tdelete(segment, &heap->segment_tree, compare_segments);
+    heap->group_ranges -= segment->is_private && !segment->is_exported;
+}
+
+bool gx_heap_has_address(const gx_heap *heap, uintptr_t address)
+{
+    GX_ASSERT(gx_holds(&heap->lock));
+    return tfind(&(gx_segment){.start = address, .size = 1}, &heap->segment_tree, compare_segments);
+}
+
+void gx_heap_forget_segments(gx_heap *heap)
+{
+    GX_LIST_FOR_EACH (link, &heap->segments) {
+        (void)tdelete(GX_SEGMENT_OF(link), &heap->segment_tree, compare_segments);
+        free(GX_SEGMENT_OF(link));
+    }
 }
 
 bool gx_heap_next_extent(const gx_heap *heap, gx_extent *extent)

@@ -111,7 +111,9 @@ struct gx_heap {
     size_t least_free; /* of idle plus pending, since the housekeeper last looked */
     _Atomic size_t held, held_peak;
     _Atomic size_t arriving; /* asked of the driver, and not held yet */
-    gx_link segments;
+    gx_link segments;        /* the private ones, which may be thousands, come last */
+    void *segment_tree;      /* of tsearch, by address */
+    size_t group_ranges;
     gx_waitlist waiting; /* the pending blocks */
     _Atomic uint64_t last_serial;
     gx_arena idle;
@@ -177,6 +179,21 @@ gx_code gx_heap_release_each(gx_heap *heap, gx_block *list,
 static inline bool gx_heap_drops_peer(const gx_heap *heap, gx_code code)
 {
     return !heap->pinned && (gx_may_be_refusal(code) || code == GX_CONTEXT_DESTROYED);
+}
+
+/* The heap's lock is held for these three. */
+void gx_heap_add_segment(gx_heap *heap, gx_segment *segment);
+void gx_heap_remove_segment(gx_heap *heap, gx_segment *segment);
+bool gx_heap_has_address(const gx_heap *heap, uintptr_t address);
+
+/* Frees the records of its segments. */
+void gx_heap_forget_segments(gx_heap *heap);
+
+/* Steps to the next segment that is not private. NULL starts and ends it. */
+static inline gx_segment *gx_heap_next_shared(const gx_heap *heap, const gx_segment *segment)
+{
+    gx_link *next = segment ? segment->link.next : heap->segments.next;
+    return next == &heap->segments || GX_SEGMENT_OF(next)->is_private ? NULL : GX_SEGMENT_OF(next);
 }
 
 /* Steps to the next extent, from one that is all zero. False after the last. */

@@ -154,12 +154,7 @@ gpuctx_status gx_heap_of(gx_device *device, bool pinned, gx_heap **heap)
 static bool heap_contains(gx_heap *heap, uintptr_t address)
 {
     GX_LOCKED(&heap->lock);
-    GX_LIST_FOR_EACH (link, &heap->segments) {
-        const gx_segment *segment = GX_SEGMENT_OF(link);
-        if (address - segment->start < segment->size)
-            return true;
-    }
-    return false;
+    return gx_heap_has_address(heap, address);
 }
 
 bool gx_heaps_contain(const void *ptr)
@@ -175,8 +170,7 @@ void gx_heaps_stop(void)
     while (dead_heaps) {
         gx_heap *heap = dead_heaps;
         dead_heaps = heap->next_dead;
-        GX_LIST_FOR_EACH (link, &heap->segments)
-            free(GX_SEGMENT_OF(link));
+        gx_heap_forget_segments(heap);
         free(heap);
     }
     gx_map_stop();

@@ -30,11 +30,8 @@ enum { RUNS_PER_WALK = 64 };
  * worth, and the nth about twice its even share; one that outgrows that goes on in a new range. */
 static size_t group_range_size(gx_heap *heap, size_t usual)
 {
-    size_t groups = 0;
     GX_LOCKED(&heap->lock);
-    GX_LIST_FOR_EACH (link, &heap->segments)
-        groups += GX_SEGMENT_OF(link)->is_private && !GX_SEGMENT_OF(link)->is_exported;
-    return usual / (RANGE_PER_CARD + groups);
+    return usual / (RANGE_PER_CARD + heap->group_ranges);
 }
 
 static gpuctx_status reserve_range(gx_heap *heap, gx_growth *growth, gx_range **range)
@@ -76,14 +73,14 @@ static void free_range(gx_range *range)
 }
 
 /* The heap's lock is held. Gives the range, to be freed, if this was the last of it. */
-static gx_range *vacate(gx_range *range, uintptr_t start, size_t size)
+static gx_range *vacate(gx_heap *heap, gx_range *range, uintptr_t start, size_t size)
 {
     GX_ASSERT(size <= range->taken_bytes);
     gx_range_set(range, GX_TAKEN, start, size, false);
     gx_range_set(range, GX_MAPPED, start, size, false);
     if ((range->taken_bytes -= size))
         return NULL;
-    gx_list_remove(&range->segment.link);
+    gx_heap_remove_segment(heap, &range->segment);
     return range;
 }
 
@@ -174,13 +171,11 @@ static bool take_old_hole(gx_heap *heap, gx_growth *growth)
 {
     const gx_fresh *fresh = growth->request->fresh;
     GX_LOCKED(&heap->lock);
-    GX_LIST_FOR_EACH (link, &heap->segments) {
-        gx_segment *segment = GX_SEGMENT_OF(link);
-        gx_range *range = gx_range_of(segment);
-        bool may_use = fresh ? segment == fresh->range : !segment->is_private;
-        if (range && may_use)
-            consider_holes(heap, range, growth);
-    }
+    if (fresh && fresh->range)
+        consider_holes(heap, gx_range_of(fresh->range), growth);
+    for (gx_segment *each = NULL; !fresh && (each = gx_heap_next_shared(heap, each));)
+        if (each->is_range)
+            consider_holes(heap, gx_range_of(each), growth);
     if (growth->segment)
         take_hole(heap, growth);
     return growth->segment;
@@ -196,7 +191,7 @@ static gpuctx_status take_new_range(gx_heap *heap, gx_growth *growth)
         if (growth->segment)
             take_hole(heap, growth);
         if (range->taken_bytes) {
-            gx_list_append(&heap->segments, &range->segment.link);
+            gx_heap_add_segment(heap, &range->segment);
             return GPUCTX_OK;
         }
     }
@@ -209,7 +204,7 @@ void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
     gx_heap_put_idle(heap, growth->neighbour);
     growth->neighbour = NULL;
     gx_lock_take(&heap->lock);
-    gx_range *empty = vacate(gx_range_of(growth->segment), growth->start, growth->size);
+    gx_range *empty = vacate(heap, gx_range_of(growth->segment), growth->start, growth->size);
     gx_lock_drop(&heap->lock);
     if (empty)
         free_range(empty);
@@ -238,8 +233,9 @@ size_t gx_pages_needed(gx_heap *heap, size_t size)
 {
     GX_LOCKED(&heap->lock);
     size_t joined = 0;
-    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
-        const gx_range *range = extent.segment->is_private ? NULL : gx_range_of(extent.segment);
+    for (gx_extent extent = {0};
+         gx_heap_next_extent(heap, &extent) && !extent.segment->is_private;) {
+        const gx_range *range = gx_range_of(extent.segment);
         const gx_block *top = range ? gx_arena_ending_at(&heap->idle, extent.end) : NULL;
         if (top && gx_range_next(range, GX_TAKEN, extent.end, true) >= gx_peek(top->start) + size)
             joined = gx_max(joined, first_edge(range, top) - gx_peek(top->start));
@@ -371,7 +367,7 @@ static void forget_top(gx_heap *heap, gx_block *block, uintptr_t end)
     gx_map_wipe(end, top - end);
     gx_lock_take(&heap->lock);
     gx_heap_subtract(heap, block, top - end);
-    gx_range *empty = vacate(range, end, top - end);
+    gx_range *empty = vacate(heap, range, end, top - end);
     gx_lock_drop(&heap->lock);
     gx_map_uncover(end, top - end);
     if (empty)

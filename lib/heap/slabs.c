@@ -135,8 +135,8 @@ size_t gx_slabs_idle_bytes(gx_heap *heap)
 {
     GX_LOCKED(&heap->lock);
     size_t bytes = 0;
-    GX_LIST_FOR_EACH (link, &heap->segments)
-        bytes += idle_slab(heap, GX_SEGMENT_OF(link)) ? GX_SEGMENT_OF(link)->size : 0;
+    for (const gx_segment *each = NULL; (each = gx_heap_next_shared(heap, each));)
+        bytes += idle_slab(heap, each) ? each->size : 0;
     return bytes;
 }
 
@@ -161,9 +161,9 @@ static void set_listed(gx_heap *heap, gx_segment *slab, bool listed)
 {
     GX_LOCKED(&heap->lock);
     if (listed)
-        gx_list_append(&heap->segments, &slab->link);
+        gx_heap_add_segment(heap, slab);
     else
-        gx_list_remove(&slab->link);
+        gx_heap_remove_segment(heap, slab);
 }
 
 static gx_code release_slab(gx_heap *heap, gx_block *block)

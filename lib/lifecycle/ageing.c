@@ -133,9 +133,7 @@ static void age_heap(look *l)
 static bool see_to_chores(void)
 {
     gx_deferrals_reap(GX_REAP_MEMORY);
-    bool any = false;
-    for (int i = 0; i < gx_device_count; i++)
-        any |= gx_chores_bytes(&gx_devices[i]) > 0;
+    bool any = gx_chores_exist();
     if (any)
         (void)gx_lanes_insist(0);
     return any;

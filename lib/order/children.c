@@ -11,6 +11,7 @@
 #include "op/replay_errors.h"
 #include "op/results.h"
 #include "op/temporaries.h"
+#include "pool/branches.h"
 
 #include <gpuctx/order.h>
 
@@ -43,7 +44,10 @@ static gpuctx_status order_after_parent(gpuctx *parent, gpuctx *child)
 {
     gpuctx_stream stream = NULL;
     GX_TRY(gx_context_stream(child, GPUCTX_EXEC, &stream));
-    return gx_stream_join(parent->device, stream, parent->streams.order_event);
+    GX_TRY(gx_stream_join(parent->device, stream, parent->streams.order_event));
+    if (parent->streams.order_event->capture)
+        gx_branch_fork(parent->device, parent->streams.handles[GPUCTX_EXEC], stream);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status prepare_idle_children(gpuctx *parent, size_t count)
@@ -157,6 +161,17 @@ static gpuctx_status order_after_child(gpuctx *parent, gpuctx_stream stream, con
                                                  : GPUCTX_OK;
 }
 
+/* Whoever else has the child's stream goes on there. */
+static void join_branch(const gpuctx *parent, const gpuctx *child, gpuctx_join_mode mode)
+{
+    const gx_lane *lane = child->streams.lanes[GPUCTX_EXEC];
+    if (lane)
+        gx_branch_join(parent->device, parent->streams.handles[GPUCTX_EXEC], lane->stream,
+                       mode == GPUCTX_JOIN_KEEP || lane->promises > 1 ? GX_CHILD_GOES_ON
+                       : mode == GPUCTX_JOIN_REFORK                   ? GX_CHILD_FOLLOWS_PARENT
+                                                                      : GX_CHILD_ENDS);
+}
+
 /* The next user of this child inherits nothing. */
 static gpuctx_status scrub(gpuctx *child, bool in_capture)
 {
@@ -177,11 +192,8 @@ static gpuctx_status scrub(gpuctx *child, bool in_capture)
     return GPUCTX_OK;
 }
 
-static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *const *children,
-                                      bool in_capture)
+static void release_children(gpuctx *parent, size_t count, gpuctx *const *children)
 {
-    for (size_t i = 0; i < count; i++)
-        GX_TRY(scrub(children[i], in_capture));
     /* To the front and in reverse, so that the same fork gets the same children again. */
     for (size_t i = count; i-- > 0;) {
         gpuctx *child = children[i];
@@ -193,7 +205,6 @@ static gpuctx_status release_children(gpuctx *parent, size_t count, gpuctx *cons
         gx_list_remove(&child->sibling);
         gx_list_append(parent->idle_children.next, &child->sibling);
     }
-    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
@@ -214,8 +225,12 @@ gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
         GX_TRY(order_after_child(parent, stream, children[i], capture));
         gx_burst_pass_refusal(parent, children[i]);
     }
+    for (size_t i = 0; mode == GPUCTX_JOIN_RELEASE && i < count; i++)
+        GX_TRY(scrub(children[i], capture != 0));
+    for (size_t i = 0; capture && i < count; i++)
+        join_branch(parent, children[i], mode);
     if (mode == GPUCTX_JOIN_RELEASE)
-        return release_children(parent, count, children, capture != 0);
+        release_children(parent, count, children);
     if (mode == GPUCTX_JOIN_REFORK)
         GX_TRY(gx_context_signal(parent, stream));
     for (size_t i = 0; mode == GPUCTX_JOIN_REFORK && i < count; i++)

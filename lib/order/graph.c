@@ -84,17 +84,39 @@ static gpuctx_status refuse_unfreed(size_t blocks)
                    blocks);
 }
 
+static const char *describe_difference(int difference)
+{
+    switch (difference) {
+    case GX_DIFFERENT_SHAPE:
+        return "the capture's steps differ from the graph's in number or order";
+    case GX_DIFFERENT_KIND:
+        return "a step of the capture differs from the graph's in kind";
+    case GX_DIFFERENT_PARAMETERS:
+        return "CUDA cannot change a step's parameters in this way, as for a 2-D copy or a fill";
+    case GX_DIFFERENT_FIXED_STEP:
+        return "the graph has a step that CUDA cannot update";
+    case GX_DIFFERENT_KERNEL:
+        return "CUDA cannot put one of the capture's kernels in the place of the graph's";
+    case GX_DIFFERENT_ATTRIBUTES:
+        return "CUDA cannot change a launch's attributes in this way, such as its cluster size";
+    default:
+        return "CUDA refuses the update";
+    }
+}
+
 /* Makes `native` the work of `exec` or, if that is NULL, of a new executable. */
 static gpuctx_status load(gx_device *device, gx_native_graph native, gx_native_exec *exec)
 {
     if (!*exec)
         return gx_check(device, GX_MAKING_ROOM(device, gx_driver.graph_instantiate(native, exec)),
                         "instantiating the graph");
-    gx_code code = GX_MAKING_ROOM(device, gx_driver.exec_update(*exec, native));
+    int difference = 0;
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.exec_update(*exec, native, &difference));
     if (code == GX_GRAPH_DIFFERS)
         return gx_fail_code(GPUCTX_ERR_INVALID, code,
-                            "the capture's steps differ from the graph's in number, kind or order; "
-                            "capture again, and make a new graph with gpuctx_graph_end");
+                            "%s (CUgraphExecUpdateResult %d); capture again, and make a new graph "
+                            "with gpuctx_graph_end",
+                            describe_difference(difference), difference);
     return gx_check(device, code, "updating the graph");
 }
 
@@ -148,6 +170,8 @@ static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_g
         gx_capture_release(&ctx->capture);
         gx_context_answer(ctx);
         gx_context_advance_deferrals(ctx);
+        if (status != GPUCTX_OK || !made)
+            gx_deferrals_reap(GX_REAP_ALL);
     }
     if (status == GPUCTX_OK && made)
         *made = graph;

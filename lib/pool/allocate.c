@@ -4,6 +4,7 @@
 #include "heap/graph_memory.h"
 #include "heap/heaps.h"
 #include "heap/idle.h"
+#include "pool/branches.h"
 #include "pool/debug.h"
 #include "pool/graph_group.h"
 #include "pool/oom.h"
@@ -53,7 +54,7 @@ static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *r
                                gx_block **block)
 {
     if (site->graph && !heap->pinned)
-        GX_TRY(gx_graph_memory_take(site->graph, heap, request, block));
+        GX_TRY(gx_branch_take(site->graph, heap, request, block));
     if (*block)
         return GPUCTX_OK;
     request->stream = NULL;

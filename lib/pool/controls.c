@@ -32,7 +32,7 @@ static void finish_chores(const gx_device *device)
     (void)gx_lanes_insist(1ULL << device->index);
     for (uint64_t waited = 0, start = gx_now_ns();; waited = gx_now_ns() - start) {
         gx_deferrals_reap(GX_REAP_ALL);
-        if (gx_chores_bytes(device) <= gx_chores_stuck_bytes(device) || waited > GX_FENCE_GRACE_NS)
+        if (!gx_chores_of(device, UINT64_MAX).any_is_coming || waited > GX_FENCE_GRACE_NS)
             return;
         gx_pause(waited);
     }

@@ -26,6 +26,7 @@
 #include "heap/heaps.h"
 #include "heap/idle.h"
 #include "heap/pending.h"
+#include "pool/branches.h"
 #include "pool/debug.h"
 #include "pool/oom.h"
 
@@ -132,16 +133,6 @@ static gx_graph_memory *birthplace(const gx_dependency *dependencies)
     return NULL;
 }
 
-/* Only a block from this stream of this capture, that no other stream uses, may be reused in it. An
- * older one may be the input of every replay, and the host writes a pinned one before any replay.
- */
-static bool reusable_in_capture(const gx_site *site, const gx_heap *heap,
-                                const gx_dependency *dependencies)
-{
-    return !heap->pinned && !site->streams[1] && dependencies && !dependencies->next &&
-           birthplace(dependencies) == site->graph;
-}
-
 static gx_graph_group *lender_of(const gx_dependency *dependencies)
 {
     for (; dependencies; dependencies = dependencies->next) {
@@ -159,22 +150,14 @@ static gpuctx_status return_to_group(const gx_site *site, gx_graph_group *group,
 {
     GX_TRY(gx_dependencies_close(&block->dependencies));
     gx_dependency *dependencies = block->dependencies;
-    gx_graph_memory *borrower = birthplace(dependencies);
-    bool in_line = borrower && borrower == site->graph && !site->streams[1];
     for (const gx_dependency *each = dependencies; each; each = each->next) {
         const gx_graph_memory *graph = gx_graph_of(each);
-        bool other_graph = graph && graph != &group->memory && graph != borrower;
-        if (each->kind == GX_ON_FENCE || (other_graph && graph->group != group))
+        if (each->kind == GX_ON_FENCE ||
+            (graph && graph != &group->memory && graph->group != group))
             return GPUCTX_NOT_READY;
-        in_line &= graph && !other_graph;
     }
     GX_TRY(claim(site, block, block->owner));
-    if (in_line) {
-        gx_graph_memory_put(borrower, heap, block);
-        group->borrowed--;
-    } else {
-        gx_graph_group_take_back(group, borrower, heap, block);
-    }
+    gx_graph_group_take_back(group, birthplace(dependencies), heap, block);
     gx_dependencies_drop(dependencies);
     return GPUCTX_OK;
 }
@@ -206,13 +189,16 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
     if (gx_owner_heap(block->owner) != heap)
         return refuse_dead(gx_block_ptr(block));
     gx_dependency **dependencies = gx_block_dependencies(block);
-    if (site->graph && reusable_in_capture(site, heap, *dependencies)) {
+    gx_graph_group *group = lender_of(*dependencies);
+    gx_reuse reuse = site->graph ? gx_branch_reuse(site, heap, *dependencies) : (gx_reuse){0};
+    if (reuse.possible) {
         GX_TRY(claim(site, block, block->owner));
         gx_dependencies_drop(*dependencies);
-        gx_graph_memory_put(site->graph, heap, block);
+        gx_branch_put(site->graph, heap, reuse, block);
+        if (group)
+            group->borrowed--;
         return GPUCTX_OK;
     }
-    gx_graph_group *group = lender_of(*dependencies);
     gpuctx_status status = group ? return_to_group(site, group, heap, block) : GPUCTX_NOT_READY;
     if (status != GPUCTX_NOT_READY)
         return status;
@@ -226,9 +212,9 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
     /* The work from before the capture is fenced once that is over. */
     if (predates_capture)
         GX_TRY(gx_dependencies_add_lanes(dependencies, site->lanes));
-    gx_deferral exported = {
-        .kind = GX_OF_CHORE,
-        .chore = {release_exported, heap->device, gx_peek(block->size), heap, block}};
+    gx_deferral exported = {.kind = GX_OF_CHORE,
+                            .device = heap->device,
+                            .chore = {release_exported, &block->size, heap, block}};
     GX_TRY(gx_deferral_create(block->segment->is_exported ? exported : gx_of_blocks(heap, block),
                               deferral));
     (*deferral)->after = *dependencies;

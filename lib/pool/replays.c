@@ -30,6 +30,7 @@ static bool end_graph(gx_deferral *end)
     end_exec(graph);
     gx_list_remove(&end->link);
     gx_fence_drop(graph->last_replay.on_fence.fence);
+    gx_graph_memory_drop(graph->memory);
     free(graph);
     return true;
 }
@@ -37,11 +38,13 @@ static bool end_graph(gx_deferral *end)
 static void retire(gpuctx_graph *graph, gx_lane *lane, uint64_t turn)
 {
     graph->last_replay = gx_on_fence(gx_lane_fence(lane, turn));
-    graph->end = (gx_deferral){.after = &graph->last_replay,
-                               .kind = GX_OF_CHORE,
-                               .chore = {.run = end_graph,
-                                         .device = graph->device,
-                                         .most_bytes = graph->device->properties.total_bytes}};
+    static const _Atomic size_t nothing;
+    graph->memory = gx_graph_memory_seen(graph->capture);
+    graph->end = (gx_deferral){
+        .after = &graph->last_replay,
+        .kind = GX_OF_CHORE,
+        .device = graph->device,
+        .chore = {end_graph, graph->memory ? &graph->memory->origin->kept_bytes : &nothing}};
     gx_list_init(&graph->end.link);
     gx_deferral_submit(&graph->end);
 }

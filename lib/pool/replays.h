@@ -32,6 +32,7 @@ struct gpuctx_graph {
     /* Its own, so that destroying it cannot fail. */
     gx_deferral end;
     gx_dependency last_replay;
+    gx_graph_memory *memory; /* a share from then on, which says what `end` will free */
 };
 
 void gx_graph_register(gpuctx_graph *graph);

@@ -333,22 +333,45 @@ static gpuctx_status follow_all_steps(search *s, uint64_t turn_ns)
     return hopeless(s) ? GPUCTX_OK : recover(s, turn_ns);
 }
 
-/* GPUCTX_OK with no block if only the user could make room. */
-static gpuctx_status try_once(search *s, uint64_t turn_ns)
+static gpuctx_status reap_and_search(search *s, uint64_t turn_ns)
 {
-    gx_heap *heap = s->heap;
-    /* A destroyed graph's memory, and a freed exported block, count as live until their work is
-     * done. Read first, so that what goes during this try earns another. */
-    size_t leaving = gx_chores_bytes(heap->device);
     gx_deferrals_reap(GX_REAP_ALL);
-    GX_TRY(follow_all_steps(s, turn_ns));
-    size_t most = gx_min(gx_heap_limit(heap), heap->capacity);
-    if (s->block || !leaving || s->request.size > most ||
-        gx_live_in_budget(heap) + s->request.size > most + leaving)
+    return follow_all_steps(s, turn_ns);
+}
+
+static bool would_serve(const search *s, size_t leaving)
+{
+    size_t most = gx_min(gx_heap_limit(s->heap), s->heap->capacity);
+    return leaving && s->request.size <= most &&
+           gx_live_in_budget(s->heap) + s->request.size <= most + leaving;
+}
+
+/* GPUCTX_OK with no block if only the user could make room.
+ *
+ * A destroyed graph's memory, and a freed exported block, count as live until their work is done.
+ * The request waits only for those up to its `horizon`, or a thread that keeps updating a graph
+ * would hold it up for ever. That is 0 until a search has failed. */
+static gpuctx_status try_once(search *s, uint64_t turn_ns, uint64_t *horizon)
+{
+    gx_device *device = s->heap->device;
+    if (!*horizon) {
+        const search start = *s;
+        bool any = gx_chores_exist();
+        GX_TRY(reap_and_search(s, turn_ns));
+        if (s->block || !any)
+            return GPUCTX_OK;
+        *horizon = gx_chores_horizon();
+        *s = start;
+    }
+    /* Read first, so that what goes during this try earns another. */
+    size_t leaving = gx_chores_of(device, *horizon).bytes;
+    GX_TRY(reap_and_search(s, turn_ns));
+    if (s->block || !would_serve(s, leaving))
         return GPUCTX_OK;
     gx_lanes_answer(s->request.named);
-    (void)gx_lanes_insist(s->request.no_wait || heap->pinned ? 0 : UINT64_MAX);
-    return gx_chores_stuck_bytes(heap->device) < leaving ? GPUCTX_NOT_READY : GPUCTX_OK;
+    (void)gx_lanes_insist(s->request.no_wait || s->heap->pinned ? 0 : UINT64_MAX);
+    size_t stuck = gx_chores_of(device, *horizon).stuck_bytes;
+    return would_serve(s, gx_excess(leaving, stuck)) ? GPUCTX_NOT_READY : GPUCTX_OK;
 }
 
 /* Without the budget's lock. A block that is placed by itself is worth a poll, which may bring a
@@ -372,13 +395,14 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
     GX_TRY(look_quickly(&(search){.heap = heap, .asker = asker, .request = *request}, block));
     if (*block)
         return GPUCTX_OK;
+    uint64_t horizon = 0;
     for (uint64_t waited = 0, next_turn = FIRST_TURN_AFTER_NS, start = gx_now_ns();;) {
         /* Under steady traffic something is always pending, and others take it as it lands. Turns
          * grow until one outlasts their queued work, yet take only a third of the wait. */
         uint64_t turn_ns = waited > next_turn ? waited / 2 : 0;
         next_turn = turn_ns ? 4 * waited : next_turn;
         search s = {.heap = heap, .asker = asker, .request = *request};
-        gpuctx_status status = try_once(&s, turn_ns);
+        gpuctx_status status = try_once(&s, turn_ns, &horizon);
         bool must_wait = status == GPUCTX_NOT_READY;
         *block = s.block;
         if (s.block || (must_wait ? request->no_wait : status != GPUCTX_OK))

@@ -93,7 +93,7 @@ static void a_graph_costs_the_same_among_many(void)
 static bool reap_memory(void)
 {
     gx_deferrals_reap(GX_REAP_MEMORY);
-    return gx_chores_bytes(&gx_devices[0]) > 0;
+    return gx_chores_exist();
 }
 
 static void reaping_memory_leaves_deleters_for_later(void)

@@ -99,7 +99,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(graph_on_destroy, (gx_native_graph a, void (*b)(void *), void *c), (a, b, c), NONE)          \
     X(graph_instantiate, (gx_native_graph a, gx_native_exec *b), (a, b), TEST_EXECS, 1)            \
     X(graph_launch, (gx_native_exec a, gpuctx_stream b), (a, b), NONE)                             \
-    X(exec_update, (gx_native_exec a, gx_native_graph b), (a, b), NONE)                            \
+    X(exec_update, (gx_native_exec a, gx_native_graph b, int *c), (a, b, c), NONE)                            \
     X(graph_destroy, (gx_native_graph a), (a), TEST_GRAPHS, -1)                                    \
     X(exec_destroy, (gx_native_exec a), (a), TEST_EXECS, -1)
 /* clang-format on */

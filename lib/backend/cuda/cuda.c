@@ -151,10 +151,12 @@ static gx_code graph_instantiate(gx_native_graph graph, gx_native_exec *exec)
     return (gx_code)gx_cu.GraphInstantiateWithFlags(exec, graph, 0);
 }
 
-static gx_code exec_update(gx_native_exec exec, gx_native_graph graph)
+static gx_code exec_update(gx_native_exec exec, gx_native_graph graph, int *difference)
 {
-    CUgraphExecUpdateResultInfo why;
-    return (gx_code)gx_cu.GraphExecUpdate(exec, graph, &why);
+    CUgraphExecUpdateResultInfo why = {.result = CU_GRAPH_EXEC_UPDATE_ERROR};
+    CUresult code = gx_cu.GraphExecUpdate(exec, graph, &why);
+    *difference = (int)why.result;
+    return (gx_code)code;
 }
 
 gx_code gx_cuda_backend_start(gx_backend *table, int *device_count)

@@ -59,16 +59,28 @@ bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last)
     return true;
 }
 
-bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b)
+/* CUDA changes only copies of one row. */
+static bool changes_rows(const gx_host_work *a, const gx_host_work *b)
 {
-    bool alike = a->count == b->count && a->end == b->end;
-    for (size_t i = 0; alike && i < a->count; i++) {
+    return a->kind == GX_HOST_COPY && (a->height > 1 || b->height > 1) &&
+           (a->height != b->height || a->width != b->width || a->dst != b->dst || a->src != b->src);
+}
+
+int gx_host_graphs_difference(const gx_host_graph *a, const gx_host_graph *b)
+{
+    if (a->count != b->count || a->end != b->end)
+        return GX_DIFFERENT_SHAPE;
+    for (size_t i = 0; i < a->count; i++) {
         const gx_host_node *one = &a->nodes[i];
         const gx_host_node *other = &b->nodes[i];
-        alike = one->work.kind == other->work.kind && one->after[0] == other->after[0] &&
-                one->after[1] == other->after[1];
+        if (one->after[0] != other->after[0] || one->after[1] != other->after[1])
+            return GX_DIFFERENT_SHAPE;
+        if (one->work.kind != other->work.kind)
+            return GX_DIFFERENT_KIND;
+        if (changes_rows(&one->work, &other->work))
+            return GX_DIFFERENT_PARAMETERS;
     }
-    return alike;
+    return 0;
 }
 
 bool gx_host_graph_digest(const gx_host_graph *graph, uint64_t *digest)

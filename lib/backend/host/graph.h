@@ -17,8 +17,8 @@ gx_code gx_host_graph_keep_branch(gx_host_graph *graph, gx_host_place last);
 /* The same for a capture's last place. False if some work does not lead to the end. */
 bool gx_host_graph_finish(gx_host_graph *graph, gx_host_place last);
 
-/* Whether they have the same kinds of work in the same order. */
-bool gx_host_graphs_are_alike(const gx_host_graph *a, const gx_host_graph *b);
+/* The GX_DIFFERENT_* that keeps `b` from taking the place of `a`, or 0. */
+int gx_host_graphs_difference(const gx_host_graph *a, const gx_host_graph *b);
 
 /* Adds its work to a hash. False if there is any but kernels and fills. */
 bool gx_host_graph_digest(const gx_host_graph *graph, uint64_t *digest);

@@ -244,7 +244,7 @@ static gx_code graph_instantiate(gx_native_graph handle, gx_native_exec *result)
     return GX_SUCCESS;
 }
 
-static gx_code exec_update(gx_native_exec exec_handle, gx_native_graph handle)
+static gx_code exec_update(gx_native_exec exec_handle, gx_native_graph handle, int *difference)
 {
     GX_HOST_LOCKED();
     gx_host_graph *graph;
@@ -252,7 +252,7 @@ static gx_code exec_update(gx_native_exec exec_handle, gx_native_graph handle)
     host_exec *exec = gx_host_object_find(GX_HOST_EXEC, exec_handle);
     if (!exec)
         return GX_INVALID_VALUE;
-    if (!gx_host_graphs_are_alike(exec->graph, graph))
+    if ((*difference = gx_host_graphs_difference(exec->graph, graph)))
         return GX_GRAPH_DIFFERS;
     graph->references++;
     gx_host_submit(gx_host_graph_release(exec->graph));
