@@ -51,8 +51,9 @@ void gx_capture_release(gx_capture *capture)
     *capture = (gx_capture){.begun_here = capture->begun_here};
 }
 
-static gpuctx_status keep_op_for_graph(gx_graph_memory *graph, const gx_open_op *op)
+static gpuctx_status keep_op_for_graph(gx_graph_memory *graph, gx_open_op *op)
 {
+    op->predates_capture = true;
     GX_TRY(gx_keep_for_graph(graph, op->constants));
     for (gx_link *each = op->outgrown; each; each = each->next)
         GX_TRY(gx_keep_for_graph(graph, GX_DEFERRAL_OF(each)->release.arg));

@@ -44,6 +44,7 @@ gpuctx_status gx_context_create(gx_device *device, gx_role role, gpuctx **ctx)
     made->last_tag = made->serial * 0x9e3779b9U;
     made->generation = device->generation;
     made->role = role;
+    gx_biased_init(&made->constants_lock, true);
     gx_list_init(&made->deferrals);
     gx_list_init(&made->children);
     gx_list_init(&made->idle_children);

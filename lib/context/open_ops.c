@@ -31,11 +31,12 @@ gpuctx_status gx_open_op_find(const gpuctx *ctx, const gpuctx_op *op, gx_open_op
                                        "was released or its device reset");
 }
 
-static gpuctx_status keep(gx_open_op *op, gx_owned *owned)
+gpuctx_status gx_open_op_keep(gx_open_op *op, gx_owned *owned, bool knows_to_wait)
 {
     gx_deferral *share = NULL;
     GX_TRY(gx_deferral_create(gx_of_share(owned), &share));
     gx_owned_share(owned);
+    share->release.fenced = knows_to_wait;
     share->link.next = op->outgrown;
     op->outgrown = &share->link;
     return GPUCTX_OK;
@@ -48,7 +49,7 @@ gpuctx_status gx_open_ops_keep(gpuctx *ctx, gx_owned *owned)
         gx_owned **use = op->tickets == owned ? &op->tickets : &op->constants;
         if (*use != owned)
             continue;
-        GX_TRY(keep(op, owned));
+        GX_TRY(gx_open_op_keep(op, owned, use == &op->constants));
         *use = NULL;
     }
     return GPUCTX_OK;
@@ -59,6 +60,8 @@ static void pass_on_outgrown(gx_link *outgrown, gx_link *queue)
     for (gx_link *next; outgrown; outgrown = next) {
         next = outgrown->next;
         gx_list_append(queue, outgrown);
+        if (GX_DEFERRAL_OF(outgrown)->release.fenced)
+            gx_deferral_submit(GX_DEFERRAL_OF(outgrown));
     }
 }
 
@@ -68,7 +71,8 @@ void gx_open_op_close(gpuctx *ctx, gx_open_op *op)
     GX_KEEP_ERROR();
     (void)gx_context_graph(ctx, &(gx_graph_memory *){NULL});
     gx_open_op closed = *op;
-    const gx_open_op *end = ctx->ops.open + --ctx->ops.count;
+    gx_open_ops_set_count(&ctx->ops, ctx->ops.count - 1);
+    const gx_open_op *end = ctx->ops.open + ctx->ops.count;
     memmove(op, op + 1, (size_t)(end - op) * sizeof *op);
     if (closed.workspace)
         gx_context_free_surely(ctx, gx_block_ptr(closed.workspace));

@@ -64,7 +64,6 @@ typedef struct gx_capture {
     gx_graph_memory *graph;
     gx_ready ready[GX_SLOTS];
     struct gx_graph_result *results;
-    const gx_owned *constants;  /* the last edition that `graph` was given a share of */
     _Atomic(gx_owned *) errors; /* the graph's own error slot, which `graph` keeps */
     bool keeps_errors;
     gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
@@ -137,9 +136,9 @@ typedef struct gx_accesses {
     bool begun;
 } gx_accesses;
 
-/* copy/constants.c */
+/* copy/constants.c. Between ops, a visitor who has gx_contexts_lock may empty it. */
 typedef struct gx_constants {
-    gx_owned *edition;
+    _Atomic(gx_owned *) edition;
     size_t visible_bytes; /* of it, whose uploads come before the exec stream's next work */
 } gx_constants;
 
@@ -175,6 +174,7 @@ struct gpuctx {
     gx_open_ops ops;
     gx_burst burst;
     gx_constants constants;
+    gx_biased_lock constants_lock;
     gx_temporaries temporaries;
     gx_results results;
     gx_watched_errors watched;

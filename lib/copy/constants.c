@@ -2,10 +2,11 @@
 
 #include "base/options.h"
 #include "context/capture.h"
-#include "context/defer.h"
 #include "context/open_ops.h"
 #include "context/retry.h"
+#include "context/streams.h"
 #include "copy/edition.h"
+#include "copy/graph_constants.h"
 #include "copy/transfers.h"
 
 static gx_lock lock = GX_LOCK(GX_RANK_LEAF);
@@ -27,41 +28,89 @@ static gx_owned *share_newest(const gpuctx *ctx, const gx_owned *full, gx_owned 
     return gx_owned_share(*place);
 }
 
-/* Work that is queued, and ops that are open, go on using the old one. */
-static gpuctx_status leave_edition(gpuctx *ctx, gx_owned *old)
+static bool is_old(const gx_owned *edition, const gx_device *device)
 {
-    GX_TRY(gx_open_ops_keep(ctx, old));
-    return gx_context_defer(ctx, old);
+    GX_LOCKED(&lock);
+    return edition && edition != newest[device->index];
+}
+
+static gx_owned *take_if_between_ops(gpuctx *ctx)
+{
+    gx_owned *taken = NULL;
+    gx_biased_visit(&ctx->constants_lock);
+    if (gx_context_is_between_ops(ctx)) {
+        taken = atomic_exchange(&ctx->constants.edition, NULL);
+        ctx->constants.visible_bytes = 0;
+    }
+    gx_biased_end_visit(&ctx->constants_lock);
+    return taken;
+}
+
+static gx_owned *take_an_old_share(const gx_device *device)
+{
+    GX_LOCKED(&gx_contexts_lock);
+    GX_LIST_FOR_EACH (link, &gx_contexts) {
+        gpuctx *ctx = GX_CONTAINER(link, gpuctx, link);
+        gx_owned *taken = ctx->device == device && is_old(ctx->constants.edition, device) &&
+                                  gx_context_is_between_ops(ctx)
+                              ? take_if_between_ops(ctx)
+                              : NULL;
+        if (taken)
+            return taken;
+    }
+    return NULL;
+}
+
+/* A context that rests would keep its edition for good. */
+static bool drop_old_shares(const gx_device *device)
+{
+    bool any = false;
+    for (gx_owned *old; (old = take_an_old_share(device)); any = true)
+        gx_owned_drop(old);
+    return any;
+}
+
+/* For a context with an open op. From here to that op's end, no visitor changes its constants. */
+GX_WARM_PATH void keep_visitors_out(gpuctx *ctx)
+{
+    gx_biased_enter(&ctx->constants_lock);
+    gx_biased_leave(&ctx->constants_lock);
+}
+
+/* The edition's memory waits for each context that has had it, so only open ops need a share. */
+static gpuctx_status take_up(gpuctx *ctx, gx_owned *next)
+{
+    gx_id home = 0;
+    gx_block *block = NULL;
+    gx_owned *old = ctx->constants.edition;
+    GX_TRY(gx_context_home(ctx, &home));
+    GX_TRY(gx_block_find(gx_edition_of(next)->on_device, &block));
+    GX_TRY(gx_block_add_home(block, home, 1));
+    if (old)
+        GX_TRY(gx_open_ops_keep(ctx, old));
+    ctx->constants.edition = gx_owned_share(next);
+    ctx->constants.visible_bytes = 0;
+    gx_owned_drop(old);
+    return GPUCTX_OK;
 }
 
 static gpuctx_status move_to_next_edition(gpuctx *ctx, size_t capacity)
 {
     gx_owned *made = NULL;
-    gx_owned *next = share_newest(ctx, ctx->constants.edition, &made);
+    gx_owned *next __attribute__((cleanup(gx_owned_drop_variable))) =
+        share_newest(ctx, ctx->constants.edition, &made);
     if (!next) {
         GX_TRY(gx_edition_create(ctx, capacity, &made));
         next = share_newest(ctx, ctx->constants.edition, &made);
         gx_owned_drop(made);
+        (void)drop_old_shares(ctx->device);
     }
-    gx_owned *old = ctx->constants.edition;
-    gpuctx_status status = old ? leave_edition(ctx, old) : GPUCTX_OK;
-    if (status != GPUCTX_OK) {
-        gx_owned_drop(next);
-        return status;
-    }
-    ctx->constants = (gx_constants){.edition = next};
-    gx_context_advance_deferrals(ctx);
-    return GPUCTX_OK;
+    return take_up(ctx, next);
 }
 
-static gpuctx_status place(gpuctx *ctx, const void *data, size_t bytes, gx_placement *placed)
+static gpuctx_status place(gpuctx *ctx, const void *data, size_t bytes, size_t capacity,
+                           gx_placement *placed)
 {
-    size_t capacity = gx_min(gx_option_value(GX_OPT_CONSTANT_LIMIT), GX_LARGEST_EDITION);
-    if (bytes > capacity)
-        return gx_fail(GPUCTX_ERR_INVALID,
-                       "a constant of %zu bytes does not fit in option constant_limit (%s); copy "
-                       "it to a block, or raise that",
-                       bytes, gx_size(capacity).text);
     for (;;) {
         if (ctx->constants.edition) {
             GX_TRY(gx_edition_place(gx_edition_of(ctx->constants.edition), data, bytes, placed));
@@ -72,27 +121,14 @@ static gpuctx_status place(gpuctx *ctx, const void *data, size_t bytes, gx_place
     }
 }
 
-/* A graph may be launched on any stream, so there it is the host that waits. */
-static gpuctx_status follow_upload(gpuctx *ctx, gx_fence *uploaded)
-{
-    gx_graph_memory *graph = NULL;
-    GX_TRY(gx_context_graph(ctx, &graph));
-    if (graph && ctx->capture.constants != ctx->constants.edition) {
-        GX_TRY(gx_keep_for_graph(graph, ctx->constants.edition));
-        ctx->capture.constants = ctx->constants.edition;
-    }
-    gpuctx_status status = gx_fence_poll(uploaded);
-    if (status != GPUCTX_NOT_READY)
-        return status;
-    return graph ? gx_event_await(uploaded, "uploading a constant")
-                 : gx_fence_order(uploaded, ctx->device, gx_context_handle(ctx, GPUCTX_EXEC));
-}
-
 static gpuctx_status hand_out(gpuctx *ctx, const gpuctx_op *op, const gx_placement *placed,
                               const void **address)
 {
     gx_open_op *open = NULL;
-    GX_TRY(follow_upload(ctx, placed->uploaded));
+    gpuctx_status status = gx_fence_poll(placed->uploaded);
+    if (status == GPUCTX_NOT_READY)
+        status = gx_fence_order(placed->uploaded, ctx->device, gx_context_handle(ctx, GPUCTX_EXEC));
+    GX_TRY(status);
     GX_TRY(gx_open_op_find(ctx, op, &open));
     ctx->constants.visible_bytes = placed->used;
     open->constants = ctx->constants.edition;
@@ -115,8 +151,19 @@ GX_SLOW_PATH static gpuctx_status constant_slowly(const gpuctx_op *op, const voi
         *address = NULL;
         return GPUCTX_OK;
     }
+    size_t capacity = gx_min(gx_option_value(GX_OPT_CONSTANT_LIMIT), GX_LARGEST_EDITION);
+    if (bytes > capacity)
+        return gx_fail(GPUCTX_ERR_INVALID,
+                       "a constant of %zu bytes does not fit in option constant_limit (%s); copy "
+                       "it to a block, or raise that",
+                       bytes, gx_size(capacity).text);
+    gx_graph_memory *graph = NULL;
+    GX_TRY(gx_context_graph(ctx, &graph));
+    if (graph)
+        return gx_graph_constant(op, graph, data, bytes, address);
+    keep_visitors_out(ctx);
     gx_placement placed;
-    GX_TRY(place(ctx, data, bytes, &placed));
+    GX_TRY(place(ctx, data, bytes, capacity, &placed));
     gpuctx_status status = hand_out(ctx, op, &placed, address);
     gx_fence_drop(placed.uploaded);
     if (placed.is_new)
@@ -130,26 +177,31 @@ GX_WARM_ENTRY gpuctx_status gpuctx_op_constant(const gpuctx_op *op, const void *
 {
     gpuctx *ctx = op ? op->ctx : NULL;
     gx_open_op *open = gx_context_is_plain(ctx) ? gx_open_op_if_innermost(ctx, op) : NULL;
-    if (gx_unlikely(!open || !data || !address || bytes - 1 >= ctx->constants.visible_bytes))
+    if (gx_unlikely(!open || !data || !address))
         return constant_slowly(op, data, bytes, address);
-    const gx_edition *edition = gx_edition_of(ctx->constants.edition);
+    keep_visitors_out(ctx);
+    if (gx_unlikely(bytes - 1 >= ctx->constants.visible_bytes))
+        return constant_slowly(op, data, bytes, address);
+    gx_owned *share = gx_peek(ctx->constants.edition);
+    const gx_edition *edition = gx_edition_of(share);
     size_t offset = gx_edition_find(edition, data, bytes);
     if (gx_unlikely(offset >= ctx->constants.visible_bytes))
         return constant_slowly(op, data, bytes, address);
-    open->constants = ctx->constants.edition;
+    open->constants = share;
     *address = edition->on_device + offset;
     return GPUCTX_OK;
 }
 
 bool gx_constants_trim(gx_device *device)
 {
+    bool dropped = drop_old_shares(device);
     gx_owned *unused = NULL;
     gx_lock_take(&lock);
     gx_owned **place = &newest[device->index];
     if (*place && (*place)->references == 1)
         GX_MOVE(unused, *place);
     gx_lock_drop(&lock);
-    bool dropped = unused != NULL;
+    dropped |= unused != NULL;
     gx_owned_drop(unused);
     return dropped;
 }

@@ -104,7 +104,10 @@ static gpuctx_status furnish(gpuctx *ctx, gx_edition *edition)
 gpuctx_status gx_edition_create(gpuctx *ctx, size_t capacity, gx_owned **owned)
 {
     gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
-    gx_owned model = {.device = ctx->device, .ownership = GPUCTX_OWNED, .deleter = {end_edition}};
+    gx_owned model = {.device = ctx->device,
+                      .ownership = GPUCTX_OWNED,
+                      .deleter = {end_edition},
+                      .bytes = capacity};
     GX_TRY(gx_owned_create(model, &made));
     gx_edition *edition = made->handle = calloc(1, sizeof *edition);
     if (!edition)

@@ -1,6 +1,6 @@
 /* An edition: constants that all contexts of a device share, in one block that only fills up.
  *
- * A full one is replaced whole, and lives on while a context, an op or a graph has a share of it.
+ * A full one is replaced whole, and lives on while an op or queued work may use it.
  * So a lookup writes nothing, and no constant needs a count of its own. Uploads run in order on a
  * stream of the edition's, where they wait for nobody's kernels. */
 #ifndef GX_COPY_EDITION_H

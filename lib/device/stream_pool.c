@@ -233,15 +233,28 @@ void gx_stream_pool_close(gx_device *device, bool handles_alive)
         device->streams = 0;
 }
 
-gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes)
+/* A copy if there is a `src`, else a fill. */
+static gpuctx_status write_aside(gx_device *device, void *dst, const void *src, int byte,
+                                 size_t bytes)
 {
     GX_ON_DEVICE(device);
     gx_stream *stream = NULL;
     GX_TRY(gx_stream_take(device, GPUCTX_SPECIAL, false, &stream));
-    gx_code code = gx_driver.fill(ptr, byte, bytes, stream->handle);
+    gx_code code = src ? gx_driver.copy(dst, src, bytes, stream->handle)
+                       : gx_driver.fill(dst, byte, bytes, stream->handle);
     /* Twice, because the caller frees the memory after a failure. */
     if (code == GX_SUCCESS)
         code = GX_TWICE(gx_driver.stream_sync(stream->handle));
     gx_stream_give(stream);
-    return gx_check(device, code, "filling memory");
+    return gx_check(device, code, src ? "uploading" : "filling memory");
+}
+
+gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes)
+{
+    return write_aside(device, ptr, NULL, byte, bytes);
+}
+
+gpuctx_status gx_copy_aside(gx_device *device, void *dst, const void *src, size_t bytes)
+{
+    return write_aside(device, dst, src, 0, bytes);
 }

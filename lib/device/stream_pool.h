@@ -54,6 +54,9 @@ void gx_stream_name(gx_stream *stream, const char *label);
 /* Fills idle device memory on a stream that is in no capture, and waits for that. */
 gpuctx_status gx_fill_aside(gx_device *device, void *ptr, int byte, size_t bytes);
 
+/* The same for an upload. */
+gpuctx_status gx_copy_aside(gx_device *device, void *dst, const void *src, size_t bytes);
+
 /* Ends the idle streams. Attachments are destroyed only if `handles_alive`. */
 void gx_stream_pool_close(gx_device *device, bool handles_alive);
 

@@ -29,8 +29,10 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
     GX_MOVE(to->slots, from->slots);
     GX_MOVE(to->capture, from->capture);
     gx_list_splice(&to->deferrals, &from->deferrals);
+    gx_lock_take(&gx_contexts_lock);
     GX_MOVE(to->ops, from->ops);
     GX_MOVE(to->constants, from->constants);
+    gx_lock_drop(&gx_contexts_lock);
     GX_MOVE(to->temporaries, from->temporaries);
     GX_MOVE(to->results, from->results);
     GX_MOVE(to->watched, from->watched);

@@ -20,10 +20,12 @@ GX_WARM_PATH void open_op(gpuctx *ctx, gx_block *workspace, unsigned wants, gpuc
     op->ctx = ctx;
     op->stream = gx_stream_handle(gx_peek(ctx->streams.handles[GPUCTX_EXEC]));
     op->id = gx_context_next_mark(ctx);
-    ctx->ops.open[ctx->ops.count++] =
+    size_t count = ctx->ops.count;
+    ctx->ops.open[count] =
         (gx_open_op){.id = op->id,
                      .workspace = workspace,
                      .tickets = op->tickets ? ctx->slots.shares[GX_TICKETS].owned : NULL};
+    gx_open_ops_set_count(&ctx->ops, count + 1);
     if (gx_unlikely(ctx->burst.used))
         gx_burst_admit(op, wants & GPUCTX_OP_NO_STREAM);
 }
@@ -129,7 +131,7 @@ GX_WARM_PATH bool close_warm(const gpuctx_op *op)
         return false;
     if (open->workspace && gx_unlikely(!gx_warm_free_internal(ctx, open->workspace)))
         return false;
-    ctx->ops.count--;
+    gx_open_ops_set_count(&ctx->ops, ctx->ops.count - 1);
     return true;
 }
 
