@@ -38,7 +38,8 @@ GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **
 
 /* Twin of cudaFree. Blocks until all work is done that is queued on `device`, or on a peer that the
  * library has given access to its pool. A capture is not queued work, so no graph may use the
- * block, unless gpuctx_record_use has said so. NULL does nothing. */
+ * block, unless gpuctx_record_use has said so. NULL does nothing. A pinned block that a context of
+ * `device` allocated waits for every device in use. */
 GPUCTX_API gpuctx_status gpuctx_adapter_free(int device, void *ptr);
 
 /* gpuctx_trim that keeps nothing, and first blocks until the work on the device blocks that have

@@ -92,11 +92,11 @@ gpuctx_status gpuctx_adapter_free(int device, void *ptr)
     gx_location block;
     GX_TRY(gx_device_find_open(device, &named));
     GX_TRY(gx_locate("ptr", ptr, 1, &block));
-    if (!block.pooled || block.kind != GX_DEVICE || block.start != ptr || block.device != device)
+    if (!block.pooled || block.start != ptr || block.device != device)
         return gx_fail(GPUCTX_ERR_INVALID, "%p is not the start of a live block of device %d", ptr,
                        device);
     GX_TRY(gx_refuse_internal(ptr));
-    GX_TRY(gx_await_device_and_peers(named));
+    GX_TRY(gx_await_device_and_peers(named, block.kind == GX_PINNED));
     GX_ON_DEVICE(named);
     return gx_deallocate_idle(ptr);
 }

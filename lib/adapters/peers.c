@@ -136,10 +136,11 @@ static gpuctx_status await_device(gx_device *device)
     return gx_check(device, gx_whole_wait(device), "waiting for the device");
 }
 
-gpuctx_status gx_await_device_and_peers(gx_device *device)
+gpuctx_status gx_await_device_and_peers(gx_device *device, bool pinned)
 {
-    const gx_heap *heap = gx_heap_if_made(device->index, false);
-    for (uint64_t peers = heap ? heap->reached_by : 0; peers; peers &= peers - 1) {
+    const gx_heap *heap = gx_heap_if_made(device->index, pinned);
+    uint64_t reaching = heap ? heap->reached_by | heap->peers : 0;
+    for (uint64_t peers = reaching & ~((uint64_t)1 << device->index); peers; peers &= peers - 1) {
         gx_device *peer = &gx_devices[__builtin_ctzll(peers)];
         bool in_use = false;
         GX_TRY(open_if_in_use(peer, &in_use));

@@ -14,7 +14,7 @@ gpuctx_status gx_framework_connect(gx_device *device);
 /* For a device that has just been opened: gives it access to the frameworks' pools. */
 void gx_frameworks_welcome(gx_device *device);
 
-/* For all the work that could touch the pool of this open device. */
-gpuctx_status gx_await_device_and_peers(gx_device *device);
+/* For all the work that could touch the pool, or the pinned pool, of this open device. */
+gpuctx_status gx_await_device_and_peers(gx_device *device, bool pinned);
 
 #endif
