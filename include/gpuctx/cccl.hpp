@@ -1,11 +1,15 @@
 /* The pools as memory resources for CCCL 3.0 and later, and so for RMM; and an environment for CUB.
  * CCCL 3.0 shows its concepts only under LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE, which you
- * define for the whole file. */
+ * define for the whole file.
+ *
+ * Where RMM's headers can be included, the resources throw RMM's exception, which is in librmm. A
+ * file that does not link it defines GPUCTX_NO_RMM. */
 #ifndef GPUCTX_CCCL_HPP
 #define GPUCTX_CCCL_HPP
 
 #include <gpuctx/adapters.h>
 #include <gpuctx/context.hpp>
+#include <gpuctx/devices.h>
 #include <gpuctx/elements.hpp>
 #include <gpuctx/memory.h>
 
@@ -21,12 +25,21 @@
 #include <cuda/stream_ref>
 #endif
 
-/* Stream 0 means another stream under `--default-stream per-thread`. Files of both kinds may be in
- * one program, so each kind gets classes of its own. */
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-#define GPUCTX_STREAM_ZERO_ per_thread_stream_zero
+/* RMM's headers refuse an earlier CCCL. */
+#if !defined(GPUCTX_NO_RMM) && CCCL_VERSION >= 3003000 && __has_include(<rmm/error.hpp>)
+#include <rmm/error.hpp>
+#define GPUCTX_HAS_RMM_
+#define GPUCTX_VARIANT_OF_(stream_zero) stream_zero##_with_rmm
 #else
-#define GPUCTX_STREAM_ZERO_ legacy_stream_zero
+#define GPUCTX_VARIANT_OF_(stream_zero) stream_zero
+#endif
+
+/* Files of one program may differ in whether they have RMM, and in what stream 0 means under
+ * `--default-stream per-thread`. So each kind of file gets classes of its own. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define GPUCTX_VARIANT_ GPUCTX_VARIANT_OF_(per_thread_stream_zero)
+#else
+#define GPUCTX_VARIANT_ GPUCTX_VARIANT_OF_(legacy_stream_zero)
 #endif
 
 namespace gpuctxx
@@ -35,7 +48,24 @@ namespace gpuctxx
 namespace detail
 {
 
-/* CCCL's interface over the four calls of `Pool`. A resource has no state, so all of one kind are
+#ifdef GPUCTX_HAS_RMM_
+/* RMM spills only for its own exception, which is a std::bad_alloc too. */
+class GPUCTX_API rmm_out_of_memory final : public rmm::out_of_memory, public error
+{
+  public:
+    rmm_out_of_memory(int code, const char *message)
+        : rmm::out_of_memory(message), error(GPUCTX_ERR_NO_MEMORY, code)
+    {
+    }
+
+    const char *what() const noexcept override
+    {
+        return rmm::out_of_memory::what();
+    }
+};
+#endif
+
+/* CCCL's interface over the calls of `Pool`. A resource has no state, so all of one kind are
  * equal, and each may be copied, shared by threads, and destroyed at exit. */
 template <typename Pool> class resource
 {
@@ -46,7 +76,7 @@ template <typename Pool> class resource
     {
         check_alignment(alignment);
         void *block = nullptr;
-        check(Pool::allocate(stream.get(), bytes, &block));
+        check_allocation(Pool::allocate(stream.get(), bytes, &block));
         return block;
     }
 
@@ -62,14 +92,20 @@ template <typename Pool> class resource
     {
         check_alignment(alignment);
         void *block = nullptr;
-        check(Pool::allocate_idle(bytes, &block));
+        check_allocation(Pool::allocate_idle(bytes, &block));
         return block;
     }
 
-    /* For a block that no queued work uses. It does not wait for the device. */
+    /* Waits for the whole device, as cudaFree does: RMM's pools end with work still queued on
+     * streams that we have never seen. Only the block's own device accepts it. */
     void deallocate_sync(void *block, size_t, size_t = 0) const noexcept
     {
-        Pool::free_idle(block);
+        int count = 0;
+        if (!block || gpuctx_device_count(&count) != GPUCTX_OK)
+            return;
+        for (int device = 0; device < count; device++)
+            if (is_initialized(device) && gpuctx_adapter_free(device, block) == GPUCTX_OK)
+                return;
     }
 
 #if CCCL_VERSION < 3001000
@@ -107,6 +143,22 @@ template <typename Pool> class resource
     }
 
   private:
+    static bool is_initialized(int device) noexcept
+    {
+        gpuctx_device_info info{};
+        info.struct_size = sizeof info;
+        return gpuctx_get_device_info(device, &info) == GPUCTX_OK && info.initialized;
+    }
+
+    static void check_allocation(gpuctx_status status)
+    {
+#ifdef GPUCTX_HAS_RMM_
+        if (status == GPUCTX_ERR_NO_MEMORY)
+            throw rmm_out_of_memory(gpuctx_last_code(), gpuctx_last_error());
+#endif
+        check(status);
+    }
+
     static void check_alignment(size_t alignment)
     {
         if (alignment == 0 || block_alignment % alignment != 0)
@@ -117,7 +169,7 @@ template <typename Pool> class resource
     }
 };
 
-inline namespace GPUCTX_STREAM_ZERO_
+inline namespace GPUCTX_VARIANT_
 {
 
 struct device_pool {
@@ -132,17 +184,14 @@ struct device_pool {
     {
         if (gpuctx_free_async(stream, block) != GPUCTX_OK &&
             gpuctx_record_use(stream, block, GPUCTX_USE_QUEUED) == GPUCTX_OK)
-            free_idle(block);
+            (void)gpuctx_free_anywhere(block);
     }
 
     static gpuctx_status allocate_idle(size_t bytes, void **block)
     {
-        return gpuctx_adapter_malloc(gpuctx_device(current()), bytes, block);
-    }
-
-    static void free_idle(void *block) noexcept
-    {
-        (void)gpuctx_free_anywhere(block);
+        gpuctx *ctx = nullptr;
+        const gpuctx_status status = gpuctx_current(&ctx);
+        return status ? status : gpuctx_adapter_malloc(gpuctx_device(ctx), bytes, block);
     }
 };
 
@@ -156,34 +205,40 @@ struct pinned_pool {
     static void free(gpuctx_stream stream, void *block) noexcept
     {
         if (gpuctx_record_use(stream, block, GPUCTX_USE_QUEUED) == GPUCTX_OK)
-            free_idle(block);
+            (void)gpuctx_host_free(nullptr, block);
     }
 
     static gpuctx_status allocate_idle(size_t bytes, void **block)
     {
-        return gpuctx_host_alloc(current(), bytes, block);
-    }
-
-    static void free_idle(void *block) noexcept
-    {
-        (void)gpuctx_host_free(nullptr, block);
+        gpuctx *ctx = nullptr;
+        const gpuctx_status status = gpuctx_current(&ctx);
+        return status ? status : gpuctx_host_alloc(ctx, bytes, block);
     }
 };
 
-} // namespace GPUCTX_STREAM_ZERO_
+} // namespace GPUCTX_VARIANT_
 } // namespace detail
 
-inline namespace GPUCTX_STREAM_ZERO_
+inline namespace GPUCTX_VARIANT_
 {
 
 /* Memory of the stream's device, or with no stream, of the current context's. */
 class memory_resource : public detail::resource<detail::device_pool>
 {
+#if CCCL_VERSION >= 3002000
+  public:
+    using default_queries = cuda::mr::properties_list<cuda::mr::device_accessible>;
+#endif
 };
 
 /* Pinned and mapped host memory, which the host may write at once. */
 class pinned_memory_resource : public detail::resource<detail::pinned_pool>
 {
+#if CCCL_VERSION >= 3002000
+  public:
+    using default_queries =
+        cuda::mr::properties_list<cuda::mr::device_accessible, cuda::mr::host_accessible>;
+#endif
 };
 
 #if CCCL_VERSION >= 3001000 || defined(LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)
@@ -225,9 +280,11 @@ class cub_env
 };
 #endif
 
-} // namespace GPUCTX_STREAM_ZERO_
+} // namespace GPUCTX_VARIANT_
 } // namespace gpuctxx
 
-#undef GPUCTX_STREAM_ZERO_
+#undef GPUCTX_HAS_RMM_
+#undef GPUCTX_VARIANT_
+#undef GPUCTX_VARIANT_OF_
 
 #endif

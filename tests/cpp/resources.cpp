@@ -6,7 +6,12 @@
 #define LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE
 #include <gpuctx/cccl.hpp>
 
+#if CCCL_VERSION >= 3005000
+#include <cuda/buffer>
+#endif
+
 #include <set>
+#include <thread>
 
 using cuda::mr::device_accessible;
 using cuda::mr::host_accessible;
@@ -124,12 +129,92 @@ template <typename Resource> static void a_block_freed_in_a_capture_lives_as_lon
     test_stream_destroy(stream);
 }
 
+/* Work on a stream that the library never hears of, as an RMM pool's users queue it. */
+static test_hold *unseen_work(int device, void *block, size_t bytes)
+{
+    gpuctx_stream stream = test_stream_create(device);
+    test_hold *hold = test_hold_for(stream, 100);
+    test_fill(stream, block, 1, bytes);
+    test_stream_destroy(stream);
+    return hold;
+}
+
+template <typename Resource> static void deallocate_sync_waits_and_spares_a_capture()
+{
+    test_current();
+    gpuctx_stream stranger = test_stream_create(0);
+    erased<Resource> pool;
+    void *block = pool.allocate(test_exec(test_current()), GX_MIB);
+    test_hold *hold = unseen_work(0, block, GX_MIB);
+    test_capture_begin(stranger, GX_MODE_GLOBAL);
+    std::thread([&] { pool.resource.deallocate_sync(block, GX_MIB); }).join();
+    CHECK(!test_is_held(hold));
+    CHECK_THAT(test_capture_end(stranger, nullptr), ==, GX_SUCCESS);
+    CHECK_THAT(all_live_bytes(), ==, 0);
+    test_stream_destroy(stranger);
+}
+
+static bool is_initialized(int device)
+{
+    gpuctx_device_info info{};
+    info.struct_size = sizeof info;
+    return CHECK_OK(gpuctx_get_device_info(device, &info)) && info.initialized;
+}
+
+static void deallocate_sync_finds_the_blocks_device()
+{
+    test_needs_devices(3);
+    REQUIRE_OK(gpuctx_set_device(2));
+    void *block = erased<memory_resource>().allocate(test_exec(test_current()), GX_MIB);
+    REQUIRE_OK(gpuctx_set_device(1));
+    test_current();
+    test_hold *hold = unseen_work(2, block, GX_MIB);
+    memory_resource().deallocate_sync(block, GX_MIB);
+    CHECK(!test_is_held(hold));
+    CHECK_THAT(test_stats(2).live_bytes, ==, 0);
+    CHECK(!is_initialized(0));
+}
+
+static void a_pinned_block_waits_for_every_device_in_use()
+{
+    test_needs_devices(2);
+    REQUIRE_OK(gpuctx_set_device(1));
+    test_exec(test_current());
+    REQUIRE_OK(gpuctx_set_device(0));
+    void *block = pinned_memory_resource().allocate_sync(GX_MIB);
+    test_hold *hold = unseen_work(1, block, GX_MIB);
+    pinned_memory_resource().deallocate_sync(block, GX_MIB);
+    CHECK(!test_is_held(hold));
+    CHECK_THAT(all_live_bytes(), ==, 0);
+}
+
 static void a_full_pool_throws_bad_alloc()
 {
     test_option("device_limit", "64M");
     erased<memory_resource> pool;
     CHECK_THROWS(pool.allocate(test_exec(test_current()), 128 * GX_MIB), GPUCTX_ERR_NO_MEMORY,
                  "limit");
+}
+
+template <typename Resource, typename... Properties> static void make_buffer_takes_the_resource()
+{
+#if CCCL_VERSION >= 3005000
+    const cuda::stream_ref stream(test_exec(test_current()));
+    {
+        auto values = cuda::make_buffer<int>(stream, Resource(), 1024, cuda::no_init);
+        static_assert(std::is_same_v<decltype(values), cuda::buffer<int, Properties...>>);
+        CHECK_THAT(all_live_bytes(), ==, values.size() * sizeof(int));
+    }
+    CHECK_THAT(all_live_bytes(), ==, 0);
+#else
+    test_skip("before CCCL 3.5, cuda::buffer is missing or needs nvcc");
+#endif
+}
+
+static void make_buffer_takes_both_resources()
+{
+    make_buffer_takes_the_resource<memory_resource, device_accessible>();
+    make_buffer_takes_the_resource<pinned_memory_resource, device_accessible, host_accessible>();
 }
 
 static void the_environment_names_the_stream_and_the_pool()
@@ -156,7 +241,11 @@ TEST_MAIN(TEST_CASE(alignments_are_honoured_or_refused<memory_resource>),
           TEST_CASE(a_block_is_not_reused_before_its_streams_work<pinned_memory_resource>),
           TEST_CASE(a_block_freed_in_a_capture_lives_as_long_as_the_graph<memory_resource>),
           TEST_CASE(a_block_freed_in_a_capture_lives_as_long_as_the_graph<pinned_memory_resource>),
-          TEST_CASE(a_full_pool_throws_bad_alloc),
+          TEST_CASE(deallocate_sync_waits_and_spares_a_capture<memory_resource>),
+          TEST_CASE(deallocate_sync_waits_and_spares_a_capture<pinned_memory_resource>),
+          TEST_CASE(deallocate_sync_finds_the_blocks_device),
+          TEST_CASE(a_pinned_block_waits_for_every_device_in_use),
+          TEST_CASE(a_full_pool_throws_bad_alloc), TEST_CASE(make_buffer_takes_both_resources),
           TEST_CASE(the_environment_names_the_stream_and_the_pool))
 
 #else
