@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -20,13 +21,39 @@ static uintptr_t anchor(void)
     return (uintptr_t)test_main;
 }
 
-int test_spawn(const test_child *child, int file)
+static const char *emulator(void)
+{
+    const char *program = getenv("TEST_EMULATOR");
+    return program && program[0] ? program : NULL;
+}
+
+void test_needs_no_emulator(const char *why)
+{
+    if (emulator())
+        test_skip("not under an emulator: %s", why);
+}
+
+/* Without binfmt_misc, the kernel cannot start an emulated program by itself. */
+static int start_self(pid_t *process, const posix_spawn_file_actions_t *actions,
+                      const test_child *child)
 {
     char distance[32];
     snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)child->body - anchor());
-    char *argv[ARGUMENT_COUNT + 1] = {program_invocation_name,
-                                      child->isolated ? "--isolated" : "--child", distance,
-                                      child->setting ? (char *)child->setting : "", NULL};
+    char *kind = child->isolated ? "--isolated" : "--child";
+    char *setting = child->setting ? (char *)child->setting : "";
+    if (!emulator()) {
+        char *argv[] = {program_invocation_name, kind, distance, setting, NULL};
+        return posix_spawn(process, "/proc/self/exe", actions, NULL, argv, environ);
+    }
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return errno;
+    char *argv[] = {(char *)emulator(), self, kind, distance, setting, NULL};
+    return posix_spawnp(process, argv[0], actions, NULL, argv, environ);
+}
+
+int test_spawn(const test_child *child, int file)
+{
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (file >= 0) {
@@ -34,8 +61,8 @@ int test_spawn(const test_child *child, int file)
         posix_spawn_file_actions_adddup2(&actions, file, STDERR_FILENO);
     }
     fflush(stdout);
-    pid_t process;
-    int error = posix_spawn(&process, "/proc/self/exe", &actions, NULL, argv, environ);
+    pid_t process = 0;
+    int error = start_self(&process, &actions, child);
     posix_spawn_file_actions_destroy(&actions);
     int status = 0;
     while (!error && waitpid(process, &status, 0) < 0)

@@ -13,4 +13,7 @@ typedef struct test_outcome {
  * from main with no shutdown: 0, 1 after a failed check, or 77 after a skip. */
 void test_subprocess(void (*body)(void), test_outcome *outcome);
 
+/* Skips the case if TEST_EMULATOR names the program that runs this one, as qemu-aarch64 does. */
+void test_needs_no_emulator(const char *why);
+
 #endif
