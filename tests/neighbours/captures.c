@@ -194,6 +194,7 @@ static void a_graphs_own_memory_can_be_filled_and_copied(void)
 {
     enum { BYTES = 1 << 20 };
     static char host[BYTES];
+    test_needs_no_emulator("the library knows such memory by process_vm_readv, which qemu lacks");
     warm_up();
     gpuctx *ctx = test_current();
     char *ours = test_malloc(ctx, 3 * (size_t)BYTES);
