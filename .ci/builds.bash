@@ -110,6 +110,40 @@ stage_coverage() {
     gcovr --root . --filter lib/ --gcov-ignore-parse-errors all --txt - _build/coverage/lib
 }
 
+# Debian 12's qemu 7.2 takes seconds to reserve each range of addresses. That of Debian 13 does not,
+# and is linked statically.
+fetch_aarch64_tools() {
+    sh build-aux/need-packages aarch64-linux-gnu-gcc=gcc-aarch64-linux-gnu \
+        aarch64-linux-gnu-g++=g++-aarch64-linux-gnu &&
+        fetch_debian qemu trixie "$(dpkg --print-architecture)" qemu-user ./usr/bin/qemu-aarch64 &&
+        fetch_debian cunit-arm64 bookworm arm64 libcunit1-dev ./usr/include ./usr/lib
+}
+
+stage_aarch64() {
+    if ! fetch_aarch64_tools; then
+        echo "Skipped: Debian's cross compilers, qemu-user or CUnit for arm64 could not be fetched."
+        return "$stage_skipped"
+    fi
+    local cunit=$root/_build/cunit-arm64/usr
+    configure_in aarch64 --host=aarch64-linux-gnu --without-cuda --without-mpi --disable-static \
+        CFLAGS=-O1 CXXFLAGS=-O0 CUNIT_CFLAGS="-I$cunit/include" \
+        CUNIT_LIBS="$cunit/lib/aarch64-linux-gnu/libcunit.a"
+    quietly make_in aarch64 check-programs
+
+    # The default CPU has SVE, which qemu is slow at.
+    export TEST_EMULATOR=$root/_build/qemu/usr/bin/qemu-aarch64 QEMU_CPU=neoverse-n1 \
+        QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    # libtool finds the program behind a wrapper script.
+    local emulate="sh $root/build-aux/run-test $TEST_TIMEOUT ./libtool --mode=execute $TEST_EMULATOR"
+    local why="a script runs on this machine, which cannot start aarch64 programs"
+    local skip="sh -c 'echo skipped: not under an emulator: $why; exit 77'"
+    make_in aarch64 check LOG_COMPILER="$emulate" {SH,PY}_LOG_COMPILER="$skip" || {
+        make_in aarch64 check-failures
+        return 1
+    }
+    grep -r --include='*.log' 'not under an emulator' _build/aarch64/{tests,examples,bench}
+}
+
 stage_cuda12() {
     local version
     for version in 12.0 12.9; do

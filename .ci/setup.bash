@@ -72,6 +72,23 @@ fetch_sysroot() {
     ln -s "$2"/*-conda-linux-gnu/sysroot "$2/sysroot"
 }
 
+# fetch_debian NAME SUITE ARCHITECTURE PACKAGE PATH...: those files of it, in _build/NAME. apt keeps
+# its lists there too, so that this machine gets no new source or architecture.
+fetch_debian() {
+    local folder=$root/_build/$1 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+    [[ ! -f $folder/fetched ]] || return 0
+    rm -rf "$folder"
+    mkdir -p "$folder/apt/partial"
+    echo "deb [signed-by=$keyring] http://deb.debian.org/debian $2 main" >"$folder/apt.list"
+    local apt=(apt-get -qq -o Acquire::Retries=3 -o Acquire::Languages=none
+        -o APT::Architecture="$3" -o APT::Architectures="$3"
+        -o Dir::Etc::SourceList="$folder/apt.list" -o Dir::Etc::SourceParts=/dev/null
+        -o Dir::State::Lists="$folder/apt" -o Dir::State::status=/dev/null -o Dir::Cache="$folder/apt")
+    sh build-aux/need-packages $keyring=debian-archive-keyring &&
+        (cd "$folder" && "${apt[@]}" update && quietly "${apt[@]}" download "$4" &&
+            dpkg --fsys-tarfile ./*.deb | tar -x "${@:5}" && rm -r apt ./*.deb && touch fetched)
+}
+
 # quietly COMMAND...: shows the output only if it fails.
 quietly() {
     local output
