@@ -21,15 +21,15 @@ static uintptr_t anchor(void)
     return (uintptr_t)test_main;
 }
 
-static const char *emulator(void)
+static char *named_emulator(void)
 {
-    const char *program = getenv("TEST_EMULATOR");
+    char *program = getenv("TEST_EMULATOR");
     return program && program[0] ? program : NULL;
 }
 
 void test_needs_no_emulator(const char *why)
 {
-    if (emulator())
+    if (named_emulator())
         test_skip("not under an emulator: %s", why);
 }
 
@@ -41,15 +41,16 @@ static int start_self(pid_t *process, const posix_spawn_file_actions_t *actions,
     snprintf(distance, sizeof distance, "%" PRIuPTR, (uintptr_t)child->body - anchor());
     char *kind = child->isolated ? "--isolated" : "--child";
     char *setting = child->setting ? (char *)child->setting : "";
-    if (!emulator()) {
+    char *emulator = named_emulator();
+    if (!emulator) {
         char *argv[] = {program_invocation_name, kind, distance, setting, NULL};
         return posix_spawn(process, "/proc/self/exe", actions, NULL, argv, environ);
     }
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return errno;
-    char *argv[] = {(char *)emulator(), self, kind, distance, setting, NULL};
-    return posix_spawnp(process, argv[0], actions, NULL, argv, environ);
+    char *argv[] = {emulator, self, kind, distance, setting, NULL};
+    return posix_spawnp(process, emulator, actions, NULL, argv, environ);
 }
 
 int test_spawn(const test_child *child, int file)
