@@ -72,6 +72,11 @@ fetch_sysroot() {
     ln -s "$2"/*-conda-linux-gnu/sysroot "$2/sysroot"
 }
 
+# The one that this machine uses.
+debian_mirror() {
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sort -u | head -n 1
+}
+
 # fetch_debian NAME SUITE ARCHITECTURE PACKAGE PATH...: those files of it, in _build/NAME. apt keeps
 # its lists there too, so that this machine gets no new source or architecture.
 fetch_debian() {
@@ -79,7 +84,7 @@ fetch_debian() {
     [[ ! -f $folder/fetched ]] || return 0
     rm -rf "$folder"
     mkdir -p "$folder/apt/partial"
-    echo "deb [signed-by=$keyring] http://deb.debian.org/debian $2 main" >"$folder/apt.list"
+    echo "deb [signed-by=$keyring] $(debian_mirror) $2 main" >"$folder/apt.list"
     local apt=(apt-get -qq -o Acquire::Retries=3 -o Acquire::Languages=none
         -o APT::Architecture="$3" -o APT::Architectures="$3"
         -o Dir::Etc::SourceList="$folder/apt.list" -o Dir::Etc::SourceParts=/dev/null

@@ -35,6 +35,8 @@ static gpuctx_status gather(gpuctx *ctx, size_t workspace_bytes, size_t tickets,
                             gpuctx_op *op)
 {
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &op->stream));
+    /* So that a capture which is seen later is one that the op predates. */
+    GX_TRY(gx_context_graph(ctx, &(gx_graph_memory *){NULL}));
     if (workspace_bytes)
         GX_TRY(gx_context_allocate(ctx, GX_BLOCK_INTERNAL, workspace_bytes, 0, &op->workspace));
     if (wants & GPUCTX_OP_ERRORS)

@@ -73,52 +73,53 @@ static bool comes_after(gx_graph_memory *branch, const gx_dependency *use)
     return false;
 }
 
-static bool is_a_use(const gx_site *site, const gx_dependency *dependency)
+/* Its group, and the homes of its maker and of the free, add nothing to the uses by branches. */
+static bool is_a_use(const gx_site *site, const gx_block *block, const gx_dependency *dependency)
 {
     const gx_graph_memory *graph = gx_graph_of(dependency);
-    return graph ? !graph->is_group : !gx_is_on_exec_of(dependency, site->home);
+    return graph ? !graph->is_group
+                 : !gx_is_on_exec_of(dependency, site->home) &&
+                       !gx_is_on_exec_of(dependency, block->home);
 }
 
 /* Only a block from this capture, that nothing outside it uses, may be reused in it. An older one
  * may be the input of every replay. */
-static bool belongs_to_capture(const gx_site *site, const gx_dependency *dependencies)
+static bool belongs_to_capture(const gx_site *site, const gx_block *block)
 {
     bool born_here = false;
-    for (; dependencies; dependencies = dependencies->next) {
-        const gx_graph_memory *graph = gx_graph_of(dependencies);
-        if (!is_a_use(site, dependencies))
+    for (const gx_dependency *each = block->dependencies; each; each = each->next) {
+        const gx_graph_memory *graph = gx_graph_of(each);
+        if (!is_a_use(site, block, each))
             continue;
         if (!graph || graph->capture != site->graph->capture || graph->device != site->device)
             return false;
-        born_here |= dependencies->on_graph.born_there;
+        born_here |= each->on_graph.born_there;
     }
     return born_here;
 }
 
 /* A branch with a use that neither of these comes after; or NULL. The second may be NULL. */
-static gx_graph_memory *user_beside(const gx_site *site, const gx_dependency *dependencies,
+static gx_graph_memory *user_beside(const gx_site *site, const gx_block *block,
                                     gx_graph_memory *one, gx_graph_memory *other)
 {
-    for (; dependencies; dependencies = dependencies->next)
-        if (is_a_use(site, dependencies) && !comes_after(one, dependencies) &&
-            !comes_after(other, dependencies))
-            return gx_graph_of(dependencies);
+    for (const gx_dependency *each = block->dependencies; each; each = each->next)
+        if (is_a_use(site, block, each) && !comes_after(one, each) && !comes_after(other, each))
+            return gx_graph_of(each);
     return NULL;
 }
 
-gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_dependency *dependencies)
+gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_block *block)
 {
     /* The host writes a pinned block before any replay. */
     if (heap->pinned || heap->device != site->device || site->streams[1] ||
-        !belongs_to_capture(site, dependencies))
+        !belongs_to_capture(site, block))
         return (gx_reuse){0};
     GX_LOCKED(&heap->lock);
-    gx_graph_memory *beside = user_beside(site, dependencies, site->graph, NULL);
+    gx_graph_memory *beside = user_beside(site, block, site->graph, NULL);
     if (!beside)
         return (gx_reuse){true, NULL};
     gx_graph_memory *child = beside->parent == site->graph ? beside : site->graph;
-    return (gx_reuse){child->parent && !user_beside(site, dependencies, child, child->parent),
-                      child};
+    return (gx_reuse){child->parent && !user_beside(site, block, child, child->parent), child};
 }
 
 void gx_branch_put(gx_graph_memory *branch, gx_heap *heap, gx_reuse reuse, gx_block *block)

@@ -19,8 +19,8 @@ typedef struct gx_reuse {
     gx_graph_memory *after_join_of;
 } gx_reuse;
 
-/* For a device block with these dependencies that a capturing site frees. */
-gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_dependency *dependencies);
+/* For a block that a capturing site frees. The lock of its list of dependencies is held. */
+gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_block *block);
 
 /* For that block, once it is retained. */
 void gx_branch_put(gx_graph_memory *branch, gx_heap *heap, gx_reuse reuse, gx_block *block);

@@ -190,7 +190,7 @@ static gpuctx_status close_block(const gx_site *site, gx_heap *heap, gx_block *b
         return refuse_dead(gx_block_ptr(block));
     gx_dependency **dependencies = gx_block_dependencies(block);
     gx_graph_group *group = lender_of(*dependencies);
-    gx_reuse reuse = site->graph ? gx_branch_reuse(site, heap, *dependencies) : (gx_reuse){0};
+    gx_reuse reuse = site->graph ? gx_branch_reuse(site, heap, block) : (gx_reuse){0};
     if (reuse.possible) {
         GX_TRY(claim(site, block, block->owner));
         gx_dependencies_drop(*dependencies);

@@ -1,5 +1,6 @@
 /* Bursts from C++, with compiled kernels, cuBLAS and CUB. */
 #include "cpp/expect.hpp"
+#include "kernels/clusters.cuh"
 
 #include <gpuctx/device.cuh>
 
@@ -133,10 +134,7 @@ static __global__ void __launch_bounds__(1) count_blocks(float *x)
 static void a_launch_attribute_takes_effect()
 {
     start();
-    cudaFuncAttributes compiled{};
-    REQUIRE(cudaFuncGetAttributes(&compiled, count_cluster) == cudaSuccess);
-    if (compiled.ptxVersion < 90)
-        test_skip("clusters need a build for sm_90");
+    needs_clusters();
     gpuctxx::array<float> x(1);
     gpuctxx::burst burst;
     for (unsigned step = 0; step < STEPS; step++) {
@@ -151,39 +149,10 @@ static void a_launch_attribute_takes_effect()
     }
 }
 
-#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
-#define CLUSTER_OF(blocks) __cluster_dims__(blocks, 1, 1)
-#else
-#define CLUSTER_OF(blocks)
-#endif
-
-template <unsigned BLOCKS> static __global__ void CLUSTER_OF(BLOCKS) add_own_cluster(float *x)
-{
-#if __CUDA_ARCH__ >= 900
-    if (blockIdx.x == 0)
-        *x += static_cast<float>(__clusterSizeInBlocks());
-#else
-    *x = -1;
-#endif
-}
-
-static __global__ void add_no_cluster(float *x)
-{
-#if __CUDA_ARCH__ >= 900
-    if (blockIdx.x == 0)
-        *x += static_cast<float>(__clusterSizeInBlocks());
-#else
-    *x = -1;
-#endif
-}
-
 static void each_kernel_runs_with_its_own_cluster()
 {
     start();
-    cudaFuncAttributes compiled{};
-    REQUIRE(cudaFuncGetAttributes(&compiled, count_cluster) == cudaSuccess);
-    if (compiled.ptxVersion < 90)
-        test_skip("clusters need a build for sm_90");
+    needs_clusters();
     void (*const kernels[])(float *) = {add_no_cluster, add_own_cluster<2>, add_own_cluster<4>};
     test_random random = test_random_start(1);
     gpuctxx::array<float> x(1);

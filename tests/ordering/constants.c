@@ -1,6 +1,8 @@
 /* gpuctx_op_constant. */
 #include "ordering/captures.h"
 
+#include "heap/sizes.h"
+
 #include <string.h>
 
 typedef struct shape {
@@ -264,6 +266,66 @@ static void a_reset_forgets_them(void)
     use_shape_one(NULL);
 }
 
+GRAPH_CASE(graphs_keep_only_their_own_constants_and_share_those)
+{
+    enum { GRAPHS = 6, LIMIT = 4096 };
+    test_option("constant_limit", "4K");
+    capture graphs[GRAPHS];
+    const void *common[GRAPHS];
+    for (uint64_t i = 0; i < GRAPHS; i++) {
+        graphs[i] = *graph;
+        capture_begin(&graphs[i], test_current());
+        gpuctx_op op = begin_op(NULL, 0, 0, 0);
+        common[i] = constant(&op, 0);
+        CHECK(constant(&op, 1 + i) != common[i] && common[i] == common[0]);
+        end_op(&op);
+        capture_end(&graphs[i], op.ctx);
+        churn(1000 * (i + 1), 200);
+    }
+    CHECK(live_bytes_return_to(0, LIMIT + (GRAPHS + 1) * GX_GRANULE));
+    for (size_t i = 0; i < GRAPHS; i++)
+        capture_destroy(&graphs[i]);
+    CHECK(live_bytes_return_to(0, LIMIT));
+}
+
+static void an_op_from_before_a_capture_keeps_a_constant_past_its_graph(void)
+{
+    gpuctx_op op = begin_op(NULL, 0, 0, 0);
+    REQUIRE_OK(gpuctx_graph_begin(op.ctx));
+    const void *address = constant(&op, 1);
+    CHECK_OK(gpuctx_graph_end(op.ctx, NULL));
+    CHECK_OK(gpuctx_sync(op.ctx));
+    CHECK(pool_avoids(op.ctx, address, GX_GRANULE));
+    CHECK(holds(&op, address, 1));
+    end_op(&op);
+}
+
+static void a_resting_context_keeps_no_old_ones_but_its_work_does(void)
+{
+    enum { RESTING = 5 };
+    test_option("constant_limit", "4K");
+    gpuctx *resting[RESTING];
+    test_hold *held[RESTING];
+    shape *seen = (shape *)pinned_block(test_current(), RESTING * sizeof *seen);
+    for (uint64_t i = 0; i < RESTING; i++) {
+        gpuctx_op op = begin_op(resting[i] = test_create(0), 0, 0, 0);
+        const void *address = constant(&op, i);
+        held[i] = test_hold_stream(op.stream);
+        test_copy(op.stream, &seen[i], address, sizeof *seen);
+        end_op(&op);
+        churn_and_scribble((void *)(uintptr_t)(1000 * (i + 1)));
+    }
+    CHECK_THAT(test_stats(0).live_bytes, ==, 4096);
+    for (uint64_t i = 0; i < RESTING; i++) {
+        test_release(held[i]);
+        gpuctx_op op = begin_op(resting[i], 0, 0, 0);
+        constant(&op, i);
+        end_op(&op);
+        CHECK_OK(gpuctx_destroy(resting[i]));
+        CHECK(is_shape(&seen[i], i));
+    }
+}
+
 TEST_MAIN(TEST_CASE(equal_bytes_are_uploaded_once_for_all_threads),
           TEST_CASE(threads_get_right_bytes_under_steady_eviction),
           TEST_CASE(sizes_tell_constants_apart), TEST_CASE(a_known_constant_costs_no_driver_work),
@@ -274,4 +336,7 @@ TEST_MAIN(TEST_CASE(equal_bytes_are_uploaded_once_for_all_threads),
           BOTH_CASES(a_graph_keeps_its_constants_and_uploads_none),
           TEST_CASE(memory_stays_bounded_and_a_trim_takes_the_rest),
           TEST_CASE(one_above_the_limit_is_refused_until_that_is_raised),
-          TEST_CASE(each_device_has_its_own), TEST_CASE(a_reset_forgets_them))
+          TEST_CASE(each_device_has_its_own), TEST_CASE(a_reset_forgets_them),
+          BOTH_CASES(graphs_keep_only_their_own_constants_and_share_those),
+          TEST_CASE(an_op_from_before_a_capture_keeps_a_constant_past_its_graph),
+          TEST_CASE(a_resting_context_keeps_no_old_ones_but_its_work_does))

@@ -99,7 +99,30 @@ static void other_steps_are_refused_and_the_graph_stays(void)
     CHECK_OK(gpuctx_graph_destroy(graph));
 }
 
+static void a_refusal_gives_cudas_reason(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx_graph *graph = NULL;
+    char *to = test_malloc(ctx, 4096);
+    char *from = test_malloc(ctx, 4096);
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_copy_2d(ctx, GPUCTX_EXEC, to, 512, from, 512, 64, 4));
+    REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_copy_2d(ctx, GPUCTX_EXEC, to, 512, from, 512, 64, 8));
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("a step's parameters");
+
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    CHECK_OK(gpuctx_launch_host(ctx, do_nothing, NULL));
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("graph's in kind");
+    CHECK_OK(gpuctx_graph_destroy(graph));
+}
+
 TEST_MAIN(TEST_CASE(a_graph_runs_the_new_work_with_no_new_executable),
           TEST_CASE(one_that_shares_with_itself_needs_no_new_memory),
           TEST_CASE(a_queued_replay_keeps_the_old_work_and_memory),
-          TEST_CASE(other_steps_are_refused_and_the_graph_stays))
+          TEST_CASE(other_steps_are_refused_and_the_graph_stays),
+          TEST_CASE(a_refusal_gives_cudas_reason))
