@@ -27,19 +27,20 @@ GPUCTX_API gpuctx_status gpuctx_bind(gpuctx *ctx);
  * GPUCTX_ERR_STATE during a capture. */
 GPUCTX_API gpuctx_status gpuctx_sync(gpuctx *ctx);
 
-/* Blocks until both streams are idle, then gives everything back and drops unread results and op
- * errors. `ctx` stays usable, and blocks from gpuctx_malloc stay live. GPUCTX_ERR_STATE during a
- * capture, or while children from gpuctx_fork are not released. */
+/* Blocks until both streams are idle, then gives everything back, drops unread results, and prints
+ * an unread op error on stderr. `ctx` stays usable, and blocks from gpuctx_malloc stay live.
+ * GPUCTX_ERR_STATE during a capture, or while children from gpuctx_fork are not released. */
 GPUCTX_API gpuctx_status gpuctx_release(gpuctx *ctx);
 
 /* gpuctx_release, and the end of a context from gpuctx_create. Unbinds it from this thread;
- * GPUCTX_ERR_STATE if another thread has bound it. Succeeds on a lost device. A burst's launch that
- * CUDA has refused is reported after the context has ended. */
+ * GPUCTX_ERR_STATE if another thread has bound it. Succeeds on a lost device. An unread op error,
+ * or a burst's launch that CUDA has refused, is reported after the context has ended. */
 GPUCTX_API gpuctx_status gpuctx_destroy(gpuctx *ctx);
 
 /* Ends this thread's own contexts, as its exit would, and unbinds. Blocks until their streams are
  * idle. A thread of a pool calls it so that gpuctx_shutdown can succeed; its next gpuctx_current
- * makes a new context. It fails where gpuctx_release would, and in a callback. */
+ * makes a new context. It fails where gpuctx_release would, and in a callback, and reports
+ * errors as gpuctx_destroy does. */
 GPUCTX_API gpuctx_status gpuctx_thread_release(void);
 
 /* The context's device, or -1 if `ctx` is NULL or destroyed. Creates nothing. */

@@ -11,6 +11,8 @@
  * - During a capture the graph keeps a snapshot of a pageable source, and every block of ours that
  *   the copy touches. A pageable destination is GPUCTX_ERR_STATE, and the capture stays valid.
  * - Ranges that overlap, or run past the end of one of our blocks, are GPUCTX_ERR_INVALID.
+ * - If the context that allocated the source has ended with an op error that nobody has read, the
+ *   first copy to the host reports that, and copies nothing.
  * - Zero bytes does nothing, whatever the pointers.
  * - If the driver fails part of the way through, part of the destination may be written. */
 #ifndef GPUCTX_COPY_H

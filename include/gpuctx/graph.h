@@ -29,14 +29,19 @@ GPUCTX_API gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *o
 GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
 
 /* Ends the capture too, but puts its work in the place of `graph`'s, which is faster than making a
- * new graph. Sizes, addresses and arguments may differ, but not the number, kinds and order of the
- * steps: then it is GPUCTX_ERR_INVALID, the capture is over, and `graph` is as it was. Replays that
- * are queued run as before, and the old capture's memory returns after them. Its result tokens end
- * here. */
+ * new graph. A kernel's grid and arguments may differ, but not the number, kinds and order of the
+ * steps. CUDA may refuse other changes too: of a 2-D copy, of a fill's size, or of a kernel or its
+ * attributes. Then it is GPUCTX_ERR_INVALID with CUDA's reason, the capture is over, and `graph` is
+ * as it was. Otherwise replays that are queued run as before, the old capture's memory returns
+ * after them, and its result tokens end here. */
 GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.
- * Replays of one graph run one after another. One thread at a time launches a graph. */
+ * Replays of one graph run one after another, and each one's op error is reported by the context
+ * that launched it. One thread at a time launches a graph.
+ *
+ * The first launch that follows another stream's may need a fence there, if the graph has results
+ * or an error slot. GPUCTX_ERR_STATE if that stream is in its first plain capture just then. */
 GPUCTX_API gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Replays that are queued still run; the graph's memory returns to the pool shortly after them,

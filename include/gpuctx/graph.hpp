@@ -74,7 +74,7 @@ class capture
     }
 
     /* Puts the captured work in the place of `target`'s, whose steps must be of the same number,
-     * kinds and order. If they are not, it throws and `target` is as it was. */
+     * kinds and order. If CUDA refuses, it throws and `target` is as it was. */
     void update(graph &target)
     {
         finish(gpuctx_graph_update(capturing(), target.get()));

@@ -60,7 +60,8 @@ GPUCTX_API gpuctx_status gpuctx_backend(const char **name);
 
 /* Gives every stream, event and byte back to the driver; a later call starts afresh. Blocks.
  * The calling thread's contexts and all blocks end here. Events, graphs, buffers and tables that
- * are still alive can only be destroyed. Options stay.
+ * are still alive can only be destroyed. Options stay. An unread error of those contexts is
+ * reported at the end, as by gpuctx_destroy.
  * GPUCTX_ERR_STATE, with nothing changed, while another thread has a context or is inside a call,
  * or a context from gpuctx_create or gpuctx_fork exists. */
 GPUCTX_API gpuctx_status gpuctx_shutdown(void);

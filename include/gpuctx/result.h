@@ -34,7 +34,7 @@ GPUCTX_API gpuctx_status gpuctx_result_fetch(gpuctx *ctx, const void *src, size_
  * error, or both streams ran dry with nothing published. GPUCTX_ERR_STATE during a capture.
  * The kernel may still be running when this returns, and its other writes may not be visible yet.
  * For a graph's token, `ctx` is the context that the graph was launched on, and the value is the
- * last replay's. */
+ * last replay's. If that has published none, it is an error, and never an earlier replay's. */
 GPUCTX_API gpuctx_status gpuctx_result_wait(gpuctx *ctx, gpuctx_result result, void *value,
                                             size_t bytes);
 
