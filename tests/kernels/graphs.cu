@@ -91,12 +91,13 @@ static void so_does_a_conditional_nodes_body()
     check_memory_follows([](gpuctx *ctx, unsigned *total) {
         cudaGraph_t parent = nullptr;
         cudaGraphNode_t node = nullptr;
-        cudaGraphNodeParams branch = {cudaGraphNodeTypeConditional};
+        cudaGraphNodeParams branch = {};
         unsigned *older = new_words(ctx);
 
         REQUIRE_CUDA(cudaGraphCreate(&parent, 0));
         REQUIRE_CUDA(cudaGraphConditionalHandleCreate(&branch.conditional.handle, parent, 1,
                                                       cudaGraphCondAssignDefault));
+        branch.type = cudaGraphNodeTypeConditional;
         branch.conditional.type = cudaGraphCondTypeIf;
         branch.conditional.size = 1;
         REQUIRE_CUDA(cudaGraphAddNode(&node, parent, nullptr, nullptr, 0, &branch));

@@ -260,6 +260,57 @@ static void a_context_watches_only_recent_graphs_and_loses_no_error(void)
         capture_destroy(&ops[i].graph);
 }
 
+enum { THREADS = 16, TURNS = 50 };
+
+/* A graph that threads take turns to launch. Replay i raises `codes[i]`, unless that is 0. */
+typedef struct relay_race {
+    capture graph;
+    gpuctx_error_slot *slot;
+    pthread_mutex_t baton;
+    int codes[THREADS * TURNS];
+    size_t launches, replays;
+} relay_race;
+
+static void raise_in_turn(void *arg)
+{
+    relay_race *race = arg;
+    int code = race->codes[race->replays++];
+    if (code)
+        CHECK_OK(gpuctx_raise(race->slot, code, "in a replay"));
+}
+
+static void launch_in_turns(size_t thread, void *arg)
+{
+    relay_race *race = arg;
+    gpuctx *ctx = test_current();
+    test_random random = test_random_start(thread);
+    int first_unread = 0;
+    for (int turn = 1; turn <= TURNS; turn++) {
+        int code = test_random_below(&random, 4) ? 0 : (int)thread * TURNS + turn;
+        pthread_mutex_lock(&race->baton);
+        race->codes[race->launches++] = code;
+        capture_replay(&race->graph, ctx);
+        pthread_mutex_unlock(&race->baton);
+        first_unread = first_unread ? first_unread : code;
+        if (turn < TURNS && test_random_below(&random, 3))
+            continue;
+        CHECK_THAT(code_at_sync(ctx), ==, first_unread);
+        first_unread = 0;
+    }
+}
+
+static void each_of_many_threads_hears_of_its_own_alone(void)
+{
+    static relay_race race = {.baton = PTHREAD_MUTEX_INITIALIZER};
+    gpuctx *ctx = test_current();
+    capture_begin(&race.graph, ctx);
+    race.slot = errors_of(ctx);
+    CHECK_OK(gpuctx_launch_host(ctx, raise_in_turn, &race));
+    capture_end(&race.graph, ctx);
+    test_run_threads(THREADS, launch_in_turns, &race);
+    capture_destroy(&race.graph);
+}
+
 TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(the_launcher_reports_it_and_not_the_capturing_context),
           TEST_CASE(it_outlasts_the_capturing_thread_and_the_graph),
@@ -270,4 +321,5 @@ TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(replays_that_are_queued_together_keep_theirs_apart),
           TEST_CASE(a_launcher_with_plain_captures_is_followed_without_a_wait),
           TEST_CASE(a_graph_that_stays_on_its_stream_records_no_event),
-          TEST_CASE(a_context_watches_only_recent_graphs_and_loses_no_error))
+          TEST_CASE(a_context_watches_only_recent_graphs_and_loses_no_error),
+          TEST_CASE(each_of_many_threads_hears_of_its_own_alone))
