@@ -63,8 +63,6 @@ typedef struct gx_slots {
 typedef struct gx_capture {
     gx_graph_memory *graph;
     gx_ready ready[GX_SLOTS];
-    struct gx_graph_result *results;
-    _Atomic(gx_owned *) errors; /* the graph's own error slot, which `graph` keeps */
     bool keeps_errors;
     gx_id begun_here; /* the capture, if gpuctx_graph_begin began it */
 } gx_capture;

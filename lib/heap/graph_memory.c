@@ -154,23 +154,30 @@ gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_gra
     return capture && !*graph ? create(device, stream, by_hand, graph) : GPUCTX_OK;
 }
 
+gx_graph_memory *gx_graph_memory_find(gx_id capture, const gx_device *device, gpuctx_stream stream)
+{
+    return find(capture, device, stream, &(bool){false});
+}
+
 /* False if its capture has ended, and then it is not found again. */
-static bool lasts(gx_graph_memory *graph, bool *witnessed)
+static bool lasts(gx_graph_memory *graph, const gx_graph_memory *beside, bool *witnessed)
 {
     GX_LOCKED(&lock);
+    if (!graph->witness && beside && beside->capture == graph->capture)
+        graph->witness = beside->witness;
     *witnessed = graph->witness || graph->by_hand;
     if (graph->witness && !gx_witness_is_capturing(graph->witness))
         graph->key = NULL;
     return graph->key != NULL;
 }
 
-gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
-                                     gx_graph_memory **graph)
+static gpuctx_status to_use(gx_device *device, gpuctx_stream stream, const gx_graph_memory *beside,
+                            gx_graph_memory **graph)
 {
     bool witnessed = true;
     do
         GX_TRY(gx_graph_memory_of(device, stream, graph));
-    while (*graph && !lasts(*graph, &witnessed));
+    while (*graph && !lasts(*graph, beside, &witnessed));
     if (!*graph || witnessed)
         return GPUCTX_OK;
     gx_id witness = 0;
@@ -178,6 +185,18 @@ gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
     GX_LOCKED(&lock);
     (*graph)->witness = witness;
     return GPUCTX_OK;
+}
+
+gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
+                                     gx_graph_memory **graph)
+{
+    return to_use(device, stream, NULL, graph);
+}
+
+gpuctx_status gx_graph_memory_beside(const gx_graph_memory *known, gpuctx_stream stream,
+                                     gx_graph_memory **graph)
+{
+    return to_use(known->device, stream, known, graph);
 }
 
 gx_graph_memory *gx_graph_memory_seen(gx_id capture)
@@ -381,11 +400,14 @@ void gx_graph_group_take_back(gx_graph_group *group, gx_graph_memory *borrower, 
         gx_heap_put_idle(heap, block);
         return;
     }
-    GX_LOCKED(&heap->lock);
     if (!borrower || borrower->ended) {
+        gx_lock_take(&heap->lock);
         gx_arena_put(&group->memory.arena, block);
+        gx_lock_drop(&heap->lock);
+        give_back_unneeded(group);
         return;
     }
+    GX_LOCKED(&heap->lock);
     borrower->heap = heap;
     block->next = borrower->left_behind;
     borrower->left_behind = block;

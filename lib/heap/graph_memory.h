@@ -16,6 +16,10 @@ typedef struct gx_graph_memory {
     struct gx_graph_memory *origin;     /* the capture's first record, shared if it is another */
     _Atomic size_t kept_bytes;          /* in that one: the most that the capture's end will free */
 
+    /* In that one too, if it ends by hand: what its launches need. The graph keeps both. */
+    _Atomic(struct gx_owned *) errors;
+    _Atomic(struct gx_graph_result *) results;
+
     /* Under the lock of the list that `link` is in. */
     gx_link link; /* in no list once it is closed */
     gx_id_link by_capture;
@@ -76,6 +80,13 @@ gpuctx_status gx_graph_memory_of(gx_device *device, gpuctx_stream stream, gx_gra
  * into the same graph does not count. */
 gpuctx_status gx_graph_memory_to_use(gx_device *device, gpuctx_stream stream,
                                      gx_graph_memory **graph);
+
+/* The same for a stream that is in the capture of a record from that call. */
+gpuctx_status gx_graph_memory_beside(const gx_graph_memory *known, gpuctx_stream stream,
+                                     gx_graph_memory **graph);
+
+/* For a caller that is in that capture: the record of a stream that it does not touch, or NULL. */
+gx_graph_memory *gx_graph_memory_find(gx_id capture, const gx_device *device, gpuctx_stream stream);
 
 /* A reference to any record of that capture, which may be 0; or NULL. */
 gx_graph_memory *gx_graph_memory_seen(gx_id capture);

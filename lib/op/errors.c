@@ -28,30 +28,20 @@ static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
     return GPUCTX_OK;
 }
 
-/* The capture that `ctx`, or the context that forked it, began with gpuctx_graph_begin. Only such a
- * graph has its own slot: we never see the launch of any other. */
-static gx_capture *our_capture(gpuctx *ctx, const gx_graph_memory *graph)
+/* Only a graph from gpuctx_graph_begin has its own slot: we never see the launch of any other. */
+static gpuctx_status graph_slot(gpuctx *ctx, gx_graph_memory *origin, gpuctx_error_slot **slot)
 {
-    for (; graph && ctx; ctx = ctx->parent)
-        if (ctx->capture.begun_here && ctx->capture.graph &&
-            ctx->capture.graph->capture == graph->capture)
-            return &ctx->capture;
-    return NULL;
-}
-
-static gpuctx_status graph_slot(gpuctx *ctx, gx_capture *capture, gpuctx_error_slot **slot)
-{
-    if (!capture->errors) {
+    if (!origin->errors) {
         gx_owned *made = NULL;
         gx_owned *none = NULL;
         GX_TRY(new_slot(ctx, &made));
-        gpuctx_status status = gx_keep_for_graph(capture->graph, made);
+        gpuctx_status status = gx_keep_for_graph(origin, made);
         if (status == GPUCTX_OK)
-            atomic_compare_exchange_strong(&capture->errors, &none, made);
+            atomic_compare_exchange_strong(&origin->errors, &none, made);
         gx_owned_drop(made);
         GX_TRY(status);
     }
-    *slot = capture->errors->handle;
+    *slot = origin->errors->handle;
     return GPUCTX_OK;
 }
 
@@ -62,9 +52,8 @@ gpuctx_status gpuctx_errors(gpuctx *ctx, gpuctx_error_slot **slot)
     gpuctx *root = gx_context_root(ctx);
     gx_graph_memory *graph = NULL;
     GX_TRY(gx_context_graph(ctx, &graph));
-    gx_capture *capture = our_capture(ctx, graph);
-    if (capture)
-        return graph_slot(ctx, capture, slot);
+    if (graph && graph->by_hand)
+        return graph_slot(ctx, graph->origin, slot);
     gx_owned *owned = NULL;
     while (!(owned = gx_live_error_slot(root)))
         GX_TRY(make_slot(ctx, root));

@@ -123,14 +123,13 @@ static gpuctx_status create_for_graph(gpuctx *ctx, gx_graph_memory *graph, size_
     GX_TRY(gx_context_allocate_for_graph(ctx, graph, true, sizeof(gx_graph_result) + fetched_bytes,
                                          &block));
     gx_graph_result *made = block;
-    if (!fetched_bytes && !ctx->capture.begun_here)
+    if (!fetched_bytes && !graph->by_hand)
         GX_TRY(capture_clearing(ctx, graph, &made->slot));
     *result = (gpuctx_result){made->slot.words, next_tag(ctx), UINT32_MAX};
     *made = (gx_graph_result){
         .slot = {.fetched = fetched_bytes ? made + 1 : NULL, .fetched_bytes = fetched_bytes},
-        .mark = GRAPH_MARK | result->tag,
-        .next = ctx->capture.results};
-    ctx->capture.results = made;
+        .mark = GRAPH_MARK | result->tag};
+    made->next = atomic_exchange(&graph->origin->results, made);
     return GPUCTX_OK;
 }
 
@@ -281,7 +280,6 @@ gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first)
     const gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     for (gx_graph_result *each = first; each; each = each->next) {
         GX_TRY(clear_for_launch(ctx, each));
-        gx_poke(each->launcher, ctx->serial);
         gx_poke(each->lane, lane->home.by_id.id);
         gx_poke(each->turn, gx_peek(lane->turn));
     }
@@ -290,7 +288,8 @@ gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first)
 
 bool gx_graph_result_is_final(const gpuctx *ctx, const gx_graph_result *result)
 {
-    if (gx_peek(result->cleared_for_launch) || gx_peek(result->launcher) == ctx->serial)
+    const gx_lane *own = ctx->streams.lanes[GPUCTX_EXEC];
+    if (gx_peek(result->cleared_for_launch) || (own && own->home.by_id.id == gx_peek(result->lane)))
         return true;
     GX_LANE_VARIABLE(lane);
     lane = gx_home_lane(gx_peek(result->lane), GPUCTX_EXEC);

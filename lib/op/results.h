@@ -14,8 +14,7 @@ typedef struct gx_graph_result {
     atomic_bool launched_unread;
     atomic_bool cleared_for_launch; /* so nothing but the last launch can have written it */
 
-    /* The last launch, if we saw it: its context's serial number, its lane's home, and its turn. */
-    _Atomic uint32_t launcher;
+    /* The last launch, if we saw it: its lane's home, and its turn. */
     _Atomic gx_id lane;
     _Atomic uint64_t turn;
 } gx_graph_result;

@@ -120,6 +120,14 @@ static gpuctx_status load(gx_device *device, gx_native_graph native, gx_native_e
     return gx_check(device, code, "updating the graph");
 }
 
+static void note_results_and_errors(gpuctx_graph *graph, gx_id capture)
+{
+    gx_graph_memory *memory = gx_graph_memory_seen(capture);
+    graph->results = memory ? memory->origin->results : NULL;
+    graph->errors = memory ? memory->origin->errors : NULL;
+    gx_graph_memory_drop(memory);
+}
+
 /* The capture is over unless ctx->capture.begun_here is still set. */
 static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
 {
@@ -136,12 +144,12 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
         return gx_check(ctx->device, code, "ending the capture");
     size_t unfreed = 0;
     gx_graph_group *group = gx_graph_memory_hand_back(ctx->capture.begun_here, &unfreed);
+    if (graph)
+        note_results_and_errors(graph, ctx->capture.begun_here);
     ctx->capture.begun_here = 0;
     if (graph) {
         graph->capture = capture;
         graph->group = group;
-        graph->results = ctx->capture.results;
-        graph->errors = ctx->capture.errors;
         if ((status = gx_check(ctx->device, code, "ending the capture")) == GPUCTX_OK &&
             (status = refuse_unfreed(unfreed)) == GPUCTX_OK)
             status = load(ctx->device, native, &graph->exec);

@@ -311,6 +311,23 @@ static void each_of_many_threads_hears_of_its_own_alone(void)
     capture_destroy(&race.graph);
 }
 
+static void a_context_that_has_joined_the_capture_raises_in_the_graphs_slot(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *joiner = test_create(0);
+    capture graph = {0};
+    raiser op;
+    capture_begin(&graph, ctx);
+    CHECK_OK(gpuctx_wait(joiner, ctx));
+    queue_raiser(joiner, &op, 23, "in a replay");
+    CHECK_OK(gpuctx_wait(ctx, joiner));
+    capture_end(&graph, ctx);
+    capture_replay(&graph, ctx);
+    CHECK_RAISED(gpuctx_sync(ctx));
+    CHECK_OK(gpuctx_destroy(joiner));
+    capture_destroy(&graph);
+}
+
 TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(the_launcher_reports_it_and_not_the_capturing_context),
           TEST_CASE(it_outlasts_the_capturing_thread_and_the_graph),
@@ -322,4 +339,5 @@ TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(a_launcher_with_plain_captures_is_followed_without_a_wait),
           TEST_CASE(a_graph_that_stays_on_its_stream_records_no_event),
           TEST_CASE(a_context_watches_only_recent_graphs_and_loses_no_error),
-          TEST_CASE(each_of_many_threads_hears_of_its_own_alone))
+          TEST_CASE(each_of_many_threads_hears_of_its_own_alone),
+          TEST_CASE(a_context_that_has_joined_the_capture_raises_in_the_graphs_slot))

@@ -118,8 +118,56 @@ static void a_plain_graph_may_publish_on_the_special_stream(void)
     capture_destroy(&graph);
 }
 
+static void a_childs_token_is_the_graphs_too(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *launcher = test_create(0);
+    gpuctx *child = NULL;
+    capture graph = {0};
+    counter op = {0};
+    capture_begin(&graph, ctx);
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    queue_counter(child, &op);
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    capture_end(&graph, ctx);
+    capture_replay(&graph, ctx);
+    CHECK_THAT(wait_value(ctx, op.result), ==, 1);
+    test_hold *hold = test_hold_stream(test_exec(launcher));
+    capture_replay(&graph, launcher);
+    CHECK_UNPUBLISHED(gpuctx_result_wait(ctx, op.result, NULL, 0));
+    test_release(hold);
+    CHECK_THAT(wait_value(launcher, op.result), ==, 2);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_destroy(launcher));
+}
+
+static void a_launch_moves_with_its_context(void)
+{
+    gpuctx *from = test_create(0);
+    gpuctx *to = test_create(0);
+    capture graph = {0};
+    counter op = {0};
+    capture_counter(&graph, &op);
+    test_hold *first = test_hold_stream(test_exec(from));
+    capture_replay(&graph, from);
+    test_signal replayed = {0};
+    test_launch(test_exec(from), test_raise, &replayed);
+    test_hold *second = test_hold_stream(test_exec(from));
+    capture_replay(&graph, from);
+    test_release(first);
+    test_await(&replayed, 1);
+    CHECK_OK(gpuctx_move(to, from));
+    CHECK_UNPUBLISHED(gpuctx_result_wait(from, op.result, NULL, 0));
+    test_release(second);
+    CHECK_THAT(wait_value(to, op.result), ==, 2);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_destroy(from));
+    CHECK_OK(gpuctx_destroy(to));
+}
+
 TEST_MAIN(BOTH_CASES(a_replay_that_publishes_nothing_gives_an_error),
           TEST_CASE(so_does_one_behind_another_contexts),
           TEST_CASE(a_wait_on_another_context_gets_no_earlier_value),
           TEST_CASE(an_update_ends_the_old_tokens_at_once),
-          TEST_CASE(a_plain_graph_may_publish_on_the_special_stream))
+          TEST_CASE(a_plain_graph_may_publish_on_the_special_stream),
+          TEST_CASE(a_childs_token_is_the_graphs_too), TEST_CASE(a_launch_moves_with_its_context))
