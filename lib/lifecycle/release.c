@@ -58,13 +58,9 @@ void gx_context_empty(gpuctx *ctx)
     /* The stores' last messages go before the lanes end. The user's code runs last. */
     gx_context_stores_release(&gone.stores, gx_streams_are_idle(&gone.streams));
     gx_streams_end_promises(&gone.streams);
-    /* Its blocks stay live, and its next streams may use them. */
-    if (handles_alive) {
-        ctx->streams.home = gone.streams.home;
-        ctx->streams.home_id = gone.streams.home_id;
-    } else {
-        gx_home_close(gone.streams.home);
-    }
+    /* Its blocks stay live, and so do those that it has told. Its next streams may use them. */
+    ctx->streams.home = gone.streams.home;
+    ctx->streams.home_id = gone.streams.home_id;
     (void)gx_graph_memory_hand_back(gone.capture.begun_here, &(size_t){0});
     gx_capture_release(&gone.capture);
     gx_open_ops_release(&gone.ops, handles_alive);
@@ -94,13 +90,15 @@ gpuctx_status gx_context_drain_family(gpuctx *ctx)
     return GPUCTX_OK;
 }
 
-static void end_children(gpuctx *ctx)
+/* Those that stay have no work left afterwards. */
+static void settle_children(gpuctx *ctx)
 {
     GX_LIST_FOR_EACH (link, &ctx->children) {
         gpuctx *child = GX_CHILD_OF(link);
         if (gx_thread_check_not_elsewhere(child) == GPUCTX_OK) {
             gx_thread_unbind(child);
-            gx_context_force_end(child);
+            gx_context_leave_behind(child);
+            settle_children(child);
             continue;
         }
         /* Another thread is using it: it becomes that thread's to destroy. */
@@ -110,6 +108,12 @@ static void end_children(gpuctx *ctx)
         if (ctx->error_slot)
             child->error_slot = gx_owned_share(ctx->error_slot);
     }
+}
+
+static void end_children(gpuctx *ctx)
+{
+    GX_LIST_FOR_EACH (link, &ctx->children)
+        gx_context_force_end(GX_CHILD_OF(link));
 }
 
 gpuctx_status gx_context_may_release(gpuctx *ctx)
@@ -137,6 +141,7 @@ gpuctx_status gx_context_release(gpuctx *ctx)
 {
     GX_TRY(gx_context_come_to_rest(ctx));
     /* There are some only on a lost device, where they cannot be joined. */
+    settle_children(ctx);
     end_children(ctx);
     gx_unheard_print_raised(ctx);
     gx_context_empty(ctx);
@@ -155,9 +160,10 @@ gpuctx_status gpuctx_release(gpuctx *ctx)
 
 static void empty_for_good(gpuctx *ctx)
 {
-    end_children(ctx);
+    settle_children(ctx);
     gx_burst_hand_over(ctx);
     gx_unheard_keep(ctx);
+    end_children(ctx);
     gx_context_empty(ctx);
 }
 

@@ -97,23 +97,37 @@ static void print_those_without_blocks(void)
     }
 }
 
-/* Released children have raised in its slot, and their blocks live on. NULL only counts them. */
+enum { HOMES_OF_A_CONTEXT = 3 };
+
+static void tie_to(unheard *error, gx_id home)
+{
+    if (!home)
+        return;
+    tie *added = &error->ties[error->tie_count++];
+    added->error = error;
+    gx_id_table_add(&by_home, &added->by_home, home);
+}
+
+/* Children have raised in its slot, and their blocks live on. NULL only counts the contexts. */
 static size_t tie_to_family(unheard *error, const gpuctx *ctx)
 {
-    if (error && ctx->streams.home_id) {
-        tie *added = &error->ties[error->tie_count++];
-        added->error = error;
-        gx_id_table_add(&by_home, &added->by_home, ctx->streams.home_id);
-    }
+    if (error)
+        tie_to(error, ctx->streams.home_id);
+    for (int kind = GPUCTX_EXEC; error && kind <= GPUCTX_SPECIAL; kind++)
+        if (ctx->streams.lanes[kind] && !gx_share_is_adopted(&ctx->streams.shares[kind]))
+            tie_to(error, ctx->streams.lanes[kind]->home.by_id.id);
     size_t members = 1;
     GX_LIST_FOR_EACH (link, &ctx->idle_children)
+        members += tie_to_family(error, GX_CHILD_OF(link));
+    GX_LIST_FOR_EACH (link, &ctx->children)
         members += tie_to_family(error, GX_CHILD_OF(link));
     return members;
 }
 
 static void keep(gpuctx *ctx, const cause *taken)
 {
-    unheard *made = malloc(sizeof *made + tie_to_family(NULL, ctx) * sizeof *made->ties);
+    size_t most_ties = HOMES_OF_A_CONTEXT * tie_to_family(NULL, ctx);
+    unheard *made = malloc(sizeof *made + most_ties * sizeof *made->ties);
     if (!made) {
         print(taken);
         return;

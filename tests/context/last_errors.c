@@ -31,13 +31,29 @@ static void fail_with_an_output(void *arg)
     fail_with_no_output(arg);
 }
 
-static void fail_in_a_child(void *arg)
+static void fail_with_an_output_of_the_stream(void *arg)
 {
-    job *self = arg;
+    CHECK_OK(gpuctx_malloc_async(test_exec(test_current()), 64, &((job *)arg)->output));
+    fail_with_no_output(arg);
+}
+
+static gpuctx *failing_child(job *self)
+{
     gpuctx *child = NULL;
     REQUIRE_OK(gpuctx_fork(test_current(), 1, &child));
     self->output = test_malloc(child, 64);
     fail_late(child, &self->op);
+    return child;
+}
+
+static void fail_in_a_child_that_is_never_joined(void *arg)
+{
+    failing_child(arg);
+}
+
+static void fail_in_a_child(void *arg)
+{
+    gpuctx *child = failing_child(arg);
     CHECK_OK(gpuctx_join(test_current(), 1, &child, GPUCTX_JOIN_RELEASE));
 }
 
@@ -64,9 +80,11 @@ static void a_copy_to_the_host_reports_an_ended_threads_error_once(void)
     void *own = test_malloc(ctx, 64);
     unsigned char *pinned = pinned_block(ctx, 64);
     char pageable[8];
-    job jobs[4];
+    void (*const ways[])(void *) = {fail_in_a_child, fail_in_a_child_that_is_never_joined,
+                                    fail_with_an_output_of_the_stream, fail_with_an_output};
+    job jobs[TEST_COUNT(ways)];
     for (size_t i = 0; i < TEST_COUNT(jobs); i++)
-        on_new_thread(i ? fail_with_an_output : fail_in_a_child, &jobs[i]);
+        on_new_thread(ways[i], &jobs[i]);
     CHECK_OK(gpuctx_copy(ctx, pageable, own, sizeof pageable));
     CHECK_OK(gpuctx_copy(ctx, own, jobs[0].output, 64));
 
