@@ -32,11 +32,13 @@ static gpuctx_status queue_replay(gpuctx *ctx, gpuctx_graph *graph, gx_fence *co
     return gx_check(ctx->device, code, "launching a graph");
 }
 
-/* One that fails may have queued something too. */
+/* One that fails may have queued our steps, which come after the earlier replays. Without those it
+ * comes after nothing, and the last replay stays the one to wait for. */
 static gpuctx_status launch(gpuctx *ctx, gpuctx_graph *graph, gx_fence *const *earlier)
 {
     gpuctx_status status = queue_replay(ctx, graph, earlier);
-    gx_graph_note_launch(graph, ctx->streams.lanes[GPUCTX_EXEC]);
+    if (status == GPUCTX_OK || graph->errors || graph->results)
+        gx_graph_note_launch(graph, ctx->streams.lanes[GPUCTX_EXEC]);
     return status;
 }
 

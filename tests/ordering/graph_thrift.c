@@ -239,6 +239,42 @@ static void a_block_waits_for_each_of_many_graphs(void)
     CHECK(live_bytes_return_to(0, 0));
 }
 
+static void a_failed_launch_does_not_hide_a_queued_replay(void)
+{
+    gpuctx *ctx = test_current();
+    gpuctx *other = test_create(0);
+    capture graph = {0};
+    capture_begin(&graph, ctx);
+    void *block = test_malloc(ctx, WHOLE_BLOCK);
+    CHECK_OK(gpuctx_fill(ctx, block, 1, 1));
+    CHECK_OK(gpuctx_free(ctx, block));
+    capture_end(&graph, ctx);
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    capture_replay(&graph, ctx);
+    test_fail_call(CALL(graph_launch), 1, GX_INVALID_VALUE, TEST_ONCE);
+    CHECK_STATUS(gpuctx_graph_launch(other, graph.ours), GPUCTX_ERR_CUDA);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_sync(other));
+    CHECK(pool_avoids(other, block, WHOLE_BLOCK));
+    test_release(hold);
+    CHECK_OK(gpuctx_destroy(other));
+}
+
+static void a_group_gives_back_a_block_that_outlasted_its_capture(void)
+{
+    gpuctx *ctx = test_current();
+    ports *io = ports_create(ctx);
+    gpuctx_graph *graph = NULL;
+    REQUIRE_OK(capture_step(io, SHORT, &graph));
+    REQUIRE_OK(gpuctx_graph_begin_sharing(ctx, graph));
+    void *unfreed = test_malloc(ctx, LONG);
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_STATE);
+    CHECK_OK(gpuctx_free(ctx, unfreed));
+    CHECK_THAT(test_stats(0).live_bytes, ==, 2 * SHORT);
+    CHECK(relays(graph, io));
+    CHECK_OK(gpuctx_graph_destroy(graph));
+}
+
 TEST_MAIN(TEST_CASE(a_group_gives_back_what_a_failed_capture_took),
           TEST_CASE(and_what_the_shape_before_an_update_needed),
           TEST_CASE(long_and_short_shapes_in_turn_map_nothing),
@@ -247,4 +283,6 @@ TEST_MAIN(TEST_CASE(a_group_gives_back_what_a_failed_capture_took),
           TEST_CASE(it_does_not_wait_for_ever_beside_updates),
           BOTH_CASES(memory_returns_with_no_call_on_the_context_that_freed_it),
           TEST_CASE(telling_a_block_of_many_uses_costs_the_same_for_each),
-          TEST_CASE(a_block_waits_for_each_of_many_graphs))
+          TEST_CASE(a_block_waits_for_each_of_many_graphs),
+          TEST_CASE(a_failed_launch_does_not_hide_a_queued_replay),
+          TEST_CASE(a_group_gives_back_a_block_that_outlasted_its_capture))
