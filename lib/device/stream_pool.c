@@ -41,11 +41,6 @@ gpuctx_status gx_stream_wrap(gx_device *device, gpuctx_stream handle, gx_stream 
 static gpuctx_status create(gx_device *device, gpuctx_stream_kind kind, bool blocking,
                             gx_stream **out)
 {
-    if (device->sealed)
-        return gx_unless_lost(device, gx_fail(GPUCTX_ERR_STATE,
-                                              "device %d is sealed, and has no idle stream; "
-                                              "use as many streams in the warm-up",
-                                              device->index));
     GX_PROFILE("create stream");
     GX_ON_DEVICE(device);
     gx_stream *stream = NULL;
@@ -104,14 +99,25 @@ static bool push(gx_stream *stream)
     return true;
 }
 
-gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
-                             gx_stream **stream)
+static gpuctx_status take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
+                          bool may_create, gx_stream **stream)
 {
     *stream = pop(device, kind, blocking);
+    if (!*stream && !may_create)
+        return gx_unless_lost(device, gx_fail(GPUCTX_ERR_STATE,
+                                              "device %d is sealed, and has no idle stream; "
+                                              "use as many streams in the warm-up",
+                                              device->index));
     if (!*stream)
         GX_TRY(create(device, kind, blocking, stream));
     gx_call_names((*stream)->handle);
     return GPUCTX_OK;
+}
+
+gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
+                             gx_stream **stream)
+{
+    return take(device, kind, blocking, !device->sealed, stream);
 }
 
 void gx_stream_give(gx_stream *stream)
@@ -239,7 +245,8 @@ static gpuctx_status write_aside(gx_device *device, void *dst, const void *src, 
 {
     GX_ON_DEVICE(device);
     gx_stream *stream = NULL;
-    GX_TRY(gx_stream_take(device, GPUCTX_SPECIAL, false, &stream));
+    /* Also on a sealed device, where a warm-up with no capture could not have made one. */
+    GX_TRY(take(device, GPUCTX_SPECIAL, false, true, &stream));
     gx_code code = src ? gx_driver.copy(dst, src, bytes, stream->handle)
                        : gx_driver.fill(dst, byte, bytes, stream->handle);
     /* Twice, because the caller frees the memory after a failure. */
