@@ -63,7 +63,10 @@ GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr
 /* Says that the exec stream of `ctx` may use the block that starts at `ptr` until that is freed, so
  * that its reuse waits for that work too, whoever frees it. NULL stands for the thread's current
  * context, or the one that it makes next. It calls no CUDA and makes no context, and costs a few
- * nanoseconds where the block already knows. A NULL `ptr` does nothing. */
+ * nanoseconds where the block already knows. A NULL `ptr` does nothing.
+ *
+ * Say it again for a child that is forked anew, and for the target of gpuctx_move, which has only
+ * what was said for the source. */
 GPUCTX_API gpuctx_status gpuctx_record_user(gpuctx *ctx, const void *ptr);
 
 /* Pinned, mapped and portable host memory, which the host may write at once. Zero bytes gives NULL.

@@ -85,7 +85,7 @@ static gpuctx_status take_up(gpuctx *ctx, gx_owned *next)
     gx_owned *old = ctx->constants.edition;
     GX_TRY(gx_context_home(ctx, &home));
     GX_TRY(gx_block_find(gx_edition_of(next)->on_device, &block));
-    GX_TRY(gx_block_add_home(block, home, 1));
+    GX_TRY(gx_block_add_home(block, home, 1, GX_HOME_USES_IT_OUTSIDE_GRAPHS));
     if (old)
         GX_TRY(gx_open_ops_keep(ctx, old));
     ctx->constants.edition = gx_owned_share(next);

@@ -117,6 +117,8 @@ static void absorb(gx_dependency *newer, const gx_dependency *older)
         newer->on_loan.capture = 0;
     if (older->kind == GX_ON_GRAPH)
         newer->on_graph.born_there |= older->on_graph.born_there;
+    if (older->kind == GX_ON_HOME && newer->on_home.use == GX_HOME_MADE_IT)
+        newer->on_home = older->on_home;
     let_go(older);
 }
 
@@ -201,7 +203,8 @@ gpuctx_status gx_dependencies_add_work(gx_dependency **list, gx_device *device,
     if (!gx_stream_is_usable(device, stream)) {
         GX_LANE_VARIABLE(lane);
         GX_TRY(gx_lane_if_promised(device, stream, &lane));
-        return gx_dependencies_add(list, gx_on_home(lane->home.by_id.id, GPUCTX_EXEC));
+        return gx_dependencies_add(list,
+                                   gx_on_home(lane->home.by_id.id, GPUCTX_EXEC, GX_HOME_USES_IT));
     }
     gx_dependency work = gx_on_fence(NULL);
     if (*list)
@@ -260,7 +263,7 @@ gpuctx_status gx_dependencies_close(gx_dependency **list)
     gpuctx_status status = GPUCTX_OK;
     for (; *list && status == GPUCTX_OK; list = &(*list)->next) {
         const gx_dependency *each = *list;
-        if (each->kind == GX_ON_HOME)
+        if (each->kind == GX_ON_HOME && each->on_home.use != GX_HOME_USES_IT_OUTSIDE_GRAPHS)
             status = close_home(&added, each->on_home.id, each->on_home.lane);
         else if (each->kind == GX_ON_LOAN)
             status = close_loan(&added, each);

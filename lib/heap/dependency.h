@@ -21,6 +21,13 @@ typedef struct gx_awaited {
     bool being_polled;
 } gx_awaited;
 
+/* Why a block waits for a home. */
+typedef enum gx_home_use {
+    GX_HOME_MADE_IT,
+    GX_HOME_USES_IT,
+    GX_HOME_USES_IT_OUTSIDE_GRAPHS
+} gx_home_use;
+
 struct gx_dependency {
     gx_dependency *next;
     gx_dependency_kind kind;
@@ -39,6 +46,8 @@ struct gx_dependency {
         struct {
             gx_id id;
             gpuctx_stream_kind lane;
+            gx_home_use use;
+            uint64_t at; /* gx_fork_clock when the block was told of that */
         } on_home;
         struct {
             gpuctx_stream stream;
@@ -66,9 +75,10 @@ static inline gx_dependency gx_on_graph(gx_graph_memory *graph)
                            .on_graph = {gx_graph_memory_share(graph), false, gx_fork_clock}};
 }
 
-static inline gx_dependency gx_on_home(gx_id home, size_t lane)
+static inline gx_dependency gx_on_home(gx_id home, size_t lane, gx_home_use use)
 {
-    return (gx_dependency){.kind = GX_ON_HOME, .on_home = {home, (gpuctx_stream_kind)lane}};
+    return (gx_dependency){.kind = GX_ON_HOME,
+                           .on_home = {home, (gpuctx_stream_kind)lane, use, gx_fork_clock}};
 }
 
 /* Each gives NULL for another kind. The first also does for a fence that has passed. */

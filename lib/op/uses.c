@@ -4,6 +4,8 @@
 #include "context/thread.h"
 #include "device/caller_stream.h"
 
+#include <string.h>
+
 static gpuctx_status add_use(gx_block *block, gpuctx_use use, gx_device *device,
                              gpuctx_stream stream)
 {
@@ -67,6 +69,11 @@ gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_us
     return add_use(block, use, device, stream);
 }
 
+void gx_context_forget_uses(gpuctx *ctx)
+{
+    memset(ctx->known_uses, 0, sizeof ctx->known_uses);
+}
+
 gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr)
 {
     uintptr_t owner = 0;
@@ -81,8 +88,9 @@ gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr)
         return add_use(block, GPUCTX_USE_QUEUED, ctx->device, stream);
     GX_TRY(gx_context_home(ctx, &home));
     /* Every free waits for the block's own home, but for that of a pinned block on no context. */
-    return block->home == home && !gx_owner_heap(owner)->pinned ? GPUCTX_OK
-                                                                : gx_block_add_home(block, home, 1);
+    return block->home == home && !gx_owner_heap(owner)->pinned
+               ? GPUCTX_OK
+               : gx_block_add_home(block, home, 1, GX_HOME_USES_IT);
 }
 
 static gx_known_use *place_for(gpuctx *ctx, const gx_block *block)
@@ -90,12 +98,19 @@ static gx_known_use *place_for(gpuctx *ctx, const gx_block *block)
     return &ctx->known_uses[(uintptr_t)block / sizeof *block % GX_KNOWN_USES];
 }
 
+/* In a capture, a child's release ends its uses, and the same child may be forked again. */
+static bool uses_as_its_maker(const gpuctx *ctx, const gx_block *block)
+{
+    return gx_block_home(block) == ctx->streams.home_id &&
+           !(ctx->parent && block->owner & GX_HAS_DEPENDENCIES);
+}
+
 /* Many threads may read one block in every op, so they do not take its lock each time. */
 static bool knows(gpuctx *ctx, const gx_block *block)
 {
     gx_id home = ctx->streams.home_id;
     const gx_known_use *known = place_for(ctx, block);
-    return home && (gx_block_home(block) == home ||
+    return home && (uses_as_its_maker(ctx, block) ||
                     (known->block == block && known->home == home &&
                      known->version == gx_block_dependencies_version(block)));
 }
@@ -106,14 +121,12 @@ static gpuctx_status add_user(gpuctx *ctx, gx_block *block)
     GX_TRY(gx_context_home(ctx, &home));
     if (knows(ctx, block))
         return GPUCTX_OK;
-    GX_TRY(gx_block_add_home(block, home, 1));
+    GX_TRY(gx_block_add_home(block, home, 1, GX_HOME_USES_IT));
     *place_for(ctx, block) = (gx_known_use){block, home, gx_block_dependencies_version(block)};
     return GPUCTX_OK;
 }
 
-/* Only the driver knows the current device. It is the block's, or the one that the thread used
- * last.
- */
+/* Only the driver knows the current device. It is the block's, or the thread's most recent. */
 static gpuctx_status add_this_thread(gx_block *block, const gx_device *device)
 {
     const gx_thread *thread = gx_this_thread;
@@ -126,7 +139,7 @@ static gpuctx_status add_this_thread(gx_block *block, const gx_device *device)
         return add_user(own, block);
     gx_id home = 0;
     GX_TRY(gx_thread_next_home(&home));
-    return gx_block_add_home(block, home, 1);
+    return gx_block_add_home(block, home, 1, GX_HOME_USES_IT);
 }
 
 GX_SLOW_PATH static gpuctx_status record_user_slowly(gpuctx *ctx, const void *ptr)

@@ -18,4 +18,7 @@ gpuctx_status gx_record_use(gx_device *device, gpuctx_stream stream, const void 
 /* If `ptr` lies in a live block, that waits for the context's exec stream too once it is freed. */
 gpuctx_status gx_context_uses(gpuctx *ctx, const void *ptr);
 
+/* So that its next gpuctx_record_user tells each block anew. */
+void gx_context_forget_uses(gpuctx *ctx);
+
 #endif

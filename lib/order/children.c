@@ -11,6 +11,7 @@
 #include "op/replay_errors.h"
 #include "op/results.h"
 #include "op/temporaries.h"
+#include "op/uses.h"
 #include "pool/branches.h"
 
 #include <gpuctx/order.h>
@@ -188,6 +189,8 @@ static gpuctx_status scrub(gpuctx *child, bool in_capture)
     /* In a capture the new stream could not follow the old one's work; the next fork renews it. */
     if (!in_capture)
         GX_TRY(renew_streams(child));
+    else
+        gx_context_forget_uses(child);
     gx_context_advance_deferrals(child);
     return GPUCTX_OK;
 }

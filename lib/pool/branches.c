@@ -55,31 +55,48 @@ gpuctx_status gx_branch_take(gx_graph_memory *branch, gx_heap *heap, const gx_re
     return GPUCTX_OK;
 }
 
-/* A block's maker may use it unseen until the free, unless it has ended. Any other use is told. */
-static bool comes_after(gx_graph_memory *branch, const gx_dependency *use)
+/* What a branch does with a block. */
+typedef struct use {
+    gx_graph_memory *user;
+    uint64_t at;
+    bool goes_on; /* unseen until the free, or until the user's release */
+} use;
+
+static bool comes_after(gx_graph_memory *branch, use earlier)
 {
-    const gx_graph_memory *user = use->on_graph.graph;
-    uint64_t at = use->on_graph.at;
-    for (bool goes_on = use->on_graph.born_there; user; goes_on = false) {
+    for (const gx_graph_memory *user = earlier.user; user; user = user->parent) {
         for (past each = {branch, UINT64_MAX}; each.branch; each = parents(each))
-            if (each.branch == user && (goes_on ? user == branch : at < each.before))
+            if (each.branch == user &&
+                (earlier.goes_on ? user == branch : earlier.at < each.before))
                 return true;
-        uint64_t joined_at = goes_on ? user->released_at : user->joined_at;
-        if (joined_at <= at)
+        uint64_t joined_at = earlier.goes_on ? user->released_at : user->joined_at;
+        if (joined_at <= earlier.at)
             return false;
-        at = joined_at;
-        user = user->parent;
+        earlier = (use){.at = joined_at};
     }
     return false;
 }
 
 /* Its group, and the homes of its maker and of the free, add nothing to the uses by branches. */
-static bool is_a_use(const gx_site *site, const gx_block *block, const gx_dependency *dependency)
+static bool is_a_use(const gx_site *site, const gx_dependency *dependency)
 {
-    const gx_graph_memory *graph = gx_graph_of(dependency);
-    return graph ? !graph->is_group
-                 : !gx_is_on_exec_of(dependency, site->home) &&
-                       !gx_is_on_exec_of(dependency, block->home);
+    if (dependency->kind == GX_ON_HOME)
+        return dependency->on_home.use != GX_HOME_MADE_IT &&
+               !gx_is_on_exec_of(dependency, site->home);
+    return !gx_graph_of(dependency) || !gx_graph_of(dependency)->is_group;
+}
+
+static use use_of(const gx_dependency *dependency, gx_id capture)
+{
+    if (dependency->kind == GX_ON_GRAPH)
+        return (use){dependency->on_graph.graph, dependency->on_graph.at,
+                     dependency->on_graph.born_there};
+    GX_LANE_VARIABLE(lane);
+    if (dependency->kind == GX_ON_HOME)
+        lane = gx_home_lane(dependency->on_home.id, dependency->on_home.lane);
+    return lane ? (use){gx_graph_memory_find(capture, lane->device, lane->stream),
+                        dependency->on_home.at, true}
+                : (use){0};
 }
 
 /* Only a block from this capture, that nothing outside it uses, may be reused in it. An older one
@@ -88,24 +105,37 @@ static bool belongs_to_capture(const gx_site *site, const gx_block *block)
 {
     bool born_here = false;
     for (const gx_dependency *each = block->dependencies; each; each = each->next) {
-        const gx_graph_memory *graph = gx_graph_of(each);
-        if (!is_a_use(site, block, each))
+        if (!is_a_use(site, each))
             continue;
-        if (!graph || graph->capture != site->graph->capture || graph->device != site->device)
+        const gx_graph_memory *user = use_of(each, site->graph->capture).user;
+        if (!user || user->capture != site->graph->capture || user->device != site->device)
             return false;
-        born_here |= each->on_graph.born_there;
+        born_here |= gx_graph_of(each) && each->on_graph.born_there;
     }
     return born_here;
 }
 
-/* A branch with a use that neither of these comes after; or NULL. The second may be NULL. */
-static gx_graph_memory *user_beside(const gx_site *site, const gx_block *block,
-                                    gx_graph_memory *one, gx_graph_memory *other)
+/* False if some use comes before neither of these; then `*beside` is its branch, or NULL if that
+ * has just left the capture. `other` may be NULL. */
+static bool follow_every_use(const gx_site *site, gx_heap *heap, const gx_block *block,
+                             gx_graph_memory *one, gx_graph_memory *other, gx_graph_memory **beside)
 {
-    for (const gx_dependency *each = block->dependencies; each; each = each->next)
-        if (is_a_use(site, block, each) && !comes_after(one, each) && !comes_after(other, each))
-            return gx_graph_of(each);
-    return NULL;
+    for (const gx_dependency *each = block->dependencies; each; each = each->next) {
+        if (!is_a_use(site, each))
+            continue;
+        const use earlier = use_of(each, site->graph->capture);
+        *beside = earlier.user;
+        GX_LOCKED(&heap->lock);
+        if (!comes_after(one, earlier) && !comes_after(other, earlier))
+            return false;
+    }
+    return true;
+}
+
+static gx_graph_memory *parent_of(gx_heap *heap, const gx_graph_memory *branch)
+{
+    GX_LOCKED(&heap->lock);
+    return branch ? branch->parent : NULL;
 }
 
 gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_block *block)
@@ -114,12 +144,12 @@ gx_reuse gx_branch_reuse(const gx_site *site, gx_heap *heap, const gx_block *blo
     if (heap->pinned || heap->device != site->device || site->streams[1] ||
         !belongs_to_capture(site, block))
         return (gx_reuse){0};
-    GX_LOCKED(&heap->lock);
-    gx_graph_memory *beside = user_beside(site, block, site->graph, NULL);
-    if (!beside)
+    gx_graph_memory *beside = NULL;
+    if (follow_every_use(site, heap, block, site->graph, NULL, &beside))
         return (gx_reuse){true, NULL};
-    gx_graph_memory *child = beside->parent == site->graph ? beside : site->graph;
-    return (gx_reuse){child->parent && !user_beside(site, block, child, child->parent), child};
+    gx_graph_memory *child = parent_of(heap, beside) == site->graph ? beside : site->graph;
+    gx_graph_memory *parent = parent_of(heap, child);
+    return (gx_reuse){parent && follow_every_use(site, heap, block, child, parent, &beside), child};
 }
 
 void gx_branch_put(gx_graph_memory *branch, gx_heap *heap, gx_reuse reuse, gx_block *block)
@@ -146,9 +176,9 @@ static bool find_family(gx_device *device, gpuctx_stream parent, gpuctx_stream c
 {
     GX_KEEP_ERROR();
     if (gx_heap_of(device, false, &found->heap) != GPUCTX_OK ||
-        gx_graph_memory_to_use(device, parent, &found->parent) != GPUCTX_OK ||
-        gx_graph_memory_to_use(device, child, &found->child) != GPUCTX_OK || !found->parent ||
-        !found->child || found->parent == found->child)
+        gx_graph_memory_to_use(device, parent, &found->parent) != GPUCTX_OK || !found->parent ||
+        gx_graph_memory_beside(found->parent, child, &found->child) != GPUCTX_OK || !found->child ||
+        found->parent == found->child)
         return false;
     follow(found->parent, found->heap);
     follow(found->child, found->heap);

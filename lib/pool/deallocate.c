@@ -98,7 +98,7 @@ void gx_block_set_internal(const void *ptr, bool internal)
         block->owner &= ~(uintptr_t)GX_INTERNAL;
 }
 
-gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes)
+gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes, gx_home_use use)
 {
     GX_LOCKED(gx_block_dependencies_lock(block));
     if (!gx_owner_heap(block->owner))
@@ -106,7 +106,7 @@ gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes)
     gx_dependency **dependencies = gx_block_dependencies(block);
     gpuctx_status status = GPUCTX_OK;
     for (size_t lane = 0; lane < lanes && status == GPUCTX_OK; lane++)
-        status = gx_dependencies_add(dependencies, gx_on_home(home, lane));
+        status = gx_dependencies_add(dependencies, gx_on_home(home, lane, use));
     /* So that a free which needs no memory can still follow. */
     if (!*dependencies && !block->segment->is_exported)
         block->owner &= ~(uintptr_t)GX_HAS_DEPENDENCIES;
@@ -341,7 +341,7 @@ gpuctx_status gx_deallocate(const gx_site *site, gx_block *block)
         return status;
     bool apart = home && !gx_home_is_covered(home, gx_lanes_using(heap), site->lanes);
     if (apart) {
-        GX_TRY(gx_block_add_home(block, home, gx_lanes_using(heap)));
+        GX_TRY(gx_block_add_home(block, home, gx_lanes_using(heap), GX_HOME_MADE_IT));
         owner |= GX_HAS_DEPENDENCIES;
     }
     bool idle = plain && !apart && !site->streams[0] && !site->streams[1];

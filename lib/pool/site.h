@@ -41,7 +41,7 @@ gpuctx_status gx_deallocate_idle(void *ptr);
 void gx_free_internal(void *ptr, gx_id idle);
 
 /* Makes the reuse of a live block wait for a home's first `lanes` too, up to the free or later. */
-gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes);
+gpuctx_status gx_block_add_home(gx_block *block, gx_id home, size_t lanes, gx_home_use use);
 
 /* Refuses memory in a block that the library owns. */
 gpuctx_status gx_refuse_internal(const void *ptr);

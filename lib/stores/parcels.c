@@ -10,7 +10,7 @@ static gx_parcel *create(gx_parcels *parcels, gx_heap *heap, gx_id home)
         return NULL;
     gx_dependency **rest = lanes == 1 ? &made->after->next : &made->after->next->next;
     for (size_t lane = 0; lane < lanes; lane++)
-        if (gx_dependencies_push(rest, gx_on_home(home, lane)) != GPUCTX_OK) {
+        if (gx_dependencies_push(rest, gx_on_home(home, lane, GX_HOME_MADE_IT)) != GPUCTX_OK) {
             gx_deferral_cancel(made);
             return NULL;
         }

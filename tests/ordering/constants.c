@@ -326,6 +326,35 @@ static void a_resting_context_keeps_no_old_ones_but_its_work_does(void)
     }
 }
 
+static void a_warm_up_without_a_capture_does_for_a_sealed_device(void)
+{
+    gpuctx_op op = begin_op(NULL, 0, 0, 0);
+    constant(&op, 1);
+    end_op(&op);
+    CHECK_OK(gpuctx_set_sealed(0, 1));
+    REQUIRE_OK(gpuctx_graph_begin(op.ctx));
+    op = begin_op(NULL, 0, 0, 0);
+    CHECK(constant(&op, 1) != NULL);
+    end_op(&op);
+    CHECK_OK(gpuctx_graph_end(op.ctx, NULL));
+}
+
+static void old_ones_do_not_wait_for_a_graph_that_their_user_is_capturing(void)
+{
+    test_option("constant_limit", "4K");
+    gpuctx *capturer = test_create(0);
+    capture graph = {0};
+    gpuctx_op op = begin_op(capturer, 0, 0, 0);
+    constant(&op, 1);
+    end_op(&op);
+    capture_begin(&graph, capturer);
+    churn(1000, 200);
+    capture_end(&graph, capturer);
+    CHECK(live_bytes_return_to(0, 4096));
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_destroy(capturer));
+}
+
 TEST_MAIN(TEST_CASE(equal_bytes_are_uploaded_once_for_all_threads),
           TEST_CASE(threads_get_right_bytes_under_steady_eviction),
           TEST_CASE(sizes_tell_constants_apart), TEST_CASE(a_known_constant_costs_no_driver_work),
@@ -339,4 +368,6 @@ TEST_MAIN(TEST_CASE(equal_bytes_are_uploaded_once_for_all_threads),
           TEST_CASE(each_device_has_its_own), TEST_CASE(a_reset_forgets_them),
           BOTH_CASES(graphs_keep_only_their_own_constants_and_share_those),
           TEST_CASE(an_op_from_before_a_capture_keeps_a_constant_past_its_graph),
-          TEST_CASE(a_resting_context_keeps_no_old_ones_but_its_work_does))
+          TEST_CASE(a_resting_context_keeps_no_old_ones_but_its_work_does),
+          TEST_CASE(a_warm_up_without_a_capture_does_for_a_sealed_device),
+          TEST_CASE(old_ones_do_not_wait_for_a_graph_that_their_user_is_capturing))

@@ -90,11 +90,27 @@ static void siblings_take_turns(gpuctx *ctx, void *state)
     pass_on(ctx, state, last);
 }
 
+/* As gpuctxx::array::data does, wherever a block is used. */
+static void every_user_tells_the_block(gpuctx *ctx, void *state)
+{
+    for (int layer = 0; layer < LAYERS; layer++) {
+        void *input = copy_of(ctx, state);
+        gpuctx *child = fork_one(ctx);
+        CHECK_OK(gpuctx_record_user(child, input));
+        void *output = copy_of(child, input);
+        CHECK_OK(gpuctx_record_user(child, output));
+        join_one(ctx, child, GPUCTX_JOIN_RELEASE);
+        CHECK_OK(gpuctx_free(ctx, input));
+        CHECK_OK(gpuctx_record_user(ctx, output));
+        pass_on(ctx, state, output);
+    }
+}
+
 static void check_layers(capture *graph, bool shares)
 {
     void (*const networks[])(gpuctx *, void *) = {
         children_make_the_outputs, grandchildren_make_them, a_lasting_child_makes_them,
-        children_free_the_inputs, siblings_take_turns};
+        children_free_the_inputs,  siblings_take_turns,     every_user_tells_the_block};
     gpuctx *ctx = test_current();
     ports *io = ports_create(ctx);
     void *state = test_malloc(ctx, PORT_BYTES);
@@ -136,7 +152,7 @@ typedef struct model_block {
     char *ptr;
     size_t bytes;
     bool live;
-    int maker; /* -1 once that has been released */
+    bool users[BRANCHES]; /* its maker and those that have told it, until they are released */
     after uses;
 } model_block;
 
@@ -180,7 +196,8 @@ static void use(model *m, int at, model_block *block)
 
 static void allocate(model *m, int at)
 {
-    model_block made = {.bytes = SMALLEST << pick(m, 3), .live = true, .maker = at};
+    model_block made = {.bytes = SMALLEST << pick(m, 3), .live = true};
+    made.users[at] = true;
     made.ptr = test_malloc(m->branches[at].ctx, made.bytes);
     for (const model_block *old = m->blocks; old < m->blocks + m->block_count; old++) {
         if (!ranges_overlap(old->ptr, old->bytes, made.ptr, made.bytes))
@@ -191,12 +208,13 @@ static void allocate(model *m, int at)
     m->blocks[m->block_count++] = made;
 }
 
-/* Kernels of its maker, and of the branch that frees it, may have used it up to now. */
+/* Kernels of its users, and of the branch that frees it, may have used it up to now. */
 static void free_block(model *m, int at, model_block *block)
 {
     use(m, at, block);
-    if (block->maker >= 0)
-        use(m, block->maker, block);
+    for (int user = 0; user < BRANCHES; user++)
+        if (block->users[user])
+            use(m, user, block);
     block->live = false;
     CHECK_OK(gpuctx_free(m->branches[at].ctx, block->ptr));
 }
@@ -213,9 +231,9 @@ static void join_branch(model *m, int child, gpuctx_join_mode mode)
             join_branch(m, other, mode);
     int parent = m->branches[child].parent;
     for (size_t i = 0; mode == GPUCTX_JOIN_RELEASE && i < m->block_count; i++)
-        if (m->blocks[i].live && m->blocks[i].maker == child) {
+        if (m->blocks[i].live && m->blocks[i].users[child]) {
             use(m, child, &m->blocks[i]);
-            m->blocks[i].maker = -1;
+            m->blocks[i].users[child] = false;
         }
     join_one(m->branches[parent].ctx, m->branches[child].ctx, mode);
     merge(&m->branches[parent].seen, &m->branches[child].seen);
@@ -231,7 +249,7 @@ static void step(model *m)
     int at = (int)pick(m, BRANCHES);
     gpuctx *parent = m->branches[m->branches[at].parent].ctx;
     model_block *block = &m->blocks[gx_excess(m->block_count, 1 + pick(m, 8))];
-    size_t action = pick(m, 8);
+    size_t action = pick(m, 9);
     if (!m->branches[at].ctx && parent) {
         m->branches[at].ctx = fork_one(parent);
         follow_parent(m, at);
@@ -244,7 +262,10 @@ static void step(model *m)
         use(m, at, block);
     } else if (action < 6 && block->live) {
         free_block(m, at, block);
-    } else if (action >= 6 && at) {
+    } else if (action == 6 && block->live) {
+        CHECK_OK(gpuctx_record_user(m->branches[at].ctx, block->ptr));
+        block->users[at] = true;
+    } else if (action > 6 && at) {
         join_branch(m, at, (gpuctx_join_mode)pick(m, 3));
     }
 }
@@ -292,6 +313,43 @@ static void a_child_that_is_moved_elsewhere_takes_nothing_of_its_parents(void)
     CHECK_OK(gpuctx_graph_end(ctx, NULL));
 }
 
+static void a_child_that_is_forked_again_tells_a_block_anew(void)
+{
+    gpuctx *ctx = test_current();
+    for (int is_maker = 0; is_maker < 2; is_maker++) {
+        REQUIRE_OK(gpuctx_graph_begin(ctx));
+        gpuctx *child = fork_one(ctx);
+        void *block = test_malloc(is_maker ? child : ctx, OUTPUT);
+        CHECK_OK(gpuctx_record_user(child, block));
+        join_one(ctx, child, GPUCTX_JOIN_RELEASE);
+        REQUIRE(fork_one(ctx) == child);
+        CHECK_OK(gpuctx_record_user(child, block));
+        CHECK_OK(gpuctx_free(ctx, block));
+        void *beside = test_malloc(ctx, OUTPUT);
+        CHECK(beside != block);
+        join_one(ctx, child, GPUCTX_JOIN_RELEASE);
+        CHECK_OK(gpuctx_graph_end(ctx, NULL));
+    }
+}
+
+static void children_need_no_more_streams_in_a_plain_capture(void)
+{
+    enum { CHILDREN = 20 };
+    gpuctx *ctx = test_current();
+    gpuctx *children[CHILDREN];
+    capture graph = {.plain = true};
+    capture_begin(&graph, ctx);
+    REQUIRE_OK(gpuctx_fork(ctx, CHILDREN, children));
+    for (size_t i = 0; i < CHILDREN; i++)
+        CHECK_OK(gpuctx_free(children[i], test_malloc(children[i], 1)));
+    CHECK_OK(gpuctx_join(ctx, CHILDREN, children, GPUCTX_JOIN_RELEASE));
+    capture_end(&graph, ctx);
+    CHECK_THAT(test_live(TEST_STREAMS), <=, CHILDREN + 4);
+    capture_destroy(&graph);
+}
+
 TEST_MAIN(BOTH_CASES(many_layers_need_the_memory_of_two), TEST_CASE(so_do_those_of_a_group),
           BOTH_CASES(a_block_is_reused_only_after_all_its_uses),
-          TEST_CASE(a_child_that_is_moved_elsewhere_takes_nothing_of_its_parents))
+          TEST_CASE(a_child_that_is_moved_elsewhere_takes_nothing_of_its_parents),
+          TEST_CASE(a_child_that_is_forked_again_tells_a_block_anew),
+          TEST_CASE(children_need_no_more_streams_in_a_plain_capture))
