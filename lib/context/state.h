@@ -105,10 +105,11 @@ typedef struct gx_results {
 
 /* op/replay_errors.c: the graphs whose replays may still raise an error, or have an unread one. */
 typedef struct gx_watched_errors {
-    struct gx_watch *first;
-    size_t count;
-    uint64_t id; /* 0 until the first */
-    gx_fence *fence;
+    struct gx_watch_batch *first, *last;
+    struct gx_watch *failed; /* whose replays have raised one and are over; newest first */
+    size_t unfenced;         /* watches in the batches after the last fence */
+    size_t inherited;        /* batches of children, which ran beside those before them */
+    uint64_t id;             /* 0 until the first */
 } gx_watched_errors;
 
 /* op/uses.c: a block whose list of dependencies had that home, at that version. */

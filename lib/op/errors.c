@@ -77,7 +77,7 @@ static bool take_own(gpuctx *ctx, uint64_t grace_ns, gpuctx_error_slot *error)
 bool gx_context_take_raised(gpuctx *ctx, uint64_t grace_ns, gpuctx_error_slot *error)
 {
     return take_own(ctx, grace_ns, error) ||
-           (ctx->watched.first && gx_replay_errors_take(ctx, grace_ns, error));
+           (gx_watches_any(&ctx->watched) && gx_replay_errors_take(ctx, grace_ns, error));
 }
 
 static gpuctx_status take_any_error(gpuctx *ctx, uint64_t grace_ns)

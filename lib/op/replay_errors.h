@@ -19,6 +19,11 @@ gpuctx_status gx_replay_errors_watch(gpuctx *ctx, gx_owned *errors, gx_fence *co
 /* For the graph's reference. NULL does nothing. */
 void gx_watch_drop(gx_watch *watch);
 
+static inline bool gx_watches_any(const gx_watched_errors *watched)
+{
+    return watched->first || watched->failed;
+}
+
 bool gx_replay_errors_take(gpuctx *ctx, uint64_t grace_ns, gpuctx_error_slot *error);
 
 /* The parent's exec stream comes after the child's. */

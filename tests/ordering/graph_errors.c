@@ -1,7 +1,6 @@
 /* Where the op errors of a replay go. */
+#include "heap/sizes.h"
 #include "ordering/captures.h"
-
-#include "context/state.h"
 
 enum { RECENT_GRAPHS = 24 };
 
@@ -240,8 +239,7 @@ static void a_graph_that_stays_on_its_stream_records_no_event(void)
     capture_destroy(&op.graph);
 }
 
-/* What a wait and a launch walk is that list. */
-static void a_context_watches_only_recent_graphs_and_loses_no_error(void)
+static void an_error_outlasts_the_replays_of_many_other_graphs(void)
 {
     static scripted ops[500];
     gpuctx *ctx = test_current();
@@ -251,11 +249,49 @@ static void a_context_watches_only_recent_graphs_and_loses_no_error(void)
         capture_replay(&ops[i].graph, ctx);
         test_stream_sync(test_exec(ctx));
     }
-    CHECK_THAT(ctx->watched.count, <=, RECENT_GRAPHS);
     CHECK_RAISED(gpuctx_errors_poll(ctx));
     ops[0].codes[1] = 8;
     capture_replay(&ops[0].graph, ctx);
     CHECK_THAT(code_at_sync(ctx), ==, 8);
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_destroy(&ops[i].graph);
+}
+
+/* No replay could have raised the planted error, so a poll that finds it has read too far. */
+static void a_poll_reads_no_slot_of_replays_that_are_far_back_in_the_queue(void)
+{
+    static scripted ops[100];
+    gpuctx *ctx = test_current();
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_script(&ops[i], false);
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_replay(&ops[i].graph, ctx);
+    CHECK_OK(gpuctx_raise(ops[RECENT_GRAPHS].slot, 7, "planted"));
+    CHECK_OK(gpuctx_errors_poll(ctx));
+    test_release(hold);
+    CHECK_THAT(code_at_sync(ctx), ==, 7);
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_destroy(&ops[i].graph);
+}
+
+static void a_childs_error_is_seen_while_its_parents_replays_wait(void)
+{
+    static scripted ops[RECENT_GRAPHS] = {{.codes = {7}}};
+    gpuctx *ctx = test_current();
+    gpuctx *child = NULL;
+    for (size_t i = 0; i < TEST_COUNT(ops); i++)
+        capture_script(&ops[i], false);
+    REQUIRE_OK(gpuctx_fork(ctx, 1, &child));
+    capture_replay(&ops[0].graph, child);
+    test_stream_sync(test_exec(child));
+    test_hold *hold = test_hold_stream(test_exec(ctx));
+    for (size_t i = 1; i < TEST_COUNT(ops); i++)
+        capture_replay(&ops[i].graph, ctx);
+    CHECK_OK(gpuctx_join(ctx, 1, &child, GPUCTX_JOIN_RELEASE));
+    CHECK_RAISED(gpuctx_errors_poll(ctx));
+    test_release(hold);
+    CHECK_OK(gpuctx_sync(ctx));
     for (size_t i = 0; i < TEST_COUNT(ops); i++)
         capture_destroy(&ops[i].graph);
 }
@@ -338,6 +374,8 @@ TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(replays_that_are_queued_together_keep_theirs_apart),
           TEST_CASE(a_launcher_with_plain_captures_is_followed_without_a_wait),
           TEST_CASE(a_graph_that_stays_on_its_stream_records_no_event),
-          TEST_CASE(a_context_watches_only_recent_graphs_and_loses_no_error),
+          TEST_CASE(an_error_outlasts_the_replays_of_many_other_graphs),
+          TEST_CASE(a_poll_reads_no_slot_of_replays_that_are_far_back_in_the_queue),
+          TEST_CASE(a_childs_error_is_seen_while_its_parents_replays_wait),
           TEST_CASE(each_of_many_threads_hears_of_its_own_alone),
           TEST_CASE(a_context_that_has_joined_the_capture_raises_in_the_graphs_slot))
