@@ -114,31 +114,52 @@ void gx_context_drop(gpuctx *ctx, gx_owned *owned)
     gx_owned_drop(gx_owned_share(owned));
 }
 
+static gpuctx_status allocate_apart(const gpuctx *ctx, gx_device *device, bool pinned, size_t bytes,
+                                    void **ptr)
+{
+    gx_site site = {.device = device, .internal = true, .context = ctx->serial};
+    return gx_allocate(&site, pinned, bytes, 0, ptr);
+}
+
 gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr)
 {
-    gx_site site = {.device = ctx->device, .internal = true, .context = ctx->serial};
-    return gx_allocate(&site, pinned, bytes, 0, ptr);
+    return allocate_apart(ctx, ctx->device, pinned, bytes, ptr);
+}
+
+static gpuctx_status allocate_owned(const gpuctx *ctx, gx_device *device, bool pinned, size_t bytes,
+                                    gx_owned **owned)
+{
+    gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
+    GX_TRY(gx_owned_create(gx_owned_block(device, pinned, NULL, bytes), &made));
+    GX_TRY(allocate_apart(ctx, device, pinned, bytes, &made->handle));
+    GX_MOVE(*owned, made);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, gx_owned **owned)
 {
+    return allocate_owned(ctx, ctx->device, pinned, bytes, owned);
+}
+
+gpuctx_status gx_graph_allocate(gpuctx *ctx, gx_graph_memory *graph, bool pinned, size_t bytes,
+                                gx_owned **kept)
+{
+    /* The host reads it for as long as the graph's own device has not been reset. */
+    gx_device *device = pinned ? graph->origin->device : ctx->device;
     gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
-    GX_TRY(gx_owned_create(gx_owned_block(ctx->device, pinned, NULL, bytes), &made));
-    GX_TRY(gx_context_allocate_apart(ctx, pinned, bytes, &made->handle));
-    GX_MOVE(*owned, made);
+    GX_TRY(allocate_owned(ctx, device, pinned, bytes, &made));
+    GX_TRY(gx_keep_for_graph(graph, made));
+    *kept = made;
     return GPUCTX_OK;
 }
 
 gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,
                                             size_t bytes, void **ptr)
 {
-    gx_owned *owned = NULL;
-    GX_TRY(gx_context_allocate_owned(ctx, pinned, bytes, &owned));
-    gpuctx_status status = gx_keep_for_graph(graph, owned);
-    if (status == GPUCTX_OK)
-        *ptr = owned->handle;
-    gx_owned_drop(owned);
-    return status;
+    gx_owned *kept = NULL;
+    GX_TRY(gx_graph_allocate(ctx, graph, pinned, bytes, &kept));
+    *ptr = kept->handle;
+    return GPUCTX_OK;
 }
 
 void gx_context_stores_release(gx_context_stores *stores, bool idle)

@@ -55,6 +55,10 @@ gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, 
 gpuctx_status gx_context_allocate_for_graph(gpuctx *ctx, gx_graph_memory *graph, bool pinned,
                                             size_t bytes, void **ptr);
 
+/* The last, but gives the record, which only the graph has a share of. */
+gpuctx_status gx_graph_allocate(gpuctx *ctx, gx_graph_memory *graph, bool pinned, size_t bytes,
+                                gx_owned **kept);
+
 /* `idle` says that the streams have no work left. */
 void gx_context_stores_release(gx_context_stores *stores, bool idle);
 

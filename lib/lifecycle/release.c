@@ -99,6 +99,9 @@ static void settle_children(gpuctx *ctx)
             gx_thread_unbind(child);
             gx_context_leave_behind(child);
             settle_children(child);
+            if (ctx->generation == child->generation &&
+                gx_device_unchanged(ctx->device, ctx->generation))
+                gx_replay_errors_hand_over(ctx, child);
             continue;
         }
         /* Another thread is using it: it becomes that thread's to destroy. */

@@ -7,12 +7,10 @@
 
 #include <string.h>
 
-static gpuctx_status new_slot(gpuctx *ctx, gx_owned **owned)
+static void init_slot(const gx_owned *made)
 {
-    GX_TRY(gx_context_allocate_owned(ctx, true, sizeof(gpuctx_error_slot), owned));
-    memset((*owned)->handle, 0, sizeof(gpuctx_error_slot));
-    gx_error_slot_empty((*owned)->handle);
-    return GPUCTX_OK;
+    memset(made->handle, 0, sizeof(gpuctx_error_slot));
+    gx_error_slot_empty(made->handle);
 }
 
 /* Children on other threads may be doing the same, and the first one wins. */
@@ -20,7 +18,8 @@ static gpuctx_status make_slot(gpuctx *ctx, gpuctx *root)
 {
     gx_owned *before = root->error_slot;
     gx_owned *made = NULL;
-    GX_TRY(new_slot(ctx, &made));
+    GX_TRY(gx_context_allocate_owned(ctx, true, sizeof(gpuctx_error_slot), &made));
+    init_slot(made);
     if (!gx_live_error_slot(root) &&
         atomic_compare_exchange_strong(&root->error_slot, &before, made))
         made = before;
@@ -33,13 +32,9 @@ static gpuctx_status graph_slot(gpuctx *ctx, gx_graph_memory *origin, gpuctx_err
 {
     if (!origin->errors) {
         gx_owned *made = NULL;
-        gx_owned *none = NULL;
-        GX_TRY(new_slot(ctx, &made));
-        gpuctx_status status = gx_keep_for_graph(origin, made);
-        if (status == GPUCTX_OK)
-            atomic_compare_exchange_strong(&origin->errors, &none, made);
-        gx_owned_drop(made);
-        GX_TRY(status);
+        GX_TRY(gx_graph_allocate(ctx, origin, true, sizeof(gpuctx_error_slot), &made));
+        init_slot(made);
+        atomic_compare_exchange_strong(&origin->errors, &(gx_owned *){NULL}, made);
     }
     *slot = origin->errors->handle;
     return GPUCTX_OK;

@@ -133,7 +133,7 @@ static void fence_if_many(gpuctx *ctx)
     gx_watched_errors *watched = &ctx->watched;
     gpuctx_stream stream = ctx->streams.handles[GPUCTX_EXEC];
     gx_fence *fence = NULL;
-    if (watched->unfenced < FEW_WATCHES)
+    if (watched->unfenced < FEW_WATCHES || !stream)
         return;
     GX_KEEP_ERROR();
     if (gx_fence_owe(ctx->device, stream, &fence) != GPUCTX_OK ||
@@ -168,10 +168,9 @@ static gpuctx_status make_room(gpuctx *ctx)
     return GPUCTX_OK;
 }
 
-/* No replay is running. It may be a host function. */
-static void take_slot_over(void *arg)
+/* No replay is running. */
+static void take_slot_over(gx_watch *watch)
 {
-    gx_watch *watch = arg;
     gx_watch *earlier = watch->earlier;
     gx_lock_take(&gx_error_readers);
     if (earlier) {
@@ -181,6 +180,11 @@ static void take_slot_over(void *arg)
     watch->has_slot = true;
     gx_lock_drop(&gx_error_readers);
     gx_watch_drop(earlier);
+}
+
+static void take_slot_over_in_stream(void *watch)
+{
+    take_slot_over(watch);
     gx_watch_drop(watch);
 }
 
@@ -190,13 +194,16 @@ static gpuctx_status follow(gpuctx *ctx, gx_owned *errors, gx_fence *const *earl
     gx_watch *made = malloc(sizeof *made);
     if (!made)
         return gx_fail_host_memory();
-    *made = (gx_watch){.references = 2, .list = list_id(ctx), .earlier = *last, .errors = errors};
+    bool at_once = !*last || !(*last)->listings ||
+                   (earlier && (!*earlier || gx_fence_poll(*earlier) == GPUCTX_OK));
+    *made = (gx_watch){
+        .references = at_once ? 1 : 2, .list = list_id(ctx), .earlier = *last, .errors = errors};
     gx_code code = GX_SUCCESS;
-    if (!*last || !(*last)->listings ||
-        (earlier && (!*earlier || gx_fence_poll(*earlier) == GPUCTX_OK)))
+    if (at_once)
         take_slot_over(made);
     else
-        code = gx_driver.launch_host(ctx->streams.handles[GPUCTX_EXEC], take_slot_over, made);
+        code = gx_driver.launch_host(ctx->streams.handles[GPUCTX_EXEC], take_slot_over_in_stream,
+                                     made);
     if (code == GX_SUCCESS)
         *last = made;
     else

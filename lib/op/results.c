@@ -279,7 +279,10 @@ gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first)
 {
     const gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     for (gx_graph_result *each = first; each; each = each->next) {
+        gx_id launcher = 0;
+        GX_TRY(gx_context_home(ctx, &launcher));
         GX_TRY(clear_for_launch(ctx, each));
+        gx_poke(each->launcher, launcher);
         gx_poke(each->lane, lane->home.by_id.id);
         gx_poke(each->turn, gx_peek(lane->turn));
     }
@@ -288,8 +291,8 @@ gpuctx_status gx_graph_results_arm(gpuctx *ctx, gx_graph_result *first)
 
 bool gx_graph_result_is_final(const gpuctx *ctx, const gx_graph_result *result)
 {
-    const gx_lane *own = ctx->streams.lanes[GPUCTX_EXEC];
-    if (gx_peek(result->cleared_for_launch) || (own && own->home.by_id.id == gx_peek(result->lane)))
+    gx_id own = ctx->streams.home_id;
+    if (gx_peek(result->cleared_for_launch) || (own && own == gx_peek(result->launcher)))
         return true;
     GX_LANE_VARIABLE(lane);
     lane = gx_home_lane(gx_peek(result->lane), GPUCTX_EXEC);

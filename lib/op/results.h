@@ -14,8 +14,8 @@ typedef struct gx_graph_result {
     atomic_bool launched_unread;
     atomic_bool cleared_for_launch; /* so nothing but the last launch can have written it */
 
-    /* The last launch, if we saw it: its lane's home, and its turn. */
-    _Atomic gx_id lane;
+    /* The last launch, if we saw it: the homes of its context and of its lane, and its turn. */
+    _Atomic gx_id launcher, lane;
     _Atomic uint64_t turn;
 } gx_graph_result;
 

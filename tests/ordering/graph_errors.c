@@ -364,6 +364,52 @@ static void a_context_that_has_joined_the_capture_raises_in_the_graphs_slot(void
     capture_destroy(&graph);
 }
 
+static void the_slot_and_the_results_outlast_a_reset_of_a_joiners_device(void)
+{
+    test_needs_host("it resets a device");
+    test_needs_devices(2);
+    gpuctx *ctx = test_create(0);
+    gpuctx *joiner = test_create(1);
+    capture graph = {0};
+    capture_begin(&graph, ctx);
+    CHECK_OK(gpuctx_wait(joiner, ctx));
+    errors_of(joiner);
+    new_result(joiner);
+    CHECK_OK(gpuctx_wait(ctx, joiner));
+    capture_end(&graph, ctx);
+    capture_replay(&graph, ctx);
+    test_stream_sync(test_exec(ctx));
+    test_reset_device(1);
+    CHECK_OK(gpuctx_destroy(joiner));
+    CHECK_OK(gpuctx_sync(ctx));
+    capture_replay(&graph, ctx);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_destroy(ctx));
+}
+
+typedef struct left_behind {
+    scripted op;
+    void *output;
+} left_behind;
+
+static void replay_on_a_child_and_exit(void *arg)
+{
+    left_behind *self = arg;
+    gpuctx *child = NULL;
+    self->output = test_malloc(test_current(), 1);
+    REQUIRE_OK(gpuctx_fork(test_current(), 1, &child));
+    capture_replay(&self->op.graph, child);
+}
+
+static void one_on_a_child_that_is_never_joined_reaches_its_parents_blocks(void)
+{
+    left_behind job = {.op = {.codes = {7}}};
+    capture_script(&job.op, false);
+    on_new_thread(replay_on_a_child_and_exit, &job);
+    CHECK_RAISED(gpuctx_copy(test_current(), &(char){0}, job.output, 1));
+    capture_destroy(&job.op.graph);
+}
+
 TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(the_launcher_reports_it_and_not_the_capturing_context),
           TEST_CASE(it_outlasts_the_capturing_thread_and_the_graph),
@@ -378,4 +424,6 @@ TEST_MAIN(BOTH_CASES(each_replay_raises_its_error_anew),
           TEST_CASE(a_poll_reads_no_slot_of_replays_that_are_far_back_in_the_queue),
           TEST_CASE(a_childs_error_is_seen_while_its_parents_replays_wait),
           TEST_CASE(each_of_many_threads_hears_of_its_own_alone),
-          TEST_CASE(a_context_that_has_joined_the_capture_raises_in_the_graphs_slot))
+          TEST_CASE(a_context_that_has_joined_the_capture_raises_in_the_graphs_slot),
+          TEST_CASE(the_slot_and_the_results_outlast_a_reset_of_a_joiners_device),
+          TEST_CASE(one_on_a_child_that_is_never_joined_reaches_its_parents_blocks))

@@ -165,9 +165,37 @@ static void a_launch_moves_with_its_context(void)
     CHECK_OK(gpuctx_destroy(to));
 }
 
+static void the_launcher_gets_it_after_a_change_of_streams(void)
+{
+    gpuctx *lender = test_create(0);
+    gpuctx *ctx = test_create(0);
+    gpuctx *other = test_create(0);
+    capture graph = {0};
+    counter op = {0};
+    capture_counter(&graph, &op);
+    void *block = test_malloc(lender, WHOLE_BLOCK);
+    CHECK_OK(gpuctx_borrow(ctx, lender));
+    test_hold *first = test_hold_stream(test_exec(ctx));
+    capture_replay(&graph, ctx);
+    capture_replay(&graph, ctx);
+    CHECK_OK(gpuctx_adopt_stream(ctx, GPUCTX_EXEC, test_exec(other), GPUCTX_BORROWED, NULL));
+    test_hold *later = test_hold_stream(test_exec(lender));
+    CHECK_OK(gpuctx_free(test_current(), block));
+    CHECK_OK(gpuctx_trim(0, SIZE_MAX));
+    CHECK_OK(gpuctx_errors_poll(lender));
+    test_release(first);
+    CHECK_THAT(wait_value(ctx, op.result), ==, 2);
+    test_release(later);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_destroy(ctx));
+    CHECK_OK(gpuctx_destroy(lender));
+    CHECK_OK(gpuctx_destroy(other));
+}
+
 TEST_MAIN(BOTH_CASES(a_replay_that_publishes_nothing_gives_an_error),
           TEST_CASE(so_does_one_behind_another_contexts),
           TEST_CASE(a_wait_on_another_context_gets_no_earlier_value),
           TEST_CASE(an_update_ends_the_old_tokens_at_once),
           TEST_CASE(a_plain_graph_may_publish_on_the_special_stream),
-          TEST_CASE(a_childs_token_is_the_graphs_too), TEST_CASE(a_launch_moves_with_its_context))
+          TEST_CASE(a_childs_token_is_the_graphs_too), TEST_CASE(a_launch_moves_with_its_context),
+          TEST_CASE(the_launcher_gets_it_after_a_change_of_streams))
