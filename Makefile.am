@@ -57,7 +57,8 @@ endif
 # nodelete: a thread that exits after dlclose would otherwise run an unmapped destructor.
 lib_LTLIBRARIES = lib/libgpuctx.la
 lib_libgpuctx_la_SOURCES =
-lib_libgpuctx_la_LIBADD = lib/libgx.la
+# CUDA_LIBS again, because libtool does not pass a run path on from lib/libgx.la.
+lib_libgpuctx_la_LIBADD = lib/libgx.la $(CUDA_LIBS)
 lib_libgpuctx_la_LDFLAGS = -version-info 2:0:2 -Wl,--version-script=$(srcdir)/abi/libgpuctx.map \
 	-Wl,-z,nodelete -Wl,-Bsymbolic-functions
 EXTRA_lib_libgpuctx_la_DEPENDENCIES = abi/libgpuctx.map

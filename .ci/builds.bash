@@ -150,8 +150,9 @@ stage_cuda12() {
         fetch_cuda $version "$root/_build/toolkit-$version"
         configure_in cuda-$version --with-cuda="$root/_build/toolkit-$version" --without-mpi \
             --disable-static NVCC=no CFLAGS=-O0 LDFLAGS=-Wl,--no-undefined
-        make_in cuda-$version lib/libgpuctx.la
+        make_in cuda-$version tools/gpuctx-info
         readelf -d _build/cuda-$version/lib/.libs/libgpuctx.so | grep 'libcudart\.so\.12'
+        GPUCTX_BACKEND=host quietly _build/cuda-$version/tools/gpuctx-info
     done
 }
 
