@@ -8,6 +8,7 @@
 #define SMALLEST_SLAB (2 * GX_MIB)
 #define LARGEST_SHARED_SLAB (64 * GX_MIB)
 #define LARGEST_PACKED_SLAB (128 * GX_MIB)
+enum { SMALL_BLOCKS_PER_SLAB = 64 };
 
 /* The driver aligns to at least this. */
 #define SLAB_ALIGNMENT GX_GRANULE
@@ -29,14 +30,15 @@ static size_t needed_for(const gx_request *request)
            (request->alignment > GX_LARGE_ALIGNMENT ? request->alignment - SLAB_ALIGNMENT : 0);
 }
 
-/* Slabs grow with the heap but stay a small part of it. Pinning takes a millisecond for 3 MiB, so a
- * small block waits for no more than its cache wants. Pinned slabs are never traded for others, so
- * each must hold several large blocks, or those of many sizes would not pack. */
+/* Slabs grow with the heap but stay a small part of it. Pinning takes a millisecond for 3 MiB, and
+ * stalls other threads. So a small block waits for a slab in proportion to itself, yet one that
+ * makes the next stall rare. Pinned slabs are never traded for others, so each must hold several
+ * large blocks, or those of many sizes would not pack. */
 static size_t usual_size(const gx_heap *heap, const gx_request *request)
 {
     size_t usual = gx_min(gx_max(heap->held / 8, SMALLEST_SLAB), LARGEST_SHARED_SLAB);
     if (heap->pinned && gx_is_cacheable(true, request->size))
-        return gx_min(usual, gx_max(request->refill, SMALLEST_SLAB));
+        return gx_min(usual, gx_max(SMALL_BLOCKS_PER_SLAB * request->size, SMALLEST_SLAB));
     if (!heap->pinned || request->no_wait)
         return usual;
     return gx_max(usual, gx_min(gx_min(heap->held, 4 * request->size), LARGEST_PACKED_SLAB));

@@ -82,6 +82,15 @@ static void a_small_block_takes_a_small_slab_in_a_large_pool(void)
     CHECK_THAT(pinned_held(), ==, 16 * LARGE + 2 * GX_MIB);
 }
 
+/* Each new slab stalls every thread's calls into the driver. */
+static void a_larger_one_takes_room_for_many_more(void)
+{
+    pinned_block(test_current(), 16 * LARGE);
+    for (int i = 0; i < 32; i++)
+        pinned_block(test_current(), 256 * GX_KIB);
+    CHECK_THAT(test_live(TEST_PINNED_BUFFERS), ==, 2);
+}
+
 static void a_cached_small_block_does_not_spoil_a_slab(void)
 {
     gpuctx *ctx = test_current();
@@ -96,4 +105,5 @@ TEST_MAIN(TEST_CASE(threads_that_take_turns_hold_one_block),
           TEST_CASE(a_block_in_flight_is_not_waited_for),
           TEST_CASE(a_slab_on_its_way_serves_those_who_come_meanwhile),
           TEST_CASE(a_small_block_takes_a_small_slab_in_a_large_pool),
+          TEST_CASE(a_larger_one_takes_room_for_many_more),
           TEST_CASE(a_cached_small_block_does_not_spoil_a_slab))
