@@ -8,7 +8,7 @@ if [ "${GPUCTX_BACKEND:-cuda}" != cuda ] || [ ! -x "$program" ] || ! command -v 
     exit 77
 fi
 
-passed=0 failed=0
+passed=0 failed=0 skipped=0
 
 # expect STATUS TEXT COMMAND...
 expect() {
@@ -27,11 +27,17 @@ expect() {
 
 watched=("$sanitizer" --tool memcheck --nvtx yes --error-exitcode 9 "$program")
 expect 0 "ERROR SUMMARY: 0 errors" env GPUCTX_DEBUG=on "${watched[@]}" 1000 0
-expect 9 "Invalid __global__ write of size 1" env GPUCTX_DEBUG=on "${watched[@]}" 1000 1
-expect 9 "Invalid __global__ write of size 1" env GPUCTX_DEBUG=on "${watched[@]}" 4096 1
+for bytes in 1000 4096; do
+    if [[ $GX_DEFINES == *GX_HAVE_NVTX_MEM* ]]; then
+        expect 9 "Invalid __global__ write of size 1" env GPUCTX_DEBUG=on "${watched[@]}" $bytes 1
+    else
+        echo "skipped: the toolkit has no nvToolsExtMem.h, so blocks are not annotated"
+        skipped=$((skipped + 1))
+    fi
+done
 # Without the annotations the pool hides the fault; without the tool the guard bytes find it.
 expect 0 "ERROR SUMMARY: 0 errors" env GPUCTX_DEBUG=off "${watched[@]}" 1000 1
 expect 1 "gpuctx_free" env GPUCTX_DEBUG=on "$program" 1000 1
 
-echo "$passed passed, $failed failed, 0 skipped"
+echo "$passed passed, $failed failed, $skipped skipped"
 [ "$failed" -eq 0 ]

@@ -61,7 +61,10 @@ static void leave_or_skip(test_scope scope, gx_code code, const char *what)
 void test_capture_into(gpuctx_stream stream, gx_native_graph graph)
 {
     test_scope scope = test_enter_stream(stream);
-    leave_or_skip(scope, calls()->capture_into(stream, graph), __func__);
+    gx_code code = calls()->capture_into(stream, graph);
+    if (code == GX_NOT_SUPPORTED)
+        CHECK_THAT(gx_driver.graph_destroy(graph), ==, GX_SUCCESS);
+    leave_or_skip(scope, code, __func__);
     /* Its end will be counted as making one. */
     test_adjust_live(TEST_GRAPHS, -1);
 }
