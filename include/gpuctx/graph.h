@@ -31,9 +31,10 @@ GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
 /* Ends the capture too, but puts its work in the place of `graph`'s, which is faster than making a
  * new graph. A kernel's grid and arguments may differ, but not the number, kinds and order of the
  * steps. CUDA may refuse other changes too: of a 2-D copy, of a fill's size, or of a kernel or its
- * attributes. Then it is GPUCTX_ERR_INVALID with CUDA's reason, the capture is over, and `graph` is
- * as it was. Otherwise replays that are queued run as before, the old capture's memory returns
- * after them, and its result tokens end here. */
+ * attributes. A launch without clusters in the place of one with them is refused too. Then it is
+ * GPUCTX_ERR_INVALID with the reason, the capture is over, and `graph` is as it was. Otherwise
+ * replays that are queued run as before, the old capture's memory returns after them, and its
+ * result tokens end here. */
 GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.

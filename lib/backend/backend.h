@@ -114,6 +114,12 @@ typedef struct gx_nodes {
     gx_native_node at[GX_MOST_NODES];
 } gx_nodes;
 
+/* For each node of a graph, in the order of their making: whether it is a launch in clusters. */
+typedef struct gx_clusters {
+    size_t count;
+    bool *has;
+} gx_clusters;
+
 typedef struct gx_context_state {
     bool active; /* someone in the process has initialised it */
     bool blocks; /* its waits are to sleep, as under cudaDeviceScheduleBlockingSync */
@@ -257,6 +263,8 @@ typedef struct gx_backend {
     /* Counts the nodes, and gives GX_NOT_SUPPORTED if any does work other than a kernel or a fill.
      * `digest` may be NULL, or gets a hash of that work. */
     gx_code (*graph_examine)(gx_native_graph graph, size_t *nodes, uint64_t *digest);
+    /* The caller frees `clusters->has`, even after a failure. */
+    gx_code (*graph_clusters)(gx_native_graph graph, gx_clusters *clusters);
 
     /* NVTX. These do nothing where it is missing or no tool listens. A heap is a whole allocation
      * from `device_alloc`, in which compute-sanitizer then allows only the annotated blocks. */

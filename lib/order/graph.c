@@ -13,6 +13,8 @@
 
 #include <stdlib.h>
 
+#define CAPTURE_AGAIN "capture again, and make a new graph with gpuctx_graph_end"
+
 static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *group)
 {
     GX_TRY(gx_context_refuse_capture(ctx, "the start of another capture"));
@@ -104,18 +106,34 @@ static const char *describe_difference(int difference)
     }
 }
 
-/* Makes `native` the work of `exec` or, if that is NULL, of a new executable. */
-static gpuctx_status load(gx_device *device, gx_native_graph native, gx_native_exec *exec)
+/* CUDA accepts that update, and then runs the new launch in the old one's clusters. */
+static gpuctx_status refuse_lost_clusters(const gx_clusters *before, const gx_clusters *after)
 {
-    if (!*exec)
-        return gx_check(device, GX_MAKING_ROOM(device, gx_driver.graph_instantiate(native, exec)),
+    for (size_t i = 0; before->count == after->count && i < after->count; i++)
+        if (before->has[i] && !after->has[i])
+            return gx_fail(GPUCTX_ERR_INVALID,
+                           "step %zu of the graph runs in clusters and the capture's does not, "
+                           "which CUDA would ignore; " CAPTURE_AGAIN,
+                           i + 1);
+    return GPUCTX_OK;
+}
+
+/* Makes `native` the work of `old`'s executable or, if that is NULL, of a new one for `graph`. */
+static gpuctx_status load(gpuctx_graph *graph, gx_native_graph native, const gpuctx_graph *old)
+{
+    gx_device *device = graph->device;
+    GX_TRY(gx_check(device, gx_driver.graph_clusters(native, &graph->clusters),
+                    "examining the capture"));
+    if (!old)
+        return gx_check(device,
+                        GX_MAKING_ROOM(device, gx_driver.graph_instantiate(native, &graph->exec)),
                         "instantiating the graph");
+    GX_TRY(refuse_lost_clusters(&old->clusters, &graph->clusters));
     int difference = 0;
-    gx_code code = GX_MAKING_ROOM(device, gx_driver.exec_update(*exec, native, &difference));
+    gx_code code = GX_MAKING_ROOM(device, gx_driver.exec_update(old->exec, native, &difference));
     if (code == GX_GRAPH_DIFFERS)
         return gx_fail_code(GPUCTX_ERR_INVALID, code,
-                            "%s (CUgraphExecUpdateResult %d); capture again, and make a new graph "
-                            "with gpuctx_graph_end",
+                            "%s (CUgraphExecUpdateResult %d); " CAPTURE_AGAIN,
                             describe_difference(difference), difference);
     return gx_check(device, code, "updating the graph");
 }
@@ -129,7 +147,7 @@ static void note_results_and_errors(gpuctx_graph *graph, gx_id capture)
 }
 
 /* The capture is over unless ctx->capture.begun_here is still set. */
-static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
+static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph, const gpuctx_graph *to_update)
 {
     GX_ON_DEVICE(ctx->device);
     gpuctx_stream stream = ctx->streams.handles[GPUCTX_EXEC];
@@ -152,7 +170,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
         graph->group = group;
         if ((status = gx_check(ctx->device, code, "ending the capture")) == GPUCTX_OK &&
             (status = refuse_unfreed(unfreed)) == GPUCTX_OK)
-            status = load(ctx->device, native, &graph->exec);
+            status = load(graph, native, to_update);
     }
     if (native)
         GX_INSIST(gx_driver.graph_destroy(native));
@@ -162,7 +180,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph)
 }
 
 /* Gives a record of what was captured, unless `made` is NULL. It is in no list. */
-static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_graph **made)
+static gpuctx_status end_capture(gpuctx *ctx, const gpuctx_graph *to_update, gpuctx_graph **made)
 {
     if (!ctx->capture.begun_here)
         return gx_fail(GPUCTX_ERR_STATE, "the context is not in a capture from gpuctx_graph_begin");
@@ -170,9 +188,8 @@ static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_g
     if (made && !graph)
         return gx_fail_host_memory();
     if (graph)
-        *graph =
-            (gpuctx_graph){.device = ctx->device, .generation = ctx->generation, .exec = to_update};
-    gpuctx_status status = finish_capture(ctx, graph);
+        *graph = (gpuctx_graph){.device = ctx->device, .generation = ctx->generation};
+    gpuctx_status status = finish_capture(ctx, graph, to_update);
     if (!ctx->capture.begun_here) {
         GX_KEEP_ERROR();
         gx_capture_release(&ctx->capture);
@@ -181,10 +198,12 @@ static gpuctx_status end_capture(gpuctx *ctx, gx_native_exec to_update, gpuctx_g
         if (status != GPUCTX_OK || !made)
             gx_deferrals_reap(GX_REAP_ALL);
     }
-    if (status == GPUCTX_OK && made)
+    if (status == GPUCTX_OK && made) {
         *made = graph;
-    else
+    } else if (graph) {
+        free(graph->clusters.has);
         free(graph);
+    }
     return status;
 }
 
@@ -204,11 +223,13 @@ gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph)
     GX_CONTEXT_CALL(ctx);
     GX_TRY(gx_graph_check(ctx, graph));
     gpuctx_graph *other = NULL;
-    GX_TRY(end_capture(ctx, graph->exec, &other));
+    GX_TRY(end_capture(ctx, graph, &other));
     /* The record of the new capture becomes that of the old one. */
     gx_id old_capture = graph->capture;
     graph->capture = other->capture;
     graph->group = other->group;
+    free(graph->clusters.has);
+    graph->clusters = other->clusters;
     gx_graph_results_end(graph->results);
     graph->results = other->results;
     graph->errors = other->errors;

@@ -12,6 +12,8 @@ static void end_exec(gpuctx_graph *graph)
         GX_INSIST(gx_driver.exec_destroy(graph->exec));
     }
     graph->exec = NULL;
+    free(graph->clusters.has);
+    graph->clusters = (gx_clusters){0};
     gx_graph_memory_end(graph->capture);
     gx_lane_drop(graph->lane);
     graph->lane = NULL;

@@ -16,6 +16,7 @@ struct gpuctx_graph {
     gx_id capture;
     struct gx_graph_group *group; /* or NULL */
     gx_native_exec exec;          /* NULL after a shutdown */
+    gx_clusters clusters;         /* of `exec` */
     struct gx_graph_result *results;
     struct gx_owned *errors; /* like the results, alive as long as `exec` */
 

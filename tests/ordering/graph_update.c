@@ -121,8 +121,51 @@ static void a_refusal_gives_cudas_reason(void)
     CHECK_OK(gpuctx_graph_destroy(graph));
 }
 
+static void run_nothing(void *const *arguments)
+{
+    (void)arguments;
+}
+
+/* Three launches, of which the bits say which have clusters. */
+static void capture_clusters(gpuctx *ctx, unsigned bits)
+{
+    static const gpuctx_host_kernel kernel = {.run = run_nothing, .name = "nothing"};
+    static const uint64_t attribute[16];
+    REQUIRE_OK(gpuctx_graph_begin(ctx));
+    for (unsigned i = 0; i < 3; i++) {
+        const gpuctx_launch launch = {.host = &kernel,
+                                      .grid = {1, 1, 1},
+                                      .block = {1, 1, 1},
+                                      .attributes = attribute,
+                                      .attribute_count = bits >> i & 1};
+        gpuctx_op op = begin_op(ctx, 0, 0, 0);
+        CHECK_OK(gpuctx_op_launch(&op, &launch));
+        end_op(&op);
+    }
+}
+
+static void a_launch_may_gain_clusters_but_not_lose_them(void)
+{
+    test_needs_host("tests/kernels/graphs.cu has real clusters");
+    gpuctx *ctx = test_current();
+    gpuctx_graph *graph = NULL;
+    capture_clusters(ctx, 1);
+    REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+    capture_clusters(ctx, 2);
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("step 1 of the graph runs in clusters");
+    capture_clusters(ctx, 1 | 4);
+    CHECK_OK(gpuctx_graph_update(ctx, graph));
+    capture_clusters(ctx, 1);
+    CHECK_STATUS(gpuctx_graph_update(ctx, graph), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("step 3 of the graph runs in clusters");
+    CHECK_THAT(test_calls(CALL(exec_update)), ==, 1);
+    CHECK_OK(gpuctx_graph_destroy(graph));
+}
+
 TEST_MAIN(TEST_CASE(a_graph_runs_the_new_work_with_no_new_executable),
           TEST_CASE(one_that_shares_with_itself_needs_no_new_memory),
           TEST_CASE(a_queued_replay_keeps_the_old_work_and_memory),
           TEST_CASE(other_steps_are_refused_and_the_graph_stays),
-          TEST_CASE(a_refusal_gives_cudas_reason))
+          TEST_CASE(a_refusal_gives_cudas_reason),
+          TEST_CASE(a_launch_may_gain_clusters_but_not_lose_them))

@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 typedef void *addresses[GPUCTX_MAX_ARGUMENTS];
 
@@ -151,6 +152,37 @@ static gx_code graph_examine(gx_native_graph graph, size_t *count, uint64_t *dig
     return (gx_code)code;
 }
 
+/* By an attribute of the launch, or as its kernel was compiled. A device without clusters may
+ * refuse either question. */
+static bool is_in_clusters(CUgraphNode node)
+{
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    if (gx_cu.GraphNodeGetType(node, &type) != CUDA_SUCCESS || type != CU_GRAPH_NODE_TYPE_KERNEL)
+        return false;
+    CUlaunchAttributeValue given = {.clusterDim = {0, 0, 0}};
+    CUDA_KERNEL_NODE_PARAMS k = {0};
+    int width = 0;
+    (void)gx_cu.GraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &given);
+    if (gx_cu.GraphKernelNodeGetParams(node, &k) == CUDA_SUCCESS && k.func)
+        (void)kernel_cluster(&(gpuctx_launch){.function = k.func}, 0, &width);
+    return given.clusterDim.x * given.clusterDim.y * given.clusterDim.z > 1 || width;
+}
+
+static gx_code graph_clusters(gx_native_graph graph, gx_clusters *clusters)
+{
+    CUresult code = gx_cu.GraphGetNodes(graph, NULL, &clusters->count);
+    if (code != CUDA_SUCCESS || !clusters->count)
+        return (gx_code)code;
+    CUgraphNode *nodes = calloc(clusters->count, sizeof(CUgraphNode));
+    clusters->has = calloc(clusters->count, sizeof(bool));
+    code = nodes && clusters->has ? gx_cu.GraphGetNodes(graph, nodes, &clusters->count)
+                                  : CUDA_ERROR_OUT_OF_MEMORY;
+    for (size_t i = 0; code == CUDA_SUCCESS && i < clusters->count; i++)
+        clusters->has[i] = is_in_clusters(nodes[i]);
+    free(nodes);
+    return (gx_code)code;
+}
+
 void gx_cuda_fill_kernels(gx_backend *table)
 {
     table->launch = launch_kernel;
@@ -161,4 +193,5 @@ void gx_cuda_fill_kernels(gx_backend *table)
     table->graph_add_copy_of = graph_add_copy_of;
     table->exec_set_launch = exec_set_launch;
     table->graph_examine = graph_examine;
+    table->graph_clusters = graph_clusters;
 }

@@ -62,6 +62,7 @@
     X(GraphGetNodes, 10000)                                                                        \
     X(GraphNodeGetType, 10000)                                                                     \
     X(GraphKernelNodeGetParams, 12000)                                                             \
+    X(GraphKernelNodeGetAttribute, 11000)                                                          \
     X(GraphMemsetNodeGetParams, 10000)                                                             \
     X(GraphExecUpdate, 12000)                                                                      \
     X(UserObjectCreate, 11030)                                                                     \

@@ -212,6 +212,19 @@ static gx_code graph_examine(gx_native_graph handle, size_t *nodes, uint64_t *di
                                                                          : GX_NOT_SUPPORTED;
 }
 
+static gx_code graph_clusters(gx_native_graph handle, gx_clusters *clusters)
+{
+    GX_HOST_LOCKED();
+    gx_host_graph *graph;
+    GX_HOST_TRY(find_graph(handle, &graph));
+    clusters->count = graph->count;
+    if (graph->count && !(clusters->has = calloc(graph->count, sizeof(bool))))
+        return GX_OUT_OF_MEMORY;
+    for (size_t i = 0; i < graph->count; i++)
+        clusters->has[i] = graph->nodes[i].work.launch && graph->nodes[i].work.launch->in_clusters;
+    return GX_SUCCESS;
+}
+
 static gx_code graph_on_destroy(gx_native_graph handle, void (*fn)(void *arg), void *arg)
 {
     GX_HOST_LOCKED();
@@ -370,6 +383,7 @@ void gx_host_add_graphs(gx_backend *table)
     table->graph_add_copy_of = graph_add_copy_of;
     table->exec_set_launch = exec_set_launch;
     table->graph_examine = graph_examine;
+    table->graph_clusters = graph_clusters;
     table->graph_on_destroy = graph_on_destroy;
     table->graph_instantiate = graph_instantiate;
     table->graph_launch = graph_launch;

@@ -21,6 +21,7 @@ typedef struct gx_host_launch {
     size_t references; /* of nodes, and of tasks that have been submitted */
     void (*run)(void *const *arguments);
     uint64_t digest;
+    bool in_clusters; /* any attribute stands for that */
     void *arguments[];
 } gx_host_launch;
 

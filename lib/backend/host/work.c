@@ -39,7 +39,8 @@ gx_code gx_host_work_of_launch(const gpuctx_launch *launch, gx_host_work *work)
     gx_host_launch *made = aligned_alloc(ARGUMENT_ALIGNMENT, bytes);
     if (!made)
         return GX_OUT_OF_MEMORY;
-    *made = (gx_host_launch){.references = 1, .run = launch->host->run};
+    *made = (gx_host_launch){
+        .references = 1, .run = launch->host->run, .in_clusters = launch->attribute_count > 0};
     char *next = (char *)made + first;
     for (size_t i = 0; i < launch->argument_count; i++) {
         const gpuctx_argument *each = &launch->arguments[i];
