@@ -257,7 +257,7 @@ gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle
         /* The caches are in this stream's order, and there is no successor to pass that on to. */
         GX_TRY(gx_context_drain(ctx));
         if (share.owned->stream->blocking && ctx->stores.cache &&
-            !gx_store_flush(&ctx->stores.cache->store, false, GX_BY_OWNER))
+            !gx_store_flush(&ctx->stores.cache->store, GX_ALL_BLOCKS, GX_BY_OWNER))
             return gx_fail_host_memory();
         gx_context_set_stream(ctx, resource - GPUCTX_RESOURCE_EXEC_STREAM, (gx_share){0}, NULL);
     } else {

@@ -27,7 +27,7 @@ static gpuctx_status begin_capture(gpuctx *ctx, bool shares, gx_graph_group *gro
     gx_lane *lane = ctx->streams.lanes[GPUCTX_EXEC];
     gx_heap *heap = gx_heap_if_made(ctx->device->index, false);
     if (ctx->stores.cache)
-        (void)gx_store_flush(&ctx->stores.cache->store, false, GX_BY_OWNER);
+        (void)gx_store_flush(&ctx->stores.cache->store, GX_ALL_BLOCKS, GX_BY_OWNER);
     if (heap)
         gx_reclaim(heap, lane, false);
     GX_ON_DEVICE(ctx->device);

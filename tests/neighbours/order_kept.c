@@ -113,6 +113,16 @@ static void nor_does_the_detaching_of_stream_zero(void)
     CHECK_THAT(touches, ==, 1);
 }
 
+static void and_small_blocks_leave_behind_that_fence_too(void)
+{
+    gpuctx *ctx = on_stream_zero(test_current());
+    void *neighbour = test_malloc(ctx, 1);
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 1)));
+    CHECK_OK(gpuctx_detach(ctx, GPUCTX_RESOURCE_EXEC_STREAM, &(void *){NULL}));
+    CHECK_THAT(gx_store_cached(&ctx->stores.cache->store), ==, 0);
+    CHECK_OK(gpuctx_free(ctx, neighbour));
+}
+
 static void the_target_of_a_move_is_still_its_own_blocks_home(void)
 {
     start_watching();
@@ -325,6 +335,7 @@ TEST_MAIN(TEST_CASE(a_sync_answers_no_message_that_came_during_it),
           TEST_CASE(a_replaced_stream_is_not_taken_for_idle),
           TEST_CASE(a_sync_of_a_blocking_stream_does_not_cover_stream_zero),
           TEST_CASE(nor_does_the_detaching_of_stream_zero),
+          TEST_CASE(and_small_blocks_leave_behind_that_fence_too),
           TEST_CASE(the_target_of_a_move_is_still_its_own_blocks_home),
           TEST_CASE(a_move_leaves_one_home_of_two),
           TEST_CASE(a_second_loan_in_a_capture_keeps_the_first),
