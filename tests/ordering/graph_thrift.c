@@ -201,12 +201,11 @@ static void telling_a_block_of_many_uses_costs_the_same_for_each(void)
     enum { STREAMS = 40, ROUNDS = 25 };
     gpuctx_stream streams[STREAMS];
     void *block = test_malloc(test_current(), 1);
-    streams[0] = test_stream_create(0);
-    test_hold *hold = test_hold_stream(streams[0]);
-    for (size_t i = 1; i < STREAMS; i++) {
+    for (size_t i = 0; i < STREAMS; i++)
         streams[i] = test_stream_create(0);
+    test_hold *hold = test_hold_stream(streams[0]);
+    for (size_t i = 1; i < STREAMS; i++)
         test_stream_order(streams[i], streams[0]);
-    }
     uint64_t before = test_calls(CALL(event_query));
     for (size_t i = 0; i < STREAMS; i++)
         CHECK_OK(gpuctx_record_use(streams[i], block, GPUCTX_USE_QUEUED));
