@@ -277,13 +277,19 @@ void gx_cache_review(gx_cache *cache)
 /* A cache with too much has no use for long refills, which break up the heap's long runs. */
 static void forget_appetite(gx_cache *cache)
 {
-    gx_store_enter(&cache->store);
-    if (!gx_peek(cache->store.unbounded)) {
-        cache->refill = GX_FIRST_REFILL;
-        cache->refills = cache->refills > 0;
-        cache->shed_at_refill = 0;
-    }
-    gx_store_leave(&cache->store);
+    if (gx_peek(cache->store.unbounded))
+        return;
+    cache->refill = GX_FIRST_REFILL;
+    cache->refills = cache->refills > 0;
+    cache->shed_at_refill = 0;
+}
+
+/* Only a new low shows that. A cache that has left a common one stays below 0 for good, since its
+ * first blocks came from there. */
+static bool frees_others_blocks(const gx_cache *cache)
+{
+    return gx_peek(cache->store.live) < cache->lowest_baseline ||
+           gx_peek(cache->store.parcels.bytes);
 }
 
 void gx_cache_relieve(gx_cache *cache)
@@ -295,9 +301,11 @@ void gx_cache_relieve(gx_cache *cache)
         gx_peek(store->parcels.bytes) < LARGEST_SURPLUS && ++cache->frees_over < frees)
         return;
     cache->frees_over = 0;
+    gx_store_enter(store);
     forget_appetite(cache);
-    if (gx_peek(store->live) < 0 || gx_peek(store->parcels.bytes))
+    if (frees_others_blocks(cache))
         store->heap->handoffs++;
+    gx_store_leave(store);
     GX_NO_CANCEL();
     if (gx_store_flush(store, has_large ? GX_ALL_BUT_SMALL : GX_ALL_BUT_GAPS, GX_BY_OWNER))
         gx_heap_settle(store->heap);

@@ -291,6 +291,24 @@ static void a_server_near_a_full_card_is_never_refused(void)
     destroy_all(contexts, SERVERS);
 }
 
+/* Each hand-off makes all other caches shed their blocks. */
+static void a_cache_that_was_once_given_blocks_shows_no_more_hand_offs(void)
+{
+    gpuctx *pair[2];
+    create_rivals(pair);
+    gpuctx *maker = test_create(0);
+    void *gift = test_malloc(maker, LARGE);
+    CHECK_OK(gpuctx_destroy(maker));
+    CHECK_OK(gpuctx_free(pair[0], gift));
+    const gx_store *store = &pair[0]->stores.cache->store;
+    REQUIRE(store->live < 0);
+    size_t before = store->heap->handoffs;
+    for (int turn = 0; turn < 4; turn++)
+        use(pair[turn % 2], LARGE);
+    CHECK_THAT(store->heap->handoffs, ==, before);
+    destroy_all(pair, 2);
+}
+
 ON_BOTH_BACKINGS(TEST_CASE(contexts_that_take_turns_hold_one_block),
                  TEST_CASE(a_large_block_serves_another_with_no_further_call),
                  TEST_CASE(until_its_work_is_done_it_serves_only_its_own_stream),
@@ -303,4 +321,5 @@ ON_BOTH_BACKINGS(TEST_CASE(contexts_that_take_turns_hold_one_block),
                  TEST_CASE(the_free_of_a_large_block_leaves_the_small_ones_cached),
                  TEST_CASE(a_busy_cache_is_asked_each_time_the_pool_grows_anew),
                  TEST_CASE(it_is_not_asked_for_as_much_again),
+                 TEST_CASE(a_cache_that_was_once_given_blocks_shows_no_more_hand_offs),
                  TEST_CASE(a_server_near_a_full_card_is_never_refused))
