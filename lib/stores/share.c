@@ -24,9 +24,11 @@ size_t gx_share_bytes(const gx_store *store)
     return heap->pinned ? gx_min(share, LARGEST_PINNED_SHARE) : share;
 }
 
+/* With a quarter, the blocks of 512 KiB that 16 threads keep apart leave so many holes that the
+ * traces of the whole programs do not fit in 1.05 times their peak. */
 size_t gx_share_large_block(size_t share)
 {
-    return share == GX_MAX_BLOCK ? SIZE_MAX : gx_min(share / 4, GX_LARGE_BLOCK);
+    return share == GX_MAX_BLOCK ? SIZE_MAX : gx_min(share / 8, GX_LARGE_BLOCK);
 }
 
 void gx_share_note_request(gx_store *store)

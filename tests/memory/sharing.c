@@ -224,6 +224,7 @@ static void a_cache_keeps_less_where_there_is_less_room(void)
         test_option("host_device_size", "16G");
     CHECK_THAT(cached_after_freeing_a_hundred(16 * GX_GIB), >=, 50 * GX_MIB);
     CHECK_THAT(cached_after_freeing_a_hundred(GX_GIB), <=, 8 * GX_MIB);
+    CHECK_THAT(cached_after_freeing_a_hundred(256 * GX_MIB), ==, 0);
 }
 
 static void gaps_beyond_the_share_do_not_make_every_free_a_flush(void)

@@ -3,7 +3,7 @@
 
 static void cache_a_block(gpuctx *ctx)
 {
-    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, POOL / 16)));
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, POOL / 32)));
     touches = 0;
 }
 
