@@ -264,7 +264,7 @@ typedef struct gx_backend {
      * `digest` may be NULL, or gets a hash of that work. */
     gx_code (*graph_examine)(gx_native_graph graph, size_t *nodes, uint64_t *digest);
     /* The caller frees `clusters->has`, even after a failure. */
-    gx_code (*graph_clusters)(gx_native_graph graph, gx_clusters *clusters);
+    gx_code (*graph_clusters)(gx_native_graph graph, int device, gx_clusters *clusters);
 
     /* NVTX. These do nothing where it is missing or no tool listens. A heap is a whole allocation
      * from `device_alloc`, in which compute-sanitizer then allows only the annotated blocks. */

@@ -122,7 +122,7 @@ static gpuctx_status refuse_lost_clusters(const gx_clusters *before, const gx_cl
 static gpuctx_status load(gpuctx_graph *graph, gx_native_graph native, const gpuctx_graph *old)
 {
     gx_device *device = graph->device;
-    GX_TRY(gx_check(device, gx_driver.graph_clusters(native, &graph->clusters),
+    GX_TRY(gx_check(device, gx_driver.graph_clusters(native, device->index, &graph->clusters),
                     "examining the capture"));
     if (!old)
         return gx_check(device,

@@ -2,6 +2,8 @@
 #include "clusters.cuh"
 #include "kernels.cuh"
 
+#include <gpuctx/gpuctx.hpp>
+
 static __global__ void add_first(unsigned *total, const unsigned *words)
 {
     *total += *words;
@@ -114,7 +116,7 @@ static void so_does_a_conditional_nodes_body()
 }
 
 /* A launch in clusters of `size`, which is the kernel's own or else an attribute. */
-static void launch_in_clusters(gpuctx *ctx, bool own, unsigned size, float *x)
+static void launch_in_clusters(gpuctx *ctx, bool by_op, bool own, unsigned size, float *x)
 {
     cudaLaunchAttribute cluster{};
     cluster.id = cudaLaunchAttributeClusterDimension;
@@ -124,7 +126,10 @@ static void launch_in_clusters(gpuctx *ctx, bool own, unsigned size, float *x)
                                     : size == 2       ? add_own_cluster<2>
                                                       : add_own_cluster<4>;
 
-    CHECK_CUDA(cudaLaunchKernelEx(&config, kernel, x));
+    if (by_op)
+        gpuctxx::op<>().launch(kernel, 8, {1, 0, config.attrs, config.numAttrs}, x);
+    else
+        CHECK_CUDA(cudaLaunchKernelEx(&config, kernel, x));
 }
 
 static void an_update_to_another_cluster_size_is_right_or_refused()
@@ -133,17 +138,18 @@ static void an_update_to_another_cluster_size_is_right_or_refused()
     needs_clusters();
     auto *x = static_cast<float *>(test_buffer_create(GX_PINNED, 0, sizeof(float)));
 
-    for (unsigned change = 0; change < 2 * 3 * 3; change++) {
+    for (unsigned change = 0; change < 2 * 3 * 3 * 2; change++) {
+        const bool by_op = change / 18;
         const bool own = change % 2;
         const unsigned from = 1U << change / 2 % 3;
-        const unsigned to = 1U << change / 6;
+        const unsigned to = 1U << change / 6 % 3;
         gpuctx_graph *graph = nullptr;
 
         REQUIRE_OK(gpuctx_graph_begin(ctx));
-        launch_in_clusters(ctx, own, from, x);
+        launch_in_clusters(ctx, by_op, own, from, x);
         REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
         REQUIRE_OK(gpuctx_graph_begin(ctx));
-        launch_in_clusters(ctx, own, to, x);
+        launch_in_clusters(ctx, by_op, own, to, x);
         const gpuctx_status status = gpuctx_graph_update(ctx, graph);
         CHECK(status == GPUCTX_OK || (status == GPUCTX_ERR_INVALID && from != to));
         *x = 0;

@@ -96,7 +96,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(exec_set_launch, (gx_native_exec a, gx_native_node b, const gpuctx_launch *c),               \
       (a, b, c), NONE)                                                                             \
     X(graph_examine, (gx_native_graph a, size_t *b, uint64_t *c), (a, b, c), NONE)                 \
-    X(graph_clusters, (gx_native_graph a, gx_clusters *b), (a, b), NONE)                           \
+    X(graph_clusters, (gx_native_graph a, int b, gx_clusters *c), (a, b, c), NONE)                 \
     X(graph_on_destroy, (gx_native_graph a, void (*b)(void *), void *c), (a, b, c), NONE)          \
     X(graph_instantiate, (gx_native_graph a, gx_native_exec *b), (a, b), TEST_EXECS, 1)            \
     X(graph_launch, (gx_native_exec a, gpuctx_stream b), (a, b), NONE)                             \

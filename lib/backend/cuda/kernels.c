@@ -154,7 +154,7 @@ static gx_code graph_examine(gx_native_graph graph, size_t *count, uint64_t *dig
 
 /* By an attribute of the launch, or as its kernel was compiled. A device without clusters may
  * refuse either question. */
-static bool is_in_clusters(CUgraphNode node)
+static bool is_in_clusters(CUgraphNode node, int device)
 {
     CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
     if (gx_cu.GraphNodeGetType(node, &type) != CUDA_SUCCESS || type != CU_GRAPH_NODE_TYPE_KERNEL)
@@ -163,12 +163,13 @@ static bool is_in_clusters(CUgraphNode node)
     CUDA_KERNEL_NODE_PARAMS k = {0};
     int width = 0;
     (void)gx_cu.GraphKernelNodeGetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &given);
-    if (gx_cu.GraphKernelNodeGetParams(node, &k) == CUDA_SUCCESS && k.func)
-        (void)kernel_cluster(&(gpuctx_launch){.function = k.func}, 0, &width);
+    if (gx_cu.GraphKernelNodeGetParams(node, &k) == CUDA_SUCCESS)
+        (void)kernel_cluster(&(gpuctx_launch){.function = k.func, .kernel = k.kern}, device,
+                             &width);
     return given.clusterDim.x * given.clusterDim.y * given.clusterDim.z > 1 || width;
 }
 
-static gx_code graph_clusters(gx_native_graph graph, gx_clusters *clusters)
+static gx_code graph_clusters(gx_native_graph graph, int device, gx_clusters *clusters)
 {
     CUresult code = gx_cu.GraphGetNodes(graph, NULL, &clusters->count);
     if (code != CUDA_SUCCESS || !clusters->count)
@@ -178,7 +179,7 @@ static gx_code graph_clusters(gx_native_graph graph, gx_clusters *clusters)
     code = nodes && clusters->has ? gx_cu.GraphGetNodes(graph, nodes, &clusters->count)
                                   : CUDA_ERROR_OUT_OF_MEMORY;
     for (size_t i = 0; code == CUDA_SUCCESS && i < clusters->count; i++)
-        clusters->has[i] = is_in_clusters(nodes[i]);
+        clusters->has[i] = is_in_clusters(nodes[i], device);
     free(nodes);
     return (gx_code)code;
 }

@@ -212,8 +212,9 @@ static gx_code graph_examine(gx_native_graph handle, size_t *nodes, uint64_t *di
                                                                          : GX_NOT_SUPPORTED;
 }
 
-static gx_code graph_clusters(gx_native_graph handle, gx_clusters *clusters)
+static gx_code graph_clusters(gx_native_graph handle, int device, gx_clusters *clusters)
 {
+    (void)device;
     GX_HOST_LOCKED();
     gx_host_graph *graph;
     GX_HOST_TRY(find_graph(handle, &graph));
