@@ -49,6 +49,7 @@ static void it_exists_only_while_memory_is_free(void)
     CHECK_THAT(housekeepers(), ==, 0);
     void *block = test_malloc(ctx, LARGE);
     test_option("idle_age", "10 ms");
+    test_sleep_ms(100); /* a new thread is not counted until it has named itself */
     CHECK(housekeepers_become(0));
     test_option("idle_age", "10 s");
     CHECK_OK(gpuctx_free(ctx, block));
