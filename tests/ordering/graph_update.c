@@ -138,9 +138,7 @@ static void capture_clusters(gpuctx *ctx, unsigned bits)
                                       .block = {1, 1, 1},
                                       .attributes = attribute,
                                       .attribute_count = bits >> i & 1};
-        gpuctx_op op = begin_op(ctx, 0, 0, 0);
-        CHECK_OK(gpuctx_op_launch(&op, &launch));
-        end_op(&op);
+        CHECK_OK(test_op_launch(ctx, &launch));
     }
 }
 
