@@ -84,8 +84,9 @@ struct gx_heap {
     atomic_bool abilities_known; /* a piece with them has been mapped */
     _Atomic unsigned short_jobs; /* heap/pieces.c */
 
-    _Atomic size_t may_hold; /* `held` plus what the driver had free, when it last said */
-    _Atomic size_t reserved; /* idle bytes that only a trim gives back */
+    _Atomic size_t may_hold;  /* `held` plus what the driver had free, when it last said */
+    unsigned unasked_growths; /* that this answer still serves for; under the budget's lock */
+    _Atomic size_t reserved;  /* idle bytes that only a trim gives back */
 
     /* For giving memory back without the budget's lock, which would hold requests up. Closing the
      * heap takes both. */

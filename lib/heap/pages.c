@@ -256,11 +256,14 @@ static size_t piece_size(gx_heap *heap)
     return gx_max(size >> halvings, LEAST_HALVED_PIECE);
 }
 
-/* One piece, of a size that the driver's last answer allows. */
-static bool is_routine(const gx_heap *heap, const gx_growth *growth)
+/* Whether the driver's last answer will do: it is recent, and allows this growth as one piece. */
+static bool use_last_answer(gx_heap *heap, const gx_growth *growth)
 {
-    return !heap->budget->shortage && heap->device->driver_allocations % GROWTHS_PER_QUESTION &&
-           growth->size <= gx_piece_size(heap);
+    GX_ASSERT(gx_holds(&heap->budget->lock));
+    bool will_do =
+        heap->unasked_growths && !heap->budget->shortage && growth->size <= gx_piece_size(heap);
+    heap->unasked_growths = will_do ? heap->unasked_growths - 1 : GROWTHS_PER_QUESTION - 1;
+    return will_do;
 }
 
 gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
@@ -269,7 +272,8 @@ gpuctx_status gx_pages_plan(gx_heap *heap, gx_growth *growth)
         GX_TRY(take_new_range(heap, growth));
     const gx_fresh *fresh = growth->request->fresh;
     growth->piece = gx_max(growth->size, GX_PAGE_BYTES);
-    if (growth->size <= GX_PAGE_BYTES || (fresh && fresh->imported) || is_routine(heap, growth))
+    if (growth->size <= GX_PAGE_BYTES || (fresh && fresh->imported) ||
+        use_last_answer(heap, growth))
         return GPUCTX_OK;
     /* Finding out piece by piece that a large request cannot be met would take long. */
     size_t room = 0;

@@ -39,6 +39,16 @@ static void pieces_follow_what_neighbours_leave(void)
     test_buffer_destroy(theirs);
 }
 
+static void they_do_so_also_after_a_small_first_block(void)
+{
+    model_card("140G");
+    void *theirs = test_buffer_create(GX_DEVICE, 0, 136 * GX_GIB);
+    test_malloc(test_current(), 512);
+    char *block = test_malloc(test_current(), 100 * GX_MIB);
+    CHECK_THAT(piece_at(block + 50 * GX_MIB), ==, 4 * GX_MIB);
+    test_buffer_destroy(theirs);
+}
+
 static void many_small_growths_come_in_larger_pieces(void)
 {
     model_card("80G");
@@ -205,6 +215,7 @@ static void a_warm_step_asks_the_driver_for_nothing(void)
 
 TEST_MAIN(TEST_CASE(pieces_follow_the_growth_and_the_card), TEST_CASE(pieces_follow_the_limit),
           TEST_CASE(pieces_follow_what_neighbours_leave),
+          TEST_CASE(they_do_so_also_after_a_small_first_block),
           TEST_CASE(many_small_growths_come_in_larger_pieces),
           TEST_CASE(a_pool_that_is_being_filled_grows_by_whole_pieces),
           TEST_CASE(a_piece_that_a_live_block_touches_stays),
