@@ -40,7 +40,6 @@ static bool rest(void)
     while (requested && !in_a_hurry &&
            pthread_cond_timedwait(&hurried, &lock.mutex, &deadline) == 0) {
     }
-    in_a_hurry = false;
     return requested;
 }
 
@@ -50,10 +49,12 @@ static void *keep_house(void *unused)
     (void)pthread_setname_np(pthread_self(), "gpuctx idle");
     GX_LOCKED(&lock);
     for (bool leaving = false; rest();) {
+        leaving &= !in_a_hurry;
+        in_a_hurry = false;
         gx_lock_drop(&lock);
         bool watching = gx_lifecycle.memory_ages();
         gx_lock_take(&lock);
-        /* It has looked once more since, for the frees that were under way. */
+        /* It has rested and looked once more since, for the frees that were under way. */
         if (!watching && leaving && gx_housekeeper_wanted)
             break;
         if (gx_option_value(GX_OPT_IDLE_AGE) == GX_OPT_NEVER)

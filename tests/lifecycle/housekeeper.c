@@ -82,6 +82,16 @@ static void a_shutdown_waits_for_it(void)
     test_thread_join(ender);
 }
 
+/* A free that was under way at its last look but one has that rest to end in. */
+static void a_new_age_does_not_cut_its_last_rest_short(void)
+{
+    pthread_t ender = stall_housekeeper_at(CALL(pages_unmap));
+    test_option("idle_age", "60 s");
+    test_thread_join(ender);
+    test_sleep_ms(200);
+    CHECK_THAT(housekeepers(), ==, 1);
+}
+
 static void a_reset_may_come_while_it_unmaps(void)
 {
     test_needs_host("it resets the device");
@@ -172,6 +182,7 @@ static void it_takes_no_signal(void)
 }
 
 TEST_MAIN(TEST_CASE(it_exists_only_while_memory_is_free), TEST_CASE(a_shutdown_waits_for_it),
+          TEST_CASE(a_new_age_does_not_cut_its_last_rest_short),
           TEST_CASE(a_reset_may_come_while_it_unmaps),
           TEST_CASE(it_touches_no_handle_that_a_reset_has_ended),
           TEST_CASE(it_waits_for_no_work_that_a_reset_has_ended),
