@@ -17,7 +17,9 @@ LEADING = [
             "Kalman filters in a burst, 4K elements",
             "k-means in a burst, 256K elements",
             "Kalman filters in a burst, 256K elements",
-            "L-BFGS in a burst, 4K elements",
+            "L-BFGS with a resident kernel, 4K elements",
+            "Five ops and a wait, resident",
+            "Sum of 4,096 floats to the host, resident",
             "20 dependent ops in a burst",
         )
         for threads in ("1 thread", "16 threads")
@@ -46,6 +48,7 @@ LEADING = [
 ]
 TOPICS = {
     "Bursts": ["burst-programs", "burst-chains", "burst-large"],
+    "Resident kernels": ["resident-chains", "resident-programs", "resident-neighbour"],
     "First solves in a burst": ["burst-first"],
     "Contexts and ops": ["lookup", "sum", "threads", "footprint", "events", "chain", "solver"],
     "Op calls, constants and shapes": ["op", "constants", "shapes"],

@@ -38,6 +38,19 @@ static gpuctx_status op_launch(const gpuctx_op *op, const gpuctx_launch *launch)
     return code ? gpuctx_fail(GPUCTX_ERR_CUDA, code, "cuLaunchKernel gave %d", code) : GPUCTX_OK;
 }
 
+static gpuctx_status op_run(const gpuctx_op *op, const gpuctx_body *body, unsigned blocks,
+                            const void *closure, size_t bytes)
+{
+    const uint64_t *no_address = NULL;
+    const gpuctx_argument arguments[] = {{closure, bytes}, GPUCTX_ARGUMENT(no_address)};
+    return op_launch(op, &(gpuctx_launch){.function = body->alone.function,
+                                          .kernel = body->alone.kernel,
+                                          .grid = {blocks, 1, 1},
+                                          .block = {GPUCTX_BODY_THREADS, 1, 1},
+                                          .arguments = arguments,
+                                          .argument_count = BENCH_COUNT(arguments)});
+}
+
 static gpuctx_status record_no_user(gpuctx *ctx, const void *ptr)
 {
     (void)ctx, (void)ptr;
@@ -46,9 +59,9 @@ static gpuctx_status record_no_user(gpuctx *ctx, const void *ptr)
 
 static bool came_with_bursts(const char *symbol)
 {
-    static const char *const calls[] = {"gpuctx_burst_begin", "gpuctx_burst_end",
-                                        "gpuctx_burst_flush", "gpuctx_op_launch",
-                                        "gpuctx_op_call",     "gpuctx_op_stream"};
+    static const char *const calls[] = {
+        "gpuctx_burst_begin", "gpuctx_burst_end", "gpuctx_burst_flush", "gpuctx_op_launch",
+        "gpuctx_op_call",     "gpuctx_op_stream", "gpuctx_op_run"};
     for (size_t i = 0; i < BENCH_COUNT(calls); i++)
         if (strcmp(symbol, calls[i]) == 0)
             return true;
@@ -66,6 +79,8 @@ void *bench_stand_in(int library, const char *symbol, void *found, bool launches
         launch_kernel = driver ? (__typeof__(launch_kernel))dlsym(driver, "cuLaunchKernel") : NULL;
         return (void *)op_launch;
     }
+    if (launches && strcmp(symbol, "gpuctx_op_run") == 0)
+        return (void *)op_run;
     if (strcmp(symbol, "gpuctx_record_user") == 0)
         return (void *)record_no_user;
     return came_with_bursts(symbol) ? (void *)lacking : found;

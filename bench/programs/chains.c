@@ -1,5 +1,5 @@
 /* Chains of dependent ops, each into a new temporary, the last a dot product for the host. One op
- * of a row is a whole chain, in a burst of its own.
+ * of a row is a whole chain, in a burst of its own unless the row is for a resident kernel.
  *
  * Each chain draws a new length and new scalars. Every temporary is a multiple of the input, so the
  * host follows that factor, and a launch that is lost or has an old argument shows in the dot. */
@@ -8,10 +8,17 @@
 #include "work.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define SIDE ((size_t)64)
 #define LONGEST (SIDE * SIDE)
+#define STARTS ((size_t)64)
+#define INPUTS (LONGEST + 4 * STARTS)
 #define LONG_NS 100000
+#define CHAIN_PLAN                                                                                 \
+    {                                                                                              \
+        .samples = 15, .warm_ops = 32, .discard = 2                                                \
+    }
 
 typedef struct progress {
     nd_array input, last;
@@ -23,10 +30,11 @@ typedef struct chain {
     int ops;
     nd_array (*next)(visit *self, progress *now);
     bool whole; /* always takes all of the input */
+    float (*dot)(runner *on, nd_array x, nd_array y);
 } chain;
 
 static float *input, *identity;
-static double squares[LONGEST + 1]; /* the sum for each length */
+static double sums[INPUTS + 1], squares[INPUTS + 1]; /* for each length */
 
 static void follow_axpby(progress *now, size_t kind)
 {
@@ -43,6 +51,12 @@ static nd_array cpp_op(visit *self, progress *now)
 {
     follow_axpby(now, 0);
     return kernel_axpby(self->on, 0, now->a, now->last, now->b, now->input);
+}
+
+static nd_array cpp_body(visit *self, progress *now)
+{
+    follow_axpby(now, 0);
+    return body_axpby(self->on, now->a, now->last, now->b, now->input);
 }
 
 static nd_array random_kernel(visit *self, progress *now)
@@ -79,7 +93,8 @@ static void run(visit *self)
     size_t length = LONGEST - (plan->whole ? 0 : bench_random(&self->seed) % (LONGEST / 4));
     progress now = {.input = nd_vector(input, length), .factor = 1};
     now.last = now.input;
-    eager_begin(self->on);
+    if (!self->in_burst)
+        eager_begin(self->on);
     for (int op = 1; op < plan->ops; op++) {
         now.a = (float)(0.75 + bench_uniform(&self->seed) / 2);
         now.b = (float)bench_uniform(&self->seed);
@@ -88,24 +103,38 @@ static void run(visit *self)
             eager_drop(self->on, now.last);
         now.last = out;
     }
-    require_close(eager_dot(self->on, now.last, now.input), now.factor * squares[length]);
+    require_close(plan->dot(self->on, now.last, now.input), now.factor * squares[length]);
     if (plan->ops > 1)
         eager_drop(self->on, now.last);
-    eager_end(self->on);
+    if (!self->in_burst)
+        eager_end(self->on);
+}
+
+/* Each sum starts elsewhere, so an old one is never right. */
+static void sum(visit *self)
+{
+    size_t start = self->turn % STARTS * 4;
+    const nd_array x = nd_vector(input + start, LONGEST);
+    nd_reduction job;
+    float value = 0;
+    BENCH_OK(nd_describe_whole(ND_SUM, &x, NULL, (nd_output){0}, &job));
+    self->on->kind->reduce(self->on, &job, &value);
+    require_close(value, sums[start + LONGEST] - sums[start]);
 }
 
 static void prepare(void)
 {
-    float *host = bench_calloc(LONGEST, sizeof(float));
-    double sum = 0;
-    input = random_floats(LONGEST, 1, &sum);
+    float *host = bench_calloc(INPUTS, sizeof(float));
+    input = random_floats(INPUTS, 1, &(double){0});
     identity = plain_device(LONGEST * sizeof(float));
     for (size_t i = 0; i < SIDE; i++)
         host[i * SIDE + i] = 1;
     BENCH_CUDA(cudaMemcpy(identity, host, LONGEST * sizeof(float), cudaMemcpyDefault));
-    BENCH_CUDA(cudaMemcpy(host, input, LONGEST * sizeof(float), cudaMemcpyDefault));
-    for (size_t i = 0; i < LONGEST; i++)
+    BENCH_CUDA(cudaMemcpy(host, input, INPUTS * sizeof(float), cudaMemcpyDefault));
+    for (size_t i = 0; i < INPUTS; i++) {
+        sums[i + 1] = sums[i] + host[i];
         squares[i + 1] = squares[i] + (double)host[i] * host[i];
+    }
     free(host);
 }
 
@@ -117,20 +146,23 @@ void chain_rows(void)
         double targets[2];
         bool with_rmm;
     } rows[] = {
-        {"20 dependent ops in a burst", {20, ndarray_op, false}, {1.5, 4.5}, true},
-        {"5 dependent ops in a burst", {5, ndarray_op, false}, {1.25, 2.3}, true},
-        {"20 dependent ops in a burst, by C++ op.launch", {20, cpp_op, false}, {0, 0}, false},
+        {"20 dependent ops in a burst", {20, ndarray_op, false, eager_dot}, {1.5, 4.5}, true},
+        {"5 dependent ops in a burst", {5, ndarray_op, false, eager_dot}, {1.25, 2.3}, true},
+        {"20 dependent ops in a burst, by C++ op.launch",
+         {20, cpp_op, false, eager_dot},
+         {0, 0},
+         false},
         {"20 kernels drawn at random from 16, in a burst",
-         {20, random_kernel, false},
+         {20, random_kernel, false, eager_dot},
          {1, 3},
          false},
-        {"One op and a wait in a burst", {1, NULL, false}, NEVER_SLOWER, false},
+        {"One op and a wait in a burst", {1, NULL, false, eager_dot}, NEVER_SLOWER, false},
         {"Host work between long kernels in a burst",
-         {9, long_kernel_and_host_work, false},
+         {9, long_kernel_and_host_work, false, eager_dot},
          NEVER_SLOWER,
          false},
         {"cuBLAS calls whose keys never repeat, in a burst",
-         {5, product_and_op, true},
+         {5, product_and_op, true, eager_dot},
          NEVER_SLOWER,
          false},
     };
@@ -141,6 +173,48 @@ void chain_rows(void)
                           &rows[i].plan,
                           LONGEST * sizeof(float),
                           {rows[i].targets[0], rows[i].targets[1]},
-                          {.samples = 15, .warm_ops = 32, .discard = 2},
+                          CHAIN_PLAN,
                           .with_rmm = rows[i].with_rmm});
+}
+
+static const chain five_ops = {5, ndarray_op, true, eager_dot};
+
+static work in_one_burst(const char *title, const chain *plan)
+{
+    return (work){title,
+                  plan ? run : sum,
+                  plan,
+                  LONGEST * sizeof(float),
+                  .plan = CHAIN_PLAN,
+                  .beside = PLAIN_AND_LAUNCHES,
+                  .one_burst = true};
+}
+
+void resident_chain_rows(void)
+{
+    static const chain lambdas = {5, cpp_body, true, body_dot};
+    static const chain two_files = {5, cpp_body, true, eager_dot};
+    static const struct {
+        const char *title;
+        const chain *plan;
+        double targets[2];
+    } rows[] = {
+        {"Sum of 4,096 floats to the host, resident", NULL, {2, 4.5}},
+        {"Five ops and a wait, resident", &five_ops, {3, 10}},
+        {"Five C++ lambdas and a wait, resident", &lambdas, {0, 0}},
+        {"Five bodies from two files and a wait, resident where it pays", &two_files, {0, 0}},
+    };
+    prepare();
+    for (size_t i = 0; i < BENCH_COUNT(rows); i++) {
+        work each = in_one_burst(rows[i].title, rows[i].plan);
+        memcpy(each.targets, rows[i].targets, sizeof each.targets);
+        work_rows(&each);
+    }
+}
+
+void resident_neighbour_rows(void)
+{
+    const work crowd = in_one_burst("five ops and a wait", &five_ops);
+    prepare();
+    neighbour_rows(&crowd);
 }

@@ -16,6 +16,10 @@ nd_array kernel_axpby(runner *on, size_t kind, float a, nd_array x, float b, nd_
 nd_array kernel_slow_axpby(runner *on, unsigned nanoseconds, float a, nd_array x, float b,
                            nd_array y);
 
+/* Lambdas for `op.run`, written as plainly as a user would. A side without bodies takes kernels. */
+nd_array body_axpby(runner *on, float a, nd_array x, float b, nd_array y);
+float body_dot(runner *on, nd_array x, nd_array y);
+
 GPUCTX_END_DECLS
 
 #endif

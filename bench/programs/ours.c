@@ -1,4 +1,4 @@
-/* Our two sides, which take everything from the thread's context. */
+/* Our sides, which take everything from the thread's context. */
 #include "runner.h"
 
 #include <stdlib.h>
@@ -21,6 +21,12 @@ static runner *open_no_burst(size_t most_bytes)
 {
     (void)most_bytes;
     return open_as(&no_burst_runner);
+}
+
+static runner *open_launches(size_t most_bytes)
+{
+    (void)most_bytes;
+    return open_as(&launches_runner);
 }
 
 static void close_runner(runner *on)
@@ -66,15 +72,32 @@ static void reduce(runner *on, nd_reduction *job, float *value)
     BENCH_OK(nd_run_reduction(on->ctx, job, value, sizeof(*value)));
 }
 
+static void map_as_kernel(runner *on, const nd_map *job)
+{
+    nd_map launched = *job;
+    launched.as_kernel = true;
+    map(on, &launched);
+}
+
+static void reduce_as_kernel(runner *on, nd_reduction *job, float *value)
+{
+    job->as_kernel = true;
+    reduce(on, job, value);
+}
+
 static void product(runner *on, const nd_product *job)
 {
     BENCH_OK(nd_run_product(on->ctx, job));
 }
 
-#define ON_THE_CONTEXT                                                                             \
+#define ON_THE_CONTEXT(map_by, reduce_by)                                                          \
     .close = close_runner, .allocate = allocate, .release = release, .upload = copy,               \
-    .download = copy, .map = map, .reduce = reduce, .product = product
+    .download = copy, .map = (map_by), .reduce = (reduce_by), .product = product
 
 const runner_kind burst_runner = {BENCH_OURS, open_burst, .begin = begin, .end = end,
-                                  ON_THE_CONTEXT};
-const runner_kind no_burst_runner = {BENCH_OURS ", no burst", open_no_burst, ON_THE_CONTEXT};
+                                  ON_THE_CONTEXT(map, reduce)};
+const runner_kind launches_runner = {BENCH_OURS ", a burst of launches", open_launches,
+                                     .begin = begin, .end = end,
+                                     ON_THE_CONTEXT(map_as_kernel, reduce_as_kernel)};
+const runner_kind no_burst_runner = {BENCH_OURS ", no burst", open_no_burst,
+                                     ON_THE_CONTEXT(map, reduce)};

@@ -1,5 +1,5 @@
 /* What a program needs of the device. Each side of a row has its own kind of runner, and they all
- * run the jobs of examples/ndarray, so they launch the same kernels. A runner serves one thread. */
+ * run the jobs of examples/ndarray, so they do the same arithmetic. A runner serves one thread. */
 #ifndef BENCH_RUNNER_H
 #define BENCH_RUNNER_H
 
@@ -41,7 +41,8 @@ typedef struct runner_kind {
     void (*product)(runner *on, const nd_product *job);
 } runner_kind;
 
-extern const runner_kind burst_runner, no_burst_runner;
+/* The second has no bodies, and so no resident kernel. */
+extern const runner_kind burst_runner, launches_runner, no_burst_runner;
 extern const runner_kind plain_runner, rmm_runner, captured_runner;
 
 /* Makes the pool that RMM's runners share, or gives false if there is no RMM. */

@@ -4,6 +4,8 @@
 
 #include "common/example.h"
 
+#include <stdio.h>
+
 /* They take turns, so that what the last solve left in memory is never the right answer. */
 #define PROBLEMS 2
 
@@ -63,9 +65,36 @@ static void small_programs(void (*rows)(const work *))
     measure(rows, &kmeans, SMALL, 1, loop);
     loop.title = "Kalman filters in a burst, 4K elements";
     measure(rows, &kalman, SMALL, 1, loop);
+}
+
+static void small_lbfgs(void (*rows)(const work *))
+{
     measure(rows, &lbfgs, SMALL, 3,
-            (work){"L-BFGS in a burst, 4K elements", .targets = NEVER_SLOWER, .plan = USUAL_PLAN,
-                   .with_rmm = true, .note = "cannot be captured by hand"});
+            (work){"L-BFGS with a resident kernel, 4K elements", .targets = {2, 5},
+                   .plan = USUAL_PLAN, .beside = PLAIN_AND_LAUNCHES, .with_rmm = true,
+                   .charted = true, .note = "cannot be captured by hand"});
+}
+
+void resident_program_rows(void)
+{
+    static const struct {
+        const char *name;
+        const program *what;
+        size_t uploads;
+    } programs[] = {{"L-BFGS", &lbfgs, 3}, {"k-means", &kmeans, 1}, {"Kalman filters", &kalman, 1}};
+    static const size_t sizes[] = {SMALL / 4, SMALL, GPUCTX_ONE_BLOCK_ELEMENTS, 3 * SMALL,
+                                   MEDIUM / 4};
+    small_lbfgs(work_rows);
+    for (size_t i = 0; i < BENCH_COUNT(programs); i++) {
+        for (const size_t *size = sizes; size < sizes + BENCH_COUNT(sizes); size++) {
+            char title[80];
+            (void)snprintf(title, sizeof title, "%s, resident where it pays, %zuK elements",
+                           programs[i].name, *size >> 10);
+            if (programs[i].what != &lbfgs || *size != SMALL)
+                measure(work_rows, programs[i].what, *size, programs[i].uploads,
+                        (work){title, .plan = USUAL_PLAN, .beside = ONLY_LAUNCHES});
+        }
+    }
 }
 
 void program_rows(void)
@@ -88,4 +117,5 @@ void large_program_rows(void)
 void first_solve_rows(void)
 {
     small_programs(first_run_rows);
+    small_lbfgs(first_run_rows);
 }

@@ -1,5 +1,7 @@
 #include "work.h"
 
+#include "eager.h"
+
 #include <stdlib.h>
 
 #define MOST_LIVE_ARRAYS 8
@@ -19,13 +21,25 @@ void *visit_enter(void *arg, int thread)
 void visit_run(void *state, size_t ops)
 {
     visit *self = state;
+    if (self->what->one_burst && !self->in_burst)
+        eager_begin(self->on);
+    self->in_burst = self->what->one_burst;
     for (size_t i = 0; i < ops; i++, self->turn++)
         self->what->run(self);
+}
+
+static void visit_settle(void *state)
+{
+    visit *self = state;
+    if (self->in_burst)
+        eager_end(self->on);
+    self->in_burst = false;
 }
 
 void visit_leave(void *state)
 {
     visit *self = state;
+    visit_settle(self);
     self->on->kind->close(self->on);
     free(self->answer);
     free(self);
@@ -36,7 +50,10 @@ static void report(const work *what, int threads, const bench_figure *figures, s
     double target = what->targets[threads > 1];
     for (size_t peer = 1; peer < count; peer++) {
         bench_row row = {.ours = figures[0], .peer = figures[peer]};
-        if (peer == 1) {
+        if (figures[peer].name == launches_runner.name) {
+            row.goal = BENCH_FASTER;
+            row.target = 0.95;
+        } else if (peer == 1) {
             row.goal = target ? BENCH_FASTER : BENCH_REPORT;
             row.target = target;
             row.note = what->note;
@@ -49,9 +66,12 @@ static void compare(const work *what, int threads)
 {
     bool with_rmm =
         what->with_rmm && rmm_open((size_t)threads * MOST_LIVE_ARRAYS * what->most_bytes);
-    pairing pairs[BENCH_MAX_SIDES] = {
-        {what, &burst_runner}, {what, &plain_runner}, {what, &no_burst_runner}};
-    size_t count = 3;
+    pairing pairs[BENCH_MAX_SIDES] = {{what, &burst_runner}};
+    size_t count = 1;
+    if (what->beside != ONLY_LAUNCHES)
+        pairs[count++] = (pairing){what, &plain_runner};
+    pairs[count++] =
+        (pairing){what, what->beside == PLAIN_AND_NO_BURST ? &no_burst_runner : &launches_runner};
     if (with_rmm)
         pairs[count++] = (pairing){what, &rmm_runner};
     if (what->with_graph)
@@ -60,8 +80,8 @@ static void compare(const work *what, int threads)
     bench_side sides[BENCH_MAX_SIDES];
     bench_figure figures[BENCH_MAX_SIDES];
     for (size_t i = 0; i < count; i++)
-        sides[i] = (bench_side){pairs[i].kind->name,  visit_run,     &pairs[i], visit_enter,
-                                .leave = visit_leave, .ours = i == 0};
+        sides[i] = (bench_side){pairs[i].kind->name, visit_run,   &pairs[i],     visit_enter,
+                                visit_settle,        visit_leave, .ours = i == 0};
     bench_plan plan = what->plan;
     plan.work = what->title;
     plan.threads = threads;

@@ -131,34 +131,36 @@ ND_INLINE void nd_finish_row(nd_reduction_kind kind, const nd_reduction *job, si
     }
 }
 
+/* For any kind but ND_NORMALIZE. The fused step is spelt out, so that all kernels round alike. */
+ND_INLINE float nd_map_value(nd_map_kind kind, float a, float x, float b, float y, float z)
+{
+    switch (kind) {
+    case ND_AXPBY:
+        return fmaf(a, x, b * y);
+    case ND_MULTIPLY:
+        return x * y;
+    case ND_DIVIDE:
+        return x / y;
+    case ND_EQUAL:
+        return (float)(x == y);
+    default:
+        return a * x * y + z;
+    }
+}
+
 /* `kind` and `rank` are the job's, as constants where possible. */
 ND_INLINE void nd_map_element(nd_map_kind kind, int rank, const nd_map *job, size_t index)
 {
     const nd_offsets at = nd_locate(&job->walk, rank, index);
     const float x = job->x[at.in[ND_X]];
-    const float y = kind == ND_NORMALIZE ? 0 : job->y[at.in[ND_Y]];
     float *out = &job->out[at.in[ND_OUT]];
 
-    switch (kind) {
-    case ND_AXPBY:
-        *out = job->a * x + job->b * y;
-        break;
-    case ND_MULTIPLY:
-        *out = x * y;
-        break;
-    case ND_DIVIDE:
-        *out = x / y;
-        break;
-    case ND_EQUAL:
-        *out = (float)(x == y);
-        break;
-    case ND_MULTIPLY_ADD:
-        *out = job->a * x * y + job->z[at.in[ND_Z]];
-        break;
-    case ND_NORMALIZE: {
+    if (kind == ND_NORMALIZE) {
         const nd_partial *row = &job->exp_sums[index / job->row_length];
         *out = expf(x - row->peak) / (float)row->total;
-    }
+    } else {
+        *out = nd_map_value(kind, job->a, x, job->b, job->y[at.in[ND_Y]],
+                            kind == ND_MULTIPLY_ADD ? job->z[at.in[ND_Z]] : 0);
     }
 }
 

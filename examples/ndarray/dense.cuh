@@ -1,4 +1,5 @@
-/* Sum and dot of aligned arrays without gaps, at the speed of memory. */
+/* Ops on aligned arrays without gaps: sum and dot at the speed of memory, and bodies of one block
+ * for small ones, which need no launch in a burst. */
 #ifndef ND_DENSE_CUH
 #define ND_DENSE_CUH
 
@@ -6,14 +7,16 @@
 
 #include "../common/block_sum.cuh"
 
+#include <gpuctx/burst.h>
+
 constexpr unsigned LOADS_IN_FLIGHT = 4;
 
 /* This thread's share, when `blocks` blocks take turns at tiles of the array. */
-template <bool DOT>
+template <bool DOT, unsigned THREADS>
 static __device__ float thread_total(const float *x, const float *y, size_t length, unsigned block,
                                      unsigned blocks)
 {
-    constexpr size_t tile = ND_BLOCK_THREADS * LOADS_IN_FLIGHT;
+    constexpr size_t tile = THREADS * LOADS_IN_FLIGHT;
     const size_t quads = length / 4;
     const float4 zero = {0, 0, 0, 0};
     float4 total = zero;
@@ -22,7 +25,7 @@ static __device__ float thread_total(const float *x, const float *y, size_t leng
         float4 xs[LOADS_IN_FLIGHT], ys[LOADS_IN_FLIGHT];
 #pragma unroll
         for (unsigned k = 0; k < LOADS_IN_FLIGHT; k++) {
-            const size_t quad = first + k * ND_BLOCK_THREADS;
+            const size_t quad = first + k * THREADS;
             xs[k] = quad < quads ? __ldg(reinterpret_cast<const float4 *>(x) + quad) : zero;
             if (DOT)
                 ys[k] = quad < quads ? __ldg(reinterpret_cast<const float4 *>(y) + quad) : zero;
@@ -42,22 +45,68 @@ static __device__ float thread_total(const float *x, const float *y, size_t leng
     return (total.x + total.y) + (total.z + total.w);
 }
 
-template <bool DOT>
-static __global__ void __launch_bounds__(ND_BLOCK_THREADS)
-    dense_in_one_block(const float *x, const float *y, size_t length, nd_output output)
-{
-    const float total = block_sum<ND_BLOCK_THREADS>(thread_total<DOT>(x, y, length, 0, 1));
+template <bool DOT> struct small_total {
+    const float *x, *y;
+    size_t length;
+    nd_output output;
 
-    if (threadIdx.x == 0)
-        nd_put_float(output, 0, total);
-}
+    __device__ void operator()() const
+    {
+        constexpr unsigned threads = GPUCTX_BODY_THREADS;
+        const float total = block_sum<threads>(thread_total<DOT, threads>(x, y, length, 0, 1));
+
+        if (threadIdx.x == 0)
+            nd_put_float(output, 0, total);
+    }
+};
+
+template <nd_map_kind KIND> struct small_map {
+    const float *x, *y, *z;
+    float *out;
+    unsigned length;
+    float a, b;
+
+    __device__ float value(float of_x, float of_y, float of_z) const
+    {
+        return nd_map_value(KIND, a, of_x, b, of_y, of_z);
+    }
+
+    /* `out` may be an input, so no load could pass a store. The loads are put first by hand. */
+    __device__ void operator()() const
+    {
+        constexpr unsigned threads = GPUCTX_BODY_THREADS;
+        constexpr unsigned turns = 2;
+        const unsigned quads = length / 4;
+
+        for (unsigned first = threadIdx.x; first < quads; first += turns * threads) {
+            float4 made[turns];
+#pragma unroll
+            for (unsigned k = 0; k < turns; k++) {
+                const unsigned quad = first + k * threads < quads ? first + k * threads : first;
+                const float4 xs = reinterpret_cast<const float4 *>(x)[quad];
+                const float4 ys = reinterpret_cast<const float4 *>(y)[quad];
+                const float4 zs = reinterpret_cast<const float4 *>(z)[quad];
+                made[k] = {value(xs.x, ys.x, zs.x), value(xs.y, ys.y, zs.y),
+                           value(xs.z, ys.z, zs.z), value(xs.w, ys.w, zs.w)};
+            }
+#pragma unroll
+            for (unsigned k = 0; k < turns; k++)
+                if (first + k * threads < quads)
+                    reinterpret_cast<float4 *>(out)[first + k * threads] = made[k];
+        }
+
+        const unsigned straggler = quads * 4 + threadIdx.x;
+        if (straggler < length)
+            out[straggler] = value(x[straggler], y[straggler], z[straggler]);
+    }
+};
 
 template <bool DOT>
 static __global__ void __launch_bounds__(ND_BLOCK_THREADS)
     dense_in_many_blocks(const float *x, const float *y, size_t length, nd_output output,
                          float *partials, unsigned *ticket)
 {
-    float total = thread_total<DOT>(x, y, length, blockIdx.x, gridDim.x);
+    float total = thread_total<DOT, ND_BLOCK_THREADS>(x, y, length, blockIdx.x, gridDim.x);
 
     if (grid_sum<ND_BLOCK_THREADS>(&total, partials, ticket))
         nd_put_float(output, 0, total);

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-static void reduce(void *const *arguments)
+static void reduce(const void *closure)
 {
-    const nd_reduction *reduction = arguments[0];
+    const nd_reduction *reduction = closure;
     const nd_reduction_kind kind = reduction->kind;
 
     for (size_t row = 0; row < reduction->rows.length; row++) {
@@ -22,9 +22,9 @@ static void reduce(void *const *arguments)
     }
 }
 
-static void map(void *const *arguments)
+static void map(const void *closure)
 {
-    const nd_map *job = arguments[0];
+    const nd_map *job = closure;
 
     for (size_t index = 0; index < job->walk.length; index++)
         nd_map_element(job->kind, job->walk.rank, job, index);
@@ -50,17 +50,10 @@ static void product(void *const *arguments)
     }
 }
 
-static gpuctx_status launch(const gpuctx_op *op, const gpuctx_host_kernel *kernel, const void *job,
-                            size_t bytes)
+/* A body runs once whatever its grid, which here only keeps a large job from a resident kernel. */
+static unsigned blocks_for(size_t elements)
 {
-    const gpuctx_argument argument = {job, bytes};
-    const gpuctx_launch one_thread = {.host = kernel,
-                                      .grid = {1, 1, 1},
-                                      .block = {1, 1, 1},
-                                      .arguments = &argument,
-                                      .argument_count = 1};
-
-    return gpuctx_op_launch(op, &one_thread);
+    return elements <= GPUCTX_ONE_BLOCK_ELEMENTS ? 1 : 2;
 }
 
 bool nd_on_host(void)
@@ -72,21 +65,30 @@ bool nd_on_host(void)
 
 gpuctx_status nd_host_reduce(const gpuctx_op *op, const nd_reduction *job)
 {
-    static const gpuctx_host_kernel kernel = {"nd_reduce", reduce};
+    static uint64_t id;
+    static const gpuctx_body body = {.id = &id, .host = reduce};
 
-    return launch(op, &kernel, job, sizeof *job);
+    return gpuctx_op_run(op, &body, blocks_for(job->rows.length * job->inner.length), job,
+                         sizeof *job);
 }
 
 gpuctx_status nd_host_map(const gpuctx_op *op, const nd_map *job)
 {
-    static const gpuctx_host_kernel kernel = {"nd_map", map};
+    static uint64_t id;
+    static const gpuctx_body body = {.id = &id, .host = map};
 
-    return launch(op, &kernel, job, sizeof *job);
+    return gpuctx_op_run(op, &body, blocks_for(job->walk.length), job, sizeof *job);
 }
 
 gpuctx_status nd_host_product(const gpuctx_op *op, const nd_product *job)
 {
     static const gpuctx_host_kernel kernel = {"nd_product", product};
+    const gpuctx_argument argument = GPUCTX_ARGUMENT(*job);
+    const gpuctx_launch one_thread = {.host = &kernel,
+                                      .grid = {1, 1, 1},
+                                      .block = {1, 1, 1},
+                                      .arguments = &argument,
+                                      .argument_count = 1};
 
-    return launch(op, &kernel, job, sizeof *job);
+    return gpuctx_op_launch(op, &one_thread);
 }

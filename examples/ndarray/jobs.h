@@ -41,6 +41,7 @@ typedef struct nd_partial {
  * each, and `splits` blocks share a tile. */
 typedef struct nd_reduction {
     nd_reduction_kind kind;
+    bool as_kernel; /* even if it is small enough for a body */
     const float *x, *y;
     nd_walk rows, inner;
     nd_output output; /* ND_EXP_SUM writes an nd_partial for each row */
@@ -65,6 +66,7 @@ typedef enum nd_map_kind {
 
 typedef struct nd_map {
     nd_map_kind kind;
+    bool as_kernel; /* as for a reduction */
     const float *x, *y, *z;
     float *out;
     nd_walk walk;

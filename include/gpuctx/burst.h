@@ -81,6 +81,37 @@ typedef struct gpuctx_launch {
  * The op stays open after a failure, which names the kernel. */
 GPUCTX_API gpuctx_status gpuctx_op_launch(const gpuctx_op *op, const gpuctx_launch *launch);
 
+/* The threads in each block of a body. */
+#define GPUCTX_BODY_THREADS 512
+
+/* About the most elements for which a simple body is fastest as one block. */
+#define GPUCTX_ONE_BLOCK_ELEMENTS 8192
+
+/* A body with a larger closure is always launched. */
+#define GPUCTX_MAX_RESIDENT_BYTES 512
+
+/* An op's body. For a GPU, <gpuctx/body.hpp> fills this in. For the host backend set the first two,
+ * and zero the rest. */
+typedef struct gpuctx_body {
+    uint64_t *id; /* a static variable of this body alone: it starts as 0, and is the library's */
+    void (*host)(const void *closure); /* runs once for an op, with a copy of the closure */
+
+    unsigned version;
+    struct gpuctx_body_kernel {
+        struct CUfunc_st *function;
+        struct CUkern_st *kernel;
+    } alone, resident;
+} gpuctx_body;
+
+/* Launches a body for an open op, as gpuctx_op_launch does a kernel. `closure` is all that it gets,
+ * and is read during the call.
+ *
+ * In a burst, bodies of one block that follow each other go to a kernel that stays on the stream,
+ * with no launch. That kernel ends with any other work on the stream, a flush, a call that hands
+ * the stream out, or a short silence. While it is far behind, this call waits. */
+GPUCTX_API gpuctx_status gpuctx_op_run(const gpuctx_op *op, const gpuctx_body *body,
+                                       unsigned blocks, const void *closure, size_t bytes);
+
 /* Queues the work of a library, such as cuBLAS or CUB, on `stream`, and does nothing else. Describe
  * a failure with gpuctx_fail. */
 typedef gpuctx_status (*gpuctx_call)(gpuctx *ctx, gpuctx_stream stream, const void *key);

@@ -113,7 +113,7 @@ struct launching_a_kernel_needs_nvcc {
 
 #if CUDART_VERSION >= 12010
     /* The runtime's own look-up takes one lock for all threads, and 7 µs on 16 of them. */
-    static gpuctx_status find(const void *kernel, gpuctx_launch &launch) noexcept
+    static gpuctx_status find_kernel(const void *kernel, cudaKernel_t &handle) noexcept
     {
         struct entry {
             std::atomic<const void *> kernel;
@@ -129,21 +129,25 @@ struct launching_a_kernel_needs_nvcc {
         for (const entry *last = each + tries;
              (seen = each->kernel) && seen != kernel && each < last;)
             each++;
-        if (seen == kernel && (launch.kernel = each->handle))
+        if (seen == kernel && (handle = each->handle))
             return GPUCTX_OK;
-        if (const cudaError_t code = cudaGetKernel(&launch.kernel, kernel))
+        if (const cudaError_t code = cudaGetKernel(&handle, kernel))
             return unknown(code);
         if (!seen && each->kernel.compare_exchange_strong(seen, kernel))
-            each->handle = launch.kernel;
+            each->handle = handle;
         return GPUCTX_OK;
     }
-#else
-    static gpuctx_status find(const void *kernel, gpuctx_launch &launch) noexcept
-    {
-        const cudaError_t code = cudaGetFuncBySymbol(&launch.function, kernel);
-        return code ? unknown(code) : GPUCTX_OK;
-    }
 #endif
+
+    template <typename Handles> static gpuctx_status find(const void *kernel, Handles &to) noexcept
+    {
+#if CUDART_VERSION >= 12010
+        return find_kernel(kernel, to.kernel);
+#else
+        const cudaError_t code = cudaGetFuncBySymbol(&to.function, kernel);
+        return code ? unknown(code) : GPUCTX_OK;
+#endif
+    }
 };
 #endif
 

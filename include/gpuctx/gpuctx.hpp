@@ -11,6 +11,7 @@
 
 #include <gpuctx/array.hpp>
 #include <gpuctx/attachment.hpp>
+#include <gpuctx/body.hpp>
 #include <gpuctx/burst.hpp>
 #include <gpuctx/context.hpp>
 #include <gpuctx/error.hpp>

@@ -7,7 +7,7 @@
 #ifndef GPUCTX_OP_HPP
 #define GPUCTX_OP_HPP
 
-#include <gpuctx/burst.hpp>
+#include <gpuctx/body.hpp>
 #include <gpuctx/op.h>
 #include <gpuctx/result.hpp>
 
@@ -74,6 +74,15 @@ template <typename T = void> class op
                       "the kernel takes another number of arguments");
         check(gpuctxx::launch(op_, kernel, grid, block,
                               for_kernel(std::forward<Arguments>(arguments))...));
+    }
+
+    /* Has every thread of `blocks` blocks call a device functor or lambda with these arguments. In
+     * a burst, one block may need no launch. Pass this op for a gpuctx_op. Under nvcc only. */
+    template <typename Body, typename... Arguments>
+    __attribute__((always_inline)) void run(unsigned blocks, const Body &body,
+                                            Arguments &&...arguments) const
+    {
+        check(gpuctxx::run(op_, blocks, body, for_kernel(std::forward<Arguments>(arguments))...));
     }
 
     /* gpuctxx::call, for a function or a lambda without captures. */

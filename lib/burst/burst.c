@@ -81,15 +81,26 @@ static void take_refusal(gx_refused_launch *to, gx_refused_launch *from)
     from->code = GX_SUCCESS;
 }
 
-bool gx_burst_hand_over(gpuctx *ctx)
+static bool start_by(gpuctx *ctx, void (*start)(gx_launch_queue *queue))
 {
     gx_launch_queue *queue = gx_burst_queue_if_made(ctx);
     if (!queue)
         return true;
     GX_LOCKED(queue->lock);
-    gx_queue_hand_over(queue);
+    start(queue);
     take_refusal(&ctx->burst.refusal, &queue->refusal);
     return !queue->held.count;
+}
+
+bool gx_burst_hand_over(gpuctx *ctx)
+{
+    return start_by(ctx, gx_queue_hand_over);
+}
+
+void gx_burst_before_result(gpuctx *ctx)
+{
+    ctx->bodies.waited = true;
+    start_by(ctx, gx_queue_start);
 }
 
 /* What a function of gpuctx_op_call fetches does not outlast it. */
@@ -114,6 +125,11 @@ static gpuctx_status report_hand_over(gpuctx *ctx, bool all_started)
 gpuctx_status gx_burst_flush(gpuctx *ctx)
 {
     return report_hand_over(ctx, gx_burst_hand_over(ctx));
+}
+
+gpuctx_status gx_burst_take_refusal(gpuctx *ctx)
+{
+    return report_hand_over(ctx, start_by(ctx, gx_queue_start));
 }
 
 void gx_burst_pass_refusal(gpuctx *to, gpuctx *from)

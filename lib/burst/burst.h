@@ -25,6 +25,11 @@ void gx_burst_give_stream_out(gpuctx *ctx);
 /* The same as the first, and it reports a launch that was refused, once. */
 gpuctx_status gx_burst_flush(gpuctx *ctx);
 
+/* As gx_burst_hand_over and gx_burst_flush, for a caller who will only read what kernels write to
+ * the host. So a resident kernel stays. */
+void gx_burst_before_result(gpuctx *ctx);
+gpuctx_status gx_burst_take_refusal(gpuctx *ctx);
+
 /* Hands over for `from`, and leaves it to `to` to report. */
 void gx_burst_pass_refusal(gpuctx *to, gpuctx *from);
 

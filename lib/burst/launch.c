@@ -1,7 +1,8 @@
 /* An op's launches, held or plain. */
 #include "burst/burst.h"
 #include "burst/calls.h"
-#include "burst/queue.h"
+#include "burst/host_bodies.h"
+#include "burst/resident.h"
 #include "context/open_ops.h"
 #include "context/streams.h"
 
@@ -42,10 +43,15 @@ static gpuctx_status check_arguments(const gpuctx_launch *launch)
     return GPUCTX_OK;
 }
 
+static bool is_on_host(void)
+{
+    return strcmp(gx_driver.name, "host") == 0;
+}
+
 /* Leaves the one kernel that this backend reads. */
 static gpuctx_status choose_kernel(gpuctx_launch *launch)
 {
-    if (strcmp(gx_driver.name, "host") == 0) {
+    if (is_on_host()) {
         launch->function = NULL;
         launch->kernel = NULL;
         return launch->host ? GPUCTX_OK
@@ -82,6 +88,21 @@ static bool hold(gpuctx *ctx, gx_launch_queue *queue, const gpuctx_launch *launc
     return note && gx_queue_hold(queue, launch, NULL, &note->haste);
 }
 
+static gpuctx_status hold_or_launch(gpuctx *ctx, gx_launch_queue *queue,
+                                    const gpuctx_launch *launch)
+{
+    if (queue && hold(ctx, queue, launch))
+        return GPUCTX_OK;
+    GX_TRY(launch_now(ctx, launch));
+    if (!queue)
+        return GPUCTX_OK;
+    GX_LOCKED(queue->lock);
+    gx_queue_count_plain(queue);
+    if (!launch->attribute_count)
+        gx_kernel_accepted(&queue->kernels, launch);
+    return GPUCTX_OK;
+}
+
 gpuctx_status gpuctx_op_launch(const gpuctx_op *op, const gpuctx_launch *launch)
 {
     GX_OP_CALL(op);
@@ -90,17 +111,63 @@ gpuctx_status gpuctx_op_launch(const gpuctx_op *op, const gpuctx_launch *launch)
     GX_TRY(check_open(op));
     GX_TRY(check_arguments(launch));
     GX_TRY(choose_kernel(&chosen));
-    gx_launch_queue *queue = gx_burst_queue(op->ctx);
-    if (queue && hold(op->ctx, queue, &chosen))
+    return hold_or_launch(op->ctx, gx_burst_queue(op->ctx), &chosen);
+}
+
+static gpuctx_status check_body(const gpuctx_body *body)
+{
+    GX_REQUIRE(body);
+    GX_REQUIRE(body->id);
+    if (is_on_host())
+        return body->host ? GPUCTX_OK
+                          : gx_fail(GPUCTX_ERR_INVALID,
+                                    "the host backend runs no CUDA kernel; set `body->host`");
+    return body->version == GPUCTX_MAILBOX_VERSION_
+               ? GPUCTX_OK
+               : gx_fail(GPUCTX_ERR_INVALID,
+                         "the body has version %u, not %d; on a GPU it comes from "
+                         "<gpuctx/body.hpp>, of this release or an earlier one",
+                         body->version, GPUCTX_MAILBOX_VERSION_);
+}
+
+static gpuctx_launch launch_of(struct gpuctx_body_kernel kernel, const gpuctx_host_kernel *host,
+                               unsigned blocks)
+{
+    return (gpuctx_launch){.function = kernel.function,
+                           .kernel = kernel.kernel,
+                           .host = host,
+                           .grid = {blocks, 1, 1},
+                           .block = {GPUCTX_BODY_THREADS, 1, 1}};
+}
+
+gpuctx_status gpuctx_op_run(const gpuctx_op *op, const gpuctx_body *body, unsigned blocks,
+                            const void *closure, size_t bytes)
+{
+    GX_OP_CALL(op);
+    GX_TRY(check_open(op));
+    GX_TRY(check_body(body));
+    uint64_t *address = NULL;
+    const gpuctx_argument arguments[] = {
+        {closure, bytes}, GPUCTX_ARGUMENT(address), GPUCTX_ARGUMENT(body->host)};
+    gpuctx_launch alone = launch_of(body->alone, &gx_host_alone, blocks);
+    alone.arguments = arguments;
+    alone.argument_count = is_on_host() ? 3 : 2;
+    gx_small_op small = {body, arguments[0], op->result.slot != NULL, &alone,
+                         launch_of(body->resident, &gx_host_resident, 1)};
+    GX_TRY(check_arguments(&alone));
+    GX_TRY(choose_kernel(&alone));
+    GX_TRY(choose_kernel(&small.resident));
+
+    gpuctx *ctx = op->ctx;
+    gx_launch_queue *queue = gx_burst_queue(ctx);
+    if (!queue || blocks != 1 || bytes > GPUCTX_MAX_RESIDENT_BYTES)
+        return hold_or_launch(ctx, queue, &alone);
+    if (gx_bodies_post(ctx, queue, &small))
         return GPUCTX_OK;
-    GX_TRY(launch_now(op->ctx, &chosen));
-    if (!queue)
-        return GPUCTX_OK;
-    GX_LOCKED(queue->lock);
-    gx_queue_count_plain(queue);
-    if (!launch->attribute_count)
-        gx_kernel_accepted(&queue->kernels, &chosen);
-    return GPUCTX_OK;
+    address = gx_bodies_ask_address(ctx, &small);
+    gpuctx_status status = hold_or_launch(ctx, queue, &alone);
+    gx_bodies_went_alone(ctx, queue, status == GPUCTX_OK ? NULL : address);
+    return status;
 }
 
 gpuctx_status gpuctx_op_call(const gpuctx_op *op, gpuctx_call call, const void *key, size_t bytes)

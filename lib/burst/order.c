@@ -89,6 +89,7 @@ gx_burst_counts gx_bursts_count(const gx_device *device)
             continue;
         sum.graphs += gx_chains_count(&queue->chains) + queue->captured_calls;
         sum.in_graphs += queue->in_graphs;
+        sum.in_residents += queue->in_residents;
         sum.plain += queue->chains.launches - queue->in_graphs;
     }
     return sum;

@@ -19,7 +19,7 @@ void gx_bursts_start(gx_device *device, gpuctx_stream stream);
 
 /* Of the queues that exist now. */
 typedef struct gx_burst_counts {
-    size_t graphs, in_graphs, plain;
+    size_t graphs, in_graphs, plain, in_residents;
 } gx_burst_counts;
 
 gx_burst_counts gx_bursts_count(const gx_device *device);

@@ -105,7 +105,15 @@ static void hand_over(gx_launch_queue *queue)
     queue->held.count = queue->held_bytes = 0;
 }
 
-void gx_queue_hand_over(gx_launch_queue *queue)
+static void stop_resident(gx_launch_queue *queue)
+{
+    queue->uses++;
+    if (queue->resident && gx_device_unchanged(queue->device, queue->generation))
+        gx_poster_stop(queue->resident);
+    queue->resident = NULL;
+}
+
+void gx_queue_start(gx_launch_queue *queue)
 {
     GX_ASSERT(gx_holds(queue->lock));
     if (queue->last_haste)
@@ -115,6 +123,12 @@ void gx_queue_hand_over(gx_launch_queue *queue)
     if (queue->run)
         queue->solos = queue->run == 1 ? (unsigned)gx_min(queue->solos + 1, SOLOS) : 0;
     queue->run = 0;
+}
+
+void gx_queue_hand_over(gx_launch_queue *queue)
+{
+    gx_queue_start(queue);
+    stop_resident(queue);
 }
 
 bool gx_queue_expects_a_solo(const gx_launch_queue *queue)
@@ -133,7 +147,7 @@ static bool has_room(const gx_launch_queue *queue, size_t bytes)
     return queue->held.count < GX_LONGEST_CHAIN && bytes <= GX_QUEUE_BYTES - queue->held_bytes;
 }
 
-static size_t group_size(const gx_launch_queue *queue)
+unsigned gx_queue_group_size(const gx_launch_queue *queue)
 {
     if (is_crowded(queue))
         return GX_LONGEST_CHAIN;
@@ -154,6 +168,7 @@ bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
     size_t bytes = launch ? gx_record_bytes(launch) : sizeof(gx_record);
     uint64_t now = gx_now_ns();
     note_return(queue, now);
+    stop_resident(queue);
     if (queue->held.count && !has_room(queue, bytes))
         hand_over(queue);
     if (bytes > GX_LARGEST_RECORD || !has_room(queue, bytes))
@@ -168,7 +183,7 @@ bool gx_queue_hold(gx_launch_queue *queue, const gpuctx_launch *launch,
     queue->run++;
     if (queue->held.count == 1)
         queue->first_held_ns = now;
-    if (queue->held.count >= group_size(queue) || *haste > HASTE ||
+    if (queue->held.count >= gx_queue_group_size(queue) || *haste > HASTE ||
         now - queue->first_held_ns > patience_ns(queue) || is_long(&record->launch)) {
         hand_over(queue);
         now = gx_now_ns();

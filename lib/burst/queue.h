@@ -10,12 +10,17 @@
  * Any thread may hand over, though only its user may otherwise touch the stream. That rule keeps
  * others off the edges of captures, and a stream with held launches is at none: our captures begin
  * by handing over, and a plain one needs a handle, which is given out after a hand-over. One that
- * begins on a kept handle all the same leaves the launches where they are, and a flush says so. */
+ * begins on a kept handle all the same leaves the launches where they are, and a flush says so.
+ *
+ * A resident kernel (resident.h) takes bodies only while it is the last thing on the stream, and
+ * nothing is held. Holding a launch stops it, and so does each hand-over but the one before a
+ * result is read. So its bodies too are work that was queued at the time of their call. */
 #ifndef GX_BURST_QUEUE_H
 #define GX_BURST_QUEUE_H
 
 #include "burst/chains.h"
 #include "burst/kernels.h"
+#include "burst/mailbox.h"
 #include "context/state.h"
 
 enum { GX_QUEUE_BYTES = 16 << 10, GX_LARGEST_RECORD = GX_QUEUE_BYTES / 2 };
@@ -36,7 +41,9 @@ typedef struct gx_launch_queue {
     unsigned solos;       /* how many runs in a row have had one launch, up to a few */
     unsigned *last_haste; /* of the latest launch, until the user is back */
     gx_refused_launch refusal;
-    size_t in_graphs, captured_calls; /* for the report */
+    gx_poster *resident; /* while that has a kernel here which has not been stopped */
+    uint64_t uses;       /* counts all that would stop one */
+    size_t in_graphs, in_residents, captured_calls; /* for the report */
     gx_chains chains;
     gx_kernel_notes kernels;
     _Alignas(gx_record) char room[GX_QUEUE_BYTES];
@@ -71,6 +78,12 @@ bool gx_queue_expects_a_solo(const gx_launch_queue *queue);
 
 /* For a launch or a library call that has gone past the queue. */
 void gx_queue_count_plain(gx_launch_queue *queue);
+
+/* After how many launches it would hand over by itself, now. */
+unsigned gx_queue_group_size(const gx_launch_queue *queue);
+
+/* Starts the held launches, and lets a resident kernel stay. */
+void gx_queue_start(gx_launch_queue *queue);
 
 /* For any call that may touch the stream. */
 void gx_queue_hand_over(gx_launch_queue *queue);

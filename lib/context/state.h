@@ -90,6 +90,16 @@ typedef struct gx_burst {
     gx_refused_launch refusal;
 } gx_burst;
 
+/* burst/resident.c */
+typedef struct gx_bodies {
+    struct gx_resident *resident; /* made once it would have paid */
+    unsigned credit;
+    bool waited;         /* for a result, since the last body */
+    uintptr_t file;      /* of that body: its resident kernel */
+    uint64_t uses;       /* of its queue, just after it */
+    uint64_t refused_in; /* a burst in which the mailbox or the kernel could not be had */
+} gx_bodies;
+
 /* op/temporaries.c */
 typedef struct gx_temporaries {
     struct gx_frame *frames;
@@ -180,6 +190,7 @@ struct gpuctx {
     gx_event_cache events;
     gx_accesses accesses;
     gx_backlog backlog;
+    gx_bodies bodies;
     _Atomic(gx_owned *) error_slot; /* op/errors.c; children use their root's */
     atomic_bool published_twice;    /* op/results.c; likewise */
 

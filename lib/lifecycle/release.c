@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "burst/burst.h"
+#include "burst/resident.h"
 #include "context/blocks.h"
 #include "context/capture.h"
 #include "context/open_ops.h"
@@ -38,6 +39,7 @@ void gx_context_move_parts(gpuctx *to, gpuctx *from)
     GX_MOVE(to->watched, from->watched);
     GX_MOVE(to->events, from->events);
     GX_MOVE(to->backlog, from->backlog);
+    GX_MOVE(to->bodies, from->bodies);
 }
 
 void gx_context_empty(gpuctx *ctx)
@@ -67,6 +69,7 @@ void gx_context_empty(gpuctx *ctx)
     gx_owned_drop(gone.constants.edition);
     gx_temporaries_release(&gone.temporaries, handles_alive);
     gx_results_release(&gone.results, handles_alive);
+    gx_bodies_release(&gone.bodies, handles_alive);
     gx_watched_errors_release(&gone.watched);
     gx_event_cache_release(&gone.events);
     gx_backlog_release(&gone.backlog);

@@ -121,8 +121,8 @@ static void add_device_json(gx_text *text, const census *all, const gx_device *d
     gx_burst_counts bursts = gx_bursts_count(device);
     gx_text_add(text,
                 "],\n   \"bursts\": {\"graphs\": %zu, \"graph_launches\": %zu, "
-                "\"plain_launches\": %zu},\n   \"others\": {",
-                bursts.graphs, bursts.in_graphs, bursts.plain);
+                "\"plain_launches\": %zu, \"resident_ops\": %zu},\n   \"others\": {",
+                bursts.graphs, bursts.in_graphs, bursts.plain, bursts.in_residents);
     add_row_json(text, &all->others[device->index]);
     gx_text_add(text, "}");
 }
@@ -156,6 +156,8 @@ static void add_device_text(gx_text *text, const census *all, const gx_device *d
     if (bursts.in_graphs || bursts.plain)
         gx_text_add(text, "  bursts: %zu graphs kept; %zu launches through them, %zu plain\n",
                     bursts.graphs, bursts.in_graphs, bursts.plain);
+    if (bursts.in_residents)
+        gx_text_add(text, "  resident kernels: %zu ops with no launch\n", bursts.in_residents);
 }
 
 static void add_rank_json(gx_text *text, gx_local_rank found)

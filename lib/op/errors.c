@@ -77,7 +77,7 @@ bool gx_context_take_raised(gpuctx *ctx, uint64_t grace_ns, gpuctx_error_slot *e
 
 static gpuctx_status take_any_error(gpuctx *ctx, uint64_t grace_ns)
 {
-    GX_TRY(gx_burst_flush(ctx));
+    GX_TRY(gx_burst_take_refusal(ctx));
     gpuctx_error_slot error;
     if (gx_likely(!gx_context_take_raised(ctx, grace_ns, &error)))
         return GPUCTX_OK;

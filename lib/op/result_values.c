@@ -129,7 +129,7 @@ static gpuctx_status read_result(gpuctx *ctx, gpuctx_result result, void *value,
     GX_TRY(gx_result_check(ctx, result));
     GX_TRY(check_size(gx_slot_of(result), bytes));
     GX_TRY(gx_context_refuse_capture(ctx, "a wait for a result"));
-    gx_burst_hand_over(ctx);
+    gx_burst_before_result(ctx);
     GX_TRY(await(ctx, result, block));
     gpuctx_status status = deliver(ctx, result, value, bytes, block);
     gx_result_discard(ctx, result);

@@ -1,4 +1,5 @@
-/* A burst, from its first plain launches to a graph with a library call in it. */
+/* A burst, from its first plain launches to a graph with a library call in it, or on the host
+ * backend to a resident kernel. */
 #include "faults/scene.h"
 
 #include "context/state.h"
@@ -18,7 +19,7 @@ static gpuctx_status joining_call(gpuctx *ctx, gpuctx_stream stream, const void 
     return gx_check(ctx->device, code, "the library's launch");
 }
 
-static gpuctx_status step(gpuctx *ctx, uint32_t *word, uint32_t a)
+static gpuctx_status launch_step(gpuctx *ctx, uint32_t *word, uint32_t a)
 {
     const gpuctx_argument arguments[] = {GPUCTX_ARGUMENT(word), GPUCTX_ARGUMENT(a)};
     gpuctx_launch launch = test_kernel(0);
@@ -35,9 +36,18 @@ static gpuctx_status step(gpuctx *ctx, uint32_t *word, uint32_t a)
     return gpuctx_op_end(&op, 0, NULL, 0);
 }
 
+/* The first goes alone, and the sync makes its address known to the others. */
+static gpuctx_status body_step(gpuctx *ctx, uint32_t *word, uint32_t a)
+{
+    gpuctx_status status = test_op_resident(ctx, (test_body){.word = word, .a = a});
+    if (status || (a == 0 && (status = gpuctx_sync(ctx))))
+        return status;
+    return test_op_resident(ctx, (test_body){.word = word, .a = 1});
+}
+
 /* Unless a call says otherwise, each launch has run once. A host kernel can write any memory, and
  * a word is not used again while a failed run may still write it. */
-static gpuctx_status run_steps(scene *s)
+static gpuctx_status run_steps(scene *s, bool as_bodies)
 {
     static _Atomic uint32_t runs;
     static uint32_t words[WORDS];
@@ -49,7 +59,7 @@ static gpuctx_status run_steps(scene *s)
     if (status)
         return status;
     for (uint32_t i = 0; status == GPUCTX_OK && i < STEPS; i++) {
-        status = step(s->ctx, word, i);
+        status = (as_bodies && on_host ? body_step : launch_step)(s->ctx, word, i);
         expected = test_folded(test_folded(expected, 0, i), 1, 0);
     }
     if ((status = gpuctx_burst_end(s->ctx, status)) || (status = gpuctx_sync(s->ctx))) {
@@ -62,6 +72,7 @@ static gpuctx_status run_steps(scene *s)
     return GPUCTX_OK;
 }
 
-#define OPERATIONS(X) X(burst, CONTEXT | FOREIGN_BUFFER | KERNELS | TOUCHES_MEMORY, run_steps(s))
+#define NEEDS (CONTEXT | FOREIGN_BUFFER | KERNELS | TOUCHES_MEMORY)
+#define OPERATIONS(X) X(burst, NEEDS, run_steps(s, false)) X(resident, NEEDS, run_steps(s, true))
 
 DEFINE_OPERATIONS(burst_operations, OPERATIONS);

@@ -52,6 +52,7 @@ static void bursts(void)
     const gpuctx_op *const bad[] = {NULL, &(gpuctx_op){0}, &made_up};
     for (size_t i = 0; i < TEST_COUNT(bad); i++) {
         REFUSED(gpuctx_op_launch(bad[i], &launch));
+        REFUSED(gpuctx_op_run(bad[i], &(gpuctx_body){.id = &(uint64_t){0}}, 1, "", 1));
         REFUSED(gpuctx_op_call(bad[i], queue_nothing, NULL, 0));
     }
     REFUSED(gpuctx_op_launch(&s.op, NULL));

@@ -102,6 +102,11 @@ void use_part(actor *self, gpuctx_stream stream, const block *used, size_t part)
     size_t step = (bytes - 1) / (SAMPLES - 1);
     gpuctx *bursting = context_in_burst(self, stream);
     record->tag = used->tag;
+    if (bursting && world.has_bodies && pick(self, 2)) {
+        CHECK_OK(test_op_resident(
+            bursting, (test_body){(char *)record->samples, step, start, .bytes = bytes}));
+        return;
+    }
     if (bursting) {
         CHECK_OK(test_op_gather(bursting, record->samples, start, step));
         CHECK_OK(test_op_set(bursting, start, 0, bytes));

@@ -87,6 +87,7 @@ static void open_world(uint64_t sequence, bool tight, bool busy_with_captures)
     test_kernels_prepare();
     test_stop_burst_clock();
     memset(&world, 0, sizeof world);
+    world.has_bodies = test_bodies_prepare();
     world.tight = tight;
     world.busy_with_captures = busy_with_captures;
     world.green = test_context_try(0, true);
@@ -107,6 +108,7 @@ static void run_world(uint64_t sequence, bool tight, bool busy_with_captures)
     open_world(sequence, tight, busy_with_captures);
     test_run_threads(THREADS, act, NULL);
     CHECK_THAT(gx_bursts_count(&gx_devices[0]).in_graphs, >, 0);
+    CHECK(!world.has_bodies || gx_bursts_count(&gx_devices[0]).in_residents > 0);
     check_counters();
     for (size_t slot = 0; slot < SLOTS; slot++)
         if (world.blocks[slot].ptr)

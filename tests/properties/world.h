@@ -72,7 +72,7 @@ typedef struct whole_world {
     pthread_mutex_t claims[SLOTS];
     _Atomic uint64_t extents[SLOTS]; /* address and size in one word, or 0 */
     _Atomic size_t budget_used;
-    bool tight;
+    bool tight, has_bodies;
     bool busy_with_captures; /* half the actors capture all the time, and the others trim often */
     gx_driver_context green;
 

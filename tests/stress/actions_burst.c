@@ -1,7 +1,7 @@
-/* A burst with launches that change, beside all that the other threads do. */
+/* A burst with launches that change and runs of bodies, beside all that the other threads do. */
 #include "stress/stress.h"
 
-enum { STEPS = 4, MOST_LAUNCHES = 12 };
+enum { STEPS = 4, MOST_LAUNCHES = 12, MOST_BODIES = 200 };
 
 static gpuctx_status fold_as_a_library(gpuctx *ctx, gpuctx_stream stream, const void *key)
 {
@@ -30,6 +30,11 @@ static bool fold_in_steps(worker *w, uint32_t *word, uint32_t *expected)
             if (!GOT(test_op_fold(w->ctx, kernel, word, a)))
                 return false;
             *expected = test_folded(*expected, kernel, a);
+        }
+        for (size_t left = test_bodies_prepare() ? pick(w, MOST_BODIES) : 0; left > 0; left--) {
+            if (!GOT(test_op_body(w->ctx, 1, (test_body){.word = word, .a = 1})))
+                return false;
+            *expected = test_folded(*expected, 0, 1);
         }
         if (!call_library(w->ctx, word) || !GOT(gpuctx_malloc(w->ctx, bytes, &temporary)))
             return false;

@@ -129,6 +129,7 @@ static void run_load(int devices, size_t limit, const action *own_actions)
     test_watchdog((unsigned)seconds + 120);
     set_up_devices(limit);
     test_kernels_prepare();
+    test_bodies_prepare();
     action_count = total_weight = 0;
     refusals = 0;
     workers = 0;

@@ -18,6 +18,7 @@ GPUCTX_BEGIN_DECLS
 #include "backend/host/host.h"
 #include "base/units.h"
 
+#include "support/bodies.h"
 #include "support/check.h"
 #include "support/foreign.h"
 #include "support/hold.h"

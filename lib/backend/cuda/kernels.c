@@ -53,12 +53,22 @@ static const char *kernel_name(const gpuctx_launch *launch)
     return name;
 }
 
+static gx_code kernel_attribute(const gpuctx_launch *launch, int device, CUfunction_attribute which,
+                                int *value)
+{
+    return (gx_code)(launch->function
+                         ? gx_cu.FuncGetAttribute(value, which, launch->function)
+                         : gx_cu.KernelGetAttribute(value, which, launch->kernel, device));
+}
+
 static gx_code kernel_cluster(const gpuctx_launch *launch, int device, int *width)
 {
-    const CUfunction_attribute which = CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH;
-    return (gx_code)(launch->function
-                         ? gx_cu.FuncGetAttribute(width, which, launch->function)
-                         : gx_cu.KernelGetAttribute(width, which, launch->kernel, device));
+    return kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, width);
+}
+
+static gx_code kernel_constants(const gpuctx_launch *launch, int device, int *bytes)
+{
+    return kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, bytes);
 }
 
 static gx_code graph_create(gx_native_graph *graph)
@@ -189,6 +199,7 @@ void gx_cuda_fill_kernels(gx_backend *table)
     table->launch = launch_kernel;
     table->kernel_name = kernel_name;
     table->kernel_cluster = kernel_cluster;
+    table->kernel_constants = kernel_constants;
     table->graph_create = graph_create;
     table->graph_add_launch = graph_add_launch;
     table->graph_add_copy_of = graph_add_copy_of;

@@ -307,10 +307,10 @@ static const char *kernel_name(const gpuctx_launch *launch)
     return launch->host->name;
 }
 
-static gx_code kernel_cluster(const gpuctx_launch *launch, int device, int *width)
+static gx_code kernel_has_none(const gpuctx_launch *launch, int device, int *amount)
 {
     (void)launch, (void)device;
-    *width = 0;
+    *amount = 0;
     return GX_SUCCESS;
 }
 
@@ -328,5 +328,5 @@ void gx_host_add_streams(gx_backend *table)
     table->launch_host = launch_host;
     table->launch = launch_kernel;
     table->kernel_name = kernel_name;
-    table->kernel_cluster = kernel_cluster;
+    table->kernel_cluster = table->kernel_constants = kernel_has_none;
 }
