@@ -34,7 +34,7 @@ static nd_array start(runner *on, size_t kind, unsigned nanoseconds, float a, co
     const size_t length = x.shape[0];
     const auto blocks = static_cast<unsigned>((length + THREADS - 1) / THREADS);
     if (on->ctx) {
-        gpuctxx::op<> op;
+        gpuctxx::op<> op(0, 0, on->ctx);
         op.launch(kernels[kind], blocks, THREADS, out.data, length, a, x.data, b, y.data,
                   nanoseconds);
         op.end();

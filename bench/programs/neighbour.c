@@ -1,5 +1,7 @@
-/* Work on another stream beside 16 threads that keep the device busy with small ops: large kernels,
- * which lose the room that resident ones take, and a cudaFree, which waits for them. */
+/* Work on another stream beside 16 threads that keep their resident kernels busy: large kernels,
+ * which lose the room that those take, and a cudaFree, which waits for them.
+ *
+ * No crowd of plain launches stands beside it, since that keeps a cudaMalloc out for good. */
 #include "eager.h"
 #include "ops/plain.h"
 #include "work.h"
@@ -76,15 +78,14 @@ static void time_tasks(runner *on, float *data, const char *name, bench_figure f
     }
 }
 
-static void time_beside(pairing pair, runner *on, float *data, const char *name,
-                        bench_figure figures[TASKS])
+static void time_beside(const work *what, runner *on, float *data, bench_figure figures[TASKS])
 {
-    crowd all = {.pair = pair};
+    crowd all = {.pair = {what, &burst_runner}};
     pthread_t leader;
     BENCH_REQUIRE(pthread_create(&leader, NULL, lead, &all) == 0);
     while (all.running < BENCH_MAX_THREADS)
         nanosleep(&(struct timespec){0, 1000000}, NULL);
-    time_tasks(on, data, name, figures);
+    time_tasks(on, data, BENCH_OURS, figures);
     all.dismissed = true;
     pthread_join(leader, NULL);
 }
@@ -95,19 +96,15 @@ void neighbour_rows(const work *what)
                                               "A cudaFree"};
     bench_figure alone[TASKS];
     bench_figure resident[TASKS];
-    bench_figure plain[TASKS];
     runner *on = plain_runner.open(0);
     float *data = random_floats(LONG_VECTOR, 1, &(double){0});
     time_tasks(on, data, "on an idle device", alone);
-    time_beside((pairing){what, &burst_runner}, on, data, BENCH_OURS, resident);
-    time_beside((pairing){what, &plain_runner}, on, data, "beside plain launches", plain);
+    time_beside(what, on, data, resident);
     plain_runner.close(on);
     for (int task = 0; task < TASKS; task++) {
-        const bench_figure *peers[] = {&alone[task], &plain[task]};
-        for (size_t i = task == FREE; i < BENCH_COUNT(peers); i++)
-            bench_report(&(bench_row){resident[task], *peers[i],
-                                      task == FREE ? BENCH_WITHIN : BENCH_REPORT,
-                                      .slack = task == FREE ? 2e6 : 0},
-                         "%s beside 16 resident kernels", titles[task]);
+        bench_row row = {resident[task], alone[task], .goal = BENCH_REPORT};
+        if (task == FREE)
+            row = (bench_row){resident[task], .goal = BENCH_WITHIN, .slack = 2e6};
+        bench_report(&row, "%s beside 16 resident kernels", titles[task]);
     }
 }

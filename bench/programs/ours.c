@@ -1,4 +1,4 @@
-/* Our sides, which take everything from the thread's context. */
+/* Our sides, which take everything from a context. */
 #include "runner.h"
 
 #include <stdlib.h>
@@ -23,14 +23,19 @@ static runner *open_no_burst(size_t most_bytes)
     return open_as(&no_burst_runner);
 }
 
+/* With a context of its own, or it would find the graphs that the side before it has paid for. */
 static runner *open_launches(size_t most_bytes)
 {
+    runner *on = open_as(&launches_runner);
     (void)most_bytes;
-    return open_as(&launches_runner);
+    BENCH_OK(gpuctx_create(0, &on->ctx));
+    return on;
 }
 
 static void close_runner(runner *on)
 {
+    if (on->kind == &launches_runner)
+        BENCH_OK(gpuctx_destroy(on->ctx));
     free(on);
 }
 

@@ -9,10 +9,8 @@
 
 #include <gpuctx/burst.h>
 
-constexpr unsigned LOADS_IN_FLIGHT = 4;
-
 /* This thread's share, when `blocks` blocks take turns at tiles of the array. */
-template <bool DOT, unsigned THREADS>
+template <bool DOT, unsigned THREADS, unsigned LOADS_IN_FLIGHT>
 static __device__ float thread_total(const float *x, const float *y, size_t length, unsigned block,
                                      unsigned blocks)
 {
@@ -53,7 +51,7 @@ template <bool DOT> struct small_total {
     __device__ void operator()() const
     {
         constexpr unsigned threads = GPUCTX_BODY_THREADS;
-        const float total = block_sum<threads>(thread_total<DOT, threads>(x, y, length, 0, 1));
+        const float total = block_sum<threads>(thread_total<DOT, threads, 2>(x, y, length, 0, 1));
 
         if (threadIdx.x == 0)
             nd_put_float(output, 0, total);
@@ -71,28 +69,19 @@ template <nd_map_kind KIND> struct small_map {
         return nd_map_value(KIND, a, of_x, b, of_y, of_z);
     }
 
-    /* `out` may be an input, so no load could pass a store. The loads are put first by hand. */
+    /* Not unrolled: a resident kernel saves and restores the registers that a body takes. */
     __device__ void operator()() const
     {
-        constexpr unsigned threads = GPUCTX_BODY_THREADS;
-        constexpr unsigned turns = 2;
         const unsigned quads = length / 4;
 
-        for (unsigned first = threadIdx.x; first < quads; first += turns * threads) {
-            float4 made[turns];
-#pragma unroll
-            for (unsigned k = 0; k < turns; k++) {
-                const unsigned quad = first + k * threads < quads ? first + k * threads : first;
-                const float4 xs = reinterpret_cast<const float4 *>(x)[quad];
-                const float4 ys = reinterpret_cast<const float4 *>(y)[quad];
-                const float4 zs = reinterpret_cast<const float4 *>(z)[quad];
-                made[k] = {value(xs.x, ys.x, zs.x), value(xs.y, ys.y, zs.y),
-                           value(xs.z, ys.z, zs.z), value(xs.w, ys.w, zs.w)};
-            }
-#pragma unroll
-            for (unsigned k = 0; k < turns; k++)
-                if (first + k * threads < quads)
-                    reinterpret_cast<float4 *>(out)[first + k * threads] = made[k];
+#pragma unroll 1
+        for (unsigned quad = threadIdx.x; quad < quads; quad += GPUCTX_BODY_THREADS) {
+            const float4 xs = reinterpret_cast<const float4 *>(x)[quad];
+            const float4 ys = reinterpret_cast<const float4 *>(y)[quad];
+            const float4 zs = reinterpret_cast<const float4 *>(z)[quad];
+            reinterpret_cast<float4 *>(out)[quad] = {
+                value(xs.x, ys.x, zs.x), value(xs.y, ys.y, zs.y), value(xs.z, ys.z, zs.z),
+                value(xs.w, ys.w, zs.w)};
         }
 
         const unsigned straggler = quads * 4 + threadIdx.x;
@@ -106,7 +95,7 @@ static __global__ void __launch_bounds__(ND_BLOCK_THREADS)
     dense_in_many_blocks(const float *x, const float *y, size_t length, nd_output output,
                          float *partials, unsigned *ticket)
 {
-    float total = thread_total<DOT, ND_BLOCK_THREADS>(x, y, length, blockIdx.x, gridDim.x);
+    float total = thread_total<DOT, ND_BLOCK_THREADS, 4>(x, y, length, blockIdx.x, gridDim.x);
 
     if (grid_sum<ND_BLOCK_THREADS>(&total, partials, ticket))
         nd_put_float(output, 0, total);

@@ -129,14 +129,17 @@ template <nd_map_kind KIND> static gpuctx_status run_map(const gpuctx_op &op, co
                         small_map<KIND>{job->x, job->y, job->z, job->out, length, job->a, job->b});
 }
 
-static bool suits_a_body(const nd_map *job)
+/* A graph has no launch to save, and is faster with many blocks. */
+static bool suits_a_body(const gpuctx_op &op, const nd_map *job)
 {
     const nd_walk &walk = job->walk;
+    int capturing = 0;
 
     return !job->as_kernel && job->kind != ND_NORMALIZE &&
            walk.length <= GPUCTX_ONE_BLOCK_ELEMENTS && is_dense(walk, ND_X, job->x) &&
            is_dense(walk, ND_Y, job->y) && is_dense(walk, ND_Z, job->z) &&
-           is_dense(walk, ND_OUT, job->out);
+           is_dense(walk, ND_OUT, job->out) &&
+           gpuctx_is_capturing(op.ctx, &capturing) == GPUCTX_OK && !capturing;
 }
 
 gpuctx_status nd_cuda_map(nd_target target, const nd_map *job)
@@ -150,7 +153,7 @@ gpuctx_status nd_cuda_map(nd_target target, const nd_map *job)
     constexpr size_t most_blocks = 1 << 14;
     const size_t blocks = (job->walk.length + ND_BLOCK_THREADS - 1) / ND_BLOCK_THREADS;
 
-    if (target.op && suits_a_body(job))
+    if (target.op && suits_a_body(*target.op, job))
         return bodies[job->kind](*target.op, job);
     return start(target, kernels[job->kind][job->walk.rank - 1],
                  static_cast<unsigned>(std::min(blocks, most_blocks)), *job);

@@ -1,10 +1,13 @@
 /* Ops whose body is a device functor or lambda. In a burst, those of one block need no launch.
  *
  *     op.run(gpuctxx::blocks_for(n), [=] __device__() {
- *         for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x *
- * blockDim.x) y[i] += a * x[i];
+ *         const size_t threads = gridDim.x * blockDim.x;
+ *         for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += threads)
+ *             y[i] += a * x[i];
  *     });
- */
+ *
+ * Every thread reaches each barrier. A body reads no texture or surface whose memory changes during
+ * the burst: only a launch renews that cache. */
 #ifndef GPUCTX_BODY_HPP
 #define GPUCTX_BODY_HPP
 
@@ -22,26 +25,13 @@
 #endif
 
 #define GPUCTX_RESIDENT_ static __device__ __forceinline__
-
-GPUCTX_RESIDENT_ unsigned gpuctx_resident_thread_()
-{
-    return threadIdx.x;
-}
-
-GPUCTX_RESIDENT_ unsigned gpuctx_resident_threads_()
-{
-    return GPUCTX_BODY_THREADS;
-}
-
-GPUCTX_RESIDENT_ void gpuctx_resident_barrier_()
-{
-    __syncthreads();
-}
-
-GPUCTX_RESIDENT_ void gpuctx_resident_lower_(unsigned *shared, unsigned value)
-{
-    atomicMin(shared, value);
-}
+#define gpuctx_resident_thread_() threadIdx.x
+#define gpuctx_resident_threads_() GPUCTX_BODY_THREADS
+#define gpuctx_resident_barrier_() __syncthreads()
+#define gpuctx_resident_lower_(shared, value) atomicMin(shared, value)
+#define gpuctx_resident_store_(word, value) (*static_cast<volatile uint64_t *>(word) = (value))
+#define gpuctx_resident_announce_(word, value)                                                     \
+    (gpuctx_resident_store_(word, value), __threadfence_system())
 
 GPUCTX_RESIDENT_ uint64_t gpuctx_resident_load_(const uint64_t *word)
 {
@@ -50,27 +40,11 @@ GPUCTX_RESIDENT_ uint64_t gpuctx_resident_load_(const uint64_t *word)
     return value;
 }
 
-GPUCTX_RESIDENT_ void gpuctx_resident_store_(volatile uint64_t *word, uint64_t value)
-{
-    *word = value;
-}
-
-GPUCTX_RESIDENT_ void gpuctx_resident_announce_(volatile uint64_t *word, uint64_t value)
-{
-    *word = value;
-    __threadfence_system();
-}
-
 GPUCTX_RESIDENT_ uint64_t gpuctx_resident_now_()
 {
     uint64_t now;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
-}
-
-GPUCTX_RESIDENT_ void gpuctx_resident_call_(uint64_t address, const void *closure)
-{
-    reinterpret_cast<void (*)(const void *)>(address)(closure);
 }
 
 #include <gpuctx/resident.h>
@@ -104,25 +78,41 @@ template <typename Body, typename Argument> struct with_argument {
     }
 };
 
-template <typename Body>
+/* Both routes compile this function, so they round alike. Each has a copy, since one whose address
+ * is taken must save registers. */
+template <typename Body, bool RESIDENT>
 static __device__ __attribute__((noinline)) void call_body(const void *__restrict__ closure)
 {
+    __builtin_assume(__isShared(closure));
     (*static_cast<const Body *>(closure))();
 }
 
-/* One block runs the code that the resident kernel would, so that both round alike. */
+/* Through two variables, since a kernel that names the first gets every body of the file. */
+template <typename Body> static __device__ uint64_t address_of()
+{
+    using function = void (*)(const void *);
+    static function address = call_body<Body, true>;
+    static function *volatile hidden = &address;
+    return GPUCTX_MAY_STAY_ ? reinterpret_cast<uint64_t>(*hidden) : GPUCTX_NO_ADDRESS_;
+}
+
 template <typename Body>
 static __global__ void __launch_bounds__(GPUCTX_BODY_THREADS)
     run_alone(const GPUCTX_IN_PLACE_ Body body, uint64_t *address)
 {
-    if (gridDim.x > 1) {
-        body();
-        return;
+    if constexpr (sizeof body <= GPUCTX_MAX_RESIDENT_BYTES) {
+        if (gridDim.x == 1) {
+            __shared__ alignas(16) unsigned char closure[sizeof body];
+            if (threadIdx.x == 0)
+                memcpy(closure, &body, sizeof body);
+            if (threadIdx.x == 0 && address)
+                *address = address_of<Body>();
+            __syncthreads();
+            call_body<Body, false>(closure);
+            return;
+        }
     }
-    if (address && threadIdx.x == 0)
-        *address =
-            GPUCTX_MAY_STAY_ ? reinterpret_cast<uint64_t>(&call_body<Body>) : GPUCTX_NO_ADDRESS_;
-    call_body<Body>(&body);
+    body();
 }
 
 template <typename = void>

@@ -13,10 +13,10 @@
  * - any call that hands out the exec stream or an attachment.
  *
  * CUDA knows nothing of them until then. So a handle of the stream, or of a library that is bound
- * to it, comes after the launches that were made before you fetched it, and has no order with later
- * ones until they have started. That goes for a handle from before the burst too, and
- * cudaDeviceSynchronize does not wait for them. Flush before you wait for a kernel in a way of your
- * own, and before a plain capture on such a handle. */
+ * to it, comes after the launches that were made before you fetched it. After any later launch or
+ * body, fetch it again or flush: a wait for a result is not enough. That goes for a handle from
+ * before the burst too, and cudaDeviceSynchronize does not wait for held launches. Flush before you
+ * wait for a kernel in a way of your own, and before a plain capture on such a handle. */
 #ifndef GPUCTX_BURST_H
 #define GPUCTX_BURST_H
 

@@ -9,8 +9,7 @@
  *     load(word)                acquires: what the host had seen, later loads see
  *     store(word, value)        reaches the host soon
  *     announce(word, value)     reaches the host before any later load is made
- *     now()                     in nanoseconds
- *     call(address, closure)    runs a body */
+ *     now()                     in nanoseconds */
 #if defined(GPUCTX_RESIDENT_) && !defined(GPUCTX_RESIDENT_H)
 #define GPUCTX_RESIDENT_H
 
@@ -88,7 +87,7 @@ GPUCTX_RESIDENT_ gpuctx_resident_news_ gpuctx_resident_run_(const gpuctx_residen
             break;
         news.run_lines += entry->lines;
         news.published = entry->has_result && news.run_lines == posted_lines;
-        gpuctx_resident_call_(entry->address, entry + 1);
+        ((void (*)(const void *))entry->address)(entry + 1);
         gpuctx_resident_barrier_();
     }
     return news;

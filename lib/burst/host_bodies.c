@@ -16,7 +16,6 @@ void (*gx_host_resident_leaves)(int announced);
 #define gpuctx_resident_lower_(shared, value) (*(shared) = (unsigned)gx_min(*(shared), value))
 #define gpuctx_resident_load_(word) __atomic_load_n(word, __ATOMIC_SEQ_CST)
 #define gpuctx_resident_store_(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
-#define gpuctx_resident_call_(address, closure) ((host_body)(uintptr_t)(address))(closure)
 
 /* The thread that posts may need this core. */
 static uint64_t gpuctx_resident_now_(void)
