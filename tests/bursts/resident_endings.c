@@ -139,7 +139,6 @@ static void after_a_reset_the_dead_mailbox_is_not_touched(void)
     close_tally(&t);
 }
 
-/* With no wait, it is the full ring that shows the fault. */
 static void a_fault_is_reported_however_much_is_posted(void)
 {
     tally t = open_bodies(0);

@@ -65,7 +65,7 @@ static void neither_of_them_goes_past_a_stop(void)
     tally t = caught_leaving(true);
     post(&t, 2);
     fold(&t, 1, 3);
-    post(&t, 4);
+    post(&t, 9);
     test_raise(&gate.go_on);
     check_tally(&t);
     close_tally(&t);
@@ -107,6 +107,21 @@ static void a_refused_kernel_leaves_its_body_to_a_launch(void)
         CHECK(is_resident(&t));
         check_tally(&t);
     }
+    close_tally(&t);
+}
+
+static void refusals_do_not_fill_the_ring(void)
+{
+    tally t = open_bodies(0);
+    for (uint32_t i = 0; i < GPUCTX_RING_LINES_ && !test_failures(); i++) {
+        test_fail_call(CALL(launch), 1, GX_OUT_OF_MEMORY, TEST_ONCE);
+        post(&t, i);
+        CHECK_OK(gpuctx_burst_end(t.ctx, GPUCTX_OK));
+        CHECK(test_stop_failing_calls());
+        CHECK_OK(gpuctx_burst_begin(t.ctx));
+    }
+    post(&t, 1);
+    CHECK(is_resident(&t));
     close_tally(&t);
 }
 
@@ -240,6 +255,7 @@ TEST_MAIN(TEST_CASE(a_post_just_before_the_announcement_is_found_by_the_last_loo
           TEST_CASE(neither_of_them_goes_past_a_stop),
           TEST_CASE(if_the_second_kernel_is_refused_the_first_may_still_run_it),
           TEST_CASE(a_refused_kernel_leaves_its_body_to_a_launch),
+          TEST_CASE(refusals_do_not_fill_the_ring),
           TEST_CASE(with_no_pinned_memory_bodies_are_launched),
           TEST_CASE(posts_at_every_moment_of_its_leaving_run_once),
           TEST_CASE(a_silent_thread_holds_nobody_up), TEST_CASE(nor_does_a_busy_one),

@@ -283,6 +283,29 @@ static void thousands_of_bodies_keep_their_own_addresses(void)
     close_tally(&t);
 }
 
+static void an_address_that_comes_late_is_not_taken_for_anothers(void)
+{
+    uint64_t ids[] = {(uint64_t)1 << 40, (uint64_t)2 << 40}; /* which want the same place */
+    test_needs_host("it has bodies of its own");
+    tally t = open_bodies(0);
+    const gpuctx_body negates = {.id = &ids[0], .host = negate_the_sum};
+    const gpuctx_body adds_nothing = {.id = &ids[1], .host = add_bytes};
+    const uint32_t expected = ~sum_of_bytes;
+    test_hold *first = test_hold_stream(test_exec(t.ctx));
+    CHECK_OK(run(t.ctx, &negates, 1, "", 1));
+    fold(&t, 0, 1);
+    test_hold *second = test_hold_stream(test_exec(t.ctx));
+    CHECK_OK(run(t.ctx, &adds_nothing, 1, "", 1));
+    test_release(first);
+    CHECK(arrives(&t));
+    t.ctx->bodies.credit = INT32_MAX;
+    CHECK_OK(run(t.ctx, &adds_nothing, 1, "", 1));
+    test_release(second);
+    check_tally(&t);
+    CHECK_THAT(sum_of_bytes, ==, expected);
+    close_tally(&t);
+}
+
 static void a_bad_body_is_refused_and_nothing_is_lost(void)
 {
     static uint64_t id;
@@ -308,4 +331,5 @@ TEST_MAIN(TEST_CASE(a_loop_of_ops_and_waits_soon_needs_no_launch),
           TEST_CASE(a_block_that_a_body_will_write_reaches_nobody_early),
           TEST_CASE(closures_of_every_size_arrive_whole), TEST_CASE(each_file_has_its_own_kernel),
           TEST_CASE(thousands_of_bodies_keep_their_own_addresses),
+          TEST_CASE(an_address_that_comes_late_is_not_taken_for_anothers),
           TEST_CASE(a_bad_body_is_refused_and_nothing_is_lost))

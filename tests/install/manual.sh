@@ -21,7 +21,7 @@ extract_blocks() {
 
 read -ra flags <<<"$CUDA_CPPFLAGS $MPI_CFLAGS -Wno-unused-function"
 read -ra rmm_flags <<<"${RMM_CPPFLAGS:-}"
-kernel_flags=(-diag-suppress 177 -Xcompiler -Wno-unused-function)
+kernel_flags=(--extended-lambda -diag-suppress 177 -Xcompiler -Wno-unused-function)
 while read -r language file place; do
     library=$(grep -om1 -E 'cu(blas_v2|solverDn|fft|sparse)\.h' "$file")
     if grep -qE '<rmm/|cub_env' "$file"; then
