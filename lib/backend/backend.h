@@ -176,8 +176,9 @@ typedef struct gx_backend {
     const char *(*kernel_name)(const gpuctx_launch *launch); /* NULL if it cannot tell */
     /* The width of the cluster that the kernel itself asks for, or 0. */
     gx_code (*kernel_cluster)(const gpuctx_launch *launch, int device, int *width);
-    /* The size of the __constant__ variables that it may read. */
-    gx_code (*kernel_constants)(const gpuctx_launch *launch, int device, int *bytes);
+    /* The sizes of the __constant__ variables that it may read, and of a thread's stack. */
+    gx_code (*kernel_needs)(const gpuctx_launch *launch, int device, int *constant_bytes,
+                            int *stack_bytes);
 
     gx_code (*event_create)(bool timed, gpuctx_native_event *event); /* [current] */
     gx_code (*event_destroy)(gpuctx_native_event event);

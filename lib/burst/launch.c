@@ -144,6 +144,7 @@ gpuctx_status gpuctx_op_run(const gpuctx_op *op, const gpuctx_body *body, unsign
                             const void *closure, size_t bytes)
 {
     GX_OP_CALL(op);
+    gx_bodies_prepare(op->ctx);
     GX_TRY(check_open(op));
     GX_TRY(check_body(body));
     uint64_t *address = NULL;

@@ -1,7 +1,6 @@
 #include "burst/resident.h"
 
 #include "base/wait.h"
-#include "context/blocks.h"
 #include "device/guard.h"
 
 #include <stdlib.h>
@@ -52,11 +51,15 @@ static uint64_t address_of(const gx_resident *resident, const gpuctx_body *body)
     return resident->ids[id % KNOWN_BODIES] == id ? address_at(resident, id % KNOWN_BODIES) : 0;
 }
 
-/* Only a launch renews what a multiprocessor has cached of __constant__ variables. */
-static bool may_read_constants(const gpuctx *ctx, const gpuctx_launch *alone)
+/* Only a launch renews what a multiprocessor has cached of __constant__ variables. And if any body
+ * of a file recurses, its resident kernel has only CUDA's default stack, of 1 KiB. */
+static bool needs_a_launch(const gpuctx *ctx, const gpuctx_launch *alone)
 {
-    int bytes = 0;
-    return gx_driver.kernel_constants(alone, ctx->device->index, &bytes) != GX_SUCCESS || bytes;
+    enum { MOST_STACK_BYTES = 512 };
+    int constant_bytes = 0;
+    int stack_bytes = 0;
+    gx_code code = gx_driver.kernel_needs(alone, ctx->device->index, &constant_bytes, &stack_bytes);
+    return code != GX_SUCCESS || constant_bytes || stack_bytes > MOST_STACK_BYTES;
 }
 
 uint64_t *gx_bodies_ask_address(gpuctx *ctx, const gx_small_op *op)
@@ -69,7 +72,7 @@ uint64_t *gx_bodies_ask_address(gpuctx *ctx, const gx_small_op *op)
         return NULL;
     resident->ids[place] = id;
     uint64_t *address = &resident->mapped->addresses[place];
-    *address = may_read_constants(ctx, op->alone) ? GPUCTX_NO_ADDRESS_ : 0;
+    *address = needs_a_launch(ctx, op->alone) ? GPUCTX_NO_ADDRESS_ : 0;
     return *address ? NULL : address;
 }
 
@@ -82,19 +85,37 @@ void gx_bodies_went_alone(gpuctx *ctx, gx_launch_queue *queue, uint64_t *unasked
     ctx->bodies.uses = queue->uses;
 }
 
-static gx_resident *create(gpuctx *ctx)
+static bool may_post(const gpuctx *ctx)
 {
+    return ctx->bodies.credit > INTERRUPTION && ctx->burst.depth &&
+           ctx->bodies.refused_in != ctx->burst.id;
+}
+
+void gx_bodies_prepare(gpuctx *ctx)
+{
+    if (gx_likely(ctx->bodies.resident) || !may_post(ctx))
+        return;
     GX_KEEP_ERROR();
+    gx_site site = {
+        .device = ctx->device, .no_wait = true, .internal = true, .context = ctx->serial};
     gx_resident *made = calloc(1, sizeof *made);
     void *block = NULL;
-    if (!made || gx_context_allocate_apart(ctx, true, sizeof(mapped), &block) != GPUCTX_OK) {
-        free(made);
-        ctx->bodies.refused_in = ctx->burst.id;
-        return NULL;
+    gpuctx_status status =
+        made ? gx_allocate(&site, true, sizeof(mapped), 0, &block) : GPUCTX_ERR_NO_MEMORY;
+    /* A deleter may have run meanwhile, and made one itself or released the context. */
+    if (status == GPUCTX_OK && !ctx->bodies.resident && may_post(ctx)) {
+        made->mapped = memset(block, 0, sizeof(mapped));
+        made->poster.mailbox = &made->mapped->mailbox;
+        ctx->bodies.resident = made;
+        return;
     }
-    made->mapped = memset(block, 0, sizeof(mapped));
-    made->poster.mailbox = &made->mapped->mailbox;
-    return made;
+    free(made);
+    if (status == GPUCTX_OK)
+        gx_free_internal(block, 0);
+    else if (status == GPUCTX_NOT_READY)
+        ctx->bodies.credit = 0;
+    else
+        ctx->bodies.refused_in = ctx->burst.id;
 }
 
 void gx_bodies_release(gx_bodies *bodies, bool handles_alive)
@@ -104,7 +125,7 @@ void gx_bodies_release(gx_bodies *bodies, bool handles_alive)
     free(bodies->resident);
 }
 
-static bool would_pay(gx_bodies *bodies, gx_launch_queue *queue, const gpuctx_body *body)
+static void keep_account(gx_bodies *bodies, gx_launch_queue *queue, const gpuctx_body *body)
 {
     GX_LOCKED(queue->lock);
     uintptr_t file = (uintptr_t)body->resident.function | (uintptr_t)body->resident.kernel;
@@ -116,7 +137,6 @@ static bool would_pay(gx_bodies *bodies, gx_launch_queue *queue, const gpuctx_bo
     bodies->credit = (unsigned)gx_min(credit + HAND_OVER / gx_queue_group_size(queue), MOST_CREDIT);
     bodies->waited = false;
     bodies->file = file;
-    return bodies->credit > INTERRUPTION;
 }
 
 /* For the entry at that position. False if that is left unrun, and has been taken back. */
@@ -184,11 +204,10 @@ static bool post(gpuctx *ctx, gx_launch_queue *queue, const gx_small_op *op, uin
 
 bool gx_bodies_post(gpuctx *ctx, gx_launch_queue *queue, const gx_small_op *op)
 {
-    gx_bodies *bodies = &ctx->bodies;
-    if (!would_pay(bodies, queue, op->body) || bodies->refused_in == ctx->burst.id)
-        return false;
-    if (!bodies->resident)
-        bodies->resident = create(ctx);
-    uint64_t address = bodies->resident ? address_of(bodies->resident, op->body) : 0;
-    return address > GPUCTX_NO_ADDRESS_ && post(ctx, queue, op, address);
+    const gx_resident *resident = ctx->bodies.resident;
+    keep_account(&ctx->bodies, queue, op->body);
+    uint64_t address = resident ? address_of(resident, op->body) : 0;
+    if (address == GPUCTX_NO_ADDRESS_)
+        ctx->bodies.credit = (unsigned)gx_excess(ctx->bodies.credit, INTERRUPTION);
+    return address > GPUCTX_NO_ADDRESS_ && may_post(ctx) && post(ctx, queue, op, address);
 }

@@ -34,6 +34,9 @@ typedef struct gx_resident_times {
 
 extern gx_resident_times gx_resident_waits;
 
+/* Makes the mailbox once that would pay, if it can without a wait. Deleters may run. */
+void gx_bodies_prepare(gpuctx *ctx);
+
 /* False if the op is to go alone. Then the other two come before and after its launch. */
 bool gx_bodies_post(gpuctx *ctx, gx_launch_queue *queue, const gx_small_op *op);
 

@@ -224,6 +224,51 @@ static void bodies_of_any_size_and_from_two_files_keep_their_order()
     CHECK_THAT(resident_ops(), >, 2000);
 }
 
+/* The compiler cannot size the stack of a kernel that may call this. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static __device__ __attribute__((noinline)) unsigned fibonacci(unsigned index)
+{
+    return index < 2 ? index : fibonacci(index - 1) + fibonacci(index - 2);
+}
+
+struct add_fibonacci {
+    __device__ void operator()(float *x, unsigned index) const
+    {
+        x[threadIdx.x] += static_cast<float>(fibonacci(index));
+    }
+};
+
+struct add_through_the_stack {
+    __device__ void operator()(float *x, unsigned index) const
+    {
+        volatile float counted[1024];
+        for (unsigned i = 0; i < 1024; i++)
+            counted[i] = static_cast<float>(i);
+        x[threadIdx.x] += counted[index];
+    }
+};
+
+static void a_body_with_a_large_stack_keeps_to_launches()
+{
+    start();
+    gpuctxx::array<float> x(GPUCTX_BODY_THREADS);
+    CHECK_OK(gpuctx_fill(test_current(), x.data(), 0, x.size() * sizeof(float)));
+    gpuctxx::burst burst;
+    for (int step = 1; step <= STEPS; step++) {
+        run(1, add_fibonacci{}, x.data(), 5U);
+        check_all(x.data(), 5 * step);
+    }
+    const size_t before = resident_ops();
+    CHECK_THAT(before, >, STEPS);
+    for (int step = 0; step < STEPS; step++) {
+        run(1, add_through_the_stack{}, x.data(), 3U);
+        if (step == 0) /* so that its address could be known */
+            CHECK_OK(gpuctx_sync(test_current()));
+    }
+    CHECK_THAT(resident_ops(), ==, before);
+    check_all(x.data(), 8 * STEPS);
+}
+
 static void an_empty_grid_is_thrown()
 {
     start();
@@ -236,4 +281,5 @@ TEST_MAIN(TEST_CASE(every_route_gives_the_same_bits),
           TEST_CASE(and_what_the_host_and_other_streams_wrote),
           TEST_CASE(a_file_with_constant_variables_keeps_to_launches),
           TEST_CASE(bodies_of_any_size_and_from_two_files_keep_their_order),
+          TEST_CASE(a_body_with_a_large_stack_keeps_to_launches),
           TEST_CASE(an_empty_grid_is_thrown))

@@ -94,6 +94,46 @@ static void a_new_stream_goes_on_with_the_same_mailbox(void)
     test_stream_destroy(stream);
 }
 
+static void post_as_a_deleter(void *resource, void *t)
+{
+    (void)resource;
+    post(t, 5);
+}
+
+static void sleep_briefly(void *unused)
+{
+    (void)unused;
+    test_sleep_ms(SETTLE_MS);
+}
+
+/* A graph's deleters are left for the next request that finds nothing idle. */
+static void a_deleter_may_run_bodies_while_the_mailbox_is_allocated(void)
+{
+    test_needs_host("CUDA ends a graph when it likes");
+    tally t = open_tally();
+    gpuctx *other = test_create(0);
+    gpuctx_buffer *buffer = NULL;
+    gpuctx_graph *graph = NULL;
+    void *memory = test_buffer_create(GX_DEVICE, 0, 1);
+    REQUIRE_OK(gpuctx_buffer_wrap(other, memory, 1, GPUCTX_OWNED,
+                                  &(gpuctx_deleter){post_as_a_deleter, &t}, &buffer));
+    REQUIRE_OK(gpuctx_graph_begin(other));
+    CHECK_OK(gpuctx_launch_host(other, sleep_briefly, NULL));
+    CHECK_OK(gpuctx_buffer_release(other, buffer));
+    REQUIRE_OK(gpuctx_graph_end(other, &graph));
+    CHECK_OK(gpuctx_graph_launch(other, graph));
+    CHECK_OK(gpuctx_graph_destroy(graph));
+    CHECK_OK(gpuctx_release(other));
+    test_sleep_ms(2 * SETTLE_MS);
+    const uint32_t before = t.expected;
+    post(&t, 6);
+    CHECK_THAT(t.expected, ==, test_folded(test_folded(before, 0, 5), 0, 6));
+    CHECK_OK(gpuctx_destroy(other));
+    close_tally(&t);
+    CHECK_THAT(test_stats(0).pinned_live_bytes, ==, 0);
+    test_buffer_destroy(memory);
+}
+
 static void an_op_error_comes_with_the_result_each_time(void)
 {
     tally t = open_bodies(0);
@@ -191,6 +231,7 @@ TEST_MAIN(TEST_CASE(a_release_runs_them_and_frees_the_mailbox),
           TEST_CASE(so_do_a_destroy_an_exit_of_the_thread_and_a_shutdown),
           TEST_CASE(a_move_takes_the_mailbox_along),
           TEST_CASE(a_new_stream_goes_on_with_the_same_mailbox),
+          TEST_CASE(a_deleter_may_run_bodies_while_the_mailbox_is_allocated),
           TEST_CASE(an_op_error_comes_with_the_result_each_time),
           TEST_CASE(a_result_that_no_body_publishes_ends_the_wait),
           TEST_CASE(after_a_reset_the_dead_mailbox_is_not_touched),

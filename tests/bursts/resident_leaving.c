@@ -139,6 +139,27 @@ static void with_no_pinned_memory_bodies_are_launched(void)
     close_tally(&t);
 }
 
+static void nor_do_they_wait_for_anothers(void)
+{
+    needs_bodies();
+    test_option("pinned_limit", "%zu", POOL);
+    tally t = open_tally();
+    gpuctx *other = test_create(0);
+    void *all = pinned_block(other, POOL);
+    test_hold *hold = test_hold_stream(test_exec(other));
+    CHECK_OK(gpuctx_host_free(other, all));
+    post(&t, 1);
+    CHECK(test_is_held(hold));
+    test_release(hold);
+    CHECK_OK(gpuctx_destroy(other));
+    for (uint32_t i = 0; i < 2; i++) {
+        post(&t, i);
+        check_tally(&t);
+    }
+    CHECK_THAT(counts().in_residents, ==, 1);
+    close_tally(&t);
+}
+
 /* The host's delay sweeps across the kernel's silence. */
 static void posts_at_every_moment_of_its_leaving_run_once(void)
 {
@@ -257,6 +278,7 @@ TEST_MAIN(TEST_CASE(a_post_just_before_the_announcement_is_found_by_the_last_loo
           TEST_CASE(a_refused_kernel_leaves_its_body_to_a_launch),
           TEST_CASE(refusals_do_not_fill_the_ring),
           TEST_CASE(with_no_pinned_memory_bodies_are_launched),
+          TEST_CASE(nor_do_they_wait_for_anothers),
           TEST_CASE(posts_at_every_moment_of_its_leaving_run_once),
           TEST_CASE(a_silent_thread_holds_nobody_up), TEST_CASE(nor_does_a_busy_one),
           TEST_CASE(a_full_ring_makes_the_caller_wait),

@@ -53,7 +53,7 @@ static void count_handles(gx_code code, test_handle_kind kind, int64_t change)
     X(launch_host, (gpuctx_stream a, void (*b)(void *), void *c), (a, b, c), NONE)                 \
     X(launch, (const gpuctx_launch *a, gpuctx_stream b), (a, b), NONE)                             \
     X(kernel_cluster, (const gpuctx_launch *a, int b, int *c), (a, b, c), NONE)                    \
-    X(kernel_constants, (const gpuctx_launch *a, int b, int *c), (a, b, c), NONE)                  \
+    X(kernel_needs, (const gpuctx_launch *a, int b, int *c, int *d), (a, b, c, d), NONE)                  \
     X(event_create, (bool a, gpuctx_native_event *b), (a, b), TEST_EVENTS, 1)                      \
     X(event_destroy, (gpuctx_native_event a), (a), TEST_EVENTS, -1)                                \
     X(event_record, (gpuctx_native_event a, gpuctx_stream b), (a, b), NONE)                        \

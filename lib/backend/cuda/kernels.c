@@ -66,9 +66,13 @@ static gx_code kernel_cluster(const gpuctx_launch *launch, int device, int *widt
     return kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, width);
 }
 
-static gx_code kernel_constants(const gpuctx_launch *launch, int device, int *bytes)
+static gx_code kernel_needs(const gpuctx_launch *launch, int device, int *constant_bytes,
+                            int *stack_bytes)
 {
-    return kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, bytes);
+    gx_code code =
+        kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, constant_bytes);
+    return code ? code
+                : kernel_attribute(launch, device, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, stack_bytes);
 }
 
 static gx_code graph_create(gx_native_graph *graph)
@@ -199,7 +203,7 @@ void gx_cuda_fill_kernels(gx_backend *table)
     table->launch = launch_kernel;
     table->kernel_name = kernel_name;
     table->kernel_cluster = kernel_cluster;
-    table->kernel_constants = kernel_constants;
+    table->kernel_needs = kernel_needs;
     table->graph_create = graph_create;
     table->graph_add_launch = graph_add_launch;
     table->graph_add_copy_of = graph_add_copy_of;

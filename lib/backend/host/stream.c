@@ -307,10 +307,18 @@ static const char *kernel_name(const gpuctx_launch *launch)
     return launch->host->name;
 }
 
-static gx_code kernel_has_none(const gpuctx_launch *launch, int device, int *amount)
+static gx_code kernel_cluster(const gpuctx_launch *launch, int device, int *width)
 {
     (void)launch, (void)device;
-    *amount = 0;
+    *width = 0;
+    return GX_SUCCESS;
+}
+
+static gx_code kernel_needs(const gpuctx_launch *launch, int device, int *constant_bytes,
+                            int *stack_bytes)
+{
+    (void)launch, (void)device;
+    *constant_bytes = *stack_bytes = 0;
     return GX_SUCCESS;
 }
 
@@ -328,5 +336,6 @@ void gx_host_add_streams(gx_backend *table)
     table->launch_host = launch_host;
     table->launch = launch_kernel;
     table->kernel_name = kernel_name;
-    table->kernel_cluster = table->kernel_constants = kernel_has_none;
+    table->kernel_cluster = kernel_cluster;
+    table->kernel_needs = kernel_needs;
 }
