@@ -13,7 +13,6 @@ float scaled(float value);
 
 constexpr int STEPS = 300;
 
-/* From the report, so that these tests know no more than a user. */
 static size_t resident_ops()
 {
     char *text = nullptr;
@@ -35,6 +34,7 @@ template <typename Body, typename... Arguments>
 static void run(unsigned blocks, const Body &body, Arguments... arguments)
 {
     gpuctxx::op op;
+    test_favour_resident(test_current());
     op.run(blocks, body, arguments...);
     op.end();
 }
@@ -65,6 +65,7 @@ static float sum(const float *x, size_t count)
 {
     const unsigned blocks = gpuctxx::blocks_for(count);
     gpuctxx::op<float> op(blocks * sizeof(float), 1);
+    test_favour_resident(test_current());
     op.run(blocks, sum_of{}, x, count, op);
     return op.end();
 }
@@ -215,7 +216,7 @@ static void bodies_of_any_size_and_from_two_files_keep_their_order()
         test_body other{};
         other.word = word.data();
         for (other.a = 0; other.a < step; other.a++) {
-            CHECK_OK(test_op_body(test_current(), 1, other));
+            CHECK_OK(test_op_resident(test_current(), other));
             expected = test_folded(expected, 0, other.a);
         }
         fold_quads<most_quads + 1>(word.data(), expected);

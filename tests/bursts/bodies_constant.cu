@@ -23,6 +23,7 @@ struct publish_scaled {
 float scaled(float value)
 {
     gpuctxx::op<float> op;
+    test_favour_resident(test_current());
     op.run(1, publish_scaled{}, value, op);
     return op.end();
 }

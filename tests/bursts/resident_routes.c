@@ -12,7 +12,8 @@ static void fold_and_wait(tally *t, uint32_t a)
     REQUIRE_OK(gpuctx_result_create(t->ctx, &body.result));
     CHECK_OK(test_op_body(t->ctx, 1, body));
     t->expected = test_folded(t->expected, 0, a);
-    CHECK(!is_resident(t) || arrives(t));
+    CHECK_OK(gpuctx_errors_poll(t->ctx));
+    CHECK(arrives(t));
     CHECK_OK(gpuctx_result_wait(t->ctx, body.result, &value, sizeof value));
     CHECK_THAT(value, ==, t->expected);
 }
@@ -35,7 +36,6 @@ static void a_loop_of_ops_and_waits_soon_needs_no_launch(void)
         fold_body(&t, i);
         fold_and_wait(&t, 1);
         CHECK_OK(gpuctx_free(t.ctx, temporary));
-        CHECK_OK(gpuctx_errors_poll(t.ctx));
     }
     CHECK_THAT(launches(), ==, warm);
     CHECK_THAT(counts().in_residents, >=, 2 * STEPS);
@@ -217,7 +217,7 @@ static void closures_of_every_size_arrive_whole(void)
     uint32_t expected = sum_of_bytes;
     CHECK_OK(run(t.ctx, &body, 1, "", 1));
     check_tally(&t);
-    t.ctx->bodies.credit = INT32_MAX;
+    test_favour_resident(t.ctx);
     for (unsigned thirds = 0; thirds <= UINT8_MAX; thirds++) {
         unsigned char closure[3 * UINT8_MAX + 1] = {(unsigned char)thirds};
         for (unsigned i = 1; i <= 3 * thirds; i++)
@@ -271,7 +271,7 @@ static void thousands_of_bodies_keep_their_own_addresses(void)
         if (i % BODIES == 0 && i)
             check_tally(&t);
         for (int twice = 0; twice < 2; twice++) {
-            t.ctx->bodies.credit = INT32_MAX;
+            test_favour_resident(t.ctx);
             CHECK_OK(run(t.ctx, &body, 1, closure, sizeof closure));
             for (size_t at = 1; adds && at < sizeof closure; at++)
                 expected = test_folded(expected, 0, closure[at]);
@@ -298,7 +298,7 @@ static void an_address_that_comes_late_is_not_taken_for_anothers(void)
     CHECK_OK(run(t.ctx, &adds_nothing, 1, "", 1));
     test_release(first);
     CHECK(arrives(&t));
-    t.ctx->bodies.credit = INT32_MAX;
+    test_favour_resident(t.ctx);
     CHECK_OK(run(t.ctx, &adds_nothing, 1, "", 1));
     test_release(second);
     check_tally(&t);

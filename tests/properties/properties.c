@@ -2,6 +2,7 @@
 #include "world.h"
 
 #include "burst/order.h"
+#include "burst/resident.h"
 #include "heap/sizes.h"
 
 whole_world world;
@@ -103,12 +104,27 @@ static void open_world(uint64_t sequence, bool tight, bool busy_with_captures)
     }
 }
 
+/* A context keeps its mailbox until it is released, and the counts below are of blocks alone. */
+static void free_mailboxes(const actor *self)
+{
+    for (const lane *each = self->lanes; each < self->lanes + CONTEXT_LANES; each++) {
+        if (!each->ctx->bodies.resident)
+            continue;
+        CHECK_OK(gpuctx_burst_flush(each->ctx));
+        test_stream_sync(each->stream);
+        gx_bodies_release(&each->ctx->bodies, true);
+        each->ctx->bodies = (gx_bodies){0};
+    }
+}
+
 static void run_world(uint64_t sequence, bool tight, bool busy_with_captures)
 {
     open_world(sequence, tight, busy_with_captures);
     test_run_threads(THREADS, act, NULL);
     CHECK_THAT(gx_bursts_count(&gx_devices[0]).in_graphs, >, 0);
     CHECK(!world.has_bodies || gx_bursts_count(&gx_devices[0]).in_residents > 0);
+    for (size_t i = 0; i < THREADS; i++)
+        free_mailboxes(&world.actors[i]);
     check_counters();
     for (size_t slot = 0; slot < SLOTS; slot++)
         if (world.blocks[slot].ptr)

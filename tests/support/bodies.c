@@ -51,8 +51,13 @@ gpuctx_status test_op_body(gpuctx *ctx, unsigned blocks, test_body body)
     return status ? gpuctx_op_cancel(&op, status) : gpuctx_op_end(&op, 0, NULL, 0);
 }
 
-gpuctx_status test_op_resident(gpuctx *ctx, test_body body)
+void test_favour_resident(gpuctx *ctx)
 {
     ctx->bodies.credit = INT_MAX;
+}
+
+gpuctx_status test_op_resident(gpuctx *ctx, test_body body)
+{
+    test_favour_resident(ctx);
     return test_op_body(ctx, 1, body);
 }

@@ -29,6 +29,9 @@ bool test_bodies_prepare(void);
 gpuctx_status test_op_body(gpuctx *ctx, unsigned blocks, test_body body);
 gpuctx_status test_op_resident(gpuctx *ctx, test_body body);
 
+/* Makes the context's next bodies go so too, however long its waits have taken. */
+void test_favour_resident(gpuctx *ctx);
+
 /* What bodies_cuda.cu has. */
 bool test_cuda_bodies_load(void);
 gpuctx_status test_cuda_body(const gpuctx_op *op, unsigned blocks, const test_body *body);
