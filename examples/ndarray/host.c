@@ -50,10 +50,10 @@ static void product(void *const *arguments)
     }
 }
 
-/* A body runs once whatever its grid, which here only keeps a large job from a resident kernel. */
-static unsigned blocks_for(size_t elements)
+/* A body runs once whatever its grid. As on a GPU, only a small and simple job gets one block. */
+static unsigned blocks_for(bool is_simple, const nd_walk *walk)
 {
-    return elements <= GPUCTX_ONE_BLOCK_ELEMENTS ? 1 : 2;
+    return is_simple && walk->rank == 1 && walk->length <= GPUCTX_ONE_BLOCK_ELEMENTS ? 1 : 2;
 }
 
 bool nd_on_host(void)
@@ -67,9 +67,9 @@ gpuctx_status nd_host_reduce(const gpuctx_op *op, const nd_reduction *job)
 {
     static uint64_t id;
     static const gpuctx_body body = {.id = &id, .host = reduce};
+    const bool is_simple = job->rows.length == 1 && (job->kind == ND_SUM || job->kind == ND_DOT);
 
-    return gpuctx_op_run(op, &body, blocks_for(job->rows.length * job->inner.length), job,
-                         sizeof *job);
+    return gpuctx_op_run(op, &body, blocks_for(is_simple, &job->inner), job, sizeof *job);
 }
 
 gpuctx_status nd_host_map(const gpuctx_op *op, const nd_map *job)
@@ -77,7 +77,8 @@ gpuctx_status nd_host_map(const gpuctx_op *op, const nd_map *job)
     static uint64_t id;
     static const gpuctx_body body = {.id = &id, .host = map};
 
-    return gpuctx_op_run(op, &body, blocks_for(job->walk.length), job, sizeof *job);
+    return gpuctx_op_run(op, &body, blocks_for(job->kind != ND_NORMALIZE, &job->walk), job,
+                         sizeof *job);
 }
 
 gpuctx_status nd_host_product(const gpuctx_op *op, const nd_product *job)

@@ -116,8 +116,8 @@ static void they_show_in_the_report(void)
     CHECK(strstr(text, "bursts: 1 graphs kept; 8 launches through them, 22 plain"));
     free(text);
     REQUIRE_OK(gpuctx_report(GPUCTX_JSON, &text));
-    CHECK(
-        strstr(text, "\"bursts\": {\"graphs\": 1, \"graph_launches\": 8, \"plain_launches\": 22}"));
+    CHECK(strstr(text, "\"bursts\": {\"graphs\": 1, \"graph_launches\": 8, \"plain_launches\": 22, "
+                       "\"resident_ops\": 0}"));
     free(text);
     close_tally(&t);
 }

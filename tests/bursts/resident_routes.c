@@ -1,6 +1,7 @@
 /* Which bodies go to a resident kernel, and their order with all else. */
 #include "resident.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* The word comes first, since a long wait for the result would stop the kernel to poll its stream.
@@ -89,7 +90,10 @@ static void other_bodies_are_launched(void)
     post(&t, 6);
     CHECK_OK(gpuctx_burst_begin(t.ctx));
     check_tally(&t);
-    CHECK_THAT(counts().in_residents, ==, 1);
+    char *report = NULL;
+    REQUIRE_OK(gpuctx_report(GPUCTX_TEXT, &report));
+    CHECK(strstr(report, "resident kernels: 1 ops with no launch"));
+    free(report);
     CHECK_OK(gpuctx_graph_destroy(graph));
     close_tally(&t);
 }

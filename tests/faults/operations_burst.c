@@ -36,13 +36,31 @@ static gpuctx_status launch_step(gpuctx *ctx, uint32_t *word, uint32_t a)
     return gpuctx_op_end(&op, 0, NULL, 0);
 }
 
+typedef struct closure {
+    uint32_t *word, a;
+} closure;
+
+static void fold_twice(const void *given)
+{
+    const closure *fold = given;
+    *fold->word = test_folded(test_folded(*fold->word, 0, fold->a), 1, 0);
+}
+
 /* The first goes alone, and the sync makes its address known to the others. */
 static gpuctx_status body_step(gpuctx *ctx, uint32_t *word, uint32_t a)
 {
-    gpuctx_status status = test_op_resident(ctx, (test_body){.word = word, .a = a});
-    if (status || (a == 0 && (status = gpuctx_sync(ctx))))
+    static uint64_t id;
+    const closure fold = {word, a};
+    gpuctx_op op;
+    gpuctx_status status = gpuctx_op_begin(ctx, 0, 0, GPUCTX_OP_NO_STREAM, &op);
+    if (status)
         return status;
-    return test_op_resident(ctx, (test_body){.word = word, .a = 1});
+    test_favour_resident(ctx);
+    status =
+        gpuctx_op_run(&op, &(gpuctx_body){.id = &id, .host = fold_twice}, 1, &fold, sizeof fold);
+    if (status || (a == 0 && (status = gpuctx_sync(ctx))))
+        return gpuctx_op_cancel(&op, status);
+    return gpuctx_op_end(&op, 0, NULL, 0);
 }
 
 /* Unless a call says otherwise, each launch has run once. A host kernel can write any memory, and
@@ -73,6 +91,7 @@ static gpuctx_status run_steps(scene *s, bool as_bodies)
 }
 
 #define NEEDS (CONTEXT | FOREIGN_BUFFER | KERNELS | TOUCHES_MEMORY)
-#define OPERATIONS(X) X(burst, NEEDS, run_steps(s, false)) X(resident, NEEDS, run_steps(s, true))
+#define OPERATIONS(X)                                                                              \
+    X(burst, NEEDS, run_steps(s, false)) X(resident, NEEDS | MAKES_PARTS, run_steps(s, true))
 
 DEFINE_OPERATIONS(burst_operations, OPERATIONS);

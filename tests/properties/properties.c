@@ -129,8 +129,10 @@ static void run_world(uint64_t sequence, bool tight, bool busy_with_captures)
     for (size_t slot = 0; slot < SLOTS; slot++)
         if (world.blocks[slot].ptr)
             end_block(&world.actors[slot % THREADS], slot);
-    for (size_t i = 0; i < THREADS; i++)
+    for (size_t i = 0; i < THREADS; i++) {
+        free_mailboxes(&world.actors[i]);
         sync_lanes(&world.actors[i]);
+    }
     CHECK_THAT(gx_driver.context_sync(), ==, GX_SUCCESS);
     check_pool_empties(0);
     CHECK_THAT(test_stats(0).pinned_held_bytes, ==, 0);
