@@ -25,7 +25,9 @@ static gpuctx_status launch(void (*kernel)(Parameters...), dim3 grid, dim3 block
 {
     void *addresses[] = {&arguments...};
 
-    return from_cuda(cudaLaunchKernel(kernel, grid, block, addresses, 0, stream), "kernel launch");
+    return from_cuda(
+        cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, block, addresses, 0, stream),
+        "kernel launch");
 }
 
 #endif

@@ -102,7 +102,7 @@ static __global__ void __launch_bounds__(GPUCTX_BODY_THREADS)
 {
     if constexpr (sizeof body <= GPUCTX_MAX_RESIDENT_BYTES) {
         if (gridDim.x == 1) {
-            __shared__ alignas(16) unsigned char closure[sizeof body];
+            alignas(16) __shared__ unsigned char closure[sizeof body];
             if (threadIdx.x == 0)
                 memcpy(closure, &body, sizeof body);
             if (threadIdx.x == 0 && address)
@@ -119,7 +119,7 @@ template <typename = void>
 static __global__ void __launch_bounds__(GPUCTX_BODY_THREADS) run_resident(const gpuctx_stay_ stay)
 {
 #if GPUCTX_MAY_STAY_
-    __shared__ alignas(16) gpuctx_resident_room_ room;
+    alignas(16) __shared__ gpuctx_resident_room_ room;
     gpuctx_resident_serve_(&stay, &room);
 #endif
 }
