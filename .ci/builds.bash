@@ -226,7 +226,7 @@ stage_torch() {
     fetch_c10 torch/oldest torch==2.11.0
     for folder in "$build"/{oldest,newest}/torch; do
         grep -A 1 'define TORCH_VERSION ' "$folder/include/torch/headeronly/version.h"
-        torch_build "allocator_library(Path('$folder'), '$folder', '13')" || status=1
+        torch_build "allocator_library(Path('$folder'), '$folder', '13', str)" || status=1
     done
     ((status == 0)) || cat "$build"/cache/gpuctx/*.log
     wait $! && return $status

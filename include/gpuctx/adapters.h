@@ -32,6 +32,18 @@ GPUCTX_API gpuctx_status gpuctx_adapter_free_async(int device, gpuctx_stream str
  * where the two calls are needed. It never waits for the device. */
 GPUCTX_API int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr, size_t bytes);
 
+/* Tells `stream` from any other that has had, or will have, its handle. That includes stream 0 of
+ * each green context. `id` gets 0 for the default streams of a primary context, which never end,
+ * and for a capturing stream, which cannot be asked. */
+GPUCTX_API gpuctx_status gpuctx_adapter_stream_id(gpuctx_stream stream, uint64_t *id);
+
+/* gpuctx_copy_2d in the order of any stream of `device`. Blocks until the copy is done, so both
+ * sides are free for any use afterwards. It stages through the thread's own context on that device.
+ * GPUCTX_ERR_STATE while that context or the stream is capturing. */
+GPUCTX_API gpuctx_status gpuctx_adapter_copy(int device, gpuctx_stream stream, void *dst,
+                                             size_t dst_pitch, const void *src, size_t src_pitch,
+                                             size_t width, size_t height);
+
 /* Twin of cudaMalloc, for callers that name no stream: every stream may use the block at once, and
  * it belongs to no graph. Blocks until the work of the memory's last user is done. */
 GPUCTX_API gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr);
@@ -53,8 +65,9 @@ GPUCTX_API gpuctx_status gpuctx_adapter_trim(int device);
 typedef int (*gpuctx_adapter_reclaimer)(int device);
 GPUCTX_API void gpuctx_adapter_set_reclaimer(gpuctx_adapter_reclaimer reclaim);
 
-/* The two twins, for the allocator of a torch.cuda.MemPool. A failure gives NULL. Never make them
- * PyTorch's global allocator, which takes NULL for an address. */
+/* The two twins, for the allocator of a torch.cuda.MemPool. A failure gives NULL, and a free that
+ * is refused is printed on stderr. Never make them PyTorch's global allocator, which takes NULL for
+ * an address. */
 GPUCTX_API void *gpuctx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream);
 GPUCTX_API void gpuctx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_stream stream);
 
@@ -86,6 +99,22 @@ static inline int gpuctx_adapter_reuse_per_thread_(int device, gpuctx_stream str
     return gpuctx_adapter_reuse(device, gpuctx_stream_meant_(stream), ptr, bytes);
 }
 #define gpuctx_adapter_reuse gpuctx_adapter_reuse_per_thread_
+
+static inline gpuctx_status gpuctx_adapter_stream_id_per_thread_(gpuctx_stream stream, uint64_t *id)
+{
+    return gpuctx_adapter_stream_id(gpuctx_stream_meant_(stream), id);
+}
+#define gpuctx_adapter_stream_id gpuctx_adapter_stream_id_per_thread_
+
+static inline gpuctx_status gpuctx_adapter_copy_per_thread_(int device, gpuctx_stream stream,
+                                                            void *dst, size_t dst_pitch,
+                                                            const void *src, size_t src_pitch,
+                                                            size_t width, size_t height)
+{
+    return gpuctx_adapter_copy(device, gpuctx_stream_meant_(stream), dst, dst_pitch, src, src_pitch,
+                               width, height);
+}
+#define gpuctx_adapter_copy gpuctx_adapter_copy_per_thread_
 #endif
 
 GPUCTX_END_DECLS

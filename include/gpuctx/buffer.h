@@ -13,13 +13,6 @@ GPUCTX_BEGIN_DECLS
 
 typedef struct gpuctx_buffer gpuctx_buffer;
 
-typedef enum gpuctx_memory_kind {
-    GPUCTX_MEMORY_HOST,   /* pageable */
-    GPUCTX_MEMORY_PINNED, /* and mapped */
-    GPUCTX_MEMORY_DEVICE,
-    GPUCTX_MEMORY_MANAGED
-} gpuctx_memory_kind;
-
 /* A buffer with one reference and undefined contents, 256-byte aligned. Device and managed memory
  * are on the context's device. With zero bytes its address is NULL. */
 GPUCTX_API gpuctx_status gpuctx_buffer_create(gpuctx *ctx, gpuctx_memory_kind kind, size_t bytes,

@@ -82,6 +82,19 @@ GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
  * Unlike cudaHostGetDevicePointer, it is also right when option `pinned_backing` is pages. */
 GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
 
+typedef struct gpuctx_pointer_info {
+    size_t struct_size;
+    int pooled;              /* it lies in a live block of this library */
+    gpuctx_memory_kind kind; /* an address that CUDA does not know counts as pageable */
+    int device;              /* -1 for pageable memory */
+    void *start;  /* of that block, or else of CUDA's allocation; NULL for pageable memory */
+    size_t bytes; /* as they were asked for */
+} gpuctx_pointer_info;
+
+/* What any address is. For a block of ours it calls no CUDA. GPUCTX_ERR_INVALID for memory of our
+ * pools that is in no live block. */
+GPUCTX_API gpuctx_status gpuctx_get_pointer_info(const void *ptr, gpuctx_pointer_info *info);
+
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
 static inline gpuctx_status gpuctx_malloc_async_per_thread_(gpuctx_stream stream, size_t bytes,
                                                             void **ptr)

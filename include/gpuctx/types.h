@@ -67,6 +67,13 @@ static inline gpuctx_stream gpuctx_stream_meant_(gpuctx_stream stream)
 /* One of a context's two streams. */
 typedef enum gpuctx_stream_kind { GPUCTX_EXEC, GPUCTX_SPECIAL } gpuctx_stream_kind;
 
+typedef enum gpuctx_memory_kind {
+    GPUCTX_MEMORY_HOST,   /* pageable */
+    GPUCTX_MEMORY_PINNED, /* and mapped */
+    GPUCTX_MEMORY_DEVICE,
+    GPUCTX_MEMORY_MANAGED
+} gpuctx_memory_kind;
+
 /* An owned resource is released once, after the work that uses it: by its deleter or, where that
  * is NULL, by the call that matches its origin. A borrowed one never is. */
 typedef enum gpuctx_ownership { GPUCTX_BORROWED, GPUCTX_OWNED } gpuctx_ownership;

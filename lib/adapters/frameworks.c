@@ -4,10 +4,15 @@
 #include "adapters/peers.h"
 #include "context/locate.h"
 #include "context/retry.h"
+#include "context/thread.h"
+#include "copy/copy.h"
 #include "device/caller_stream.h"
 #include "device/guard.h"
 #include "op/any_stream.h"
 #include "pool/controls.h"
+
+#include <gpuctx/library.h>
+#include <stdio.h>
 
 static gpuctx_status open_and_connect(int index, gx_device **found)
 {
@@ -69,6 +74,22 @@ int gpuctx_adapter_reuse(int device, gpuctx_stream stream, void *ptr, size_t byt
            gx_try_reuse(&gx_devices[device], stream, ptr, bytes);
 }
 
+gpuctx_status gpuctx_adapter_copy(int device, gpuctx_stream stream, void *dst, size_t dst_pitch,
+                                  const void *src, size_t src_pitch, size_t width, size_t height)
+{
+    GX_LIBRARY_CALL();
+    gx_device *named;
+    gpuctx *ctx;
+    gx_queue queue;
+    GX_TRY(gx_device_find_open(device, &named));
+    GX_TRY(admit_stream(named, &stream));
+    GX_TRY(gx_thread_context(named, &ctx));
+    GX_TRY(gx_context_enter(&gx_this_call, ctx));
+    GX_TRY(gx_queue_open_foreign(ctx, stream, &queue));
+    return gx_copy_rows(&queue, (gx_rows){dst, width, height, dst_pitch},
+                        (gx_rows){(char *)src, width, height, src_pitch});
+}
+
 gpuctx_status gpuctx_adapter_malloc(int device, size_t bytes, void **ptr)
 {
     GX_RETRY_AFTER_CALLBACK(gpuctx_adapter_malloc(device, bytes, ptr), NULL);
@@ -120,5 +141,6 @@ void gpuctx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_stream s
 {
     (void)bytes;
     (void)stream;
-    (void)gpuctx_adapter_free(device, ptr);
+    if (gpuctx_adapter_free(device, ptr) != GPUCTX_OK && gx_process_usable())
+        (void)fprintf(stderr, "libgpuctx: a block was not freed: %s\n", gpuctx_last_error());
 }

@@ -6,11 +6,6 @@
 
 #include <stdlib.h>
 
-_Static_assert((int)GPUCTX_MEMORY_HOST == GX_PAGEABLE && (int)GPUCTX_MEMORY_PINNED == GX_PINNED &&
-                   (int)GPUCTX_MEMORY_DEVICE == GX_DEVICE &&
-                   (int)GPUCTX_MEMORY_MANAGED == GX_MANAGED,
-               "the public kinds are cast to the backend's");
-
 gpuctx_status gpuctx_buffer_create(gpuctx *ctx, gpuctx_memory_kind kind, size_t bytes,
                                    gpuctx_buffer **buffer)
 {

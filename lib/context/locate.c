@@ -4,6 +4,7 @@
 #include "heap/heaps.h"
 
 #include <errno.h>
+#include <gpuctx/memory.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -43,6 +44,20 @@ gpuctx_status gx_locate(const char *name, const void *ptr, size_t bytes, gx_loca
             "`%s` runs past the end of its block: %zu bytes at offset %zu, in a block of %zu", name,
             bytes, offset, location->bytes);
     return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_get_pointer_info(const void *ptr, gpuctx_pointer_info *info)
+{
+    GX_LIBRARY_CALL();
+    GX_REQUIRE(info);
+    gx_location where;
+    GX_TRY(gx_locate("ptr", ptr, 1, &where));
+    gpuctx_pointer_info full = {.pooled = where.pooled,
+                                .kind = (gpuctx_memory_kind)where.kind,
+                                .device = where.device,
+                                .start = where.start,
+                                .bytes = where.bytes};
+    return gx_struct_out(info, &full, sizeof full, GX_SIZE_THROUGH(gpuctx_pointer_info, bytes));
 }
 
 static bool is_out_of_hosts_reach(const void *ptr)

@@ -4,6 +4,11 @@
 
 #include "context/context.h"
 
+_Static_assert((int)GPUCTX_MEMORY_HOST == GX_PAGEABLE && (int)GPUCTX_MEMORY_PINNED == GX_PINNED &&
+                   (int)GPUCTX_MEMORY_DEVICE == GX_DEVICE &&
+                   (int)GPUCTX_MEMORY_MANAGED == GX_MANAGED,
+               "the public kinds are cast to the backend's");
+
 typedef struct gx_location {
     gx_memory_kind kind;
     int device;  /* -1 for pageable memory */

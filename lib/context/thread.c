@@ -152,6 +152,14 @@ static gpuctx_status own_context(gx_thread *thread, gx_device *device, bool plac
     return GPUCTX_OK;
 }
 
+gpuctx_status gx_thread_context(gx_device *device, gpuctx **ctx)
+{
+    gx_thread *thread = NULL;
+    GX_TRY(gx_thread_need(&thread));
+    *ctx = thread->own[device->index];
+    return *ctx ? GPUCTX_OK : own_context(thread, device, false, ctx);
+}
+
 static gpuctx_status place(gx_thread *thread, gpuctx **ctx)
 {
     gx_device *device = thread->placed;

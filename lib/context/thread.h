@@ -22,6 +22,9 @@ gpuctx_status gx_thread_need(gx_thread **thread);
 /* The thread's current device, opened. One that has none is given one, which becomes current. */
 gpuctx_status gx_thread_device(gx_device **device);
 
+/* The thread's own context on a device, which need not be current. */
+gpuctx_status gx_thread_context(gx_device *device, gpuctx **ctx);
+
 /* The home that the thread's next own context will have. It calls no driver. */
 gpuctx_status gx_thread_next_home(gx_id *id);
 

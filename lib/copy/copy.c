@@ -71,16 +71,6 @@ gpuctx_status gx_copy_keep_blocks(const gx_queue *queue, const gx_copy *copy)
     return keep_block(queue, &copy->from);
 }
 
-/* The driver promises nothing about pageable memory until the stream is idle. */
-static gpuctx_status copy_and_wait(const gx_queue *queue, const gx_copy *copy)
-{
-    gpuctx_status queued = gx_queue_rows(queue, &copy->dst, &copy->src);
-    gpuctx_status waited = gx_queue_wait(queue);
-    if (waited != GPUCTX_OK)
-        (void)gx_queue_wait(queue); /* the caller is about to reuse its memory */
-    return queued != GPUCTX_OK ? queued : waited;
-}
-
 /* The driver makes the host wait for a copy between two kinds of host memory. By way of the device
  * it is queued like any other. GPUCTX_NOT_READY if the device has no room for that. */
 static gpuctx_status bounce(const gx_queue *queue, const gx_copy *copy)
@@ -133,24 +123,47 @@ gpuctx_status gx_copy_run(const gx_queue *queue, const gx_copy *copy)
         GX_TRY(context_of(queue, &copy->from, &routed.peer_src));
     }
     gpuctx_status status = run_best_path(&routed, copy);
+    /* The driver promises nothing about pageable memory until the stream is idle. */
     if (status == GPUCTX_NOT_READY)
-        return copy_and_wait(&routed, copy);
+        return gx_queue_finish(&routed, gx_queue_rows(&routed, &copy->dst, &copy->src));
+    if (queue->is_foreign) {
+        bool was_staged = copy->to.kind == GX_PAGEABLE || copy->from.kind == GX_PAGEABLE;
+        return was_staged ? status : gx_queue_finish(&routed, status);
+    }
     GX_TRY(status);
     return copy->to.kind == GX_PAGEABLE ? GPUCTX_OK : gx_copy_keep_blocks(&routed, copy);
+}
+
+static gpuctx_status check_pitch(const char *name, const gx_rows *rows)
+{
+    if (rows->pitch < rows->width)
+        return gx_fail(GPUCTX_ERR_INVALID, "`%s` is %zu, less than the width of %zu", name,
+                       rows->pitch, rows->width);
+    if (rows->height > 1 && rows->height - 1 > (SIZE_MAX - rows->width) / rows->pitch)
+        return gx_fail(GPUCTX_ERR_INVALID, "%zu rows with `%s` %zu overflow the address space",
+                       rows->height, name, rows->pitch);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gx_copy_rows(const gx_queue *queue, gx_rows dst, gx_rows src)
+{
+    if (!dst.width || !dst.height)
+        return GPUCTX_OK;
+    GX_TRY(check_pitch("dst_pitch", &dst));
+    GX_TRY(check_pitch("src_pitch", &src));
+    gx_copy copy = {.dst = dst, .src = src};
+    GX_TRY(gx_copy_check(queue, &copy));
+    GX_ON_DEVICE(queue->device);
+    GX_TRY(gx_copy_run(queue, &copy));
+    gx_transfer_count(queue, gx_copy_direction(&copy), gx_rows_bytes(&dst));
+    return GPUCTX_OK;
 }
 
 static gpuctx_status copy_rows(gpuctx *ctx, gpuctx_stream_kind stream, gx_rows dst, gx_rows src)
 {
     gx_queue queue;
     GX_TRY(gx_queue_open(ctx, stream, &queue));
-    if (!dst.width || !dst.height)
-        return GPUCTX_OK;
-    gx_copy copy = {.dst = dst, .src = src};
-    GX_TRY(gx_copy_check(&queue, &copy));
-    GX_ON_DEVICE(queue.device);
-    GX_TRY(gx_copy_run(&queue, &copy));
-    gx_transfer_count(&queue, gx_copy_direction(&copy), gx_rows_bytes(&dst));
-    return GPUCTX_OK;
+    return gx_copy_rows(&queue, dst, src);
 }
 
 gpuctx_status gpuctx_copy(gpuctx *ctx, void *dst, const void *src, size_t bytes)
@@ -166,26 +179,11 @@ gpuctx_status gpuctx_copy_on(gpuctx *ctx, gpuctx_stream_kind stream, void *dst, 
     return copy_rows(ctx, stream, gx_row(dst, bytes), gx_row(src, bytes));
 }
 
-static gpuctx_status check_pitch(const char *name, const gx_rows *rows)
-{
-    if (!rows->width || !rows->height)
-        return GPUCTX_OK;
-    if (rows->pitch < rows->width)
-        return gx_fail(GPUCTX_ERR_INVALID, "`%s` is %zu, less than the width of %zu", name,
-                       rows->pitch, rows->width);
-    if (rows->height - 1 > (SIZE_MAX - rows->width) / rows->pitch)
-        return gx_fail(GPUCTX_ERR_INVALID, "%zu rows with `%s` %zu overflow the address space",
-                       rows->height, name, rows->pitch);
-    return GPUCTX_OK;
-}
-
 gpuctx_status gpuctx_copy_2d(gpuctx *ctx, gpuctx_stream_kind stream, void *dst, size_t dst_pitch,
                              const void *src, size_t src_pitch, size_t width, size_t height)
 {
     GX_CONTEXT_CALL(ctx);
     gx_rows to = {dst, width, height, dst_pitch};
     gx_rows from = {(char *)src, width, height, src_pitch};
-    GX_TRY(check_pitch("dst_pitch", &to));
-    GX_TRY(check_pitch("src_pitch", &from));
     return copy_rows(ctx, stream, to, from);
 }

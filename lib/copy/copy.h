@@ -18,6 +18,9 @@ static inline bool gx_is_host_memory(gx_memory_kind kind)
     return kind == GX_PAGEABLE || kind == GX_PINNED;
 }
 
+/* The whole of one copy: it checks, runs and counts it. The rows may be empty. */
+gpuctx_status gx_copy_rows(const gx_queue *queue, gx_rows dst, gx_rows src);
+
 /* Fills in the locations, and refuses what the queue cannot copy. */
 gpuctx_status gx_copy_check(const gx_queue *queue, gx_copy *copy);
 

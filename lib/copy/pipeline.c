@@ -163,11 +163,14 @@ static gpuctx_status run_ring(pipeline *p)
     for (uint64_t idle_since = 0; p->copied < p->offered; count_copied(p))
         if (!gx_worklist_work(p->list))
             wait_for_helper(&idle_since);
+    if (p->queue->is_foreign)
+        status = gx_queue_finish(p->queue, status);
+    bool is_done = (!p->upload || p->queue->is_foreign) && status == GPUCTX_OK;
     GX_KEEP_ERROR();
     for (size_t slot = 0; slot < p->shape.slots; slot++)
         if (p->events[slot] && gpuctx_event_destroy(p->queue->ctx, p->events[slot]) != GPUCTX_OK)
             (void)gpuctx_event_destroy(NULL, p->events[slot]);
-    gx_staging_give(p->queue, p->ring, ring_bytes, !p->upload && status == GPUCTX_OK);
+    gx_staging_give(p->queue, p->ring, ring_bytes, is_done);
     return status;
 }
 
@@ -182,10 +185,12 @@ static gpuctx_status run_whole(const gx_queue *queue, const gx_rows *host, const
     if (upload)
         gx_rows_pack(block, host, 0, bytes, gx_ring_is_uncached(bytes, upload));
     gpuctx_status status = gx_queue_part(queue, device, 0, bytes, block, upload);
-    bool filled = !upload && status == GPUCTX_OK && (status = gx_queue_wait(queue)) == GPUCTX_OK;
-    if (filled)
+    bool waits = !upload || queue->is_foreign;
+    if (waits)
+        status = gx_queue_finish(queue, status);
+    if (!upload && status == GPUCTX_OK)
         gx_rows_unpack(host, block, 0, bytes, false);
-    gx_staging_give(queue, block, bytes, filled);
+    gx_staging_give(queue, block, bytes, waits && status == GPUCTX_OK);
     return status;
 }
 

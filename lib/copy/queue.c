@@ -1,6 +1,7 @@
 #include "copy/queue.h"
 
 #include "burst/burst.h"
+#include "context/capture.h"
 #include "context/streams.h"
 #include "device/capture.h"
 
@@ -16,6 +17,16 @@ gpuctx_status gx_queue_open(gpuctx *ctx, gpuctx_stream_kind kind, gx_queue *queu
     GX_TRY(gx_stream_capture(queue->device, queue->stream, &capture));
     queue->capturing = capture != 0;
     return GPUCTX_OK;
+}
+
+gpuctx_status gx_queue_open_foreign(gpuctx *ctx, gpuctx_stream stream, gx_queue *queue)
+{
+    *queue = (gx_queue){.ctx = ctx, .device = ctx->device, .stream = stream, .is_foreign = true};
+    gx_id capture = 0;
+    GX_TRY(gx_stream_capture(queue->device, stream, &capture));
+    if (capture)
+        return gx_fail(GPUCTX_ERR_STATE, "this copy waits, so it cannot be captured");
+    return gx_context_refuse_capture(ctx, "a copy that waits");
 }
 
 void gx_queue_drain(gpuctx *ctx)
@@ -34,6 +45,14 @@ void gx_queue_drain(gpuctx *ctx)
 gpuctx_status gx_queue_wait(const gx_queue *queue)
 {
     return gx_check(queue->device, gx_driver.stream_sync(queue->stream), "waiting for a copy");
+}
+
+gpuctx_status gx_queue_finish(const gx_queue *queue, gpuctx_status queued)
+{
+    gpuctx_status waited = gx_queue_wait(queue);
+    if (waited != GPUCTX_OK)
+        (void)gx_queue_wait(queue);
+    return queued != GPUCTX_OK ? queued : waited;
 }
 
 static gpuctx_status queue_peer_rows(const gx_queue *queue, const gx_rows *dst, const gx_rows *src)

@@ -17,7 +17,7 @@ size_t gx_staging_limit(void)
 
 gpuctx_status gx_staging_take(const gx_queue *queue, size_t bytes, bool upload, char **block)
 {
-    if (upload && !queue->capturing)
+    if (upload && !queue->capturing && !queue->is_foreign)
         GX_TRY(gx_backlog_make_room(queue->ctx, bytes));
     void *taken = NULL;
     if (queue->capturing) {

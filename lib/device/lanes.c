@@ -118,9 +118,8 @@ gpuctx_status gx_lane_if_promised(gx_device *device, gpuctx_stream stream, gx_la
     return GPUCTX_OK;
 }
 
-/* A default stream lasts as long as its CUDA context, or its thread. */
-static gpuctx_status identify(gx_device *device, gpuctx_stream stream, gx_id *stream_id,
-                              gx_id *context_id)
+gpuctx_status gx_stream_identify(gx_device *device, gpuctx_stream stream, gx_id *stream_id,
+                                 gx_id *context_id)
 {
     GX_ON_STREAM(device, stream);
     gx_code code = gx_is_default_stream(stream)
@@ -136,7 +135,7 @@ gpuctx_status gx_lane_of(gx_device *device, gpuctx_stream stream, gx_lane **lane
         return GPUCTX_OK;
     gx_id stream_id = 0;
     gx_id context_id = 0;
-    GX_TRY(identify(device, stream, &stream_id, &context_id));
+    GX_TRY(gx_stream_identify(device, stream, &stream_id, &context_id));
     GX_LOCKED(&lock);
     gx_lane *found = find(device, stream);
     if (found &&

@@ -4,6 +4,11 @@
 
 #include "device/lane.h"
 
+/* Sets one of the two for a stream that is not capturing. A default stream lasts as long as its
+ * CUDA context, or its thread. */
+gpuctx_status gx_stream_identify(gx_device *device, gpuctx_stream stream, gx_id *stream_id,
+                                 gx_id *context_id);
+
 /* Each that gives a lane gives a reference. The device is open. */
 
 /* For a call that names a stream which is not capturing. The lane is made if need be. */

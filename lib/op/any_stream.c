@@ -7,6 +7,7 @@
 #include "op/uses.h"
 #include "stores/seats.h"
 
+#include <gpuctx/adapters.h>
 #include <gpuctx/memory.h>
 
 static void leave_site(const gx_site *site)
@@ -186,6 +187,42 @@ bool gx_try_reuse(const gx_device *device, gpuctx_stream stream, void *ptr, size
     if (fits)
         gx_poke(block->bytes, bytes);
     return fits;
+}
+
+/* CUDA numbers its streams and its contexts apart. */
+static uint64_t one_id(gpuctx_stream stream, gx_id stream_id, gx_id context_id)
+{
+    return gx_green_context_of(stream) ? 2 * context_id + 1 : 2 * stream_id;
+}
+
+GX_SLOW_PATH static gpuctx_status identify_slowly(gpuctx_stream stream, uint64_t *id)
+{
+    GX_NAME_CALL("gpuctx_adapter_stream_id");
+    GX_LIBRARY_CALL();
+    GX_REQUIRE(id);
+    gx_device *device = NULL;
+    if (gx_is_default_stream(stream))
+        GX_TRY(gx_device_current(&device));
+    if (device || !gx_is_default_stream(stream))
+        GX_TRY(gx_caller_stream(&stream, &device));
+    gx_id capture = 0;
+    gx_id stream_id = 0;
+    gx_id context_id = 0;
+    if (!gx_is_default_stream(stream))
+        GX_TRY(gx_stream_capture(device, stream, &capture));
+    if (device && !capture)
+        GX_TRY(gx_stream_identify(device, stream, &stream_id, &context_id));
+    *id = one_id(stream, stream_id, context_id);
+    return GPUCTX_OK;
+}
+
+gpuctx_status gpuctx_adapter_stream_id(gpuctx_stream stream, uint64_t *id)
+{
+    const gx_seat *seat = id ? warm_seat(stream) : NULL;
+    if (!seat || !(seat->stream_id || gx_is_default_stream(stream)))
+        return identify_slowly(stream, id);
+    *id = one_id(seat->lane->stream, seat->stream_id, seat->context_id);
+    return GPUCTX_OK;
 }
 
 gpuctx_status gpuctx_stream_declare(gpuctx_stream stream)

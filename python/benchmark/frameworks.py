@@ -5,10 +5,9 @@ Prints the JSON lines of bench/harness, and fails if the losses differ.
 
 import contextlib
 import importlib.metadata
-import json
-import statistics
-from collections.abc import Callable, Iterable, Sequence
 
+import transfers
+from rows import fact, row, take_turns
 from worker import Worker
 
 MIB = 1 << 20
@@ -32,30 +31,6 @@ CUPY_CALLS = [
 ]
 
 
-def figure(name: str, samples: Sequence[float]) -> dict[str, object]:
-    q1, median, q3 = statistics.quantiles(samples) if len(samples) > 1 else [samples[0]] * 3
-    spread = {"median": median, "q1": q1, "q3": q3, "p99": max(samples)}
-    return {"samples": len(samples), "name": name, **spread}
-
-
-def row(
-    title: str,
-    unit: str,
-    ours: Sequence[float],
-    own: Sequence[float],
-    target: float = 0,
-    name: str = "libgpuctx",
-) -> None:
-    goal = {"goal": "within" if target else "report", "target": target, "slack": 0, "bytes": 0}
-    sides = {"ours": figure(name, ours), "peer": figure("its own allocator", own)}
-    line = {"type": "row", "title": title, "unit": unit, **goal, **sides, "note": ""}
-    print(json.dumps(line), flush=True)
-
-
-def fact(name: str, value: str) -> None:
-    print(json.dumps({"type": "fact", "name": name, "value": value}), flush=True)
-
-
 def compare_losses(workers: dict[str, Worker], model: str) -> None:
     for worker in workers.values():
         worker.send("train", model, STEPS)
@@ -63,19 +38,6 @@ def compare_losses(workers: dict[str, Worker], model: str) -> None:
     if any(found != losses["own"] for found in losses.values()):
         raise SystemExit(f"the losses of {model} differ: {losses}")
     fact(f"losses, {MODELS[model][0]}", f"bit-identical on both routes for {STEPS} steps")
-
-
-def take_turns(
-    allocators: Iterable[str], sample: Callable[[str], float], rounds: int
-) -> dict[str, list[float]]:
-    """In rotating order, so that drift in the clocks hits all alike. The first round warms up."""
-    names = list(allocators)
-    times: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(1 + rounds):
-        for place in range(len(names)):
-            name = names[(turn + place) % len(names)]
-            times[name].append(sample(name))
-    return {name: times[name][1:] for name in names}
 
 
 def compare_steps(workers: dict[str, Worker], model: str) -> None:
@@ -144,6 +106,7 @@ def main() -> None:
         for name, workers in arrays.items():
             title = f"{name} peak held, 32 live arrays of 4 KiB to 256 MiB"
             compare_peaks(title, workers["pool"], workers["own"])
+    transfers.main()
 
 
 if __name__ == "__main__":

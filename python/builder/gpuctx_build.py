@@ -96,13 +96,16 @@ def _compile(folder: Path, toolkit: Toolkit | None) -> None:
     _link(folder / "hooks.so", _files("python/native/*.c"), hooks)
 
 
-def _allocator_sources() -> dict[str, bytes]:
-    """What gpuctx/_torch_build.py compiles on the user's machine."""
-    patterns = {"include": ["gpuctx/*.h"], "python/native": ["*.h", "torch/*"]}
+def _sources() -> dict[str, bytes]:
+    """The headers, and what gpuctx/_torch_build.py compiles on the user's machine."""
+    places = {
+        "include": (ROOT / "include", _files("include/gpuctx/*")),
+        "src": (ROOT / "python/native", _files("python/native/*.h", "python/native/torch/*")),
+    }
     return {
-        f"gpuctx/src/{path.relative_to(ROOT / folder)}": path.read_bytes()
-        for folder in patterns
-        for path in _files(*(f"{folder}/{pattern}" for pattern in patterns[folder]))
+        f"gpuctx/{place}/{path.relative_to(folder)}": path.read_bytes()
+        for place, (folder, paths) in places.items()
+        for path in paths
     }
 
 
@@ -125,7 +128,7 @@ def build_wheel(
         _compile(Path(folder), toolkit)
         paths = [*_files("python/gpuctx/*.py", "python/gpuctx/py.typed"), *Path(folder).iterdir()]
         members = {f"gpuctx/{path.name}": path.read_bytes() for path in sorted(paths)}
-    members |= _allocator_sources()
+    members |= _sources()
     members["gpuctx/__init__.py"] += f'__version__ = "{_version()}"\n'.encode()
 
     tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())

@@ -1,7 +1,7 @@
 """One GPU memory pool for PyTorch, CuPy, Numba and C.
 
-`gpuctx.torch`, `gpuctx.cupy` and `gpuctx.numba` each have `install()` and `current_stream()`, and
-`gpuctx.cuda_core` has a `MemoryResource`.
+`gpuctx.torch`, `gpuctx.cupy` and `gpuctx.numba` each have `install()` and `current_stream()`,
+`gpuctx.cuda_core` has a `MemoryResource`, and `gpuctx.dask` a `Plugin`.
 """
 
 from ._api import (
@@ -11,6 +11,7 @@ from ._api import (
     current_stream,
     device_count,
     enable_peer_access,
+    get_include,
     get_option,
     report,
     report_data,
@@ -22,6 +23,7 @@ from ._api import (
     trim,
     version,
 )
+from ._copy import copy
 from ._errors import Error, OutOfMemoryError
 
 __all__ = [
@@ -30,9 +32,11 @@ __all__ = [
     "Stats",
     "Stream",
     "backend",
+    "copy",
     "current_stream",
     "device_count",
     "enable_peer_access",
+    "get_include",
     "get_option",
     "report",
     "report_data",

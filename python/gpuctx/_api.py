@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any
 
-from . import _native
+from . import _loader, _native
 from ._errors import Error
 from ._native import check, current_context, device_number, library, text
 
@@ -36,6 +36,11 @@ class Stream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return (0, self.handle)
+
+
+def get_include() -> str:
+    """The folder that has `gpuctx/gpuctx.h` and the other headers, for a compiler's `-I`."""
+    return str(_loader.PACKAGE / "include")
 
 
 def version() -> str:
@@ -95,7 +100,7 @@ def enable_peer_access(device: int, peer: int) -> None:
 
 def stats(device: int | None = None) -> Stats:
     """The pool of `device`, by default the current one, with all its users in the process."""
-    _native.hooks().gx_framework_catch_up()
+    _native.hooks().gx_catch_up(False)
     raw = _native.Stats(ctypes.sizeof(_native.Stats))
     check(library().gpuctx_get_stats(_device_or_current(device), raw))
     return Stats(*(getattr(raw, field.name) for field in dataclasses.fields(Stats)))
@@ -103,7 +108,7 @@ def stats(device: int | None = None) -> Stats:
 
 def trim(device: int | None = None, keep_bytes: int = 0) -> None:
     """Gives idle memory back to the driver."""
-    _native.hooks().gx_framework_catch_up()
+    _native.hooks().gx_catch_up(False)
     check(library().gpuctx_trim(_device_or_current(device), _native.size(keep_bytes)))
 
 

@@ -1,4 +1,4 @@
-"""Blocks that are freed in stream order when the last reference to them goes."""
+"""CuPy's blocks, which are freed in stream order when the last reference to them goes."""
 
 import ctypes
 import gc
@@ -7,6 +7,9 @@ from typing import Any
 
 from . import _native
 from ._errors import OutOfMemoryError
+
+_LAST_DEFAULT_STREAM = 2  # cudaStreamPerThread
+_AT_LIMIT = 1  # GPUCTX_NOT_READY
 
 
 def insist(allocate: Callable[[], int]) -> int:
@@ -36,9 +39,11 @@ class Lease:
 
 
 def lease_of(stream: Any, lasting: bool = False) -> Lease:
-    """For an object with the handle in `ptr`, which keeps the lease from then on."""
+    """For an object with the handle in `ptr`, which keeps the lease from then on. That of a
+    default stream is the primary context's."""
     lease: Lease | None = getattr(stream, "_gpuctx_lease", None)
     if lease is None:
+        lasting |= stream.ptr <= _LAST_DEFAULT_STREAM
         lease = vars(stream).setdefault("_gpuctx_lease", Lease(stream.ptr, lasting))
     return lease
 
@@ -47,14 +52,19 @@ class Block:
     address = 0
 
     def __init__(self, device: int, stream: Any, nbytes: int) -> None:
-        self._lease = lease_of(stream).address
+        is_green = _native.hooks().gx_green_id(stream.ptr)
+        lease = Lease(stream.ptr, lasting=False) if is_green else lease_of(stream)
+        self._lease = lease.address
         self._device = device
-        self._free = _native.hooks().gx_lease_free
+        self._free = _native.hooks().gx_cupy_free
         self.address = insist(lambda: self._allocate(nbytes))
 
     def _allocate(self, nbytes: int) -> int:
-        address, malloc = ctypes.c_void_p(), _native.hooks().gx_lease_malloc
-        _native.check(malloc(self._lease, self._device, _native.size(nbytes), address))
+        address, malloc = ctypes.c_void_p(), _native.hooks().gx_cupy_malloc
+        status = malloc(self._lease, self._device, _native.size(nbytes), address)
+        if status == _AT_LIMIT:
+            raise OutOfMemoryError("the limit of CuPy's pool is reached", "GPUCTX_ERR_NO_MEMORY")
+        _native.check(status)
         return address.value or 0
 
     def __del__(self) -> None:

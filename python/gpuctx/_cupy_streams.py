@@ -8,7 +8,7 @@ from typing import Any
 
 from cupy.cuda import ExternalStream, Stream, runtime
 
-from . import _native
+from . import _native, _nccl
 from ._block import Lease, lease_of
 from ._errors import Error
 
@@ -68,6 +68,7 @@ def _watch_captures(kind: Any) -> None:
         # A capturing stream cannot be asked who it is. A refusal is for an allocation to report.
         with contextlib.suppress(Error):
             lease(stream)
+        _nccl.guard_captures()
         begin(stream, *arguments, **options)
         if stream.ptr not in _begun:
             _begun.add(stream.ptr)

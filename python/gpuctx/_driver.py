@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import NamedTuple
 
@@ -13,6 +13,13 @@ POSIX_DESCRIPTOR = 1  # CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 ON_DEVICE = 1  # CU_MEM_LOCATION_TYPE_DEVICE
 READ_WRITE = 3  # CU_MEM_ACCESS_FLAGS_PROT_READWRITE
 IPC_HANDLE_BYTES = 64
+NOT_NOW = (800, *range(900, 909))  # CUDA_ERROR_NOT_PERMITTED, and those of captures
+
+
+class DriverError(Error):
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message, "GPUCTX_ERR_CUDA")
+        self.code = code
 
 
 class Range(NamedTuple):
@@ -31,7 +38,7 @@ def _call(name: str, *arguments: object) -> None:
     if code := getattr(_library(), name)(*wide):
         text = ctypes.c_char_p()
         _library().cuGetErrorName(code, byref(text))
-        raise Error(f"gpuctx: {name} gave {(text.value or b'').decode()}", "GPUCTX_ERR_CUDA")
+        raise DriverError(f"gpuctx: {name} gave {(text.value or b'').decode()}", code)
 
 
 @functools.cache
@@ -64,20 +71,14 @@ def slab_handle(start: int) -> bytes:
     return handle.raw
 
 
-@contextlib.contextmanager
-def _piece_at(address: int) -> Iterator[c_uint64]:
-    piece = c_uint64()
-    _call("cuMemRetainAllocationHandle", byref(piece), address)
-    try:
-        yield piece
-    finally:
-        _call("cuMemRelease", piece)
-
-
 def is_mapped(address: int) -> bool:
-    with contextlib.suppress(Error), _piece_at(address):
-        return True
-    return False
+    piece = c_uint64()
+    try:
+        _call("cuMemRetainAllocationHandle", byref(piece), address)
+    except Error:
+        return False
+    _call("cuMemRelease", piece)
+    return True
 
 
 def pieces_under(address: int, nbytes: int) -> list[Range]:
@@ -88,50 +89,54 @@ def pieces_under(address: int, nbytes: int) -> list[Range]:
     return pieces
 
 
-def export_piece(start: int) -> int:
-    descriptor = c_int()
-    with _piece_at(start) as piece:
-        _call("cuMemExportToShareableHandle", byref(descriptor), piece, POSIX_DESCRIPTOR, 0)
-    return descriptor.value
+def reserve(size: int) -> int:
+    start = c_uint64()
+    _call("cuMemAddressReserve", byref(start), size, 0, 0, 0)
+    return start.value
 
 
-def _map_piece(place: Range, descriptor: int) -> None:
+def unreserve(whole: Range) -> None:
+    _call("cuMemAddressFree", *whole)
+
+
+@functools.cache
+def _peers_of(device: int) -> list[int]:
+    count = c_int()
+    _call("cuDeviceGetCount", byref(count))
+    return [peer for peer in range(count.value) if peer != device]
+
+
+def _grant_access(place: Range, device: int) -> None:
+    _call("cuMemSetAccess", *place, (c_int * 3)(ON_DEVICE, device, READ_WRITE), 1)
+
+
+def map_piece(place: Range, descriptor: int, device: int) -> None:
+    """Frameworks expect peers to reach it too, where they can. After a failure nothing is left."""
     piece = c_uint64()
     _call("cuMemImportFromShareableHandle", byref(piece), descriptor, POSIX_DESCRIPTOR)
     try:
         _call("cuMemMap", *place, 0, piece, 0)
     finally:
         _call("cuMemRelease", piece)
-
-
-def _grant_access(whole: Range, device: int) -> None:
-    """Frameworks expect peers to reach it too, where they can."""
-    _call("cuMemSetAccess", *whole, (c_int * 3)(ON_DEVICE, device, READ_WRITE), 1)
-    count = c_int()
-    _call("cuDeviceGetCount", byref(count))
-    for peer in set(range(count.value)) - {device}:
+    try:
+        _grant_access(place, device)
+    except Error:
+        unmap(place)
+        raise
+    for peer in _peers_of(device):
         with contextlib.suppress(Error):
-            _call("cuMemSetAccess", *whole, (c_int * 3)(ON_DEVICE, peer, READ_WRITE), 1)
+            _grant_access(place, peer)
 
 
-def map_pieces(device: int, sizes: Sequence[int], descriptors: Iterable[int]) -> Range:
-    """Maps them side by side. After a failure nothing is left."""
-    start = c_uint64()
-    _call("cuMemAddressReserve", byref(start), sum(sizes), 0, 0, 0)
-    whole = Range(start.value, sum(sizes))
-    with contextlib.ExitStack() as undo:
-        undo.callback(_call, "cuMemAddressFree", *whole)
-        end = whole.start
-        for size, descriptor in zip(sizes, descriptors, strict=True):
-            _map_piece(Range(end, size), descriptor)
-            undo.callback(_call, "cuMemUnmap", end, size)
-            end += size
-        _grant_access(whole, device)
-        undo.pop_all()
-    return whole
+def unmap(place: Range) -> None:
+    _call("cuMemUnmap", *place)
 
 
-def unmap(whole: Range) -> None:
-    _call("cuCtxSynchronize")
-    _call("cuMemUnmap", *whole)
-    _call("cuMemAddressFree", *whole)
+def try_to_synchronize(device: int) -> bool:
+    """False in a stream callback or a capture. Any other failure leaves no work that could still run."""
+    try:
+        with on_device(device):
+            _call("cuCtxSynchronize")
+    except DriverError as error:
+        return error.code not in NOT_NOW
+    return True

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 from . import _loader
@@ -16,7 +16,7 @@ COUNTS = ("contexts", "streams", "events")
 class Stats(ctypes.Structure):
     _fields_ = [
         *((name, c_size_t) for name in ("struct_size", *SIZES, *SIZES_OF_HOST, *COUNTS)),
-        ("driver_allocations", ctypes.c_uint64),
+        ("driver_allocations", c_uint64),
     ]
 
 
@@ -31,8 +31,8 @@ class OptionInfo(ctypes.Structure):
 
 _ADDRESS_OUT = POINTER(c_void_p)
 _ARGUMENTS: dict[str, list[Any]] = {
-    "adapter_free": [c_int, c_void_p],
     "adapter_malloc": [c_int, c_size_t, _ADDRESS_OUT],
+    "adapter_trim": [c_int],
     "backend": [POINTER(c_char_p)],
     "current": [_ADDRESS_OUT],
     "device": [c_void_p],
@@ -47,15 +47,28 @@ _ARGUMENTS: dict[str, list[Any]] = {
     "sync": [c_void_p],
     "trim": [c_int, c_size_t],
 }
-_HOOK_ARGUMENTS: dict[str, list[Any]] = {
-    "framework_free": [c_int, c_void_p, c_void_p],
-    "framework_malloc": [c_int, c_void_p, c_size_t, _ADDRESS_OUT],
-    "lease_begin": [c_void_p, c_bool, _ADDRESS_OUT],
-    "lease_drop": [c_void_p],
-    "lease_free": [c_void_p, c_void_p, c_int],
-    "lease_malloc": [c_void_p, c_int, c_size_t, _ADDRESS_OUT],
-    "lease_revoke": [c_void_p],
-    "leases_keep_for_graph": [c_void_p],
+# What each gives, and then what it takes.
+_HOOKS: dict[str, list[Any]] = {
+    "catch_up": [c_bool, c_bool],
+    "copy_arrays": [c_int, c_void_p, c_void_p, c_void_p],
+    "cupy_free": [None, c_void_p, c_void_p, c_int],
+    "cupy_malloc": [c_int, c_void_p, c_int, c_size_t, _ADDRESS_OUT],
+    "cupy_observe": [None, c_void_p],
+    "cupy_set_limit": [None, c_int, c_size_t],
+    "cupy_used_bytes": [c_size_t, c_int],
+    "framework_free": [c_bool, c_int, c_void_p, c_void_p],
+    "framework_malloc": [c_int, c_int, c_void_p, c_size_t, _ADDRESS_OUT],
+    "free_after_device": [c_bool, c_int, c_void_p],
+    "green_id": [c_uint64, c_void_p],
+    "late_count": [c_size_t],
+    "lease_begin": [c_int, c_void_p, c_bool, _ADDRESS_OUT],
+    "lease_drop": [None, c_void_p],
+    "lease_revoke": [c_int, c_void_p],
+    "leases_keep_for_graph": [None, c_void_p],
+    "offer_piece": [c_bool, c_size_t, c_size_t, c_void_p, c_void_p],
+    "offer_withdraw": [None, c_size_t],
+    "pinned_free": [None, c_void_p],
+    "pinned_malloc": [c_int, c_size_t, _ADDRESS_OUT],
 }
 
 
@@ -74,8 +87,9 @@ def hooks() -> ctypes.CDLL:
     """The part of this package that is written in C."""
     library()
     loaded = _loader.load_bundled(_loader.HOOKS)
-    for name, arguments in _HOOK_ARGUMENTS.items():
-        getattr(loaded, f"gx_{name}").argtypes = arguments
+    for name, (result, *arguments) in _HOOKS.items():
+        hook = getattr(loaded, f"gx_{name}")
+        hook.restype, hook.argtypes = result, arguments
     return loaded
 
 
@@ -119,6 +133,7 @@ def allocate(device: int, nbytes: int, stream: int | None = None) -> int:
     """A block for `stream`, or for every stream if that is None."""
     address = c_void_p()
     if stream is None:
+        hooks().gx_catch_up(True)
         check(library().gpuctx_adapter_malloc(device, size(nbytes), address))
     else:
         check(hooks().gx_framework_malloc(device, stream, size(nbytes), address))

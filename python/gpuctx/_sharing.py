@@ -1,120 +1,117 @@
 """Lets another process map a live block of the pool, where it lies.
 
 CUDA's own handles cover only slabs. Mapped memory travels as file descriptors, one for each piece,
-so a thread of the exporter hands those out to whoever shows the offer. As with a framework's own
-pool, the other process can then reach the block's neighbours too.
+which native/offer_server.c hands out to whoever shows a ticket. A piece cannot be mapped in part,
+so, as with a framework's own pool, the other process can reach the block's neighbours too.
 """
 
-import contextlib
-import dataclasses
-import functools
+import ctypes
 import os
 import socket
+import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client, Connection, Listener
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from . import _driver
+from . import _driver, _native
 from ._errors import Error
 
+_TICKET = struct.Struct("24sQ")  # a gx_ticket: the offer's part, and the piece's number
+_NUMBER = struct.Struct("i")
+_CREDENTIALS = struct.Struct("iII")  # a struct ucred
+_PATIENCE_SECONDS = 60
 
-@dataclasses.dataclass(frozen=True)
-class Offer:
-    """Any number of processes of this user can open it, while the exporter and its block live."""
+Piece = tuple[int, int, int]  # its start and size in the sender, and its number
+
+
+class Offer(NamedTuple):
+    """Any number of processes of this user can open it, while the sender and its block live."""
 
     server: str
+    user: int
     key: bytes
-    pieces: tuple[_driver.Range, ...]
-    offset: int  # of the block, in the first piece
+    address: int
+    pieces: tuple[Piece, ...]
 
 
-@contextlib.contextmanager
-def _socket_of(connection: Connection) -> Iterator[socket.socket]:
-    with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as copy:
-        yield copy
+def _new_socket() -> socket.socket:
+    """Its name is in no folder, so it needs no clean-up and suits any TMPDIR."""
+    made = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+    made.bind(f"\0gpuctx-{os.urandom(16).hex()}")
+    return made
 
 
-class Server:
-    def __init__(self, export: Callable[[int], int]) -> None:
-        self._export = export
-        self._key = os.urandom(32)
-        self._listener = Listener(family="AF_UNIX", backlog=128, authkey=self._key)
-        threading.Thread(target=self._serve, name="gpuctx-sharing", daemon=True).start()
-
-    def offer(self, pieces: Sequence[_driver.Range], address: int) -> Offer:
-        return Offer(
-            str(self._listener.address), self._key, tuple(pieces), address - pieces[0].start
-        )
-
-    def _serve(self) -> None:
-        while True:
-            # The other side sees the connection close, and raises.
-            with (
-                contextlib.suppress(OSError, EOFError, AuthenticationError, Error),
-                self._listener.accept() as connection,
-                _socket_of(connection) as peer,
-            ):
-                for start in connection.recv():
-                    descriptor = self._export(start)
-                    try:
-                        socket.send_fds(peer, [b"."], [descriptor])
-                    finally:
-                        os.close(descriptor)
+_servers: dict[int, str] = {}  # by process, since a forked child has none
+_starting = threading.Lock()
 
 
-def descriptors(offer: Offer) -> Iterator[int]:
-    """One for each piece, which is closed when the next is asked for."""
+def _server() -> str:
+    with _starting:
+        if os.getpid() not in _servers:
+            with _new_socket() as server:
+                server.setblocking(True)
+                if error := _native.hooks().gx_offers_serve(server.fileno()):
+                    raise Error(f"gpuctx cannot start its thread for sharing: {os.strerror(error)}")
+                _servers[os.getpid()] = server.getsockname().decode()
+                server.detach()
+        return _servers[os.getpid()]
+
+
+def offer_pieces(
+    owner: int, address: int, pieces: Iterable[_driver.Range], exporter: object
+) -> Offer:
+    server, ticket, numbered = _server(), ctypes.create_string_buffer(_TICKET.size), []
+    for start, size in pieces:
+        if not _native.hooks().gx_offer_piece(owner, start, exporter, ticket):
+            raise Error(
+                "gpuctx cannot export mapped memory. Either this process has no file descriptor "
+                "left, or the device cannot do that: then set GPUCTX_BACKING=slabs"
+            )
+        key, number = _TICKET.unpack(ticket)
+        numbered.append((start, size, number))
+    return Offer(server, os.getuid(), key, address, tuple(numbered))
+
+
+def offer(owner: int, device: int, address: int, nbytes: int) -> Offer | None:
+    """None for a block in a slab, where CUDA's own handles work. native/offers.h says what an
+    owner must do."""
+    with _driver.on_device(device):
+        if pieces := _driver.pieces_under(address, nbytes):
+            return offer_pieces(owner, address, pieces, _native.address_of("gx_export_piece"))
+    return None
+
+
+def _fetch(line: socket.socket, ticket: bytes) -> int:
+    line.send(ticket)
+    room = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(_NUMBER.size)
+    parts = {kind: data for _, kind, data in line.recvmsg(1, room, socket.MSG_CMSG_CLOEXEC)[1]}
+    if not parts.get(socket.SCM_RIGHTS):
+        raise OSError("it no longer offers that memory, or no file descriptor is left")
+    descriptor: int = _NUMBER.unpack_from(parts[socket.SCM_RIGHTS])[0]
+    if _CREDENTIALS.unpack(parts[socket.SCM_CREDENTIALS])[1] != os.getuid():
+        os.close(descriptor)
+        raise PermissionError("another user answered")
+    return descriptor
+
+
+def descriptors(offer: Offer, pieces: Iterable[Piece]) -> Iterator[int]:
+    """One for each of those pieces, which is closed when the next is asked for."""
     try:
-        with Client(offer.server, authkey=offer.key) as connection, _socket_of(connection) as peer:
-            connection.send([piece.start for piece in offer.pieces])
-            for _ in offer.pieces:
-                received = socket.recv_fds(peer, 1, 1, socket.MSG_CMSG_CLOEXEC)[1]
-                if not received:
-                    raise EOFError("it sent no memory")
+        if offer.user != os.getuid():
+            raise PermissionError("it is another user's")
+        with _new_socket() as line:
+            line.settimeout(_PATIENCE_SECONDS)
+            line.connect(offer.server)
+            for _, _, number in pieces:
+                descriptor = _fetch(line, _TICKET.pack(offer.key, number))
                 try:
-                    yield received[0]
+                    yield descriptor
                 finally:
-                    os.close(received[0])
-    except (OSError, EOFError, AuthenticationError) as error:
+                    os.close(descriptor)
+    except OSError as error:
         raise Error(
             f"gpuctx cannot get shared memory from the process that offered it ({error}). That "
-            "process must be this user's, and keep the memory until it has been opened here."
+            "process must be this user's, be in this network namespace, and keep the memory until "
+            "it has been opened here."
         ) from error
-
-
-@functools.cache
-def _server() -> Server:
-    return Server(_driver.export_piece)
-
-
-def offer(device: int, address: int, nbytes: int) -> Offer | None:
-    """None for a block in a slab, where CUDA's own handles work."""
-    with _driver.on_device(device):
-        pieces = _driver.pieces_under(address, nbytes)
-        if not pieces:
-            return None
-        try:
-            os.close(_driver.export_piece(pieces[0].start))
-        except Error as error:
-            raise Error(
-                f"gpuctx cannot export mapped memory on this device ({error}): "
-                "set GPUCTX_BACKING=slabs"
-            ) from error
-    return _server().offer(pieces, address)
-
-
-class Mapping:
-    """An offered block, in this process."""
-
-    def __init__(self, offer: Offer, device: int) -> None:
-        self._device = device
-        sizes = [piece.size for piece in offer.pieces]
-        with _driver.on_device(device):
-            self._range = _driver.map_pieces(device, sizes, descriptors(offer))
-        self.address = self._range.start + offer.offset
-
-    def close(self) -> None:
-        """Waits for the device, as closing one of CUDA's own handles does."""
-        with _driver.on_device(self._device):
-            _driver.unmap(self._range)

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from . import _driver, _sharing
+from . import _driver, _mapping, _sharing
 from ._errors import Error
 
 MARK = b"gpuctx"  # what the C++ allocator gives for a block of the pool
@@ -34,18 +34,13 @@ def _arrived(data: bytes) -> Handle:
 class _Received:
     """Owns the mapping, for as long as a storage refers to it."""
 
-    def __init__(self, mapping: _sharing.Mapping, nbytes: int) -> None:
+    def __init__(self, mapping: _mapping.Mapping, nbytes: int) -> None:
         self.__cuda_array_interface__ = {
             "version": 2,
             "shape": (nbytes,),
             "typestr": "|u1",
             "data": (mapping.address, False),
         }
-
-
-def _let_go(mapping: _sharing.Mapping, counter: bytes, counter_offset: int) -> None:
-    mapping.close()
-    torch.UntypedStorage._release_ipc_counter_cuda(counter, counter_offset)
 
 
 @contextlib.contextmanager
@@ -75,7 +70,8 @@ def _share(storage: torch.UntypedStorage) -> tuple[Any, ...]:
         ) from error
     if handle != MARK:
         return device, handle, size, offset, *rest
-    if offer := _sharing.offer(device, address, max(nbytes, 1)):
+    # The C++ allocator withdraws it, once PyTorch has heard from every receiver.
+    if offer := _sharing.offer(address, device, address, max(nbytes, 1)):
         return device, Handle(MARK + pickle.dumps(offer)), size, 0, *rest
     with _driver.on_device(device):
         slab = _driver.allocation_around(address).start
@@ -87,9 +83,10 @@ def _receive(device: int, handle: bytes, *rest: Any) -> torch.UntypedStorage:
         with _naming_the_hooks():
             return torch._C.StorageBase._new_shared_cuda(device, handle, *rest)
     nbytes, _, counter, counter_offset, event, has_event = rest
-    mapping = _sharing.Mapping(pickle.loads(handle.removeprefix(MARK)), device)
+    mapping = _mapping.Mapping(pickle.loads(handle.removeprefix(MARK)), device)
     owner = _Received(mapping, nbytes)
-    weakref.finalize(owner, _let_go, mapping, counter, counter_offset)
+    tell_sender = torch.UntypedStorage._release_ipc_counter_cuda
+    weakref.finalize(owner, mapping.close, functools.partial(tell_sender, counter, counter_offset))
     if has_event:
         torch.cuda.Event.from_ipc_handle(device, event).wait(torch.cuda.current_stream(device))
     return torch.as_tensor(owner, device=torch.device("cuda", device)).untyped_storage()

@@ -5,7 +5,7 @@ import functools
 import cupy
 from cupy.cuda import get_current_stream, runtime
 
-from . import _api, _cupy_streams, _driver, _native
+from . import _api, _cupy_hooks, _cupy_pools, _cupy_streams, _driver, _native
 from ._block import Block
 from ._errors import Error, OutOfMemoryError
 
@@ -24,20 +24,26 @@ def allocator(nbytes: int) -> cupy.cuda.MemoryPointer:
     return pointer if pointer.ptr else _allocate_slowly(stream, nbytes)
 
 
+_pool = _cupy_pools.DevicePool(allocator)
+_pinned_pool = _cupy_pools.PinnedPool()
+
+
 def _allocate_slowly(stream: cupy.cuda.Stream, nbytes: int) -> cupy.cuda.MemoryPointer:
     """This way lets go of the interpreter's lock, and can raise."""
-    device = runtime.getDevice()
+    device, limit = runtime.getDevice(), _pool.get_limit()
     try:
-        block = Block(device, stream, nbytes)
+        block = _cupy_hooks.allocate(device, nbytes, lambda: Block(device, stream, nbytes))
     except OutOfMemoryError as error:
-        raise cupy.cuda.memory.OutOfMemoryError(nbytes, _api.stats(device).held_bytes) from error
+        raise cupy.cuda.memory.OutOfMemoryError(nbytes, _pool.total_bytes(), limit) from error
+    if limit:
+        _pool.trim_to(limit)
     return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(block.address, nbytes, block, device), 0)
 
 
 def _lease(stream: cupy.cuda.Stream) -> None:
     _prepare()
     lease = _cupy_streams.lease(stream)
-    hooks = map(_native.address_of, ("gx_lease_take_cached", "gx_lease_free"))
+    hooks = map(_native.address_of, ("gx_cupy_take_cached", "gx_cupy_free"))
     take_cached = cupy.cuda.CFunctionAllocator(lease.address, *hooks, lease).malloc
     # Under `debug` a free waits for its stream, where a Python callback may be queued.
     debugging = _api.get_option("debug") != "off"
@@ -63,13 +69,17 @@ def _explain_ipc_refusals() -> None:
 def _prepare() -> None:
     _api.require_cuda("CuPy")
     _cupy_streams.watch()
+    _cupy_hooks.watch()
     _explain_ipc_refusals()
 
 
 def install() -> None:
-    """Makes the pool serve CuPy's arrays from now on."""
+    """Makes the pool serve CuPy's arrays and pinned memory from now on, and stand for its default
+    pools."""
     _prepare()
     cupy.cuda.set_allocator(allocator)
+    cupy.cuda.set_pinned_memory_allocator(_pinned_pool.malloc)
+    cupy._default_memory_pool, cupy._default_pinned_memory_pool = _pool, _pinned_pool
 
 
 def current_stream() -> cupy.cuda.Stream:

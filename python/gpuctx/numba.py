@@ -8,7 +8,7 @@ from numba import cuda
 from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 from numba.cuda.cudadrv.driver import AutoFreePointer, IpcHandle, driver
 
-from . import _api, _native, _sharing
+from . import _api, _mapping, _native, _sharing
 from ._block import insist
 from ._errors import Error, OutOfMemoryError
 
@@ -35,7 +35,7 @@ class _IpcHandle(IpcHandle):
     def __init__(self, base: Any, offer: _sharing.Offer, size: int, source_info: Any) -> None:
         self.base, self.size, self.source_info, self.offset = base, size, source_info, 0
         self._offer = offer
-        self._mapping: _sharing.Mapping | None = None
+        self._mapping: _mapping.Mapping | None = None
 
     @property
     def handle(self) -> NoReturn:
@@ -49,7 +49,7 @@ class _IpcHandle(IpcHandle):
             raise ValueError("an IPC handle cannot be opened in the process that made it")
         if self._mapping:
             raise ValueError("the IPC handle is open already")
-        self._mapping = _sharing.Mapping(self._offer, int(context.device.id))
+        self._mapping = _mapping.Mapping(self._offer, int(context.device.id))
         pointer = ctypes.c_void_p(self._mapping.address)
         return cuda.MemoryPointer(weakref.proxy(context), pointer, self.size, owner=self)
 
@@ -63,6 +63,15 @@ class _IpcHandle(IpcHandle):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _IpcHandle, (None, self._offer, self.size, self.source_info)
+
+
+def _owner_of(memory: cuda.MemoryPointer) -> int:
+    """For an offer. That of memory which Numba only wraps ends with what it wraps."""
+    if isinstance(memory.owner, _Memory):
+        return int(memory.owner.device_pointer)
+    root = memory.owner if type(memory.owner).__weakrefoffset__ else memory
+    weakref.finalize(root, _native.hooks().gx_offer_withdraw, id(root)).atexit = False
+    return id(root)
 
 
 class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
@@ -83,7 +92,7 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
 
     def memalloc(self, size: int) -> cuda.MemoryPointer:
         device = int(self.context.device.id)
-        allocations, deallocations = self.allocations, self.deallocations
+        allocations, deallocations, hooks = self.allocations, self.deallocations, _native.hooks()
 
         def allocate() -> int:
             """Numba takes no null pointer."""
@@ -94,7 +103,8 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
                 return _native.allocate(device, size or 1)
 
         def free(block: int) -> None:
-            _native.library().gpuctx_adapter_free(device, block)
+            hooks.gx_offer_withdraw(block)
+            hooks.gx_free_after_device(device, block)
 
         def release() -> None:
             del allocations[address]
@@ -120,7 +130,9 @@ class MemoryManager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):
 
     def get_ipc_handle(self, memory: cuda.MemoryPointer) -> Any:
         device = self.context.device
-        offer = _sharing.offer(int(device.id), int(memory.device_pointer), memory.size)
+        offer = _sharing.offer(
+            _owner_of(memory), int(device.id), int(memory.device_pointer), memory.size
+        )
         if offer is None:
             return super().get_ipc_handle(memory)
         return _IpcHandle(memory, offer, memory.size, device.get_device_identity())

@@ -9,8 +9,10 @@ import warnings
 from pathlib import Path
 
 import torch
+import torch.cuda.nccl
 
-from . import _api, _loader, _native, _torch_build, _torch_sharing
+from . import _api, _loader, _native, _nccl, _torch_build, _torch_sharing
+from ._build_cache import BuildError
 from ._errors import Error
 
 __all__ = ["current_stream", "install", "mem_pool"]
@@ -31,11 +33,12 @@ _WITHOUT_CXX = (
 
 def _load_cxx_allocator() -> ctypes.CDLL:
     if torch.__version__ < f"{_OLDEST_FOR_CXX}.0a0":
-        raise _torch_build.BuildError(f"that needs PyTorch {_OLDEST_FOR_CXX} or later")
+        raise BuildError(f"that needs PyTorch {_OLDEST_FOR_CXX} or later")
     major = torch.version.cuda.split(".")[0]
     build = f"{torch.__version__} {torch.version.git_version} {torch.version.cuda}"
-    path = _torch_build.allocator_library(Path(torch.__file__).parent, build, major)
-    return ctypes.CDLL(str(path), mode=os.RTLD_NOW)
+    return _torch_build.allocator_library(
+        Path(torch.__file__).parent, build, major, lambda path: ctypes.CDLL(path, mode=os.RTLD_NOW)
+    )
 
 
 def _install_hooks(c10: ctypes.CDLL) -> torch.cuda.CUDAPluggableAllocator:
@@ -66,7 +69,7 @@ def _global_allocator() -> ctypes.CDLL | torch.cuda.CUDAPluggableAllocator:
     _native.hooks()
     try:
         allocator = _load_cxx_allocator()
-    except (_torch_build.BuildError, OSError) as error:
+    except BuildError as error:
         warnings.warn(_WITHOUT_CXX.format(error), RuntimeWarning, stacklevel=3)
         return _install_hooks(c10)
     allocator.gx_torch_install.restype = ctypes.c_bool
@@ -78,8 +81,14 @@ def _global_allocator() -> ctypes.CDLL | torch.cuda.CUDAPluggableAllocator:
 @functools.cache
 def _pool_allocator() -> torch.cuda.CUDAPluggableAllocator:
     return torch.cuda.CUDAPluggableAllocator(
-        _native.library()._name, "gpuctx_torch_pool_alloc", "gpuctx_torch_pool_free"
+        _native.hooks()._name, "gx_torch_pool_alloc", "gx_torch_pool_free"
     )
+
+
+def _serve_other_processes() -> None:
+    _torch_sharing.enable()
+    if hasattr(torch._C, "_nccl_version"):
+        _nccl.guard_captures(torch.cuda.nccl.version()[:2])
 
 
 def install() -> None:
@@ -87,7 +96,7 @@ def install() -> None:
     on a machine compiles the allocator, which takes some seconds."""
     _api.require_cuda("PyTorch")
     _global_allocator()
-    _torch_sharing.enable()
+    _serve_other_processes()
 
 
 def mem_pool() -> torch.cuda.MemPool:
@@ -104,7 +113,7 @@ def mem_pool() -> torch.cuda.MemPool:
     # PyTorch would report a bad option or a missing driver as out-of-memory.
     _api.device_count()
     torch.cuda.init()
-    _torch_sharing.enable()
+    _serve_other_processes()
     return torch.cuda.MemPool(_pool_allocator().allocator())
 
 

@@ -1,69 +1,73 @@
 #include "blocks.h"
 
 #include "heap/sizes.h"
+#include "late.h"
 
 #include <gpuctx/gpuctx.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdlib.h>
-
-typedef struct late_free {
-    struct late_free *next;
-    int device;
-    gpuctx_stream stream;
-    void *ptr;
-} late_free;
-
-static _Atomic(late_free *) waiting;
-
-static void postpone(late_free *late)
-{
-    late->next = waiting;
-    while (!atomic_compare_exchange_weak(&waiting, &late->next, late))
-        continue;
-}
-
-void gx_framework_catch_up(void)
-{
-    bool refused = false;
-    gpuctx_stream capturing = NULL;
-    for (late_free *late = waiting ? atomic_exchange(&waiting, NULL) : NULL, *next; late;
-         late = next) {
-        next = late->next;
-        if ((refused && late->stream == capturing) ||
-            gpuctx_adapter_free_async(late->device, late->stream, late->ptr) == GPUCTX_ERR_STATE) {
-            refused = true;
-            capturing = late->stream;
-            postpone(late);
-        } else {
-            free(late);
-        }
-    }
-}
 
 gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, size_t bytes, void **ptr)
 {
-    gx_framework_catch_up();
+    (void)gx_catch_up(false);
     return gpuctx_adapter_malloc_async(device, stream, bytes, ptr);
 }
 
-gpuctx_status gx_framework_free(int device, gpuctx_stream stream, void *ptr)
+static gpuctx_status free_on_stream(const gx_free *what)
 {
-    stream = gx_on_any_thread(stream);
-    gpuctx_status status = gpuctx_adapter_free_async(device, stream, ptr);
-    late_free *late = status == GPUCTX_ERR_STATE ? malloc(sizeof *late) : NULL;
-    if (!late)
-        return status;
+    return gpuctx_adapter_free_async(what->device, what->owner, what->ptr);
+}
+
+bool gx_framework_free(int device, gpuctx_stream stream, void *ptr)
+{
+    gx_free what = {free_on_stream, gx_on_any_thread(stream), ptr, device, .waits = false};
+    gpuctx_status status = free_on_stream(&what);
+    if (gx_settles(status))
+        return false;
     /* The block is older than the capture, and the graph may read it on every replay. */
-    (void)gpuctx_record_use(stream, ptr, GPUCTX_USE_QUEUED);
-    *late = (late_free){.device = device, .stream = stream, .ptr = ptr};
-    postpone(late);
-    return GPUCTX_NOT_READY;
+    if (status == GPUCTX_ERR_STATE)
+        (void)gpuctx_record_use(what.owner, ptr, GPUCTX_USE_QUEUED);
+    gx_free_later(what);
+    return true;
+}
+
+static gpuctx_status wait_and_free(const gx_free *what)
+{
+    return gpuctx_adapter_free(what->device, what->ptr);
+}
+
+bool gx_free_after_device(int device, void *ptr)
+{
+    bool is_late = gx_free_surely((gx_free){wait_and_free, NULL, ptr, device, .waits = true});
+    if (!is_late)
+        (void)gx_catch_up(true);
+    return is_late;
+}
+
+void gx_free_after_device_later(int device, void *ptr)
+{
+    gx_free_later((gx_free){wait_and_free, NULL, ptr, device, .waits = true});
+}
+
+gpuctx_status gx_pinned_malloc(size_t bytes, void **ptr)
+{
+    (void)gx_catch_up(false);
+    gpuctx *ctx = NULL;
+    gpuctx_status status = gpuctx_current(&ctx);
+    return status == GPUCTX_OK ? gpuctx_host_alloc(ctx, bytes, ptr) : status;
+}
+
+static gpuctx_status free_pinned(const gx_free *what)
+{
+    return gpuctx_host_free(NULL, what->ptr);
+}
+
+void gx_pinned_free(void *ptr)
+{
+    (void)gx_free_surely((gx_free){.attempt = free_pinned, .ptr = ptr});
 }
 
 gpuctx_status gx_framework_empty_cache(void)
 {
-    gx_framework_catch_up();
+    (void)gx_catch_up(false);
     int count = 0;
     gpuctx_status status = gpuctx_device_count(&count);
     for (int device = 0; device < count && status == GPUCTX_OK; device++) {
@@ -78,4 +82,12 @@ gpuctx_status gx_framework_empty_cache(void)
 size_t gx_framework_block_bytes(size_t bytes)
 {
     return gx_block_size(false, bytes);
+}
+
+uint64_t gx_green_id(gpuctx_stream stream)
+{
+    uint64_t id = 0;
+    if (gx_is_default_stream(stream))
+        (void)gpuctx_adapter_stream_id(stream, &id);
+    return id;
 }

@@ -1,4 +1,4 @@
-/* Stream-ordered blocks for frameworks, which free in destructors and so cannot take a refusal. */
+/* Blocks for frameworks. None of these frees can fail: see late.h. */
 #ifndef GX_NATIVE_BLOCKS_H
 #define GX_NATIVE_BLOCKS_H
 
@@ -10,19 +10,27 @@ GPUCTX_BEGIN_DECLS
 GPUCTX_API gpuctx_status gx_framework_malloc(int device, gpuctx_stream stream, size_t bytes,
                                              void **ptr);
 
-/* GPUCTX_NOT_READY if the free has to wait for the end of the stream's capture. The caller then
- * keeps the stream alive. Other failures come at exit, after a fork and on a lost device, where the
- * memory is past saving. */
-GPUCTX_API gpuctx_status gx_framework_free(int device, gpuctx_stream stream, void *ptr);
+/* True if the free is left for later, when it will name the stream again. */
+GPUCTX_API bool gx_framework_free(int device, gpuctx_stream stream, void *ptr);
 
-/* Makes the frees whose captures have ended. */
-GPUCTX_API void gx_framework_catch_up(void);
+/* For a block that any stream may be using. The first is true if it is left for later, and the
+ * second always leaves it. */
+GPUCTX_API bool gx_free_after_device(int device, void *ptr);
+GPUCTX_API void gx_free_after_device_later(int device, void *ptr);
+
+GPUCTX_API gpuctx_status gx_pinned_malloc(size_t bytes, void **ptr);
+
+/* No queued work uses the block. */
+GPUCTX_API void gx_pinned_free(void *ptr);
 
 /* gpuctx_adapter_trim, on every device that is in use. */
 GPUCTX_API gpuctx_status gx_framework_empty_cache(void);
 
 /* What such a request adds to `live_bytes`. */
 GPUCTX_API size_t gx_framework_block_bytes(size_t bytes);
+
+/* The stream's id if this handle now means the default stream of a green context; else 0. */
+GPUCTX_API uint64_t gx_green_id(gpuctx_stream stream);
 
 /* 0, cudaStreamLegacy or cudaStreamPerThread. */
 static inline bool gx_is_default_stream(gpuctx_stream stream)

@@ -1,17 +1,17 @@
 #include "leases.h"
 
 #include "blocks.h"
-#include "stream_id.h"
+#include "late.h"
+#include "pile.h"
 
 #include <gpuctx/gpuctx.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef enum lease_term { LASTING, REVOKED, FLEETING } lease_term;
 
 typedef struct parked_block {
-    struct parked_block *next;
+    gx_piled link;
     gx_lease *lease;
     void *ptr;
     int device;
@@ -21,18 +21,18 @@ typedef struct parked_block {
 struct gx_lease {
     gx_lease *next; /* under `registry_lock` */
     gpuctx_stream stream;
-    gx_stream_id id;          /* of a fleeting stream, if it was known */
+    uint64_t id;              /* of a fleeting stream, if it was known */
     atomic_size_t references; /* of its holders, of its blocks, and one while it is lasting */
+    gx_pile parked;
 
-    /* Changed under `lock`, which also keeps a revocation out of a free. */
-    pthread_mutex_t lock;
+    /* Frees share it, and keep a revocation out. So one in a callback waits for no other. */
+    pthread_rwlock_t lock;
     _Atomic lease_term term;
-    _Atomic(parked_block *) parked; /* the newest first */
 };
 
 enum { BUCKETS = 509 };
 
-static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER; /* before a lease's own */
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static gx_lease *buckets[BUCKETS];
 
 static atomic_size_t parked_count;
@@ -54,7 +54,7 @@ static bool try_share(gx_lease *lease)
     return count != 0;
 }
 
-static gx_lease *find(gpuctx_stream stream, lease_term term, gx_stream_id id)
+static gx_lease *find(gpuctx_stream stream, lease_term term, uint64_t id)
 {
     gx_lease *each = *bucket_of(stream);
     while (each &&
@@ -63,7 +63,7 @@ static gx_lease *find(gpuctx_stream stream, lease_term term, gx_stream_id id)
     return each;
 }
 
-static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_stream_id id, gx_lease **lease)
+static gpuctx_status add(gpuctx_stream stream, lease_term term, uint64_t id, gx_lease **lease)
 {
     gx_lease *made = malloc(sizeof *made);
     if (!made)
@@ -77,7 +77,7 @@ static gpuctx_status add(gpuctx_stream stream, lease_term term, gx_stream_id id,
                        .stream = stream,
                        .id = id,
                        .references = term == LASTING ? 2 : 1,
-                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .lock = PTHREAD_RWLOCK_INITIALIZER,
                        .term = term};
     *lease = *bucket_of(stream) = made;
     return GPUCTX_OK;
@@ -104,15 +104,19 @@ static void reclaim_if_piled_up(void)
 
 gpuctx_status gx_lease_begin(gpuctx_stream stream, bool lasting, gx_lease **lease)
 {
-    lasting |= gx_is_default_stream(stream);
-    gx_stream_id id = lasting ? 0 : gx_stream_id_of(stream);
+    uint64_t id = 0;
+    gpuctx_status status = lasting ? GPUCTX_OK : gpuctx_adapter_stream_id(stream, &id);
+    if (status != GPUCTX_OK)
+        return status;
+    bool is_default = gx_is_default_stream(stream);
+    lasting |= is_default && !id;
     pthread_mutex_lock(&registry_lock);
-    *lease = find(stream, LASTING, 0);
+    *lease = is_default && id ? NULL : find(stream, LASTING, 0);
     if (!*lease && !lasting)
         *lease = find(stream, FLEETING, id);
     bool is_new = !*lease;
-    gpuctx_status status =
-        is_new ? add(stream, lasting ? LASTING : FLEETING, id, lease) : GPUCTX_OK;
+    if (is_new)
+        status = add(stream, lasting ? LASTING : FLEETING, id, lease);
     pthread_mutex_unlock(&registry_lock);
     if (is_new && id)
         reclaim_if_piled_up();
@@ -132,6 +136,11 @@ void gx_lease_drop(gx_lease *lease)
     free(lease);
 }
 
+uint64_t gx_lease_id(const gx_lease *lease)
+{
+    return lease->id;
+}
+
 gpuctx_status gx_lease_revoke(gpuctx_stream stream)
 {
     pthread_mutex_lock(&registry_lock);
@@ -139,46 +148,50 @@ gpuctx_status gx_lease_revoke(gpuctx_stream stream)
     pthread_mutex_unlock(&registry_lock);
     if (!lease)
         return GPUCTX_OK;
-    pthread_mutex_lock(&lease->lock);
+    pthread_rwlock_wrlock(&lease->lock);
     /* Any other failure means that the library has forgotten the stream already. */
     bool capturing = gpuctx_stream_retract(stream) == GPUCTX_ERR_STATE;
     if (!capturing) {
         lease->term = REVOKED;
         lease->references--;
     }
-    pthread_mutex_unlock(&lease->lock);
+    pthread_rwlock_unlock(&lease->lock);
     gx_lease_drop(lease);
     return capturing ? GPUCTX_ERR_STATE : GPUCTX_OK;
+}
+
+static void forget(parked_block *block)
+{
+    parked_count--;
+    gx_lease_drop(block->lease);
+    free(block);
 }
 
 /* The caller has a reference. Gives a parked block that suits the request, or NULL, and frees the
  * others. A capture refuses blocks that are older than it, and they stay. */
 static void *unpark(gx_lease *lease, int device, size_t bytes)
 {
-    if (!lease->parked)
-        return NULL;
     void *reused = NULL;
-    pthread_mutex_lock(&lease->lock);
-    for (parked_block *block; (block = lease->parked);) {
+    gx_piled *rest = gx_pile_take(&lease->parked);
+    while (rest) {
+        parked_block *block = (parked_block *)rest;
         if (!reused && gpuctx_adapter_reuse(device, lease->stream, block->ptr, bytes))
             reused = block->ptr;
-        else if (gpuctx_adapter_free_async(block->device, lease->stream, block->ptr) ==
-                 GPUCTX_ERR_STATE)
+        else if (!gx_settles(gpuctx_adapter_free_async(block->device, lease->stream, block->ptr)))
             break;
-        lease->parked = block->next;
-        lease->references--;
-        parked_count--;
-        free(block);
+        rest = rest->next;
+        forget(block);
     }
-    pthread_mutex_unlock(&lease->lock);
+    gx_pile_put(&lease->parked, rest);
     return reused;
 }
 
 gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **ptr)
 {
+    (void)gx_catch_up(false);
     *ptr = unpark(lease, device, bytes);
     gpuctx_status status =
-        *ptr ? GPUCTX_OK : gx_framework_malloc(device, lease->stream, bytes, ptr);
+        *ptr ? GPUCTX_OK : gpuctx_adapter_malloc_async(device, lease->stream, bytes, ptr);
     if (status == GPUCTX_OK && *ptr)
         lease->references++;
     return status;
@@ -186,6 +199,8 @@ gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **
 
 void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device)
 {
+    if (gx_late_count() || (!lease->id && gx_green_id(lease->stream)))
+        return NULL;
     void *ptr = unpark(lease, device, bytes);
     if (!ptr)
         ptr = gpuctx_adapter_take_cached(device, lease->stream, bytes);
@@ -194,73 +209,67 @@ void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device)
     return ptr;
 }
 
-/* The lease's lock is held. */
-static void park(parked_block *block)
+static void park(gx_piled *block)
 {
-    block->next = block->lease->parked;
-    block->lease->parked = block;
+    block->next = NULL;
+    gx_pile_put(&((parked_block *)block)->lease->parked, block);
 }
 
-static void take_parked(gx_lease *lease, int device, parked_block **taken)
+/* Each block keeps its lease alive. */
+static gx_piled *take_all_parked(void)
 {
-    pthread_mutex_lock(&lease->lock);
-    for (parked_block *next, *block = atomic_exchange(&lease->parked, NULL); block; block = next) {
-        next = block->next;
-        if (block->device == device) {
-            block->next = *taken;
-            *taken = block;
-        } else {
-            park(block);
-        }
-    }
-    pthread_mutex_unlock(&lease->lock);
-}
-
-/* Nothing but a wait for the whole device covers a stream that may be gone. */
-static bool free_all_parked(int device)
-{
-    parked_block *taken = NULL;
+    gx_pile taken = NULL;
     pthread_mutex_lock(&registry_lock);
     for (size_t i = 0; i < BUCKETS; i++)
         for (gx_lease *lease = buckets[i]; lease; lease = lease->next)
-            if (lease->parked)
-                take_parked(lease, device, &taken);
+            gx_pile_put(&taken, gx_pile_take(&lease->parked));
     pthread_mutex_unlock(&registry_lock);
+    return taken;
+}
 
-    /* The first free waits for the device on behalf of all. A capture may have begun meanwhile. */
-    bool waited = taken && !captures && gpuctx_adapter_free(device, taken->ptr) == GPUCTX_OK;
-    bool first = true;
-    for (parked_block *next, *block = taken; block; block = next, first = false) {
-        next = block->next;
-        gx_lease *lease = block->lease;
-        if (!waited) {
-            pthread_mutex_lock(&lease->lock);
-            park(block);
-            pthread_mutex_unlock(&lease->lock);
-            continue;
+static gpuctx_status free_anywhere(const gx_free *what)
+{
+    return gpuctx_free_anywhere(what->ptr);
+}
+
+/* Nothing but a wait for the whole device covers a stream that may be gone. The first free makes
+ * that on behalf of all. */
+static bool free_all_parked(int device)
+{
+    bool waited = false;
+    bool may_wait = true;
+    for (gx_piled *each = take_all_parked(), *next; each; each = next) {
+        next = each->next;
+        parked_block *block = (parked_block *)each;
+        if (block->device == device && waited) {
+            (void)gx_free_surely((gx_free){.attempt = free_anywhere, .ptr = block->ptr});
+        } else if (block->device == device && may_wait) {
+            /* A capture may have begun meanwhile. */
+            waited = !captures && gpuctx_adapter_free(device, block->ptr) == GPUCTX_OK;
+            may_wait = false;
         }
-        if (!first)
-            (void)gpuctx_free_anywhere(block->ptr);
-        parked_count--;
-        free(block);
-        gx_lease_drop(lease);
+        if (block->device == device && waited)
+            forget(block);
+        else
+            park(each);
     }
     return waited;
 }
 
+/* Held while blocks are out of their leases. A free may run a deleter, which may allocate. */
+static pthread_mutex_t reclaim_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
 /* What another thread is reclaiming, or has since this one last asked, counts too. */
 static int reclaim_parked(int device)
 {
-    /* A free may run a deleter, which may allocate. */
-    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     static unsigned long reclaims;
     static _Thread_local unsigned long reclaims_seen;
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&reclaim_lock);
     if (parked_count && !captures && free_all_parked(device))
         reclaims++;
     bool any = reclaims_seen != reclaims;
     reclaims_seen = reclaims;
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&reclaim_lock);
     return any;
 }
 
@@ -270,56 +279,63 @@ void gx_leases_count_capture(int change)
         last_spell++;
 }
 
-static void keep_for_graph(gx_lease *lease, gpuctx_stream capturing)
-{
-    pthread_mutex_lock(&lease->lock);
-    for (const parked_block *block = lease->parked; block; block = block->next)
-        if (block->spell && block->spell == last_spell)
-            (void)gpuctx_record_use(capturing, block->ptr, GPUCTX_USE_QUEUED);
-    pthread_mutex_unlock(&lease->lock);
-}
-
 /* Any stream may have joined the capture, and none can be asked. */
 void gx_leases_keep_for_graph(gpuctx_stream capturing)
 {
-    pthread_mutex_lock(&registry_lock);
-    for (size_t i = 0; i < BUCKETS; i++)
-        for (gx_lease *lease = buckets[i]; lease; lease = lease->next)
-            keep_for_graph(lease, capturing);
-    pthread_mutex_unlock(&registry_lock);
+    pthread_mutex_lock(&reclaim_lock);
+    for (gx_piled *each = take_all_parked(), *next; each; each = next) {
+        next = each->next;
+        const parked_block *block = (parked_block *)each;
+        if (block->spell && block->spell == last_spell)
+            (void)gpuctx_record_use(capturing, block->ptr, GPUCTX_USE_QUEUED);
+        park(each);
+    }
+    pthread_mutex_unlock(&reclaim_lock);
 }
 
 /* The lease's lock is held. A free on no stream still waits for the declared stream that allocated
  * the block, or for the fence that its retraction left. */
-static void free_now(const gx_lease *lease, int device, void *ptr)
+static gpuctx_status free_in_order(const gx_lease *lease, int device, void *ptr)
 {
     if (lease->term == LASTING) {
         gpuctx_stream stream = gx_on_any_thread(lease->stream);
-        if (gpuctx_adapter_free_async(device, stream, ptr) != GPUCTX_ERR_STATE)
-            return;
+        gpuctx_status status = gpuctx_adapter_free_async(device, stream, ptr);
+        if (status != GPUCTX_ERR_STATE)
+            return status;
         /* The block is older than the capture, and the graph may read it on every replay. */
-        (void)gpuctx_record_use(stream, ptr, GPUCTX_USE_QUEUED);
+        if ((status = gpuctx_record_use(stream, ptr, GPUCTX_USE_QUEUED)) != GPUCTX_OK)
+            return status;
     }
-    (void)gpuctx_free_anywhere(ptr);
+    return gpuctx_free_anywhere(ptr);
+}
+
+static gpuctx_status free_leased(const gx_free *what)
+{
+    gx_lease *lease = what->owner;
+    pthread_rwlock_rdlock(&lease->lock);
+    gpuctx_status status = free_in_order(lease, what->device, what->ptr);
+    pthread_rwlock_unlock(&lease->lock);
+    if (gx_is_final(status))
+        gx_lease_drop(lease);
+    return status;
 }
 
 void gx_lease_free(gx_lease *lease, void *ptr, int device)
 {
-    pthread_mutex_lock(&lease->lock);
-    bool parks = lease->term == FLEETING;
-    /* Without a record the block is lost, which is better than reusing it too early. */
-    parked_block *block = parks ? malloc(sizeof *block) : NULL;
-    if (block) {
-        *block = (parked_block){
-            .lease = lease, .ptr = ptr, .device = device, .spell = captures ? last_spell : 0};
-        park(block);
-        last_parked_on = device;
-        parked_count++;
-        gpuctx_adapter_set_reclaimer(reclaim_parked);
-    } else if (!parks) {
-        free_now(lease, device, ptr);
+    if (lease->term != FLEETING) {
+        (void)gx_free_surely((gx_free){free_leased, lease, ptr, device, .waits = false});
+        return;
     }
-    pthread_mutex_unlock(&lease->lock);
-    if (!block)
+    parked_block *block = malloc(sizeof *block);
+    if (!block) {
+        gx_free_after_device_later(device, ptr);
         gx_lease_drop(lease);
+        return;
+    }
+    *block = (parked_block){
+        .lease = lease, .ptr = ptr, .device = device, .spell = captures ? last_spell : 0};
+    last_parked_on = device;
+    parked_count++;
+    park(&block->link);
+    gx_also_reclaim(reclaim_parked);
 }

@@ -1,6 +1,7 @@
-/* Hooks for PyTorch's pluggable allocator, which serves where torch/allocator.cpp cannot be built.
- * Call gx_throw_prepare first. */
+/* Hooks for PyTorch's pluggable allocator, which serves under a MemPool, and where
+ * torch/allocator.cpp cannot be built. For the latter, call gx_throw_prepare first. */
 #include "blocks.h"
+#include "late.h"
 #include "throw.h"
 
 #include <gpuctx/gpuctx.h>
@@ -8,6 +9,9 @@
 
 GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
 {
+    if (gx_green_id(stream))
+        gx_throw("gpuctx needs its C++ allocator for a green context's default stream: see the "
+                 "warning from gpuctx.torch.install(), or use a stream of that context");
     void *ptr = NULL;
     gpuctx_status status = gx_framework_malloc(device, stream, bytes, &ptr);
     if (status == GPUCTX_ERR_NO_MEMORY) {
@@ -24,7 +28,30 @@ GPUCTX_API void *gx_torch_alloc(size_t bytes, int device, gpuctx_stream stream)
 GPUCTX_API void gx_torch_free(void *ptr, size_t bytes, int device, gpuctx_stream stream)
 {
     (void)bytes;
-    (void)gx_framework_free(device, stream, ptr);
+    if (gx_is_default_stream(stream)) {
+        (void)gx_framework_free(device, stream, ptr);
+        return;
+    }
+    /* An external stream need not outlive this call, unless it is capturing. */
+    gpuctx_status status = gpuctx_adapter_free_async(device, stream, ptr);
+    if (status == GPUCTX_ERR_STATE)
+        (void)gx_framework_free(device, stream, ptr);
+    else if (!gx_settles(status))
+        gx_free_after_device_later(device, ptr);
+}
+
+/* gpuctx_torch_pool_free, but also for a MemPool that is dropped in a callback. */
+GPUCTX_API void gx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_stream stream)
+{
+    (void)bytes;
+    (void)stream;
+    (void)gx_free_after_device(device, ptr);
+}
+
+GPUCTX_API void *gx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream)
+{
+    (void)gx_catch_up(false);
+    return gpuctx_torch_pool_alloc(bytes, device, stream);
 }
 
 GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)

@@ -32,7 +32,7 @@ def test_cupy_agrees_with_numpy():
             numpy.testing.assert_allclose((x * 2 + 1).sum(axis=0).get(), (host * 2 + 1).sum(axis=0))
             assert cupy.empty(0).size == 0
     del x
-    assert gpuctx.stats().live_bytes == cupy.get_default_memory_pool().total_bytes() == 0
+    assert gpuctx.stats().live_bytes == cupy.get_default_memory_pool().used_bytes() == 0
 
 
 @pytest.mark.gpu("cupy")

@@ -16,9 +16,7 @@ import gpuctx
 import pytest
 from gpuctx import _loader, _native
 from gpuctx._block import Block, lease_of
-
-MIB = 1 << 20
-DEFAULT_STREAM = types.SimpleNamespace(ptr=0)
+from host_support import DEFAULT_STREAM, MIB, stream_of_c_code, stream_of_no_context
 
 
 def mapped_libraries():
@@ -142,24 +140,6 @@ def test_an_older_block_that_goes_during_a_capture_lives_as_long_as_the_graph():
     assert gpuctx.stats().held_bytes < 64 * MIB
 
 
-def stream_of_c_code():
-    """A stream that Python has no promise about, and what destroys it."""
-    gpuctx.set_option("stream_cache", 0)
-    library, context, handle = _native.library(), ctypes.c_void_p(), ctypes.c_void_p()
-    _native.check(library.gpuctx_create(0, ctypes.byref(context)))
-    _native.check(library.gpuctx_exec_stream(context, ctypes.byref(handle)))
-    return types.SimpleNamespace(ptr=handle.value), lambda: library.gpuctx_destroy(context)
-
-
-def stream_of_no_context():
-    """The library has no promise about this one either."""
-    library, context, handle = _native.library(), _native.current_context(), ctypes.c_void_p()
-    resource_exec_stream = 3
-    _native.check(library.gpuctx_exec_stream(context, ctypes.byref(handle)))
-    _native.check(library.gpuctx_detach(context, resource_exec_stream, ctypes.byref(handle)))
-    return types.SimpleNamespace(ptr=handle.value)
-
-
 def test_blocks_of_an_external_stream_wait_for_its_next_request():
     stream, _ = stream_of_c_code()
     for _ in range(10):
@@ -245,7 +225,7 @@ def test_a_lent_stream_outlives_its_thread_and_serves_the_next():
     gpuctx.set_option("stream_cache", 0)
     stream = on_new_thread(gpuctx.current_stream)
     address = _native.allocate(0, MIB, stream.handle)
-    _native.check(_native.hooks().gx_framework_free(stream.device, stream.handle, address))
+    assert not _native.hooks().gx_framework_free(stream.device, stream.handle, address)
     assert {on_new_thread(gpuctx.current_stream) for _ in range(8)} == {stream}
 
 

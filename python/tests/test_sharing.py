@@ -1,15 +1,15 @@
 """Memory that other processes map."""
 
-import dataclasses
 import gc
 import multiprocessing
 import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import gpuctx
 import pytest
-from gpuctx import _driver, _sharing
 from torch_support import A_WHILE, MIB, on_pool
 
 backings = pytest.mark.parametrize("backing", ["pages", "slabs"])
@@ -19,39 +19,8 @@ def other_process():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def export_fake_piece(start):
-    if not start:
-        raise gpuctx.Error("it is not mapped")
-    descriptor = os.memfd_create("piece")
-    os.write(descriptor, str(start).encode())
-    return descriptor
-
-
-def read_pieces(offer):
-    return [int(os.pread(descriptor, 64, 0)) for descriptor in _sharing.descriptors(offer)]
-
-
-def test_an_offer_opens_many_times_and_leaks_no_descriptor():
-    pieces = [_driver.Range(start, 2) for start in range(2, 6000, 2)]
-    offer = _sharing.Server(export_fake_piece).offer(pieces, 3)
-    assert offer.offset == 1
-    with other_process() as other:
-        assert list(other.map(read_pieces, [offer] * 2)) == [[piece.start for piece in pieces]] * 2
-    before = len(os.listdir("/proc/self/fd"))
-    read_pieces(offer)
-    assert len(os.listdir("/proc/self/fd")) <= before + 3  # the server may still be closing its own
-
-
-def test_a_bad_offer_is_named_and_the_server_goes_on():
-    offer = _sharing.Server(export_fake_piece).offer([_driver.Range(2, 2)], 2)
-    for change in (
-        {"key": b"?"},
-        {"pieces": [_driver.Range(0, 2)]},
-        {"server": offer.server + "x"},
-    ):
-        with pytest.raises(gpuctx.Error, match="gpuctx cannot get shared memory"):
-            read_pieces(dataclasses.replace(offer, **change))
-    assert read_pieces(offer) == [2]
+def open_descriptors():
+    return len(os.listdir("/proc/self/fd"))
 
 
 def install_torch():
@@ -93,6 +62,67 @@ def test_tensors_are_shared_where_they_lie(backing, receiver_is_on_pool):
         assert gpuctx.stats().live_bytes == 0
 
 
+def read_ends_and_count_maps(pickled):
+    from gpuctx import _driver, _mapping
+
+    mapped, map_piece = [], _driver.map_piece
+    _driver.map_piece = lambda place, *rest: (mapped.append(place), map_piece(place, *rest))
+    ends = [(tensor[0].item(), tensor[-1].item()) for tensor in pickle.loads(pickled)]
+    _driver.map_piece = map_piece
+    gc.collect()
+    return ends, len(mapped), len(_mapping._windows)
+
+
+@pytest.mark.gpu("torch")
+def test_many_tensors_share_their_pieces_and_all_comes_back():
+    with on_pool() as torch, other_process() as other:
+        from torch.multiprocessing.reductions import ForkingPickler
+
+        descriptors = []
+        for turn in range(3):
+            values = range(turn, 2000)
+            tensors = [torch.full((64 << i % 13,), i, device="cuda") for i in values]
+            pickled = bytes(ForkingPickler.dumps(tensors))
+            del tensors
+            ends, maps, windows = other.submit(read_ends_and_count_maps, pickled).result()
+            assert ends == [(i, i) for i in values] and not windows
+            assert maps <= gpuctx.stats().held_bytes // (2 * MIB)
+            torch.cuda.ipc_collect()
+            torch.cuda.empty_cache()
+            assert gpuctx.stats().held_bytes == 0
+            descriptors.append(open_descriptors())
+        assert descriptors[-1] <= descriptors[0]
+
+
+LEAVES_THE_JOIN = """
+import time, torch, gpuctx.torch
+
+def child(line):
+    message = line.recv_bytes()
+    time.sleep(1)
+    print(torch.multiprocessing.reductions.ForkingPickler.loads(message).sum().item())
+
+if __name__ == "__main__":
+    gpuctx.torch.install()
+    spawn = torch.multiprocessing.get_context("spawn")
+    mine, theirs = spawn.Pipe()
+    spawn.Process(target=child, args=(theirs,)).start()
+    tensor = torch.ones(7, device="cuda")
+    mine.send(tensor)
+"""
+
+
+@pytest.mark.gpu("torch")
+def test_a_parent_may_leave_the_join_to_its_exit(tmp_path):
+    (script := tmp_path / "parent.py").write_text(LEAVES_THE_JOIN)
+    (long := tmp_path / ("long" * 50)).mkdir()
+    environment = {**os.environ, "TMPDIR": str(long)}
+    ended = subprocess.run(
+        [sys.executable, script], env=environment, stdout=subprocess.PIPE, check=True
+    )
+    assert ended.stdout == b"7.0\n"
+
+
 @pytest.mark.gpu("torch")
 def test_a_mem_pool_says_how_to_share():
     with on_pool("mem_pool") as torch, pytest.raises(gpuctx.Error, match="gpuctx.*BACKING=slabs"):
@@ -120,6 +150,11 @@ def test_numba_arrays_are_shared(backing):
         pickled = pickle.dumps(array[10:].get_ipc_handle())
         assert other.submit(double_in_place, pickled).result() == 20 * MIB - 1
     assert array[8:12].copy_to_host().tolist() == [8, 9, 20, 22] and neighbour[99] == 99
+    if backing == "pages":
+        del array
+        cuda.current_context().memory_manager.deallocations.clear()
+        with other_process() as other, pytest.raises(gpuctx.Error, match="no longer offers"):
+            other.submit(double_in_place, pickled).result()
 
 
 @pytest.mark.gpu("cupy")

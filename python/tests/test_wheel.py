@@ -3,6 +3,7 @@
 import ctypes
 import importlib.metadata
 import shutil
+import subprocess
 from pathlib import Path
 
 import gpuctx
@@ -50,3 +51,35 @@ def test_the_hooks_use_the_processs_copy_rather_than_the_one_beside_them(tmp_pat
     ctypes.CDLL(shutil.copy(_loader.PACKAGE / _loader.SONAME, copy))
     _native.hooks()
     assert mapped("libgpuctx") == {copy}
+
+
+EXTENSION = """
+#include <gpuctx/gpuctx.h>
+int allocate(void) { return gpuctx_malloc_async(0, 4096, &(void *){0}); }
+"""
+
+
+def test_an_extension_builds_against_the_wheel_and_shares_its_pool(tmp_path):
+    include, built = Path(gpuctx.get_include()), tmp_path / "extension.so"
+    ours = Path(__file__).parents[2] / "include/gpuctx"
+    assert {each.name for each in (include / "gpuctx").iterdir()} >= {
+        each.name for each in ours.iterdir()
+    }
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", built, f"-I{include}"]
+    command += [f"-L{include.parent}", "-l:libgpuctx.so.0"]
+    subprocess.run(command, input=EXTENSION, text=True, check=True)
+    gpuctx.version()
+    assert ctypes.CDLL(built).allocate() == 0
+    assert gpuctx.stats(0).live_bytes == 4096
+
+
+@pytest.mark.gpu("cupy")
+def test_a_raw_kernel_builds_against_the_wheel():
+    import cupy
+
+    source = """
+    #include <gpuctx/device.cuh>
+    extern "C" __global__ void minor(int *found) { *found = GPUCTX_VERSION_MINOR; }"""
+    found = cupy.zeros(1, "int32")
+    cupy.RawKernel(source, "minor", options=(f"-I{gpuctx.get_include()}",))((1,), (1,), (found,))
+    assert found.item() == int(gpuctx.__version__.split(".")[1])

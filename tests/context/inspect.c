@@ -244,8 +244,40 @@ static void reports_count_the_blocks_of_live_and_ended_contexts(void)
     CHECK(report_has(GPUCTX_JSON, "\"pinned_bytes\": 4096"));
 }
 
-TEST_MAIN(TEST_CASE(the_version_matches_the_header), TEST_CASE(every_status_has_its_name),
-          TEST_CASE(the_last_error_is_the_threads_own),
+static void check_pointer(const char *start, size_t bytes, int pooled, gpuctx_memory_kind kind)
+{
+    for (size_t offset = 0; offset < bytes; offset += bytes - 1) {
+        gpuctx_pointer_info info = {.struct_size = sizeof info};
+        REQUIRE_OK(gpuctx_get_pointer_info(start + offset, &info));
+        CHECK(info.pooled == pooled && info.kind == kind && info.device == 0);
+        CHECK(info.start == start);
+        CHECK_THAT(info.bytes, ==, bytes);
+    }
+}
+
+static void any_pointer_is_described(void)
+{
+    gpuctx *ctx = test_current();
+    void *pinned = NULL;
+    REQUIRE_OK(gpuctx_host_alloc(ctx, 777, &pinned));
+    check_pointer(pinned, 777, 1, GPUCTX_MEMORY_PINNED);
+    void *block = test_malloc(ctx, 3 * GX_MIB + 1);
+    check_pointer(block, 3 * GX_MIB + 1, 1, GPUCTX_MEMORY_DEVICE);
+    for (gx_memory_kind kind = GX_PINNED; kind <= GX_MANAGED; kind++) {
+        void *foreign = test_buffer_create(kind, 0, 2 * GX_MIB);
+        check_pointer(foreign, 2 * GX_MIB, 0, (gpuctx_memory_kind)kind);
+        test_buffer_destroy(foreign);
+    }
+    gpuctx_pointer_info info = {.struct_size = sizeof info, .pooled = 1};
+    CHECK_OK(gpuctx_get_pointer_info(&info, &info));
+    CHECK(!info.pooled && info.kind == GPUCTX_MEMORY_HOST && info.device == -1 && !info.start);
+    CHECK_OK(gpuctx_free(ctx, block));
+    CHECK_STATUS(gpuctx_get_pointer_info(block, &info), GPUCTX_ERR_INVALID);
+    CHECK_MESSAGE("freed");
+}
+
+TEST_MAIN(TEST_CASE(any_pointer_is_described), TEST_CASE(the_version_matches_the_header),
+          TEST_CASE(every_status_has_its_name), TEST_CASE(the_last_error_is_the_threads_own),
           TEST_CASE(the_backend_is_named_before_and_after_it_starts),
           TEST_CASE(looking_initialises_no_device),
           TEST_CASE(device_info_covers_devices_off_the_list),

@@ -72,6 +72,12 @@ static gpuctx_status create_buffer(scene *s, gpuctx_memory_kind kind)
     X(copy_2d, BLOCK | TOUCHES_MEMORY,                                                             \
       block_becomes(s, PAGEABLE_BYTE,                                                              \
                     gpuctx_copy_2d(s->ctx, GPUCTX_EXEC, s->block, 64, s->pageable, 64, 64, 64)))   \
+    X(adapter_upload, LARGE | FOREIGN_STREAM | TOUCHES_MEMORY,                                     \
+      gpuctx_adapter_copy(s->device, s->foreign_stream, s->large_block, SCENE_LARGE_BYTES,         \
+                          s->large_host, SCENE_LARGE_BYTES, SCENE_LARGE_BYTES, 1))                 \
+    X(adapter_download, LARGE | FOREIGN_STREAM | TOUCHES_MEMORY,                                   \
+      gpuctx_adapter_copy(s->device, s->foreign_stream, s->large_host, 64, s->large_block, 64, 64, \
+                          64))                                                                     \
     X(copy_batch, BLOCK | LARGE | TOUCHES_MEMORY, copy_batch(s))                                   \
     X(get_transfer_stats, 0, gpuctx_get_transfer_stats(&s->transfer_stats))                        \
     X(set_transfer_log, 0, gpuctx_set_transfer_log(NULL, NULL))                                    \

@@ -22,6 +22,12 @@ static gpuctx_status use_declared_stream(scene *s)
     return status;
 }
 
+static gpuctx_status describe(const void *ptr)
+{
+    gpuctx_pointer_info info = {.struct_size = sizeof info};
+    return gpuctx_get_pointer_info(ptr, &info);
+}
+
 /* clang-format off */
 #define OPERATIONS(X)                                                                              \
     X(malloc_small, CONTEXT, gpuctx_malloc(s->ctx, 100, &s->new_block))                            \
@@ -61,6 +67,7 @@ static gpuctx_status use_declared_stream(scene *s)
     X(seal, CONTEXT, seal(s))                                                                      \
     X(set_oom_callback, 0, gpuctx_set_oom_callback(NULL, NULL))                                    \
     X(get_stats, BLOCK, gpuctx_get_stats(s->device, &s->stats))                                    \
+    X(get_pointer_info, FOREIGN_BUFFER, describe(s->foreign_buffer))                               \
     X(report_text, BLOCK | OTHER, gpuctx_report(GPUCTX_TEXT, &s->text))                            \
     X(report_json, BLOCK | OTHER, gpuctx_report(GPUCTX_JSON, &s->text))
 /* clang-format on */

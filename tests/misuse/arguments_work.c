@@ -27,6 +27,8 @@ static void device_memory(void)
     CHECK_OK(gpuctx_record_user(NULL, NULL));
     CHECK_OK(gpuctx_stream_declare(NULL));
     CHECK_STATUS(gpuctx_stream_retract(s.foreign_stream), GPUCTX_ERR_NOT_FOUND);
+    REFUSED(gpuctx_get_pointer_info(s.block, NULL));
+    REFUSED(gpuctx_get_pointer_info(s.block, &(gpuctx_pointer_info){0}));
     REFUSED(gpuctx_get_stats(0, NULL));
     s.stats.struct_size = 0;
     REFUSED(gpuctx_get_stats(0, &s.stats));

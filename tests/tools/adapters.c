@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <gpuctx/adapters.h>
+#include <string.h>
 
 #define MIB ((size_t)1 << 20)
 
@@ -315,7 +316,22 @@ static void failures_change_nothing(void)
     CHECK_THAT(test_stats(0).contexts, ==, 0);
 }
 
-TEST_MAIN(TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
+static void free_twice(void)
+{
+    void *block = gpuctx_torch_pool_alloc(MIB, 0, NULL);
+    gpuctx_torch_pool_free(block, MIB, 0, NULL);
+    gpuctx_torch_pool_free(block, MIB, 0, NULL);
+}
+
+static void a_free_that_has_no_status_is_not_refused_silently(void)
+{
+    test_outcome outcome;
+    test_subprocess(free_twice, &outcome);
+    CHECK(strstr(outcome.output, "a block was not freed"));
+}
+
+TEST_MAIN(TEST_CASE(a_free_that_has_no_status_is_not_refused_silently),
+          TEST_CASE(a_stream_ordered_block_goes_to_the_named_device),
           TEST_CASE(devices_that_frameworks_use_become_peers),
           TEST_CASE(a_block_without_a_stream_is_idle),
           TEST_CASE(a_free_without_a_stream_waits_for_every_stream),

@@ -83,6 +83,8 @@ gx_host_context *gx_host_context_of(gx_driver_context handle)
 
 static gx_code context_id(gx_driver_context handle, gx_id *id)
 {
+    if (gx_host_self.is_worker)
+        return GX_NOT_PERMITTED;
     const gx_host_context *context =
         gx_host_context_of(handle ? handle : (gx_driver_context)gx_host_self.context);
     if (!context)
@@ -97,7 +99,7 @@ static gx_code context_id(gx_driver_context handle, gx_id *id)
 gx_code gx_host_need_context(void)
 {
     gx_id id;
-    return gx_host_self.is_worker ? GX_NOT_PERMITTED : context_id(NULL, &id);
+    return context_id(NULL, &id);
 }
 
 gx_code gx_host_need_device(void)

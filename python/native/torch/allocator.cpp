@@ -1,13 +1,10 @@
 // PyTorch's global allocator, on the pool. gpuctx/_torch_build.py compiles it on the user's
 // machine, because it has to match the PyTorch that is installed there.
-#include "fraction.hpp"
-#include "history.hpp"
-#include "ledger.hpp"
+#include "refusals.hpp"
 #include "routes.hpp"
-#include "wrappers.hpp"
+#include "users.hpp"
 
 #include <c10/core/impl/GPUTrace.h>
-#include <c10/cuda/CUDAGuard.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/env.h>
 
@@ -17,20 +14,8 @@ namespace gx
 {
 namespace
 {
-using c10::CachingAllocator::format_size;
 using Entry = caching::TraceEntry;
 using When = caching::RecordContext;
-
-void check(gpuctx_status status)
-{
-    TORCH_CHECK(status == GPUCTX_OK, gpuctx_last_error());
-}
-
-// PyTorch never destroys its own streams. An external one has its handle for an id.
-bool is_pytorchs_own(c10::cuda::CUDAStream stream)
-{
-    return !stream.stream() || stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
-}
 
 class PoolAllocator final : public Forwarder
 {
@@ -62,7 +47,8 @@ class PoolAllocator final : public Forwarder
         if (!native.isEnabled() || bytes >= size_t(1) << 60)
             return native.allocate(bytes);
         const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
-        void *address = take(stream.device_index(), stream, is_pytorchs_own(stream), bytes);
+        const bool lasting = stream.stream() && is_pytorchs_own(stream); // stream 0 may be green
+        void *address = take(stream.device_index(), stream, lasting, bytes);
         return {address, address, delete_tensor, stream.device()};
     }
 
@@ -94,31 +80,19 @@ class PoolAllocator final : public Forwarder
     using Forwarder::recordStream;
     void recordStream(const c10::DataPtr &data, c10::cuda::CUDAStream stream) override
     {
-        bool is_own_stream = false;
-        const bool ours = ledger.with_block(data.get(), [&](Block &block) {
-            is_own_stream =
-                block.stream == stream.stream() && block.device == stream.device_index();
-            if (is_own_stream || is_pytorchs_own(stream))
-                return;
-            if (!std::count(block.external_users.begin(), block.external_users.end(),
-                            stream.stream()))
-                block.external_users.push_back(stream);
-        });
-        if (!data.get() || is_own_stream)
+        if (!data.get())
             return;
+        const Recording recording(stream);
+        bool is_other_stream = true;
+        const bool ours = ledger.with_block(
+            data.get(), [&](Block &block) { is_other_stream = recording.add_to(block); });
         if (!ours && data.get_deleter() == delete_tensor) {
             c10::DataPtr as_native(data.get(), data.get(), delete_private, data.device());
             const auto disown = c10::make_scope_exit([&] { as_native.release_context(); });
             return native.recordStream(as_native, stream);
         }
-        // Stream 0 is that of the current device. Another framework's array may be in the pool too.
-        const c10::cuda::CUDAGuard on_device(stream.device_index());
-        const bool records_again =
-            !is_pytorchs_own(stream) && (ours || Wrappers::follow(data, stream));
-        const gpuctx_use use = records_again ? GPUCTX_USE_QUEUED : GPUCTX_USE_UNTIL_FREE;
-        const gpuctx_status status = gpuctx_record_use(gx_on_any_thread(stream), data.get(), use);
-        if (ours || status != GPUCTX_ERR_INVALID)
-            check(status);
+        if (is_other_stream)
+            recording.tell_pool(data, ours);
     }
 
     void emptyCache(MempoolId_t pool) override
@@ -269,8 +243,7 @@ class PoolAllocator final : public Forwarder
     // PyTorch's own allocator does not get them: its refusals are not final here.
     void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override
     {
-        const std::lock_guard locked(observers_lock);
-        observers.push_back(std::move(observer));
+        refusals.observe(std::move(observer));
     }
 
 #if TORCH_VERSION_MINOR >= 12
@@ -333,7 +306,7 @@ class PoolAllocator final : public Forwarder
                 follow_private_pools(device);
                 return borrowed;
             }
-            refuse(block, refusal);
+            refusals.refuse(block, refusal);
         }
         void *address = block.address;
         if (history.is_enabled())
@@ -371,9 +344,7 @@ class PoolAllocator final : public Forwarder
             for (Entry::Action action : {Entry::FREE_REQUESTED, Entry::FREE_COMPLETED})
                 history.add(action, block, here ? here : block.context, native.getUserMetadata());
         }
-        for (cudaStream_t user : block.external_users)
-            (void)gpuctx_record_use(gx_on_any_thread(user), block.address, GPUCTX_USE_QUEUED);
-        gx_lease_free(block.lease, block.address, block.device);
+        give_back(block);
         return true;
     }
 
@@ -387,17 +358,10 @@ class PoolAllocator final : public Forwarder
                 (*sanitizer)->trace_gpu_memory_deallocation(c10::kCUDA, uintptr_t(address));
         }
         if (c10::memoryProfilingEnabled()) {
-            const auto [allocated, reserved] = totals(device);
+            const auto [allocated, reserved] = ledger.totals(device);
             c10::reportMemoryUsageToProfiler(address, size, allocated, reserved,
                                              {c10::kCUDA, device});
         }
-    }
-
-    std::pair<size_t, size_t> totals(DeviceIndex device)
-    {
-        return ledger.with_fresh_statistics(device, [](const Statistics &statistics) {
-            return std::pair(statistics.allocated(), statistics.reserved());
-        });
     }
 
     // What the pool cannot reach by itself: tensors that other processes have finished with, and
@@ -413,37 +377,6 @@ class PoolAllocator final : public Forwarder
         follow_private_pools(device);
     }
 
-    void report_refusal(DeviceIndex device, size_t bytes)
-    {
-        ledger.with_statistics(device, std::mem_fn(&Statistics::count_refusal));
-        const auto [free, total] = getMemoryInfo(device);
-        std::unique_lock locked(observers_lock);
-        const std::vector<caching::OutOfMemoryObserver> to_call = observers;
-        locked.unlock();
-        for (const caching::OutOfMemoryObserver &observer : to_call)
-            observer(device, bytes, std::min(total, fraction.limit(device)), free);
-    }
-
-    [[noreturn]] void refuse(Block block, const std::string &reason)
-    {
-        const auto [free, total] = getMemoryInfo(block.device);
-        if (history.is_enabled()) {
-            // In this event, the address is the device's free memory.
-            block.address = reinterpret_cast<void *>(free);
-            history.add(Entry::OOM, block, block.context, native.getUserMetadata());
-        }
-        const auto [allocated, reserved] = totals(block.device);
-        c10::reportOutOfMemoryToProfiler(int64_t(block.size()), allocated, reserved,
-                                         {c10::kCUDA, block.device});
-        report_refusal(block.device, block.size());
-        // Batch-size finders look for PyTorch's own opening words.
-        C10_THROW_ERROR(OutOfMemoryError,
-                        c10::str("CUDA out of memory. Tried to allocate ",
-                                 format_size(block.size()), ". GPU ", int(block.device),
-                                 " has a total capacity of ", format_size(total), " of which ",
-                                 format_size(free), " is free. ", reason));
-    }
-
     void *take_from_native(DeviceIndex device, cudaStream_t stream, size_t bytes)
     {
         try {
@@ -455,7 +388,7 @@ class PoolAllocator final : public Forwarder
         try {
             return native.raw_alloc_with_stream(bytes, stream);
         } catch (const c10::OutOfMemoryError &) {
-            report_refusal(device, bytes);
+            refusals.report(device, bytes);
             throw;
         }
     }
@@ -466,7 +399,7 @@ class PoolAllocator final : public Forwarder
         Block wanted{nullptr, bytes, device, stream, nullptr, nullptr, {}};
         if (fraction.forbids(wanted) && !routes.have_room(native, wanted)) {
             wanted.context = history.gather(When::STATE);
-            refuse(wanted, fraction.refusal(device));
+            refusals.refuse(wanted, fraction.refusal(device));
         }
         void *address = take_from_native(device, stream, bytes);
         follow_private_pools(device);
@@ -496,10 +429,8 @@ class PoolAllocator final : public Forwarder
     Fraction fraction{ledger};
     History history;
     Routes routes;
+    Refusals refusals{native, ledger, fraction, history};
     std::atomic<DeviceIndex> device_count{0};
-
-    std::mutex observers_lock;
-    std::vector<caching::OutOfMemoryObserver> observers;
 };
 } // namespace
 } // namespace gx

@@ -80,6 +80,14 @@ class Ledger
         with_fresh_statistics(device, [](const Statistics &) {});
     }
 
+    // What is allocated, and what is reserved.
+    std::pair<size_t, size_t> totals(DeviceIndex device)
+    {
+        return with_fresh_statistics(device, [](const Statistics &statistics) {
+            return std::pair(statistics.allocated(), statistics.reserved());
+        });
+    }
+
     // Blocks move between streams and frameworks, so no lasting segment holds them.
     void list_segments(DeviceIndex device, std::vector<caching::SegmentInfo> &segments)
     {

@@ -3,13 +3,11 @@
 #pragma once
 
 #include "block.hpp"
-#include "blocks.h"
 
-#include <gpuctx/memory.h>
+#include <gpuctx/adapters.h>
 
 #include <map>
 #include <mutex>
-#include <set>
 
 namespace gx
 {
@@ -18,7 +16,7 @@ class Wrappers
   public:
     // Records the stream's work on the block when the tensor goes. False unless the tensor is from
     // from_blob with a deleter: other kinds are told apart by theirs, or have none.
-    static bool follow(const c10::DataPtr &data, cudaStream_t stream)
+    static bool follow(const c10::DataPtr &data, User user)
     {
         const std::lock_guard locked(lock);
         (void)const_cast<c10::DataPtr &>(data).compare_exchange_deleter(delete_blob(),
@@ -27,14 +25,17 @@ class Wrappers
             return false;
         Wrapper &wrapper = by_context()[data.get_context()];
         wrapper.address = data.get();
-        wrapper.users.insert(stream);
+        wrapper.device = data.device().index();
+        if (!std::count(wrapper.users.begin(), wrapper.users.end(), user))
+            wrapper.users.push_back(user);
         return true;
     }
 
   private:
     struct Wrapper {
         void *address;
-        std::set<cudaStream_t> users;
+        DeviceIndex device;
+        std::vector<User> users;
     };
 
     // It is never destroyed, because tensors go at any time during exit.
@@ -57,9 +58,23 @@ class Wrappers
         std::unique_lock locked(lock);
         const Wrapper wrapper = std::move(by_context().extract(context).mapped());
         locked.unlock();
-        for (cudaStream_t user : wrapper.users)
-            (void)gpuctx_record_use(gx_on_any_thread(user), wrapper.address, GPUCTX_USE_QUEUED);
-        delete_blob()(context);
+        if (record_all(wrapper.users, wrapper.address))
+            delete_blob()(context);
+        else
+            gx_free_later({wait_and_delete, nullptr, context, wrapper.device, true});
+    }
+
+    // The free of a block is the one wait for the device that breaks no capture.
+    static gpuctx_status wait_and_delete(const gx_free *what)
+    {
+        void *block = nullptr;
+        const gpuctx_status status = gpuctx_adapter_malloc(what->device, 1, &block);
+        if (status != GPUCTX_OK)
+            return status;
+        if (gx_free_after_device(what->device, block))
+            return GPUCTX_NOT_READY;
+        delete_blob()(what->ptr);
+        return GPUCTX_OK;
     }
 
     static inline std::mutex lock;

@@ -1,0 +1,44 @@
+/* Frameworks free in destructors, which cannot take a refusal. So a free that fails for now, as in
+ * a stream callback or a capture, is kept here and finished by a later call. */
+#ifndef GX_NATIVE_LATE_H
+#define GX_NATIVE_LATE_H
+
+#include <gpuctx/types.h>
+#include <stdbool.h>
+
+GPUCTX_BEGIN_DECLS
+
+typedef struct gx_free {
+    gpuctx_status (*attempt)(const struct gx_free *self);
+    void *owner, *ptr;
+    int device;
+    bool waits; /* for the device, so only a caller that may wait attempts it again */
+} gx_free;
+
+/* Whether a free that gave this needs no other attempt: it is made, or never can be. */
+static inline bool gx_is_final(gpuctx_status status)
+{
+    return status == GPUCTX_OK || status == GPUCTX_ERR_INVALID || status == GPUCTX_ERR_FORKED ||
+           status == GPUCTX_ERR_DEVICE_LOST;
+}
+
+/* The same, and says on stderr why it never can be. */
+bool gx_settles(gpuctx_status status);
+
+/* Attempts it now. True if it is left for later. */
+bool gx_free_surely(gx_free what);
+
+GPUCTX_API void gx_free_later(gx_free what);
+
+/* How many are left that would not wait, with those that a thread is attempting. */
+GPUCTX_API size_t gx_late_count(void);
+
+/* Attempts those that are left. True if any is settled. */
+GPUCTX_API bool gx_catch_up(bool may_wait);
+
+/* The library has one reclaimer, which is this module's. That calls `reclaim` too from now on. */
+void gx_also_reclaim(int (*reclaim)(int device));
+
+GPUCTX_END_DECLS
+
+#endif
