@@ -12,6 +12,9 @@
 
 #define BOUNCE_BYTES (8 * GX_MIB)
 
+/* The driver puts a small upload into its own queue, so staging only saves the wait. */
+#define SMALL_UPLOAD (32 * GX_KIB)
+
 /* Whether it may be mapped memory that the queue's device has no access to. Of memory that is not
  * ours we cannot tell, and a capture allows only the plain call. */
 static bool is_out_of_reach(const gx_queue *queue, const gx_location *where)
@@ -98,6 +101,9 @@ static gpuctx_status run_best_path(const gx_queue *queue, const gx_copy *copy)
         bool pinned = copy->to.kind == GX_PINNED && copy->from.kind == GX_PINNED;
         return pinned ? bounce(queue, copy) : GPUCTX_NOT_READY;
     }
+    if (copy->from.kind == GX_PAGEABLE && queue->is_foreign &&
+        gx_rows_extent(&copy->src) <= SMALL_UPLOAD)
+        return GPUCTX_NOT_READY;
     if (copy->from.kind == GX_PAGEABLE)
         return gx_pipeline_run(queue, &copy->src, &copy->dst, true);
     if (copy->to.kind == GX_PAGEABLE)

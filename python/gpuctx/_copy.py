@@ -21,10 +21,6 @@ _TYPE_OF_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _TYPE_OF_NAME = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 _WRONG_PLACES, _WRONG_TYPES, _WRONG_SHAPES = -1, -2, -3
 
-_open_capsule = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
 
 class _Tensor(ctypes.Structure):
     """A DLTensor, for an array that gives none: Numba's, and those that DLPack has no words for."""
@@ -121,6 +117,15 @@ def _describer(kind: Any) -> Callable[[Any, bool], Description]:
     return _describe_other
 
 
+@functools.cache
+def _copier() -> Callable[[object, object, int], int]:
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_void_p, c_void_p)(
+        ("PyCFunction_NewEx", ctypes.pythonapi)
+    )
+    copier: Callable[[object, object, int], int] = make(_native.address_of("gx_copy_method"), 0, 0)
+    return copier
+
+
 def _refusal(mismatch: int, destination: Any, source: Any) -> Exception:
     def both(name: str) -> str:
         found = (getattr(array, name, "?") for array in (destination, source))
@@ -149,9 +154,9 @@ def copy(destination: Destination, source: Any) -> Destination:
     of, of_stream = _describer(source.__class__)(source, False)
     if type(to) is _Tensor and to.type == _OPAQUE and target.dtype != source.dtype:
         raise _refusal(_WRONG_TYPES, destination, source)
-    status = _native.hooks().gx_copy_arrays(
-        ctypes.addressof(to) if type(to) is _Tensor else _open_capsule(to, b"dltensor"),
-        ctypes.addressof(of) if type(of) is _Tensor else _open_capsule(of, b"dltensor"),
+    status = _copier()(
+        ctypes.addressof(to) if type(to) is _Tensor else to,
+        ctypes.addressof(of) if type(of) is _Tensor else of,
         to_stream or of_stream,
     )
     if status < 0:

@@ -50,7 +50,6 @@ _ARGUMENTS: dict[str, list[Any]] = {
 # What each gives, and then what it takes.
 _HOOKS: dict[str, list[Any]] = {
     "catch_up": [c_bool, c_bool],
-    "copy_arrays": [c_int, c_void_p, c_void_p, c_void_p],
     "cupy_free": [None, c_void_p, c_void_p, c_int],
     "cupy_malloc": [c_int, c_void_p, c_int, c_size_t, _ADDRESS_OUT],
     "cupy_observe": [None, c_void_p],
@@ -60,7 +59,6 @@ _HOOKS: dict[str, list[Any]] = {
     "framework_malloc": [c_int, c_int, c_void_p, c_size_t, _ADDRESS_OUT],
     "free_after_device": [c_bool, c_int, c_void_p],
     "green_id": [c_uint64, c_void_p],
-    "late_count": [c_size_t],
     "lease_begin": [c_int, c_void_p, c_bool, _ADDRESS_OUT],
     "lease_drop": [None, c_void_p],
     "lease_revoke": [c_int, c_void_p],

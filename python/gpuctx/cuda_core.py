@@ -15,8 +15,8 @@ class MemoryResource(core.MemoryResource):
     """The pool of one device, by default the current one. Use it as any resource, or assign it to
     `Device.memory_resource`."""
 
-    # The streams of frees that are left for later, by a key of their own.
-    _kept_streams: ClassVar[dict[object, core.Stream]] = {}
+    # Streams that had a free put off until the end of their capture.
+    _kept_streams: ClassVar[dict[int, core.Stream]] = {}
 
     def __init__(self, device: int | core.Device | None = None) -> None:
         _api.require_cuda("cuda.core")
@@ -33,15 +33,12 @@ class MemoryResource(core.MemoryResource):
         if _native.hooks().gx_green_id(_handle(stream)):
             raise Error("gpuctx cannot follow a green context's default stream here: name a stream")
         address = insist(lambda: _native.allocate(self._device, size, _handle(stream)))
-        if (kept := list(self._kept_streams)) and not _native.hooks().gx_late_count():
-            for key in kept:
-                self._kept_streams.pop(key, None)
         return core.Buffer.from_handle(address, size, self, stream=stream)
 
     def deallocate(self, ptr: Any, size: int, stream: Any = None) -> None:
         stream = _as_stream(stream)
         if ptr and self._free(self._device, _handle(stream), int(ptr)):
-            self._kept_streams[object()] = stream
+            self._kept_streams[_handle(stream)] = stream
 
     @property
     def is_device_accessible(self) -> bool:

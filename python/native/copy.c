@@ -1,20 +1,9 @@
-/* A copy between two arrays that DLPack describes, one on the host and one on a GPU. */
+#include "copy.h"
+
 #include <gpuctx/gpuctx.h>
 #include <stdbool.h>
 
-/* The layout of DLPack's DLTensor. gpuctx/_copy.py has it too, and the mismatches. */
-typedef struct tensor {
-    char *data;
-    int32_t place, device; /* a device of -1 is the one that `data` is on */
-    int32_t axes;
-    uint8_t type, bits;
-    uint16_t lanes;
-    const int64_t *shape, *strides; /* in elements; no strides means packed, in C's order */
-    uint64_t byte_offset;
-} tensor;
-
 enum { ON_CPU = 1, ON_CUDA = 2, PINNED = 3, MANAGED = 13, MOST_AXES = 64 };
-enum { WRONG_PLACES = -1, WRONG_TYPES = -2, WRONG_SHAPES = -3, WRONG_STRIDES = -4 };
 
 typedef struct axis {
     int64_t extent, dst_step, src_step; /* the steps are in elements */
@@ -25,33 +14,33 @@ typedef struct axis_set {
     int count;
 } axis_set;
 
-static bool is_on_host(const tensor *array)
+static bool is_on_host(const gx_tensor *array)
 {
     return array->place == ON_CPU || array->place == PINNED;
 }
 
-static bool is_on_gpu(const tensor *array)
+static bool is_on_gpu(const gx_tensor *array)
 {
     return array->place == ON_CUDA || array->place == MANAGED;
 }
 
-static int compare(const tensor *dst, const tensor *src)
+static int compare(const gx_tensor *dst, const gx_tensor *src)
 {
     if (!(is_on_host(dst) && is_on_gpu(src)) && !(is_on_gpu(dst) && is_on_host(src)))
-        return WRONG_PLACES;
+        return GX_WRONG_PLACES;
     if (dst->type != src->type || dst->bits != src->bits || dst->lanes != src->lanes ||
         dst->bits * dst->lanes % 8)
-        return WRONG_TYPES;
+        return GX_WRONG_TYPES;
     if (dst->axes != src->axes || dst->axes > MOST_AXES)
-        return WRONG_SHAPES;
+        return GX_WRONG_SHAPES;
     for (int i = 0; i < dst->axes; i++)
         if (dst->shape[i] != src->shape[i])
-            return WRONG_SHAPES;
+            return GX_WRONG_SHAPES;
     return 0;
 }
 
 /* Collects those that are longer than 1. False if the arrays are empty. */
-static bool collect_axes(const tensor *dst, const tensor *src, axis_set *set)
+static bool collect_axes(const gx_tensor *dst, const gx_tensor *src, axis_set *set)
 {
     int64_t packed = 1;
     set->count = 0;
@@ -89,7 +78,7 @@ static bool find_rows(axis_set *set, int64_t width, axis *rows)
     return !set->count && rows->dst_step >= width && rows->src_step >= width;
 }
 
-static gpuctx_status device_of(const tensor *array, int *device)
+static gpuctx_status device_of(const gx_tensor *array, int *device)
 {
     gpuctx_pointer_info info = {.struct_size = sizeof info, .device = array->device};
     gpuctx_status status =
@@ -98,8 +87,7 @@ static gpuctx_status device_of(const tensor *array, int *device)
     return status;
 }
 
-/* Gives a mismatch, or a gpuctx_status. */
-GPUCTX_API int gx_copy_arrays(const tensor *dst, const tensor *src, gpuctx_stream stream)
+int gx_copy_arrays(const gx_tensor *dst, const gx_tensor *src, gpuctx_stream stream)
 {
     axis_set set;
     int mismatch = compare(dst, src);
@@ -108,7 +96,7 @@ GPUCTX_API int gx_copy_arrays(const tensor *dst, const tensor *src, gpuctx_strea
     int64_t width = join(&set, 1, 1).extent;
     axis rows;
     if (!find_rows(&set, width, &rows))
-        return WRONG_STRIDES;
+        return GX_WRONG_STRIDES;
     int device = 0;
     gpuctx_status status = device_of(is_on_gpu(dst) ? dst : src, &device);
     size_t element = (size_t)dst->bits * dst->lanes / 8;

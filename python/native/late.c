@@ -13,7 +13,6 @@ typedef struct late_free {
 } late_free;
 
 static gx_pile quick, waiting;
-static atomic_size_t quick_count;
 static _Atomic(gpuctx_adapter_reclaimer) other_reclaimer;
 
 static void complain(const char *cause)
@@ -44,7 +43,6 @@ static bool finish(gx_pile *pile)
                         failed->attempt == what->attempt;
         if (!hopeless && gx_settles(what->attempt(what))) {
             any = true;
-            quick_count -= !what->waits;
             free(each);
         } else {
             failed = what;
@@ -83,7 +81,6 @@ void gx_free_later(gx_free what)
         return;
     }
     *late = (late_free){.what = what};
-    quick_count += !what.waits;
     gx_pile_put(what.waits ? &waiting : &quick, &late->link);
     gpuctx_adapter_set_reclaimer(reclaim_all);
 }
@@ -96,7 +93,7 @@ bool gx_free_surely(gx_free what)
     return true;
 }
 
-size_t gx_late_count(void)
+bool gx_frees_are_late(void)
 {
-    return quick_count;
+    return quick != NULL;
 }

@@ -30,8 +30,8 @@ bool gx_free_surely(gx_free what);
 
 GPUCTX_API void gx_free_later(gx_free what);
 
-/* How many are left that would not wait, with those that a thread is attempting. */
-GPUCTX_API size_t gx_late_count(void);
+/* Whether any is left that would not wait. */
+bool gx_frees_are_late(void);
 
 /* Attempts those that are left. True if any is settled. */
 GPUCTX_API bool gx_catch_up(bool may_wait);

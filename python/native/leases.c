@@ -199,7 +199,7 @@ gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **
 
 void *gx_lease_take_cached(gx_lease *lease, size_t bytes, int device)
 {
-    if (gx_late_count() || (!lease->id && gx_green_id(lease->stream)))
+    if (gx_frees_are_late() || (!lease->id && gx_green_id(lease->stream)))
         return NULL;
     void *ptr = unpark(lease, device, bytes);
     if (!ptr)

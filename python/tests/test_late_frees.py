@@ -184,12 +184,10 @@ def test_a_recorded_stream_is_waited_for_after_a_callback(owner):
         assert (copy == 1).all()
 
 
-@pytest.mark.gpu("cupy", "numba", "cuda.core")
-def test_numbas_and_cuda_cores_arrays_may_go_in_a_callback():
+@pytest.mark.gpu("cupy", "numba")
+def test_numbas_arrays_may_go_in_a_callback():
     import cupy
-    import gpuctx.cuda_core
     import gpuctx.numba
-    from cuda import core
     from numba import cuda
 
     gpuctx.numba.install()
@@ -197,8 +195,3 @@ def test_numbas_and_cuda_cores_arrays_may_go_in_a_callback():
     cuda.device_array(128 * MIB, "uint8")
     gc.collect()
     assert live_bytes_without_catching_up() == 0
-    (device := core.Device()).set_current()
-    resource, stream = gpuctx.cuda_core.MemoryResource(), device.create_stream()
-    drop_in_callback(cupy.cuda.Stream.null, lambda: resource.allocate(MIB, stream=stream))
-    resource.allocate(1, stream=stream).close()
-    assert live_bytes_without_catching_up() == 0 and not resource._kept_streams

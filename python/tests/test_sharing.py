@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.reduction import ForkingPickler
 
 import gpuctx
 import pytest
@@ -76,8 +77,6 @@ def read_ends_and_count_maps(pickled):
 @pytest.mark.gpu("torch")
 def test_many_tensors_share_their_pieces_and_all_comes_back():
     with on_pool() as torch, other_process() as other:
-        from torch.multiprocessing.reductions import ForkingPickler
-
         descriptors = []
         for turn in range(3):
             values = range(turn, 2000)
@@ -95,12 +94,12 @@ def test_many_tensors_share_their_pieces_and_all_comes_back():
 
 
 LEAVES_THE_JOIN = """
-import time, torch, gpuctx.torch
+import pickle, time, torch, gpuctx.torch
 
 def child(line):
     message = line.recv_bytes()
     time.sleep(1)
-    print(torch.multiprocessing.reductions.ForkingPickler.loads(message).sum().item())
+    print(pickle.loads(message).sum().item())
 
 if __name__ == "__main__":
     gpuctx.torch.install()
