@@ -228,7 +228,7 @@ stage_torch() {
         grep -A 1 'define TORCH_VERSION ' "$folder/include/torch/headeronly/version.h"
         torch_build "allocator_library(Path('$folder'), '$folder', '13', str)" || status=1
     done
-    ((status == 0)) || cat "$build"/cache/gpuctx/*.log
+    ((status == 0)) || cat "$build"/cache/gpuctx/failure.log
     wait $! && return $status
 }
 

@@ -53,6 +53,14 @@ def copies_to_new_arrays(host: Any) -> Iterator[tuple[str, str, Work, Work]]:
         lambda: copy(torch.empty(size, dtype=torch.uint8, device=card), host),
         on_cpu.cuda,
     )
+    if size == SIZES[0]:
+        yield (
+            "To a new tensor, where the peer starts from NumPy too",
+            "from_numpy().cuda()",
+            lambda: copy(torch.empty(size, dtype=torch.uint8, device=card), host),
+            lambda: torch.from_numpy(host).cuda(),
+        )
+        yield "To a tensor that exists", ".cuda()", lambda: copy(tensor, host), on_cpu.cuda
     yield "From PyTorch", ".cpu()", lambda: copy(numpy.empty(size, "uint8"), tensor), tensor.cpu
 
 

@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any
 
-from . import _loader, _native
+from . import _loader, _mapping, _native
 from ._errors import Error
 from ._native import check, current_context, device_number, library, text
 
@@ -100,7 +100,7 @@ def enable_peer_access(device: int, peer: int) -> None:
 
 def stats(device: int | None = None) -> Stats:
     """The pool of `device`, by default the current one, with all its users in the process."""
-    _native.hooks().gx_catch_up(False)
+    _native.hooks().gx_catch_up()
     raw = _native.Stats(ctypes.sizeof(_native.Stats))
     check(library().gpuctx_get_stats(_device_or_current(device), raw))
     return Stats(*(getattr(raw, field.name) for field in dataclasses.fields(Stats)))
@@ -108,7 +108,8 @@ def stats(device: int | None = None) -> Stats:
 
 def trim(device: int | None = None, keep_bytes: int = 0) -> None:
     """Gives idle memory back to the driver."""
-    _native.hooks().gx_catch_up(False)
+    _mapping.finish_closing()
+    _native.hooks().gx_catch_up()
     check(library().gpuctx_trim(_device_or_current(device), _native.size(keep_bytes)))
 
 

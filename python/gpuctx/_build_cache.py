@@ -6,7 +6,6 @@ has a digest of the key, and one of the compiler's version.
 
 import contextlib
 import fcntl
-import functools
 import hashlib
 import os
 import shlex
@@ -20,6 +19,7 @@ from typing import TypeVar
 Loaded = TypeVar("Loaded")
 
 _OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
+_SHARED_FOLDERS = ("/var/tmp", "/dev/shm")  # where TMPDIR will not do
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -51,11 +51,11 @@ def _prepare(folder: Path) -> bool:
 
 def _folders() -> Iterator[Path]:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    if os.path.isabs(home) and _prepare(folder := Path(os.path.realpath(f"{home}/gpuctx"))):
-        yield folder
-    temporary = Path(os.path.realpath(tempfile.gettempdir()))
-    if _prepare(folder := temporary / f"gpuctx-{os.geteuid()}"):
-        yield folder
+    names = [f"{home}/gpuctx"] if os.path.isabs(home) else []
+    with contextlib.suppress(FileNotFoundError):
+        names.append(f"{tempfile.gettempdir()}/gpuctx-{os.geteuid()}")
+    names += [f"{folder}/gpuctx-{os.geteuid()}" for folder in _SHARED_FOLDERS]
+    return filter(_prepare, (Path(os.path.realpath(name)) for name in names))
 
 
 def _load_entry(entry: Path, load: Callable[[str], Loaded]) -> Loaded:
@@ -68,29 +68,31 @@ def _load_entry(entry: Path, load: Callable[[str], Loaded]) -> Loaded:
     return load(str(entry))
 
 
-def _store(entry: Path, data: bytes) -> None:
+def _compile(command: Sequence[str], folder: Path) -> bytes:
+    """The compiler's own temporary files go to that folder too."""
+    output, environment = folder / "built.so", {**os.environ, "TMPDIR": str(folder)}
+    ended = subprocess.run(
+        [*command, "-o", output], env=environment, capture_output=True, check=False
+    )
+    if ended.returncode:
+        log = folder.parent / "failure.log"
+        log.write_bytes(shlex.join(command).encode() + b"\n" + ended.stderr)
+        raise BuildError(f"the compiler failed; see {log}")
+    library = output.read_bytes()
+    return library + hashlib.sha256(library).digest()
+
+
+def _store(entry: Path, build: Callable[[Path], bytes]) -> None:
     """Others see all of it or nothing, even where the lock does not hold."""
     with tempfile.TemporaryDirectory(dir=entry.parent) as private:
         unfinished = Path(private, entry.name)
-        unfinished.write_bytes(data)
+        unfinished.write_bytes(build(Path(private)))
         unfinished.chmod(0o644)
         unfinished.replace(entry)
 
 
-def _compile(command: Sequence[str]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "built.so")
-        ended = subprocess.run([*command, "-o", output], capture_output=True, check=False)
-        if not ended.returncode:
-            library = output.read_bytes()
-            return library + hashlib.sha256(library).digest()
-    with tempfile.NamedTemporaryFile(prefix="gpuctx-", suffix=".log", delete=False) as log:
-        log.write(shlex.join(command).encode() + b"\n" + ended.stderr)
-    raise BuildError(f"the compiler failed; see {log.name}")
-
-
 def _load_or_build(
-    entry: Path, build: Callable[[], bytes], load: Callable[[str], Loaded]
+    entry: Path, build: Callable[[Path], bytes], load: Callable[[str], Loaded]
 ) -> Loaded:
     with contextlib.suppress(OSError):
         return _load_entry(entry, load)
@@ -100,7 +102,7 @@ def _load_or_build(
             fcntl.flock(lock, fcntl.LOCK_EX)
         with contextlib.suppress(OSError):
             return _load_entry(entry, load)
-        _store(entry, build())
+        _store(entry, build)
     return _load_entry(entry, load)
 
 
@@ -113,23 +115,6 @@ def _load_any(pattern: str, compiler: str, load: Callable[[str], Loaded]) -> Loa
     raise BuildError(f"there is no C++ compiler `{compiler}`; install one, or set CXX")
 
 
-def _find_or_build(
-    stem: str, compiler: Sequence[str], arguments: Sequence[str], load: Callable[[str], Loaded]
-) -> Loaded:
-    try:
-        version = subprocess.run([*compiler, "--version"], capture_output=True, check=False).stdout
-    except OSError:
-        return _load_any(f"{stem}-*.so", compiler[0], load)
-    name = f"{stem}-{_short_digest(version)}.so"
-    build = functools.cache(lambda: _compile([*compiler, *arguments]))
-    for folder in _folders():
-        with contextlib.suppress(OSError):
-            return _load_or_build(folder / name, build, load)
-    with tempfile.TemporaryDirectory() as private:
-        _store(Path(private, name), build())
-        return load(str(Path(private, name)))
-
-
 def build_once(
     name: str,
     key: bytes,
@@ -139,7 +124,22 @@ def build_once(
 ) -> Loaded:
     """Loads the compiler's output, from a cache if one has it for `key`. Of several processes that
     start together, one builds and the others wait."""
+    stem = f"{name}-{_short_digest(key)}"
     try:
-        return _find_or_build(f"{name}-{_short_digest(key)}", compiler, arguments, load)
-    except OSError as error:
-        raise BuildError(str(error)) from error
+        version = subprocess.run([*compiler, "--version"], capture_output=True, check=False).stdout
+    except OSError:
+        return _load_any(f"{stem}-*.so", compiler[0], load)
+    built: list[bytes] = []
+
+    def build(folder: Path) -> bytes:
+        if not built:
+            built.append(_compile([*compiler, *arguments], folder))
+        return built[0]
+
+    reason = "no folder is closed to other users; set XDG_CACHE_HOME to one"
+    for folder in _folders():
+        try:
+            return _load_or_build(folder / f"{stem}-{_short_digest(version)}.so", build, load)
+        except OSError as error:
+            reason = str(error)
+    raise BuildError(reason)

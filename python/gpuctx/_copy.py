@@ -68,6 +68,8 @@ def _describe_numpy(array: Any, writes: bool) -> Description:
 
 def _describe_cuda_array(array: Any, writes: bool) -> Description:
     interface = array.__cuda_array_interface__
+    # Numba's calls a broadcast array contiguous.
+    interface = {**interface, "strides": getattr(array, "strides", interface.get("strides"))}
     return _from_interface(interface, array.dtype, _ON_CUDA, writes), interface.get("stream") or 0
 
 

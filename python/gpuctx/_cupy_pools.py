@@ -1,6 +1,5 @@
 """What stands for CuPy's default pools, so that their controls work on ours."""
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +36,7 @@ class DevicePool(cupy.cuda.MemoryPool):
         return limit
 
     def _used_here(self) -> int:
-        _native.hooks().gx_catch_up(False)
+        _native.hooks().gx_catch_up()
         return int(_native.hooks().gx_cupy_used_bytes(runtime.getDevice()))
 
     def _idle_here(self) -> int:
@@ -81,11 +80,11 @@ class _PinnedBlock(cupy.cuda.PinnedMemory):
     ptr = 0
 
     def __init__(self, size: int) -> None:
-        hooks, address = _native.hooks(), ctypes.c_void_p()
-        self._free = hooks.gx_pinned_free
-        if status := hooks.gx_pinned_malloc(_native.size(size), address):
-            _native.check(status)
-        self.ptr, self.size = address.value or 0, size
+        hooks = _native.hooks()
+        address = hooks.gx_pinned_malloc(runtime.getDevice(), _native.size(size))
+        if address < 0:
+            _native.check(-address)
+        self.ptr, self.size, self._free = address, size, hooks.gx_pinned_free
 
     def __del__(self) -> None:
         if self.ptr:

@@ -12,6 +12,7 @@ from ._errors import Error
 POSIX_DESCRIPTOR = 1  # CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 ON_DEVICE = 1  # CU_MEM_LOCATION_TYPE_DEVICE
 READ_WRITE = 3  # CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+BUFFER_ID = 7  # CU_POINTER_ATTRIBUTE_BUFFER_ID
 IPC_HANDLE_BYTES = 64
 NOT_NOW = (800, *range(900, 909))  # CUDA_ERROR_NOT_PERMITTED, and those of captures
 
@@ -63,6 +64,13 @@ def allocation_around(address: int) -> Range:
     start, size = c_uint64(), c_uint64()
     _call("cuMemGetAddressRange_v2", byref(start), byref(size), address)
     return Range(start.value, size.value)
+
+
+def allocation_id(address: int) -> int:
+    """No other allocation of the process has it."""
+    found = c_uint64()
+    _call("cuPointerGetAttribute", byref(found), BUFFER_ID, address)
+    return found.value
 
 
 def slab_handle(start: int) -> bytes:

@@ -4,8 +4,10 @@ Blocks share pieces, and mapping one is slow. So a window repeats a stretch of t
 addresses, and each piece is mapped once, at its own place there, for as long as a block uses it.
 """
 
+import atexit
 import collections
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Sequence
 
@@ -96,27 +98,29 @@ class Mapping:
     """An offered block."""
 
     def __init__(self, offer: Offer, device: int) -> None:
-        self.device, self._pieces = device, offer.pieces
+        self.device, self._pieces, self._process = device, offer.pieces, os.getpid()
         with _lock:
             self._window = _window_for(offer, device)
             self._window.use(offer)
         self.address = offer.address + self._window.shift
         if _in_use or _idle:
-            _finish_closing()
+            finish_closing()
 
     def close(self, then: Callable[[], object] = lambda: None) -> None:
         """Waits for the device, as closing one of CUDA's own handles does. Where that is not
-        allowed, the next mapping that opens or closes does it."""
+        allowed, the next opening, closing or trim does it."""
         self._then = then
         _in_use.append(self)
-        _finish_closing()
+        finish_closing()
 
     def leave(self) -> None:
-        self._then()
-        self._window.leave(self._pieces)
+        if self._process == os.getpid():  # a forked child's is still its parent's
+            self._then()
+            self._window.leave(self._pieces)
 
 
-def _finish_closing() -> None:
+@atexit.register
+def finish_closing() -> None:
     with contextlib.suppress(IndexError):
         while mapping := _in_use.pop():
             if not _driver.try_to_synchronize(mapping.device):

@@ -49,7 +49,8 @@ _ARGUMENTS: dict[str, list[Any]] = {
 }
 # What each gives, and then what it takes.
 _HOOKS: dict[str, list[Any]] = {
-    "catch_up": [c_bool, c_bool],
+    "catch_up": [None],
+    "catch_up_waiting": [None],
     "cupy_free": [None, c_void_p, c_void_p, c_int],
     "cupy_malloc": [c_int, c_void_p, c_int, c_size_t, _ADDRESS_OUT],
     "cupy_observe": [None, c_void_p],
@@ -63,10 +64,10 @@ _HOOKS: dict[str, list[Any]] = {
     "lease_drop": [None, c_void_p],
     "lease_revoke": [c_int, c_void_p],
     "leases_keep_for_graph": [None, c_void_p],
-    "offer_piece": [c_bool, c_size_t, c_size_t, c_void_p, c_void_p],
+    "offer_piece": [c_bool, c_size_t, c_size_t, c_uint64, c_void_p, c_void_p],
     "offer_withdraw": [None, c_size_t],
     "pinned_free": [None, c_void_p],
-    "pinned_malloc": [c_int, c_size_t, _ADDRESS_OUT],
+    "pinned_malloc": [ctypes.c_ssize_t, c_int, c_size_t],
 }
 
 
@@ -131,7 +132,7 @@ def allocate(device: int, nbytes: int, stream: int | None = None) -> int:
     """A block for `stream`, or for every stream if that is None."""
     address = c_void_p()
     if stream is None:
-        hooks().gx_catch_up(True)
+        hooks().gx_catch_up_waiting()
         check(library().gpuctx_adapter_malloc(device, size(nbytes), address))
     else:
         check(hooks().gx_framework_malloc(device, stream, size(nbytes), address))

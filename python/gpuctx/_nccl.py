@@ -5,7 +5,7 @@ import ctypes
 import os
 import warnings
 
-from . import _loader
+from . import _api, _loader
 
 _FIRST_SAFE = (2, 28)
 _VARIABLE = "NCCL_GRAPH_REGISTER"
@@ -21,7 +21,9 @@ def _loaded_version() -> tuple[int, int] | None:
 def guard_captures(built_in: tuple[int, int] | None = None) -> None:
     """`built_in` is the version of a copy that the framework may have linked statically."""
     version = _loaded_version() or built_in
-    if version and version < _FIRST_SAFE and os.environ.setdefault(_VARIABLE, "0") != "0":
+    if not version or version >= _FIRST_SAFE or _api.get_option("backing") == "slabs":
+        return
+    if os.environ.setdefault(_VARIABLE, "0") != "0":
         warnings.warn(
             f"with {_VARIABLE} set, NCCL before 2.28 can corrupt a captured collective on "
             "gpuctx's mapped memory: unset it, or set GPUCTX_BACKING=slabs",

@@ -59,11 +59,12 @@ def _server() -> str:
 
 
 def offer_pieces(
-    owner: int, address: int, pieces: Iterable[_driver.Range], exporter: object
+    owner: int, address: int, pieces: Iterable[tuple[int, int, int]], exporter: object
 ) -> Offer:
+    """Each piece is a start, a size and a mark."""
     server, ticket, numbered = _server(), ctypes.create_string_buffer(_TICKET.size), []
-    for start, size in pieces:
-        if not _native.hooks().gx_offer_piece(owner, start, exporter, ticket):
+    for start, size, mark in pieces:
+        if not _native.hooks().gx_offer_piece(owner, start, mark, exporter, ticket):
             raise Error(
                 "gpuctx cannot export mapped memory. Either this process has no file descriptor "
                 "left, or the device cannot do that: then set GPUCTX_BACKING=slabs"
@@ -78,7 +79,8 @@ def offer(owner: int, device: int, address: int, nbytes: int) -> Offer | None:
     owner must do."""
     with _driver.on_device(device):
         if pieces := _driver.pieces_under(address, nbytes):
-            return offer_pieces(owner, address, pieces, _native.address_of("gx_export_piece"))
+            marked = [(*piece, _driver.allocation_id(piece.start)) for piece in pieces]
+            return offer_pieces(owner, address, marked, _native.address_of("gx_export_piece"))
     return None
 
 

@@ -81,7 +81,7 @@ def _global_allocator() -> ctypes.CDLL | torch.cuda.CUDAPluggableAllocator:
 @functools.cache
 def _pool_allocator() -> torch.cuda.CUDAPluggableAllocator:
     return torch.cuda.CUDAPluggableAllocator(
-        _native.hooks()._name, "gx_torch_pool_alloc", "gx_torch_pool_free"
+        _native.hooks()._name, "gpuctx_torch_pool_alloc", "gx_torch_pool_free"
     )
 
 

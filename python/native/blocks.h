@@ -18,7 +18,8 @@ GPUCTX_API bool gx_framework_free(int device, gpuctx_stream stream, void *ptr);
 GPUCTX_API bool gx_free_after_device(int device, void *ptr);
 GPUCTX_API void gx_free_after_device_later(int device, void *ptr);
 
-GPUCTX_API gpuctx_status gx_pinned_malloc(size_t bytes, void **ptr);
+/* The address, or a status below 0. `device` is the one that the framework takes to be current. */
+GPUCTX_API intptr_t gx_pinned_malloc(int device, size_t bytes);
 
 /* No queued work uses the block. */
 GPUCTX_API void gx_pinned_free(void *ptr);
@@ -28,6 +29,10 @@ GPUCTX_API gpuctx_status gx_framework_empty_cache(void);
 
 /* What such a request adds to `live_bytes`. */
 GPUCTX_API size_t gx_framework_block_bytes(size_t bytes);
+
+/* What was asked for the block around `ptr`; 0 if that is not live. It calls no CUDA for one that
+ * is. */
+GPUCTX_API size_t gx_bytes_around(const void *ptr);
 
 /* The stream's id if this handle now means the default stream of a green context; else 0. */
 GPUCTX_API uint64_t gx_green_id(gpuctx_stream stream);

@@ -1,4 +1,5 @@
 /* CuPy's share of the pool: what its arrays use of each device, and its limit there. */
+#include "blocks.h"
 #include "leases.h"
 
 #include "backend/backend.h"
@@ -75,9 +76,7 @@ GPUCTX_API gpuctx_status gx_cupy_malloc(gx_lease *lease, int device, size_t byte
 
 GPUCTX_API void gx_cupy_free(gx_lease *lease, void *ptr, int device)
 {
-    gpuctx_pointer_info block = {.struct_size = sizeof block};
-    (void)gpuctx_get_pointer_info(ptr, &block); /* the free reports what is wrong with it */
-    size_t size = block.pooled ? gx_round_up(block.bytes, CUPY_UNIT) : 0;
+    size_t size = gx_round_up(gx_bytes_around(ptr), CUPY_UNIT);
     free_observer *tell = observer;
     if (tell)
         tell(false, device, size, ptr);

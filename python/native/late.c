@@ -1,9 +1,10 @@
-/* Nothing here takes a lock: its holder could be waiting for the very callback that frees. */
+/* Leaving a free takes no lock: its holder could be waiting for the very callback that frees. */
 #include "late.h"
 
 #include "pile.h"
 
 #include <gpuctx/gpuctx.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +14,12 @@ typedef struct late_free {
 } late_free;
 
 static gx_pile quick, waiting;
+static atomic_size_t waiting_bytes;
+static atomic_ulong settled;
+
+/* Held while frees are out of `waiting`. One may run a deleter, which may allocate. */
+static pthread_mutex_t waiting_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
 static _Atomic(gpuctx_adapter_reclaimer) other_reclaimer;
 
 static void complain(const char *cause)
@@ -31,9 +38,8 @@ bool gx_settles(gpuctx_status status)
 }
 
 /* After one failure, the others of that owner would fail too. */
-static bool finish(gx_pile *pile)
+static void finish(gx_pile *pile)
 {
-    bool any = false;
     const gx_free *failed = NULL;
     gx_piled *left = NULL;
     for (gx_piled *each = gx_pile_take(pile), *next; each; each = next) {
@@ -42,7 +48,8 @@ static bool finish(gx_pile *pile)
         bool hopeless = failed && failed->owner == what->owner && failed->device == what->device &&
                         failed->attempt == what->attempt;
         if (!hopeless && gx_settles(what->attempt(what))) {
-            any = true;
+            waiting_bytes -= what->waiting_bytes;
+            settled++;
             free(each);
         } else {
             failed = what;
@@ -51,20 +58,35 @@ static bool finish(gx_pile *pile)
         }
     }
     gx_pile_put(pile, left);
-    return any;
 }
 
-bool gx_catch_up(bool may_wait)
+void gx_catch_up_waiting(void)
 {
-    bool any = finish(&quick);
-    return (may_wait && finish(&waiting)) || any;
+    if (!waiting || pthread_mutex_trylock(&waiting_lock))
+        return;
+    finish(&waiting);
+    pthread_mutex_unlock(&waiting_lock);
 }
 
+void gx_catch_up(void)
+{
+    if (waiting_bytes >= GX_WORTH_A_WAIT)
+        gx_catch_up_waiting();
+    finish(&quick);
+}
+
+/* What another thread is settling, or has since this one last asked, counts too. */
 static int reclaim_all(int device)
 {
+    static _Thread_local unsigned long settled_seen;
+    pthread_mutex_lock(&waiting_lock);
+    finish(&waiting);
+    pthread_mutex_unlock(&waiting_lock);
+    finish(&quick);
+    unsigned long before = settled_seen;
+    settled_seen = settled;
     gpuctx_adapter_reclaimer other = other_reclaimer;
-    bool any = gx_catch_up(true);
-    return (other && other(device)) || any;
+    return (other && other(device)) || settled_seen != before;
 }
 
 void gx_also_reclaim(int (*reclaim)(int device))
@@ -81,7 +103,8 @@ void gx_free_later(gx_free what)
         return;
     }
     *late = (late_free){.what = what};
-    gx_pile_put(what.waits ? &waiting : &quick, &late->link);
+    waiting_bytes += what.waiting_bytes;
+    gx_pile_put(what.waiting_bytes ? &waiting : &quick, &late->link);
     gpuctx_adapter_set_reclaimer(reclaim_all);
 }
 

@@ -8,11 +8,14 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* Blocks that only a wait for the whole device can free are worth that wait at this size. */
+#define GX_WORTH_A_WAIT ((size_t)1 << 30)
+
 typedef struct gx_free {
     gpuctx_status (*attempt)(const struct gx_free *self);
     void *owner, *ptr;
     int device;
-    bool waits; /* for the device, so only a caller that may wait attempts it again */
+    size_t waiting_bytes; /* what it frees if it waits for the device; else 0 */
 } gx_free;
 
 /* Whether a free that gave this needs no other attempt: it is made, or never can be. */
@@ -33,8 +36,11 @@ GPUCTX_API void gx_free_later(gx_free what);
 /* Whether any is left that would not wait. */
 bool gx_frees_are_late(void);
 
-/* Attempts those that are left. True if any is settled. */
-GPUCTX_API bool gx_catch_up(bool may_wait);
+/* Attempts those that would not wait, and the others if they have become worth it. */
+GPUCTX_API void gx_catch_up(void);
+
+/* Attempts those that wait, unless another thread is doing that. */
+GPUCTX_API void gx_catch_up_waiting(void);
 
 /* The library has one reclaimer, which is this module's. That calls `reclaim` too from now on. */
 void gx_also_reclaim(int (*reclaim)(int device));

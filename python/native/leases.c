@@ -83,10 +83,7 @@ static gpuctx_status add(gpuctx_stream stream, lease_term term, uint64_t id, gx_
     return GPUCTX_OK;
 }
 
-/* A program that keeps making and destroying streams leaves parked blocks on each. They are worth a
- * wait for the device once its live memory has grown by this much. */
-#define WORTH_RECLAIMING ((size_t)1 << 30)
-
+/* A program that keeps making and destroying streams leaves parked blocks on each. */
 static void reclaim_if_piled_up(void)
 {
     static atomic_size_t least_live = SIZE_MAX;
@@ -96,7 +93,7 @@ static void reclaim_if_piled_up(void)
         return;
     if (stats.live_bytes < least_live) {
         least_live = stats.live_bytes;
-    } else if (stats.live_bytes - least_live >= WORTH_RECLAIMING) {
+    } else if (stats.live_bytes - least_live >= GX_WORTH_A_WAIT) {
         least_live = SIZE_MAX;
         (void)gpuctx_trim(device, SIZE_MAX);
     }
@@ -188,7 +185,7 @@ static void *unpark(gx_lease *lease, int device, size_t bytes)
 
 gpuctx_status gx_lease_malloc(gx_lease *lease, int device, size_t bytes, void **ptr)
 {
-    (void)gx_catch_up(false);
+    gx_catch_up();
     *ptr = unpark(lease, device, bytes);
     gpuctx_status status =
         *ptr ? GPUCTX_OK : gpuctx_adapter_malloc_async(device, lease->stream, bytes, ptr);
@@ -323,7 +320,7 @@ static gpuctx_status free_leased(const gx_free *what)
 void gx_lease_free(gx_lease *lease, void *ptr, int device)
 {
     if (lease->term != FLEETING) {
-        (void)gx_free_surely((gx_free){free_leased, lease, ptr, device, .waits = false});
+        (void)gx_free_surely((gx_free){free_leased, lease, ptr, device, 0});
         return;
     }
     parked_block *block = malloc(sizeof *block);

@@ -6,13 +6,20 @@
 #include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 
-/* This and an offer begin with what they are sorted by. */
+/* What a piece and an offer begin with, and are sorted by. */
+typedef struct tree_key {
+    uintptr_t at; /* a piece's start, or an offer's owner */
+    uint64_t mark;
+} tree_key;
+
 typedef struct piece {
-    uintptr_t start;
+    tree_key key;
     uint64_t number;
     size_t offers;
     gx_exporter *exporter;
@@ -20,7 +27,7 @@ typedef struct piece {
 } piece;
 
 typedef struct offer {
-    uintptr_t owner;
+    tree_key key;
     uint64_t secret[2];
     size_t count;
     piece **pieces;
@@ -56,20 +63,19 @@ int gx_export_piece(uintptr_t start)
 
 static int by_key(const void *a, const void *b)
 {
-    return (*(const uintptr_t *)a > *(const uintptr_t *)b) -
-           (*(const uintptr_t *)a < *(const uintptr_t *)b);
+    return memcmp(a, b, sizeof(tree_key));
 }
 
 /* The lock is held, here and in the next three. */
-static void *find(void *const *tree, uintptr_t key)
+static void *find(void *const *tree, tree_key key)
 {
     void **node = tfind(&key, tree, by_key);
     return node ? *node : NULL;
 }
 
-static void *add(void **tree, uintptr_t key, size_t bytes)
+static void *add(void **tree, tree_key key, size_t bytes)
 {
-    uintptr_t *made = calloc(1, bytes);
+    tree_key *made = calloc(1, bytes);
     if (made)
         *made = key;
     if (made && tsearch(made, tree, by_key))
@@ -80,11 +86,12 @@ static void *add(void **tree, uintptr_t key, size_t bytes)
 
 static offer *offer_of(uintptr_t owner)
 {
-    offer *found = find(&offers, owner);
+    offer *found = find(&offers, (tree_key){.at = owner});
     uint64_t secret[2];
-    if (found || getentropy(secret, sizeof secret) || !(found = add(&offers, owner, sizeof *found)))
+    if (found || getentropy(secret, sizeof secret) ||
+        !(found = add(&offers, (tree_key){.at = owner}, sizeof *found)))
         return found;
-    *found = (offer){.owner = owner, .secret = {secret[0], secret[1]}};
+    memcpy(found->secret, secret, sizeof secret);
     offer_count++;
     return found;
 }
@@ -135,27 +142,31 @@ __attribute__((constructor)) static void watch_forks(void)
     (void)pthread_atfork(take_lock, drop_lock, leave_to_parent);
 }
 
-/* An open descriptor can be handed out whatever the driver is busy with. Half of those that the
- * process may have stay its own. */
-static bool can_spare(int descriptor)
+/* An open descriptor can be handed out whatever the driver is busy with. So this gives a copy to
+ * keep, or -1. The program keeps half of its descriptors, and where it can all that select takes.
+ */
+static int spare_copy(int descriptor)
 {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)descriptor < limit.rlim_cur / 2;
+    struct rlimit limit = {0};
+    (void)getrlimit(RLIMIT_NOFILE, &limit);
+    int first = limit.rlim_cur > FD_SETSIZE ? FD_SETSIZE : 0;
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, first);
+    if (copy < 0 || 2 * (rlim_t)copy < limit.rlim_cur + (rlim_t)first)
+        return copy;
+    (void)close(copy);
+    return -1;
 }
 
-/* The lock is held. The piece is NULL if it was not known and there is no descriptor. */
-static piece *piece_at(uintptr_t start, gx_exporter *exporter, int *descriptor)
+/* The lock is held. NULL if the piece is not known and there is no descriptor. */
+static piece *piece_at(tree_key key, gx_exporter *exporter, int descriptor)
 {
-    piece *found = find(&pieces, start);
-    if (found || *descriptor < 0 || !(found = add(&pieces, start, sizeof *found)))
-        return found;
-    *found = (piece){start, ++last_number, 0, exporter, can_spare(*descriptor) ? *descriptor : -1};
-    if (found->descriptor >= 0)
-        *descriptor = -1;
+    piece *found = find(&pieces, key);
+    if (!found && descriptor >= 0 && (found = add(&pieces, key, sizeof *found)))
+        *found = (piece){key, ++last_number, 0, exporter, spare_copy(descriptor)};
     return found;
 }
 
-static bool try_to_offer(uintptr_t owner, uintptr_t start, gx_exporter *exporter, int descriptor,
+static bool try_to_offer(uintptr_t owner, tree_key key, gx_exporter *exporter, int descriptor,
                          gx_ticket *ticket)
 {
     take_lock();
@@ -163,7 +174,7 @@ static bool try_to_offer(uintptr_t owner, uintptr_t start, gx_exporter *exporter
     piece **room = to ? reallocarray(to->pieces, to->count + 1, sizeof(piece *)) : NULL;
     if (room)
         to->pieces = room;
-    piece *added = room ? piece_at(start, exporter, &descriptor) : NULL;
+    piece *added = room ? piece_at(key, exporter, descriptor) : NULL;
     if (added && !has_piece(to, added->number, &added)) {
         to->pieces[to->count++] = added;
         added->offers++;
@@ -176,10 +187,12 @@ static bool try_to_offer(uintptr_t owner, uintptr_t start, gx_exporter *exporter
     return added != NULL;
 }
 
-bool gx_offer_piece(uintptr_t owner, uintptr_t start, gx_exporter *exporter, gx_ticket *ticket)
+bool gx_offer_piece(uintptr_t owner, uintptr_t start, uint64_t mark, gx_exporter *exporter,
+                    gx_ticket *ticket)
 {
-    return try_to_offer(owner, start, exporter, -1, ticket) ||
-           try_to_offer(owner, start, exporter, exporter(start), ticket);
+    tree_key key = {start, mark};
+    return try_to_offer(owner, key, exporter, -1, ticket) ||
+           try_to_offer(owner, key, exporter, exporter(start), ticket);
 }
 
 void gx_offer_withdraw(uintptr_t owner)
@@ -187,7 +200,7 @@ void gx_offer_withdraw(uintptr_t owner)
     if (!offer_count)
         return;
     take_lock();
-    offer *found = find(&offers, owner);
+    offer *found = find(&offers, (tree_key){.at = owner});
     for (size_t i = 0; found && i < found->count; i++) {
         piece *each = found->pieces[i];
         if (--each->offers)
@@ -209,7 +222,7 @@ void gx_offer_withdraw(uintptr_t owner)
 static bool look_up(const gx_ticket *ticket, piece *copy)
 {
     take_lock();
-    const offer *named = find(&offers, ticket->owner);
+    const offer *named = find(&offers, (tree_key){.at = ticket->owner});
     piece *found = NULL;
     if (named &&
         !((named->secret[0] ^ ticket->secret[0]) | (named->secret[1] ^ ticket->secret[1])) &&
@@ -229,7 +242,7 @@ int gx_offer_redeem(const gx_ticket *ticket)
         return -1;
     if (wanted.descriptor >= 0)
         return wanted.descriptor;
-    int descriptor = wanted.exporter(wanted.start);
+    int descriptor = wanted.exporter(wanted.key.at);
     /* Other memory may have come to that address meanwhile. */
     bool is_still_offered = look_up(ticket, &wanted);
     if (is_still_offered)

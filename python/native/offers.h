@@ -21,9 +21,10 @@ typedef int gx_exporter(uintptr_t start);
 
 GPUCTX_API gx_exporter gx_export_piece;
 
-/* Adds a piece to the owner's offer, unless that has it. False if it cannot be exported. */
-GPUCTX_API bool gx_offer_piece(uintptr_t owner, uintptr_t start, gx_exporter *exporter,
-                               gx_ticket *ticket);
+/* Adds a piece to the owner's offer, unless that has it. False if it cannot be exported. `mark`
+ * tells it from other memory that has been at `start`, in case an owner was late to withdraw. */
+GPUCTX_API bool gx_offer_piece(uintptr_t owner, uintptr_t start, uint64_t mark,
+                               gx_exporter *exporter, gx_ticket *ticket);
 
 /* It calls no CUDA, and an owner with no offer costs little. */
 GPUCTX_API void gx_offer_withdraw(uintptr_t owner);

@@ -48,12 +48,6 @@ GPUCTX_API void gx_torch_pool_free(void *ptr, size_t bytes, int device, gpuctx_s
     (void)gx_free_after_device(device, ptr);
 }
 
-GPUCTX_API void *gx_torch_pool_alloc(size_t bytes, int device, gpuctx_stream stream)
-{
-    (void)gx_catch_up(false);
-    return gpuctx_torch_pool_alloc(bytes, device, stream);
-}
-
 GPUCTX_API void gx_torch_record_stream(void *ptr, gpuctx_stream stream)
 {
     /* Empty tensors, and those that wrap another library's memory, come here too: both are

@@ -11,13 +11,14 @@ import time
 from pathlib import Path
 
 import pytest
+from gpuctx import _build_cache
 from gpuctx._build_cache import BuildError, build_once
 
 # It writes half of its output, and the rest once its standard input has ended.
 COMPILER = """#!/bin/sh
 [ "$1" != --version ] || exec cat "$0.version"
 printf half >"$2"
-echo run >>"$0.runs"
+echo "$TMPDIR" >>"$0.runs"
 cat >/dev/null
 printf ' and half' >>"$2"
 """
@@ -37,6 +38,7 @@ TIME_TO_GO_WRONG = 0.5
 def compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(_build_cache, "_SHARED_FOLDERS", [tmp_path / "shared"])
     script = tmp_path / "compiler"
     script.with_suffix(".version").write_text("1")
     script.write_text(COMPILER)
@@ -199,12 +201,15 @@ def test_a_library_that_never_loads_is_built_once_and_named(compiler):
     assert runs(compiler) == 1
 
 
-def test_with_no_folder_to_write_it_still_builds(compiler, tmp_path):
+def test_it_is_built_only_where_others_cannot_reach(compiler, tmp_path):
     (tmp_path / "cache").touch()
-    assert build(compiler).parent == tmp_path / f"gpuctx-{os.geteuid()}"
-    build(compiler).parent.chmod(0o777)
-    assert not build(compiler).exists()
-    assert runs(compiler) == 2
+    for expected in (tmp_path, tmp_path / "shared"):
+        folder = build(compiler).parent
+        assert folder == expected / f"gpuctx-{os.geteuid()}"
+        assert Path(compiler.with_suffix(".runs").read_text().split()[-1]).parent == folder
+        folder.chmod(0o777)
+    with pytest.raises(BuildError, match="no folder is closed"):
+        build(compiler)
 
 
 def test_a_read_only_cache_serves_what_it_has(compiler, tmp_path, monkeypatch):

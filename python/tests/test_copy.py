@@ -83,6 +83,8 @@ def test_views_are_copied_and_their_gaps_left_alone():
 def test_what_does_not_match_is_refused():
     host, view = noise((6, 6, 6), "int32"), device_zeros((6, 6, 6), "int32")
     device, skew = OnDevice(view), numpy.lib.stride_tricks.as_strided
+    broadcast = OnDevice(view[0])
+    broadcast.strides = (0, 4)  # as Numba's, whose interface leaves them out
     dates = OnDevice(device_zeros(3, "M8[s]"))
     for error, words, destination, source in [
         (TypeError, "int32 and the source uint32", device, host.view("uint32")),
@@ -99,6 +101,7 @@ def test_what_does_not_match_is_refused():
         (ValueError, "strides", device, numpy.broadcast_to(host[0], host.shape)),
         (ValueError, "strides", OnDevice(view[::2, ::2, :3]), host[:3, :3, :3]),
         (ValueError, "strides", OnDevice(view[0]), skew(host, (6, 6), (4, 4))),
+        (ValueError, "strides", host[0].copy(), broadcast),
         (ValueError, "multiples", OnDevice(view[0]), skew(host, (6, 6), (25, 4))),
         (ValueError, "read-only", numpy.broadcast_to(host, host.shape), device),
         (gpuctx.Error, "past the end", OnDevice(skew(view, (217,), (4,))), noise(217, "int32")),

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,9 +22,7 @@ def live_bytes_without_catching_up():
 
 
 def pinned(nbytes):
-    address = ctypes.c_void_p()
-    _native.check(_native.hooks().gx_pinned_malloc(nbytes, address))
-    return address.value
+    return _native.hooks().gx_pinned_malloc(0, nbytes)
 
 
 def make_a_free(route):
@@ -73,6 +72,28 @@ def test_only_a_caller_that_may_wait_finishes_a_free_that_waits():
     let_go.set()
     _native.allocate(0, 1)
     assert gpuctx.stats(0).live_bytes < MIB
+
+
+def test_frees_that_wait_do_not_pile_up():
+    for _ in range(100):
+        in_callback(make_a_free("hooks"))
+    assert gpuctx.stats(0).live_peak <= 1100 * MIB
+
+
+def test_a_request_waits_for_the_frees_that_another_thread_is_finishing():
+    gpuctx.set_option("device_limit", "64M")
+    in_callback(make_a_free("device"))
+    queue_callback(lambda: time.sleep(0.5))
+    with ThreadPoolExecutor(2) as threads:
+        assert all(threads.map(lambda _: _native.allocate(0, 25 * MIB, 0), range(2)))
+
+
+def test_pinned_memory_does_not_choose_a_threads_device():
+    gpuctx.set_option("host_devices", 2)
+    gpuctx.set_option("affinity", "round-robin")
+    for _ in range(2):
+        with ThreadPoolExecutor(1) as thread:
+            assert thread.submit(lambda: pinned(1) and gpuctx.current_stream().device).result() == 0
 
 
 def test_the_warm_path_gives_way_to_a_late_free():

@@ -40,6 +40,12 @@ def test_only_an_old_nccl_is_kept_from_registering(loaded, built_in, expected, t
     assert os.environ.get("NCCL_GRAPH_REGISTER") == expected
 
 
+def test_slabs_need_no_guard_for_nccl():
+    gpuctx.set_option("backing", "slabs")
+    _nccl.guard_captures((2, 27))
+    assert "NCCL_GRAPH_REGISTER" not in os.environ
+
+
 def test_the_users_own_setting_for_nccl_stands():
     os.environ["NCCL_GRAPH_REGISTER"] = "1"
     with pytest.warns(RuntimeWarning, match="NCCL before 2.28"):

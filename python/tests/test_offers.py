@@ -31,8 +31,8 @@ def export_file(start):
     return descriptor
 
 
-def make_offer(owner, starts, size=2):
-    pieces = [_driver.Range(start, size) for start in starts]
+def make_offer(owner, starts, mark=0):
+    pieces = [(start, 2, mark) for start in starts]
     return _sharing.offer_pieces(owner, starts[0] + 1, pieces, export_file)
 
 
@@ -68,6 +68,12 @@ def test_an_offer_of_more_pieces_than_descriptors_opens_many_times():
     assert open_pieces() <= 1  # the server may still be closing its own
 
 
+def test_the_program_keeps_the_descriptors_that_select_takes():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+    make_offer(1, range(2, 2600, 2))
+    assert open_pieces() == 1299 and max(os.dup(0) for _ in range(500)) < 1024
+
+
 def test_a_piece_is_exported_once_and_renumbered_when_it_may_be_another():
     first, second = make_offer(1, [2, 4]), make_offer(2, [4, 6])
     assert make_offer(1, [2, 4]) == first and first.pieces[1] == second.pieces[0]
@@ -76,6 +82,7 @@ def test_a_piece_is_exported_once_and_renumbered_when_it_may_be_another():
     again = make_offer(1, [2, 4])
     assert again.pieces[0] != first.pieces[0] and again.pieces[1] == first.pieces[1]
     assert read_pieces(second) == [4, 6]
+    assert make_offer(3, [6], mark=1).pieces[0] != second.pieces[1]
 
 
 def test_a_receiver_gets_only_what_is_on_offer():
@@ -236,7 +243,16 @@ def test_a_close_in_a_callback_is_finished_by_the_next_call(driver):
     driver.may_wait = True
     other = _mapping.Mapping(make_offer(2, [GIB + 2]), 0)
     assert closed and len(driver.mapped) == 1
+    driver.may_wait = False
     other.close()
+    driver.may_wait = True
+    gpuctx.trim(0)
+
+
+def test_a_forked_child_does_not_close_its_parents_mapping(driver):
+    closed, mapping = [], _mapping.Mapping(make_offer(1, [GIB]), 0)
+    assert in_fork(lambda: mapping.close(lambda: closed.append(True)) or not closed)
+    mapping.close()
 
 
 def test_the_collector_may_close_one_while_another_opens(driver):

@@ -11,6 +11,7 @@ from multiprocessing.reduction import ForkingPickler
 
 import gpuctx
 import pytest
+from gpuctx import _driver, _mapping, _native
 from torch_support import A_WHILE, MIB, on_pool
 
 backings = pytest.mark.parametrize("backing", ["pages", "slabs"])
@@ -64,8 +65,6 @@ def test_tensors_are_shared_where_they_lie(backing, receiver_is_on_pool):
 
 
 def read_ends_and_count_maps(pickled):
-    from gpuctx import _driver, _mapping
-
     mapped, map_piece = [], _driver.map_piece
     _driver.map_piece = lambda place, *rest: (mapped.append(place), map_piece(place, *rest))
     ends = [(tensor[0].item(), tensor[-1].item()) for tensor in pickle.loads(pickled)]
@@ -154,6 +153,19 @@ def test_numba_arrays_are_shared(backing):
         cuda.current_context().memory_manager.deallocations.clear()
         with other_process() as other, pytest.raises(gpuctx.Error, match="no longer offers"):
             other.submit(double_in_place, pickled).result()
+
+
+@pytest.mark.gpu()
+def test_memory_that_is_mapped_anew_has_another_mark():
+    found = []
+    for _ in range(2):
+        address = _native.allocate(0, 64 * MIB)
+        with _driver.on_device(0):
+            found.append(_driver.allocation_id(address))
+        keeps_the_range = _native.allocate(0, 64 * MIB)
+        _native.hooks().gx_free_after_device(0, address)
+        gpuctx.trim(0)
+    assert keeps_the_range and found[0] != found[1]
 
 
 @pytest.mark.gpu("cupy")

@@ -61,11 +61,12 @@ class Wrappers
         if (record_all(wrapper.users, wrapper.address))
             delete_blob()(context);
         else
-            gx_free_later({wait_and_delete, nullptr, context, wrapper.device, true});
+            gx_free_later({await_device, nullptr, context, wrapper.device,
+                           std::max(gx_bytes_around(wrapper.address), size_t(1))});
     }
 
     // The free of a block is the one wait for the device that breaks no capture.
-    static gpuctx_status wait_and_delete(const gx_free *what)
+    static gpuctx_status await_device(const gx_free *what)
     {
         void *block = nullptr;
         const gpuctx_status status = gpuctx_adapter_malloc(what->device, 1, &block);
@@ -73,6 +74,13 @@ class Wrappers
             return status;
         if (gx_free_after_device(what->device, block))
             return GPUCTX_NOT_READY;
+        // The deleter may need the interpreter's lock, so it runs where no other is held.
+        gx_free_later({run_deleter, nullptr, what->ptr, what->device, 0});
+        return GPUCTX_OK;
+    }
+
+    static gpuctx_status run_deleter(const gx_free *what)
+    {
         delete_blob()(what->ptr);
         return GPUCTX_OK;
     }
