@@ -1,5 +1,6 @@
 """Dask's workers on the pool."""
 
+import contextlib
 import errno
 import functools
 import hashlib
@@ -13,8 +14,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from distributed import WorkerPlugin
+from distributed.protocol import dask_deserialize
 
 from . import _api
+from ._copy import copy
 from ._errors import Error
 
 __all__ = ["Plugin"]
@@ -68,6 +71,22 @@ def _take_gpu(scheduler: str) -> None:
         )
 
 
+def _receive_cupy_arrays() -> None:
+    """Dask has Numba or RMM allocate those that come from another worker, outside the pool."""
+    import cupy
+    import numpy
+
+    def receive(header: dict[str, Any], frames: list[Any]) -> Any:
+        host = numpy.frombuffer(frames[0], "uint8")
+        memory = copy(cupy.empty(host.size, "uint8"), host).data
+        return cupy.ndarray(header["shape"], header["typestr"], memory, header["strides"])
+
+    # So that it does not register its own later.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("distributed.protocol.cupy")
+    dask_deserialize.register(cupy.ndarray, receive)
+
+
 class Plugin(WorkerPlugin):
     """For `client.register_plugin`. In each worker it sets the library's `options`, and installs
     the pool in `frameworks`. The workers of a machine take its GPUs in turn, unless `assign_gpus`
@@ -94,3 +113,5 @@ class Plugin(WorkerPlugin):
             _take_gpu(worker.scheduler.address)
         for framework in self.frameworks:
             importlib.import_module(f"gpuctx.{framework}").install()
+        if "cupy" in self.frameworks:
+            _receive_cupy_arrays()

@@ -138,6 +138,11 @@ def test_the_plugin_names_what_is_wrong():
         )
 
 
+def look_at(array):
+    is_ours = not array.size or _native.hooks().gx_bytes_around(ctypes.c_void_p(array.data.ptr))
+    return array.shape, bool((array == 7).all()), bool(is_ours)
+
+
 @pytest.mark.gpu("cupy", "distributed")
 def test_dask_computes_with_cupy_on_the_pool():
     import cupy
@@ -152,6 +157,11 @@ def test_dask_computes_with_cupy_on_the_pool():
         found = (x + x.T).sum(axis=0).map_blocks(cupy.asnumpy, dtype="float64").compute()
         numpy.testing.assert_allclose(found, (host + host.T).sum(axis=0))
         assert sum(each.live_bytes for each in client.run(gpuctx.stats, 0).values()) >= host.nbytes
+        first, second = client.scheduler_info()["workers"]
+        for shape in ((0, 3), (), (3000, 4000)):
+            made = client.submit(cupy.full, shape, 7, order="F", workers=[first])
+            seen = client.submit(look_at, made, workers=[second]).result()
+            assert seen == (shape, True, True)
         assert set(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == {"0"}
         with pytest.raises(MemoryError):
             client.submit(cupy.empty, 2048 * MIB, "uint8").result()
