@@ -96,14 +96,12 @@ static offer *offer_of(uintptr_t owner)
     return found;
 }
 
-static bool has_piece(const offer *in, uint64_t number, piece **found)
+static const piece *piece_in(const offer *in, uint64_t number)
 {
     for (size_t i = 0; i < in->count; i++)
-        if (in->pieces[i]->number == number) {
-            *found = in->pieces[i];
-            return true;
-        }
-    return false;
+        if (in->pieces[i]->number == number)
+            return in->pieces[i];
+    return NULL;
 }
 
 static void close_descriptor(piece *of)
@@ -175,7 +173,7 @@ static bool try_to_offer(uintptr_t owner, tree_key key, gx_exporter *exporter, i
     if (room)
         to->pieces = room;
     piece *added = room ? piece_at(key, exporter, descriptor) : NULL;
-    if (added && !has_piece(to, added->number, &added)) {
+    if (added && !piece_in(to, added->number)) {
         to->pieces[to->count++] = added;
         added->offers++;
     }
@@ -223,10 +221,10 @@ static bool look_up(const gx_ticket *ticket, piece *copy)
 {
     take_lock();
     const offer *named = find(&offers, (tree_key){.at = ticket->owner});
-    piece *found = NULL;
-    if (named &&
-        !((named->secret[0] ^ ticket->secret[0]) | (named->secret[1] ^ ticket->secret[1])) &&
-        has_piece(named, ticket->piece, &found)) {
+    bool is_genuine =
+        named && !((named->secret[0] ^ ticket->secret[0]) | (named->secret[1] ^ ticket->secret[1]));
+    const piece *found = is_genuine ? piece_in(named, ticket->piece) : NULL;
+    if (found) {
         *copy = *found;
         if (found->descriptor >= 0)
             copy->descriptor = fcntl(found->descriptor, F_DUPFD_CLOEXEC, 0);
