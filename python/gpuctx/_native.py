@@ -11,6 +11,7 @@ from ._errors import Error, OutOfMemoryError
 SIZES = ("live_bytes", "live_peak", "held_bytes", "held_peak")
 SIZES_OF_HOST = ("pinned_live_bytes", "pinned_held_bytes")
 COUNTS = ("contexts", "streams", "events")
+_MOST_BYTES = c_size_t(-1).value
 
 
 class Stats(ctypes.Structure):
@@ -107,7 +108,7 @@ def size(value: int) -> int:
     """ctypes would wrap a number that does not fit, here and in `device_number`."""
     if value < 0:
         raise ValueError(f"a size cannot be negative: {value}")
-    return min(value, c_size_t(-1).value)
+    return min(_MOST_BYTES, value)
 
 
 def device_number(value: int) -> int:

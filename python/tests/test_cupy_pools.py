@@ -72,8 +72,7 @@ def test_free_memory_counts_towards_the_limit():
     assert gpuctx.stats().held_bytes <= 1400 * MIB
 
 
-def test_an_fft_gets_what_idles_in_the_pool():
-    """It makes its plan outside the pool, and on failure calls this."""
+def test_the_call_by_which_an_fft_makes_room_empties_the_pool():
     cupy, _ = installed()
     cupy.empty(512 * MIB, "uint8")
     cupy.get_default_memory_pool().free_all_blocks()

@@ -155,8 +155,9 @@ def test_cupy_arrays_may_go_in_a_callback(kind):
     for stream in (cupy.cuda.Stream.null, cupy.cuda.Stream.ptds, cupy.cuda.Stream(False, True)):
         with stream:
             drop_in_callback(stream, lambda: make(4 * MIB))
-            make(1)
-            assert live_bytes_without_catching_up() == 0
+            kept = make(1)
+            assert 0 < live_bytes_without_catching_up() < MIB
+            del kept
 
 
 @pytest.mark.gpu("cupy", "torch")
