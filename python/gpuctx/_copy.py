@@ -130,8 +130,7 @@ def _copier() -> Callable[[object, object, int], int]:
 
 def _refusal(mismatch: int, destination: Any, source: Any) -> Exception:
     def both(name: str) -> str:
-        found = (getattr(array, name, "?") for array in (destination, source))
-        values = (value() if callable(value) else value for value in found)
+        values = (getattr(array, name, "?") for array in (destination, source))
         return "the destination has {} and the source {}".format(*values)
 
     if mismatch == _WRONG_PLACES:

@@ -69,9 +69,8 @@ class DevicePool(cupy.cuda.MemoryPool):
         has_grown = pool.held_bytes > self._held_when_trimmed.get(device, 0)
         if has_grown and self._used_here() + pool.held_bytes - pool.live_bytes > limit:
             _api.trim(device)
-        self._held_when_trimmed[device] = (
-            _api.stats(device).held_bytes if has_grown else pool.held_bytes
-        )
+            pool = _api.stats(device)
+        self._held_when_trimmed[device] = pool.held_bytes
 
 
 class _PinnedBlock(cupy.cuda.PinnedMemory):

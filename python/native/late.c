@@ -17,7 +17,8 @@ static gx_pile quick, waiting;
 static atomic_size_t waiting_bytes;
 static atomic_ulong settled;
 
-/* Held while frees are out of `waiting`. One may run a deleter, which may allocate. */
+/* Held while frees are out of `waiting`, and over the other reclaimer. A free may run a deleter,
+ * which may allocate. */
 static pthread_mutex_t waiting_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static _Atomic(gpuctx_adapter_reclaimer) other_reclaimer;
@@ -79,14 +80,16 @@ void gx_catch_up(void)
 static int reclaim_all(int device)
 {
     static _Thread_local unsigned long settled_seen;
+    gpuctx_adapter_reclaimer other = other_reclaimer;
     pthread_mutex_lock(&waiting_lock);
     finish(&waiting);
+    if (other && other(device))
+        settled++;
     pthread_mutex_unlock(&waiting_lock);
     finish(&quick);
     unsigned long before = settled_seen;
     settled_seen = settled;
-    gpuctx_adapter_reclaimer other = other_reclaimer;
-    return (other && other(device)) || settled_seen != before;
+    return settled_seen != before;
 }
 
 void gx_also_reclaim(int (*reclaim)(int device))

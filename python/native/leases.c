@@ -234,21 +234,22 @@ static gpuctx_status free_anywhere(const gx_free *what)
 static bool free_all_parked(int device)
 {
     bool waited = false;
-    bool may_wait = true;
+    bool refused = false;
     for (gx_piled *each = take_all_parked(), *next; each; each = next) {
         next = each->next;
         parked_block *block = (parked_block *)each;
-        if (block->device == device && waited) {
-            (void)gx_free_surely((gx_free){.attempt = free_anywhere, .ptr = block->ptr});
-        } else if (block->device == device && may_wait) {
-            /* A capture may have begun meanwhile. */
-            waited = !captures && gpuctx_adapter_free(device, block->ptr) == GPUCTX_OK;
-            may_wait = false;
-        }
-        if (block->device == device && waited)
-            forget(block);
-        else
+        if (block->device != device || refused) {
             park(each);
+        } else if (waited) {
+            (void)gx_free_surely((gx_free){.attempt = free_anywhere, .ptr = block->ptr});
+            forget(block);
+        } else if (captures || gpuctx_adapter_free(device, block->ptr) != GPUCTX_OK) {
+            refused = true; /* a capture may have begun meanwhile */
+            park(each);
+        } else {
+            waited = true;
+            forget(block);
+        }
     }
     return waited;
 }
@@ -256,16 +257,10 @@ static bool free_all_parked(int device)
 /* Held while blocks are out of their leases. A free may run a deleter, which may allocate. */
 static pthread_mutex_t reclaim_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-/* What another thread is reclaiming, or has since this one last asked, counts too. */
 static int reclaim_parked(int device)
 {
-    static unsigned long reclaims;
-    static _Thread_local unsigned long reclaims_seen;
     pthread_mutex_lock(&reclaim_lock);
-    if (parked_count && !captures && free_all_parked(device))
-        reclaims++;
-    bool any = reclaims_seen != reclaims;
-    reclaims_seen = reclaims;
+    bool any = parked_count && !captures && free_all_parked(device);
     pthread_mutex_unlock(&reclaim_lock);
     return any;
 }

@@ -30,6 +30,12 @@ struct User {
     }
 };
 
+inline void add_once(std::vector<User> &users, User user)
+{
+    if (!std::count(users.begin(), users.end(), user))
+        users.push_back(user);
+}
+
 // False if only a wait for the whole device covers their work: in a stream callback, or where
 // another context is current. Memory that is not the pool's needs no record.
 inline bool record_all(const std::vector<User> &users, void *address)

@@ -9,8 +9,6 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <gpuctx/gpuctx.h>
 
-#include <algorithm>
-
 namespace gx
 {
 inline void check(gpuctx_status status)
@@ -39,8 +37,8 @@ class Recording
         const User own{block.stream, user.stream ? 0 : gx_lease_id(block.lease)};
         if (user == own && block.device == stream.device_index())
             return false;
-        if (may_end() && !std::count(block.users.begin(), block.users.end(), user))
-            block.users.push_back(user);
+        if (may_end())
+            add_once(block.users, user);
         return true;
     }
 

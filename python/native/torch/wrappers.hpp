@@ -26,8 +26,7 @@ class Wrappers
         Wrapper &wrapper = by_context()[data.get_context()];
         wrapper.address = data.get();
         wrapper.device = data.device().index();
-        if (!std::count(wrapper.users.begin(), wrapper.users.end(), user))
-            wrapper.users.push_back(user);
+        add_once(wrapper.users, user);
         return true;
     }
 
