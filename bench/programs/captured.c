@@ -31,7 +31,7 @@ static runner *open_captured(size_t most_bytes)
     captured *self = peer_open(&captured_runner, sizeof(*self), most_bytes);
     self->region_bytes = ARRAYS_IN_A_REGION * (most_bytes / ALIGNMENT + 1) * ALIGNMENT;
     self->memory = plain_device(REGIONS * self->region_bytes);
-    BENCH_OK(nd_blas_create(self->base.base.stream, &self->base.blas)); /* not in a capture */
+    peer_make_blas(&self->base); /* not in a capture */
     return &self->base.base;
 }
 

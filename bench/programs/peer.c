@@ -32,6 +32,7 @@ void peer_close(runner *on)
     peer *self = (peer *)on;
     BENCH_CUDA(cudaStreamSynchronize(on->stream));
     nd_blas_destroy(self->blas);
+    BENCH_CUDA(cudaFree(self->blas_workspace));
     BENCH_CUDA(cudaFree(self->tickets));
     BENCH_CUDA(cudaFreeHost((void *)self->scalar));
     BENCH_CUDA(cudaStreamDestroy(on->stream));
@@ -68,11 +69,19 @@ void peer_map(runner *on, const nd_map *job)
     BENCH_OK(nd_cuda_map((nd_target){.stream = on->stream}, job));
 }
 
+void peer_make_blas(peer *self)
+{
+    const size_t advised_for_hopper = 32 << 20;
+    BENCH_CUDA(cudaMalloc(&self->blas_workspace, advised_for_hopper));
+    BENCH_OK(nd_blas_create(self->base.stream, &self->blas));
+    BENCH_OK(nd_blas_use_workspace(self->blas, self->blas_workspace, advised_for_hopper));
+}
+
 void peer_product(runner *on, const nd_product *job)
 {
     peer *self = (peer *)on;
     if (!self->blas)
-        BENCH_OK(nd_blas_create(on->stream, &self->blas));
+        peer_make_blas(self);
     BENCH_OK(nd_blas_product(self->blas, job));
 }
 

@@ -15,6 +15,7 @@ typedef struct peer {
     char *staging;
     size_t staging_bytes, staged_bytes;
     nd_blas *blas; /* made on first use, as ours is */
+    void *blas_workspace;
 } peer;
 
 /* Of a struct of `bytes` that begins with a peer. */
@@ -24,6 +25,7 @@ void peer_close(runner *on);
 void peer_upload(runner *on, void *device, const void *host, size_t bytes);
 void peer_download(runner *on, void *host, const void *device, size_t bytes);
 void peer_map(runner *on, const nd_map *job);
+void peer_make_blas(peer *self);
 void peer_product(runner *on, const nd_product *job);
 
 /* peer_reduce is the other two: the launch, and the wait for the scalar if it writes to that. */

@@ -1,6 +1,6 @@
 /* GEMMs from many short-lived threads. A cuBLAS handle is slow to make, so it hangs on the context
  * as an attachment, and the next thread that gets the stream gets the handle too, with every
- * setting that its last user left. */
+ * setting that its last user left. In C++, gpuctxx::cublas does all of this. */
 #include "../common/example.h"
 
 #include <cublas_v2.h>
@@ -11,7 +11,6 @@
 
 #define SIDE 96
 #define ELEMENTS (SIDE * SIDE)
-#define WORKSPACE_BYTES (32 << 20)
 
 static atomic_int handles_made, handles_destroyed, stale_handles, wrong_products;
 
@@ -46,13 +45,14 @@ static void destroy_handle(void *object, void *user)
 static const gpuctx_attachment_type cublas_handle = {
     .struct_size = sizeof cublas_handle, .create = create_handle, .destroy = destroy_handle};
 
-/* Makes a recycled handle act as a new one, on the op's stream and workspace. */
-static cublasStatus_t reset_handle(cublasHandle_t handle, const gpuctx_op *op)
+/* Makes a recycled handle act as a new one, on this stream and workspace. */
+static cublasStatus_t reset_handle(cublasHandle_t handle, gpuctx_stream stream, void *workspace,
+                                   size_t bytes)
 {
-    cublasStatus_t status = cublasSetStream(handle, op->stream);
+    cublasStatus_t status = cublasSetStream(handle, stream);
 
     if (!status) /* after the stream, because setting that drops the workspace */
-        status = cublasSetWorkspace(handle, op->workspace, WORKSPACE_BYTES);
+        status = cublasSetWorkspace(handle, workspace, bytes);
     if (!status)
         status = cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST);
     if (!status)
@@ -65,7 +65,7 @@ static cublasStatus_t reset_handle(cublasHandle_t handle, const gpuctx_op *op)
 }
 
 /* A stale setting need not spoil a small product, so the example also asks the handle. */
-static bool is_reset(cublasHandle_t handle, const gpuctx_op *op)
+static bool is_reset(cublasHandle_t handle, gpuctx_stream exec)
 {
     cudaStream_t stream;
     cublasPointerMode_t pointers;
@@ -73,7 +73,7 @@ static bool is_reset(cublasHandle_t handle, const gpuctx_op *op)
     cublasAtomicsMode_t atomics;
     int multiprocessors;
 
-    return !cublasGetStream(handle, &stream) && stream == op->stream &&
+    return !cublasGetStream(handle, &stream) && stream == exec &&
            !cublasGetPointerMode(handle, &pointers) && pointers == CUBLAS_POINTER_MODE_HOST &&
            !cublasGetMathMode(handle, &math) && math == CUBLAS_DEFAULT_MATH &&
            !cublasGetAtomicsMode(handle, &atomics) && atomics == CUBLAS_ATOMICS_NOT_ALLOWED &&
@@ -86,21 +86,21 @@ static gpuctx_status multiply(gpuctx *ctx, const float *a, const float *b, float
     const float one = 1;
     const float zero = 0;
     void *handle = NULL;
-    gpuctx_op op;
+    gpuctx_stream stream = NULL;
+    void *workspace = NULL;
+    size_t bytes = 0;
     gpuctx_status status = gpuctx_attachment(ctx, &cublas_handle, &handle);
 
-    if (status || (status = gpuctx_op_begin(ctx, WORKSPACE_BYTES, 0, 0, &op)))
+    if (status || (status = gpuctx_exec_stream(ctx, &stream)) ||
+        (status = gpuctx_library_workspace(ctx, &workspace, &bytes)))
         return status;
-    status = from_cublas(reset_handle(handle, &op), "resetting the handle");
-    stale_handles += !is_reset(handle, &op);
+    status = from_cublas(reset_handle(handle, stream, workspace, bytes), "resetting the handle");
+    stale_handles += !is_reset(handle, stream);
     if (!status)
         status = from_cublas(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, SIDE, SIDE, SIDE, &one,
                                          a, SIDE, b, SIDE, &zero, c, SIDE),
                              "cublasSgemm");
-
-    /* cuBLAS has checked its own launches, and its codes are not CUDA's. */
-    const gpuctx_status ended = gpuctx_op_end(&op, 0, NULL, 0);
-    return status ? status : ended;
+    return status;
 }
 
 /* Leaves the handle as other code might, for the next thread to find. */

@@ -2,15 +2,10 @@
 #include "jobs.h"
 
 #include <cublas_v2.h>
-#include <cuda_runtime_api.h>
 #include <stdlib.h>
-
-/* What cuBLAS recommends for Hopper. With none, a captured call may allocate for itself. */
-#define WORKSPACE_BYTES ((size_t)32 << 20)
 
 struct nd_blas {
     cublasHandle_t handle;
-    void *workspace;
 };
 
 static gpuctx_status describe(cublasStatus_t status, const char *what)
@@ -24,16 +19,9 @@ static gpuctx_status describe(cublasStatus_t status, const char *what)
 
 static cublasStatus_t set_up(nd_blas *blas, gpuctx_stream stream)
 {
-    if (!blas || cudaMalloc(&blas->workspace, WORKSPACE_BYTES) != cudaSuccess) {
-        (void)cudaGetLastError();
-        return CUBLAS_STATUS_ALLOC_FAILED;
-    }
+    const cublasStatus_t status = blas ? cublasCreate(&blas->handle) : CUBLAS_STATUS_ALLOC_FAILED;
 
-    cublasStatus_t status = cublasCreate(&blas->handle);
-    if (!status)
-        status = cublasSetStream(blas->handle, stream);
-    /* After the stream, because setting that drops the workspace. */
-    return status ? status : cublasSetWorkspace(blas->handle, blas->workspace, WORKSPACE_BYTES);
+    return status ? status : cublasSetStream(blas->handle, stream);
 }
 
 gpuctx_status nd_blas_create(gpuctx_stream stream, nd_blas **blas)
@@ -46,6 +34,11 @@ gpuctx_status nd_blas_create(gpuctx_stream stream, nd_blas **blas)
     else
         *blas = made;
     return describe(status, "making a cuBLAS handle");
+}
+
+gpuctx_status nd_blas_use_workspace(nd_blas *blas, void *workspace, size_t bytes)
+{
+    return describe(cublasSetWorkspace(blas->handle, workspace, bytes), "cublasSetWorkspace");
 }
 
 static cublasOperation_t operation(const nd_factor *factor)
@@ -70,6 +63,5 @@ void nd_blas_destroy(nd_blas *blas)
         return;
     if (blas->handle)
         (void)cublasDestroy(blas->handle);
-    (void)cudaFree(blas->workspace);
     free(blas);
 }

@@ -139,10 +139,11 @@ typedef struct nd_target {
 gpuctx_status nd_cuda_reduce(nd_target target, const nd_reduction *job);
 gpuctx_status nd_cuda_map(nd_target target, const nd_map *job);
 
-/* A cuBLAS handle with its workspace, bound to one stream. A build without cuBLAS refuses it. */
+/* A cuBLAS handle, bound to one stream. A build without cuBLAS refuses it. */
 typedef struct nd_blas nd_blas;
 
 gpuctx_status nd_blas_create(gpuctx_stream stream, nd_blas **blas);
+gpuctx_status nd_blas_use_workspace(nd_blas *blas, void *workspace, size_t bytes);
 gpuctx_status nd_blas_product(nd_blas *blas, const nd_product *job);
 void nd_blas_destroy(nd_blas *blas);
 

@@ -15,6 +15,14 @@ gpuctx_status nd_blas_create(gpuctx_stream stream, nd_blas **blas)
     return refuse();
 }
 
+gpuctx_status nd_blas_use_workspace(nd_blas *blas, void *workspace, size_t bytes)
+{
+    (void)blas;
+    (void)workspace;
+    (void)bytes;
+    return refuse();
+}
+
 gpuctx_status nd_blas_product(nd_blas *blas, const nd_product *job)
 {
     (void)blas;

@@ -25,9 +25,15 @@ static const gpuctx_attachment_type blas_type = {
 static gpuctx_status call_blas(gpuctx *ctx, gpuctx_stream stream, const void *job)
 {
     void *blas = NULL;
-    const gpuctx_status status = gpuctx_attachment(ctx, &blas_type, &blas);
+    void *workspace = NULL;
+    size_t bytes = 0;
+    gpuctx_status status = gpuctx_attachment(ctx, &blas_type, &blas);
 
     (void)stream;
+    if (!status) /* each time, because a capture has another */
+        status = gpuctx_library_workspace(ctx, &workspace, &bytes);
+    if (!status)
+        status = nd_blas_use_workspace(blas, workspace, bytes);
     return status ? status : nd_blas_product(blas, job);
 }
 

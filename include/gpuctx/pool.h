@@ -50,6 +50,18 @@ typedef struct gpuctx_stats {
 /* Does not initialise the device. */
 GPUCTX_API gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats);
 
+/* Sets live_peak and held_peak to what is live and held now. Does not initialise the device. */
+GPUCTX_API gpuctx_status gpuctx_reset_peaks(int device);
+
+/* The largest block that gpuctx_malloc could give now, from the pool's free memory and the
+ * device's, within option `device_limit`. Smaller blocks may add up to more. Freed memory counts,
+ * although a request may have to wait for its work, or for a plain capture on its stream to end.
+ *
+ * Nothing is set aside, so other threads and processes may take it first. Leave room too for what
+ * CUDA itself will need. This initialises the device, waits for no work, and takes longer the more
+ * blocks are live. */
+GPUCTX_API gpuctx_status gpuctx_get_available(int device, size_t *bytes);
+
 typedef enum gpuctx_format { GPUCTX_TEXT, GPUCTX_JSON } gpuctx_format;
 
 /* Who holds what, by device and by context. `text` gets a string that the caller ends with free. */

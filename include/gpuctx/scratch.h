@@ -29,6 +29,16 @@ GPUCTX_API gpuctx_status gpuctx_scratch_drop(gpuctx *ctx, gpuctx_slot slot);
  * they move when they grow, and during a capture they are the graph's own. */
 GPUCTX_API gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **tickets);
 
+/* 32 MiB of device memory, 256-byte aligned, for a library that takes a workspace, such as cuBLAS.
+ * Fetch it before each call into that library. It overlaps no other scratch, and is for work on the
+ * exec stream only. Like an attachment it lasts as long as that stream, so a function of
+ * gpuctx_op_call may fetch it.
+ *
+ * In a capture it is other memory, which lasts as long as the graph. Graphs from gpuctx_graph_begin
+ * on one stream share it, as do those of a group, and so their replays run one after another. A
+ * plain capture has its own. */
+GPUCTX_API gpuctx_status gpuctx_library_workspace(gpuctx *ctx, void **ptr, size_t *bytes);
+
 /* Temporaries for nested ops: mark, push any number, queue the work, pop to the mark. */
 typedef uint64_t gpuctx_mark;
 

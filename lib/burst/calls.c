@@ -58,6 +58,11 @@ void gx_signal_end(gpuctx *const *signalling)
         (*signalling)->burst.signals--;
 }
 
+bool gx_calls_are_capturing(const gpuctx *ctx)
+{
+    return ctx->burst.signals == CAPTURING;
+}
+
 static void end_calling(gpuctx *const *ctx)
 {
     (*ctx)->burst.calling--;

@@ -14,6 +14,9 @@ typedef struct gx_library_call {
 /* With no queue it is just called. */
 gpuctx_status gx_calls_run(gpuctx *ctx, gx_launch_queue *queue, const gx_library_call *call);
 
+/* Whether the exec stream is in such a capture. For the context's user. */
+bool gx_calls_are_capturing(const gpuctx *ctx);
+
 /* Under the device's guard. NULL does nothing. */
 void gx_calls_release(struct gx_calls *calls, bool handles_alive);
 

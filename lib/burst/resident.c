@@ -1,6 +1,7 @@
 #include "burst/resident.h"
 
 #include "base/wait.h"
+#include "context/blocks.h"
 #include "device/guard.h"
 
 #include <stdlib.h>
@@ -96,12 +97,11 @@ void gx_bodies_prepare(gpuctx *ctx)
     if (gx_likely(ctx->bodies.resident) || !may_post(ctx))
         return;
     GX_KEEP_ERROR();
-    gx_site site = {
-        .device = ctx->device, .no_wait = true, .internal = true, .context = ctx->serial};
+    const unsigned flags = GX_BLOCK_PINNED | GX_BLOCK_NO_WAIT;
     gx_resident *made = calloc(1, sizeof *made);
     void *block = NULL;
     gpuctx_status status =
-        made ? gx_allocate(&site, true, sizeof(mapped), 0, &block) : GPUCTX_ERR_NO_MEMORY;
+        made ? gx_context_allocate_apart(ctx, flags, sizeof(mapped), &block) : GPUCTX_ERR_NO_MEMORY;
     /* A deleter may have run meanwhile, and made one itself or released the context. */
     if (status == GPUCTX_OK && !ctx->bodies.resident && may_post(ctx)) {
         made->mapped = memset(block, 0, sizeof(mapped));

@@ -114,16 +114,19 @@ void gx_context_drop(gpuctx *ctx, gx_owned *owned)
     gx_owned_drop(gx_owned_share(owned));
 }
 
-static gpuctx_status allocate_apart(const gpuctx *ctx, gx_device *device, bool pinned, size_t bytes,
-                                    void **ptr)
+static gpuctx_status allocate_apart(const gpuctx *ctx, gx_device *device, unsigned flags,
+                                    size_t bytes, void **ptr)
 {
-    gx_site site = {.device = device, .internal = true, .context = ctx->serial};
-    return gx_allocate(&site, pinned, bytes, 0, ptr);
+    gx_site site = {.device = device,
+                    .no_wait = flags & GX_BLOCK_NO_WAIT,
+                    .internal = true,
+                    .context = ctx->serial};
+    return gx_allocate(&site, flags & GX_BLOCK_PINNED, bytes, 0, ptr);
 }
 
-gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr)
+gpuctx_status gx_context_allocate_apart(gpuctx *ctx, unsigned flags, size_t bytes, void **ptr)
 {
-    return allocate_apart(ctx, ctx->device, pinned, bytes, ptr);
+    return allocate_apart(ctx, ctx->device, flags, bytes, ptr);
 }
 
 static gpuctx_status allocate_owned(const gpuctx *ctx, gx_device *device, bool pinned, size_t bytes,
@@ -131,7 +134,7 @@ static gpuctx_status allocate_owned(const gpuctx *ctx, gx_device *device, bool p
 {
     gx_owned *made __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
     GX_TRY(gx_owned_create(gx_owned_block(device, pinned, NULL, bytes), &made));
-    GX_TRY(allocate_apart(ctx, device, pinned, bytes, &made->handle));
+    GX_TRY(allocate_apart(ctx, device, pinned ? GX_BLOCK_PINNED : 0, bytes, &made->handle));
     GX_MOVE(*owned, made);
     return GPUCTX_OK;
 }

@@ -48,7 +48,7 @@ void gx_context_free_surely(gpuctx *ctx, void *ptr);
 void gx_context_drop(gpuctx *ctx, gx_owned *owned);
 
 /* An internal block that is idle, is in no cache's order and belongs to no graph. */
-gpuctx_status gx_context_allocate_apart(gpuctx *ctx, bool pinned, size_t bytes, void **ptr);
+gpuctx_status gx_context_allocate_apart(gpuctx *ctx, unsigned flags, size_t bytes, void **ptr);
 
 /* The same, freed by the last to drop it, or when the graph ends. */
 gpuctx_status gx_context_allocate_owned(gpuctx *ctx, bool pinned, size_t bytes, gx_owned **owned);

@@ -90,12 +90,12 @@ void gx_spares_shrink(gx_spares *spares, unsigned keep)
     }
 }
 
-void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg)
+void gx_blocks_visit(bool retained_too, gx_block_visitor visit, void *arg)
 {
     for (sheet *each = sheets; each; each = each->next)
         for (size_t i = 0; i < SHEET_BLOCKS; i++) {
             uintptr_t owner = each->blocks[i].owner;
-            if (gx_owner_heap(owner))
+            if (gx_owner_heap(owner) || (retained_too && gx_owner_state(owner) == GX_RETAINED))
                 visit(&each->blocks[i], owner, arg);
         }
 }

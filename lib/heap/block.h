@@ -160,8 +160,10 @@ static inline void gx_spares_push(gx_spares *spares, gx_block *block)
     spares->count++;
 }
 
+typedef void (*gx_block_visitor)(gx_block *block, uintptr_t owner, void *arg);
+
 /* Shows `visit` every live block. Other threads may be changing them meanwhile. */
-void gx_blocks_visit_live(void (*visit)(gx_block *block, uintptr_t owner, void *arg), void *arg);
+void gx_blocks_visit(bool retained_too, gx_block_visitor visit, void *arg);
 
 /* Gives all blocks of a home that has no work left, and makes no more, to another. A free that
  * meets this may read either id: nothing uses its block later. */

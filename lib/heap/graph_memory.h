@@ -20,6 +20,11 @@ typedef struct gx_graph_memory {
     _Atomic(struct gx_owned *) errors;
     _Atomic(struct gx_graph_result *) results;
 
+    /* op/workspaces.c */
+    _Atomic(struct gx_workspaces *) workspaces; /* in that one too */
+    size_t workspaces_passed;                   /* of those, under the lock of their list */
+    void *workspace;                            /* this stream's */
+
     /* Under the lock of the list that `link` is in. */
     gx_link link; /* in no list once it is closed */
     gx_id_link by_capture;

@@ -11,9 +11,6 @@ enum { PIECES_PER_POOL = 1024 };
 /* Pinning costs by the byte, so larger host pieces would gain nothing. */
 #define LARGEST_HOST_PIECE (32 * GX_MIB)
 
-/* The driver keeps a little of what it calls free for its own tables. */
-#define DOUBTFUL_BYTES (4 * GX_MIB)
-
 size_t gx_piece_size(const gx_heap *heap)
 {
     size_t share = gx_max(gx_heap_may_hold(heap) / PIECES_PER_POOL, GX_PAGE_BYTES);
@@ -90,7 +87,7 @@ gpuctx_status gx_pieces_room(gx_heap *heap, size_t wanted, size_t *room)
         GX_TRY(
             gx_check(heap->device, gx_driver.device_memory(room, &total), "asking what is free"));
         heap->may_hold = heap->held + heap->arriving + *room;
-        if (*room >= wanted + DOUBTFUL_BYTES || !heap->device->properties.maps_pages)
+        if (*room >= wanted + GX_DOUBTFUL_BYTES || !heap->device->properties.maps_pages)
             return GPUCTX_OK;
         if (*room < refused_at) {
             *room = gx_min(*room, wanted - 1);

@@ -5,6 +5,9 @@
 #include "heap/heap.h"
 #include "heap/range.h"
 
+/* The driver keeps a little of what it calls free for its own tables. */
+#define GX_DOUBTFUL_BYTES (4 * GX_MIB)
+
 /* The largest piece, for what the heap may come to hold. */
 size_t gx_piece_size(const gx_heap *heap);
 

@@ -221,7 +221,7 @@ static char *make_report(bool json)
     census *all = calloc(1, sizeof *all);
     gx_text text = {.failed = !all || !list_contexts(all)};
     if (!text.failed) {
-        gx_blocks_visit_live(count_block, all);
+        gx_blocks_visit(false, count_block, all);
         GX_FOR_EACH_HEAP (heap)
             if (!heap->pinned)
                 count_caches(heap, all);

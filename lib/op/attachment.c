@@ -1,3 +1,5 @@
+#include "op/attachment.h"
+
 #include "context/streams.h"
 
 #include <gpuctx/library.h>
@@ -90,6 +92,16 @@ static gpuctx_status attach(gpuctx *ctx, const gpuctx_attachment_type *type, gx_
     return GPUCTX_OK;
 }
 
+gpuctx_status gx_attachment_of(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
+{
+    gx_owned *exec = ctx->streams.shares[GPUCTX_EXEC].owned;
+    const gx_attachment *attachment = find(exec->stream, type);
+    if (!attachment)
+        return attach(ctx, type, exec, object);
+    *object = attachment->object;
+    return GPUCTX_OK;
+}
+
 gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_CONTEXT_CALL(ctx);
@@ -103,11 +115,5 @@ gpuctx_status gpuctx_attachment(gpuctx *ctx, const gpuctx_attachment_type *type,
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &handle));
     gx_context_hands_out(ctx);
     ctx->burst.attachments_fetched++;
-    gx_owned *owned = ctx->streams.shares[GPUCTX_EXEC].owned;
-    gx_attachment *attachment = find(owned->stream, type);
-    if (attachment) {
-        *object = attachment->object;
-        return GPUCTX_OK;
-    }
-    return attach(ctx, type, owned, object);
+    return gx_attachment_of(ctx, type, object);
 }

@@ -31,7 +31,8 @@ static gpuctx_status add_page(gpuctx *ctx)
         return gx_fail_host_memory();
     ctx->results.entries = entries;
     void *page = NULL;
-    GX_TRY(gx_context_allocate_apart(ctx, true, PAGE_SLOTS * sizeof(gx_result_slot), &page));
+    GX_TRY(gx_context_allocate_apart(ctx, GX_BLOCK_PINNED, PAGE_SLOTS * sizeof(gx_result_slot),
+                                     &page));
     for (uint32_t i = PAGE_SLOTS; i-- > 0;) {
         entries[count + i] = (entry){.slot = (gx_result_slot *)page + i};
         push(ctx, &ctx->results.first_free, count + i);

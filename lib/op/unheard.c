@@ -137,7 +137,7 @@ static void keep(gpuctx *ctx, const cause *taken)
     (void)tie_to_family(made, ctx);
     gx_list_append(&all, &made->link);
     count++;
-    gx_blocks_visit_live(note_block, NULL);
+    gx_blocks_visit(false, note_block, NULL);
     print_those_without_blocks();
 }
 

@@ -138,11 +138,12 @@ static gpuctx_status load(gpuctx_graph *graph, gx_native_graph native, const gpu
     return gx_check(device, code, "updating the graph");
 }
 
-static void note_results_and_errors(gpuctx_graph *graph, gx_id capture)
+static void note_what_launches_need(gpuctx_graph *graph, gx_id capture)
 {
     gx_graph_memory *memory = gx_graph_memory_seen(capture);
     graph->results = memory ? memory->origin->results : NULL;
     graph->errors = memory ? memory->origin->errors : NULL;
+    graph->workspaces = memory ? memory->origin->workspaces : NULL;
     gx_graph_memory_drop(memory);
 }
 
@@ -163,7 +164,7 @@ static gpuctx_status finish_capture(gpuctx *ctx, gpuctx_graph *graph, const gpuc
     size_t unfreed = 0;
     gx_graph_group *group = gx_graph_memory_hand_back(ctx->capture.begun_here, &unfreed);
     if (graph)
-        note_results_and_errors(graph, ctx->capture.begun_here);
+        note_what_launches_need(graph, ctx->capture.begun_here);
     ctx->capture.begun_here = 0;
     if (graph) {
         graph->capture = capture;
@@ -233,6 +234,7 @@ gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph)
     gx_graph_results_end(graph->results);
     graph->results = other->results;
     graph->errors = other->errors;
+    graph->workspaces = other->workspaces;
     gx_watch_drop(graph->watch);
     graph->watch = NULL;
     *other = (gpuctx_graph){

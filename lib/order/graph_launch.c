@@ -1,6 +1,7 @@
-/* CUDA runs a graph's replays one after another. But a group's must take turns too, and so must
- * what we queue between two replays for their results and errors. That costs an event for each
- * launch, so a graph that stays on one stream goes without. */
+/* CUDA runs a graph's replays one after another. But those of a group, or of graphs that share a
+ * workspace, must take turns too, and so must what we queue between two replays for their results
+ * and errors. That costs an event for each launch, so a graph that stays on one stream goes
+ * without. */
 #include "order/graph_launch.h"
 
 #include "context/capture.h"
@@ -8,6 +9,7 @@
 #include "device/last_resort.h"
 #include "op/replay_errors.h"
 #include "op/results.h"
+#include "op/workspaces.h"
 
 gpuctx_status gx_graph_check(const gpuctx *ctx, const gpuctx_graph *graph)
 {
@@ -92,6 +94,10 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     if (graph->group) {
         GX_LOCKED(&graph->group->replay_lock);
         return launch_after(ctx, graph, &graph->group->last_replay);
+    }
+    if (graph->workspaces) {
+        GX_LOCKED(&graph->workspaces->replay_lock);
+        return launch_after(ctx, graph, &graph->workspaces->last_replay);
     }
     if (!graph->errors && !graph->results)
         return launch(ctx, graph, NULL);

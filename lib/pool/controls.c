@@ -154,3 +154,16 @@ gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats)
     return gx_struct_out(stats, &full, sizeof full,
                          GX_SIZE_THROUGH(gpuctx_stats, driver_allocations));
 }
+
+gpuctx_status gpuctx_reset_peaks(int device)
+{
+    GX_LIBRARY_CALL();
+    gx_device *found = NULL;
+    GX_TRY(gx_device_find(device, &found));
+    (void)gx_device_notice_reset(found);
+    gx_deferrals_reap(GX_REAP_ALL);
+    gx_heap *heap = gx_heap_if_made(device, false);
+    if (heap)
+        gx_stores_reset_peaks(heap);
+    return GPUCTX_OK;
+}

@@ -167,7 +167,7 @@ static void report_leak(gx_block *block, uintptr_t owner, void *arg)
 void gx_debug_report_leaks(void)
 {
     leaks total = {0, 0};
-    gx_blocks_visit_live(report_leak, &total);
+    gx_blocks_visit(false, report_leak, &total);
     if (total.count)
         (void)fprintf(stderr, "libgpuctx: %zu blocks leaked at shutdown, %s in all\n", total.count,
                       gx_size(total.bytes).text);

@@ -18,7 +18,8 @@ struct gpuctx_graph {
     gx_native_exec exec;          /* NULL after a shutdown */
     gx_clusters clusters;         /* of `exec` */
     struct gx_graph_result *results;
-    struct gx_owned *errors; /* like the results, alive as long as `exec` */
+    struct gx_owned *errors;          /* like the results, alive as long as `exec` */
+    struct gx_workspaces *workspaces; /* so are these */
 
     gx_link link; /* among those that the user has */
 
@@ -28,7 +29,7 @@ struct gpuctx_graph {
     uint64_t turn;
     struct gx_watch *watch;
     bool travels;         /* a stranger may follow its last launch, so each has a fence */
-    gx_fence *last_fence; /* that, unless the group has it */
+    gx_fence *last_fence; /* that, unless its group or its workspaces have it */
 
     /* Its own, so that destroying it cannot fail. */
     gx_deferral end;

@@ -171,6 +171,14 @@ size_t gx_stores_sample(gx_heap *heap, size_t *peak)
     return live;
 }
 
+void gx_stores_reset_peaks(gx_heap *heap)
+{
+    GX_LOCKED(&gx_stores_lock);
+    heap->live_peak = sample(heap);
+    GX_LOCKED(&heap->lock);
+    heap->held_peak = heap->held;
+}
+
 static void unlink_store(gx_store *store)
 {
     GX_ASSERT(gx_holds(&gx_stores_lock) && store->attached);

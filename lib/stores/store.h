@@ -154,6 +154,8 @@ bool gx_store_flush(gx_store *store, gx_giving how, gx_flusher by);
 /* Sums the live bytes, and brings the heap's peak up to date. */
 size_t gx_stores_sample(gx_heap *heap, size_t *peak);
 
+void gx_stores_reset_peaks(gx_heap *heap);
+
 /* Stops every thread that uses the heap, for gx_heap_check. No lock may be held. */
 gpuctx_status gx_stores_check(gx_heap *heap);
 

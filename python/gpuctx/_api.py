@@ -106,6 +106,20 @@ def stats(device: int | None = None) -> Stats:
     return Stats(*(getattr(raw, field.name) for field in dataclasses.fields(Stats)))
 
 
+def reset_peaks(device: int | None = None) -> None:
+    """Sets `live_peak` and `held_peak` to what is live and held now. A framework's peaks stay."""
+    _native.hooks().gx_catch_up()
+    check(library().gpuctx_reset_peaks(_device_or_current(device)))
+
+
+def available(device: int | None = None) -> int:
+    """The bytes of the largest block that the pool could give now, within its limit."""
+    _native.hooks().gx_catch_up()
+    count = ctypes.c_size_t()
+    check(library().gpuctx_get_available(_device_or_current(device), count))
+    return count.value
+
+
 def trim(device: int | None = None, keep_bytes: int = 0) -> None:
     """Gives idle memory back to the driver."""
     _mapping.finish_closing()

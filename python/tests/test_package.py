@@ -94,6 +94,20 @@ def test_stats_trim_and_report():
     assert repr('the "main" thread') in repr(gpuctx.report_data())
 
 
+def test_available_bytes_and_new_peaks():
+    gpuctx.set_option("host_devices", 2)
+    gpuctx.set_option("device_limit", "64M")
+    gpuctx.set_device(1)
+    kept = Block(1, DEFAULT_STREAM, 4 * MIB)
+    assert (gpuctx.available(), gpuctx.available(0)) == (60 * MIB, 64 * MIB)
+    Block(1, DEFAULT_STREAM, gpuctx.available())
+    gpuctx.reset_peaks(0)
+    assert (gpuctx.available(), gpuctx.stats().live_peak) == (60 * MIB, 64 * MIB)
+    gpuctx.reset_peaks()
+    assert gpuctx.stats().live_peak == 4 * MIB
+    del kept
+
+
 @pytest.mark.parametrize("stream", [None, 0])
 def test_out_of_memory_is_an_exception(stream):
     gpuctx.set_option("device_limit", "64M")

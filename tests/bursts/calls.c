@@ -310,7 +310,29 @@ static void another_threads_wait_keeps_out_of_the_capture(void)
     close_tally(&t);
 }
 
-TEST_MAIN(TEST_CASE(a_key_that_repeats_joins_the_chain),
+static void *workspace_seen;
+
+static gpuctx_status two_folds_with_a_workspace(gpuctx *ctx, gpuctx_stream stream,
+                                                const void *bytes)
+{
+    const gpuctx_status status = gpuctx_library_workspace(ctx, &workspace_seen, &(size_t){0});
+    return status ? status : two_folds(ctx, stream, bytes);
+}
+
+static void a_call_that_fetches_the_streams_workspace_is_repeated(void)
+{
+    tally t = open_calls();
+    step_with(&t, two_folds_with_a_workspace, 1);
+    const void *first = workspace_seen;
+    for (int i = 0; i < 8; i++)
+        step_with(&t, two_folds_with_a_workspace, 1);
+    CHECK_THAT(called, ==, 2);
+    CHECK(workspace_seen == first);
+    close_tally(&t);
+}
+
+TEST_MAIN(TEST_CASE(a_call_that_fetches_the_streams_workspace_is_repeated),
+          TEST_CASE(a_key_that_repeats_joins_the_chain),
           TEST_CASE(outside_a_burst_or_in_a_capture_it_is_just_called),
           TEST_CASE(keys_that_never_repeat_are_never_captured),
           TEST_CASE(captured_calls_are_bounded),

@@ -40,6 +40,11 @@ static gpuctx_status read_result(scene *s,
     return status;
 }
 
+static gpuctx_status fetch_workspace(scene *s)
+{
+    return gpuctx_library_workspace(s->ctx, &(void *){NULL}, &(size_t){0});
+}
+
 /* clang-format off */
 #define OPERATIONS(X)                                                                              \
     X(set_option, 0, gpuctx_set_option("stream_cache", "64"))                                      \
@@ -74,6 +79,8 @@ static gpuctx_status read_result(scene *s,
     X(grow_allocation, SCRATCH, gpuctx_scratch(s->ctx, GPUCTX_ALLOCATION, 3 << 20, &s->out.ptr))   \
     X(captured_scratch, CAPTURING,                                                                 \
       gpuctx_scratch(s->ctx, GPUCTX_REDUCTION, 128 << 10, &s->out.ptr))                            \
+    X(library_workspace, CONTEXT | LEAVES_WORKSPACE, fetch_workspace(s))                           \
+    X(captured_library_workspace, CAPTURING, fetch_workspace(s))                                   \
     X(tickets, CONTEXT, gpuctx_tickets(s->ctx, 4, &s->out.tickets))                                \
     X(captured_tickets, CAPTURING, gpuctx_tickets(s->ctx, 4, &s->out.tickets))                     \
     X(mark, CONTEXT, gpuctx_scratch_mark(s->ctx, &s->mark))                                        \

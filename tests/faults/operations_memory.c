@@ -52,7 +52,7 @@ static gpuctx_status describe(const void *ptr)
       gpuctx_record_use(s->foreign_stream, s->block, GPUCTX_USE_QUEUED))                           \
     X(record_use_until_free, BLOCK | FOREIGN_STREAM,                                               \
       gpuctx_record_use(s->foreign_stream, s->block, GPUCTX_USE_UNTIL_FREE))                       \
-    X(record_user, BLOCK, gpuctx_record_user(s->ctx, s->block)) \
+    X(record_user, BLOCK, gpuctx_record_user(s->ctx, s->block))                                    \
     X(record_pinned_use, PINNED | FOREIGN_STREAM,                                                  \
       gpuctx_record_use(s->foreign_stream, s->pinned, GPUCTX_USE_QUEUED))                          \
     X(host_alloc, CONTEXT, gpuctx_host_alloc(s->ctx, SCENE_BYTES, &s->new_pinned))                 \
@@ -66,6 +66,8 @@ static gpuctx_status describe(const void *ptr)
       gpuctx_enable_peer_access(s->device, s->device + 1))                                         \
     X(seal, CONTEXT, seal(s))                                                                      \
     X(set_oom_callback, 0, gpuctx_set_oom_callback(NULL, NULL))                                    \
+    X(get_available, BLOCK, gpuctx_get_available(s->device, &(size_t){0}))                         \
+    X(reset_peaks, BLOCK, gpuctx_reset_peaks(s->device))                                           \
     X(get_stats, BLOCK, gpuctx_get_stats(s->device, &s->stats))                                    \
     X(get_pointer_info, FOREIGN_BUFFER, describe(s->foreign_buffer))                               \
     X(report_text, BLOCK | OTHER, gpuctx_report(GPUCTX_TEXT, &s->text))                            \

@@ -54,7 +54,7 @@ static void a_failed_release_loses_only_that_handle(void)
 {
     test_needs_host("what is lost would stay lost on a GPU");
     scene_set_options();
-    test_option("host_device_size", "512M"); /* lost pages add up */
+    test_option("host_device_size", "3G"); /* lost pages add up */
     for_each_operation(sweep_operation);
 }
 

@@ -55,6 +55,9 @@ enum {
 #define KERNELS ((uint64_t)1 << 34)  /* those of support/kernels.h */
 #define EXPORTED ((uint64_t)1 << 33) /* an exportable block and its descriptor */
 
+/* A trait too: the idle stream keeps one until the shutdown. */
+#define LEAVES_WORKSPACE ((uint64_t)1 << 35)
+
 /* As wide as a pointer, for scene_holds. */
 typedef union scene_descriptor {
     int number;

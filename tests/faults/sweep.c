@@ -159,7 +159,10 @@ static void check_nothing_left(scene *s)
     scene_close(s, false);
     if (s->needs & OP)
         trim_constants(s->device);
-    check_no_block_is_live(s->device);
+    if (s->needs & LEAVES_WORKSPACE)
+        CHECK_THAT(test_stats(s->device).live_bytes, <, 33 * GX_MIB);
+    else
+        check_no_block_is_live(s->device);
     CHECK_OK(gpuctx_shutdown());
     /* A driver that cannot even select a device cannot be given its memory back. */
     bool may_lose = s->needs & FREES_TO_DRIVER && driver_stays_broken();

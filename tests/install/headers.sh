@@ -15,9 +15,9 @@ host_headers() {
     done
 }
 
-cpp_headers=() cccl_flags=()
+cpp_headers=() cuda_flags=()
 for header in "$top_srcdir"/include/gpuctx/*.hpp; do
-    [[ $header == */cccl.hpp ]] || cpp_headers+=("$header")
+    [[ $header == */cccl.hpp || $header == */cublas.hpp ]] || cpp_headers+=("$header")
 done
 
 # as_cpp HEADER...
@@ -26,16 +26,22 @@ as_cpp() {
     for header; do
         include_twice "$header"
         compile c++17 "$work/source" -fsyntax-only -pedantic -Wconversion -Wshadow -Wundef \
-            "${cccl_flags[@]}" || return
+            "${cuda_flags[@]}" || return
     done
 }
 
 cccl_header() {
-    local cccl_flags
-    read -ra cccl_flags <<<"$CUDA_CPPFLAGS -isystem $CCCL_INCLUDE"
+    local cuda_flags
+    read -ra cuda_flags <<<"$CUDA_CPPFLAGS -isystem $CCCL_INCLUDE"
     as_cpp cccl.hpp || return
-    cccl_flags+=(-DCUDA_API_PER_THREAD_DEFAULT_STREAM)
+    cuda_flags+=(-DCUDA_API_PER_THREAD_DEFAULT_STREAM)
     as_cpp cccl.hpp
+}
+
+cublas_header() {
+    local cuda_flags
+    read -ra cuda_flags <<<"$CUDA_CPPFLAGS"
+    as_cpp cublas.hpp
 }
 
 # Only nvcc's files can ask CUDA how a launch went, so no other may seem to.
@@ -76,6 +82,7 @@ try_with "$CXX" "C++ headers" as_cpp "${cpp_headers[@]}"
 try_with "$CXX" "no CUDA header is needed for C++" no_cuda_header c++17 "${cpp_headers[@]}"
 try_with "$CXX" "a bare end() needs nvcc" bare_end_is_refused
 try_cccl cccl.hpp cccl_header
+if [[ -n $CUBLAS_LIBS ]]; then try cublas.hpp cublas_header; else skip cublas.hpp "needs cuBLAS"; fi
 try "version" version_is_the_packages
 try_kernel "host headers as CUDA" as_cuda "$top_srcdir"/include/gpuctx/*.h "${cpp_headers[@]}"
 for header in "$top_srcdir"/include/gpuctx/*.cuh; do

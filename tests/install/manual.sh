@@ -23,7 +23,7 @@ read -ra flags <<<"$CUDA_CPPFLAGS $MPI_CFLAGS -Wno-unused-function"
 read -ra rmm_flags <<<"${RMM_CPPFLAGS:-}"
 kernel_flags=(--extended-lambda -diag-suppress 177 -Xcompiler -Wno-unused-function)
 while read -r language file place; do
-    library=$(grep -om1 -E 'cu(blas_v2|solverDn|fft|sparse)\.h' "$file")
+    library=$(grep -om1 -E 'cu(blas_v2|solverDn|fft|sparse)\.h' <(sed s,gpuctx/cublas.hpp,cublas_v2.h, "$file"))
     if grep -qE '<rmm/|cub_env' "$file"; then
         if ((${#rmm_flags[@]})); then
             KERNEL_COMPILER=${KERNEL_COMPILER/c++17/c++20} \

@@ -27,6 +27,7 @@ typedef struct world {
     gpuctx_table *table;
     void *block, *pinned, *result, *foreign_memory;
     unsigned callbacks;
+    size_t workspace_bytes; /* which may stay with an idle stream */
 } world;
 
 static world w;
@@ -72,6 +73,11 @@ typedef struct interrupted {
     gpuctx_status (*run)(void);
 } interrupted;
 
+static gpuctx_status fetch_workspace(void)
+{
+    return gpuctx_library_workspace(w.ctx, &(void *){NULL}, &w.workspace_bytes);
+}
+
 /* clang-format off */
 #define INTERRUPTED(X)                                                                             \
     X(malloc, CONTEXT, gpuctx_malloc(w.ctx, LARGE, &w.result))                                     \
@@ -81,6 +87,8 @@ typedef struct interrupted {
     X(scratch, CONTEXT, grow_scratch())                                                            \
     X(captured_scratch, CONTEXT | CAPTURE, grow_scratch())                                         \
     X(tickets, CONTEXT, gpuctx_tickets(w.ctx, LARGE / 4, &(unsigned *){NULL}))                     \
+    X(library_workspace, CONTEXT, fetch_workspace())                                               \
+    X(captured_library_workspace, CONTEXT | CAPTURE, fetch_workspace())                            \
     X(temporary, CONTEXT, push())                                                                  \
     X(borrow, CONTEXT | OTHER, gpuctx_borrow(w.other, w.ctx))                                      \
     X(attachment, CONTEXT, gpuctx_attachment(w.ctx, &attachment, &(void *){NULL}))                 \
@@ -281,7 +289,8 @@ static void close_world(unsigned needs)
     CHECK_OK(gpuctx_free(last, w.result));
     CHECK_OK(gpuctx_host_free(last, w.pinned));
     CHECK_OK(gpuctx_destroy(last));
-    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
+    const size_t live = test_stats(0).live_bytes;
+    CHECK_THAT(w.workspace_bytes ? live % w.workspace_bytes : live, ==, 0);
     CHECK_OK(gpuctx_shutdown());
     test_stream_destroy(w.foreign);
     test_buffer_destroy(w.foreign_memory);

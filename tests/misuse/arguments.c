@@ -42,7 +42,10 @@ static void devices(void)
         REFUSED(gpuctx_enable_peer_access(0, wrong[i]));
         REFUSED(gpuctx_set_sealed(wrong[i], 1));
         REFUSED(gpuctx_get_stats(wrong[i], &s.stats));
+        REFUSED(gpuctx_get_available(wrong[i], &(size_t){0}));
+        REFUSED(gpuctx_reset_peaks(wrong[i]));
     }
+    REFUSED(gpuctx_get_available(0, NULL));
     REFUSED(gpuctx_device_count(NULL));
     REFUSED(gpuctx_get_device_info(0, NULL));
     s.device_info.struct_size = 1;
@@ -115,6 +118,9 @@ static void scratch(void)
     REFUSED(gpuctx_scratch(s.ctx, GPUCTX_ALLOCATION + 1, 0, &s.out.ptr));
     REFUSED(gpuctx_scratch(s.ctx, NEGATIVE, 0, &s.out.ptr));
     REFUSED(gpuctx_scratch(s.ctx, GPUCTX_ALLOCATION, SCENE_BYTES, NULL));
+    REFUSED(gpuctx_library_workspace(NULL, &(void *){NULL}, &(size_t){0}));
+    REFUSED(gpuctx_library_workspace(s.ctx, NULL, &(size_t){0}));
+    REFUSED(gpuctx_library_workspace(s.ctx, &(void *){NULL}, NULL));
     REFUSED(gpuctx_tickets(NULL, 1, &s.out.tickets));
     REFUSED(gpuctx_tickets(s.ctx, 1, NULL));
     REFUSED(gpuctx_scratch_mark(NULL, &s.mark));

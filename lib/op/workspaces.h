@@ -1,0 +1,32 @@
+/* The workspace of a library such as cuBLAS. It is large, and a smaller one makes products up to
+ * three times as slow, so it is shared wherever we can keep its users apart:
+ *
+ * - Outside a capture it is an attachment, and stream order does that.
+ * - Our own graphs share theirs with their group, or else with all that began on the same stream.
+ *   Their replays take turns. Each stream of a capture has another, since branches run side by
+ * side.
+ * - A plain capture has its own, because we never see its launches. */
+#ifndef GX_OP_WORKSPACES_H
+#define GX_OP_WORKSPACES_H
+
+#include "context/owned.h"
+#include "device/fence.h"
+
+/* What some graphs share. The memory of each of their captures has a reference. */
+typedef struct gx_workspaces {
+    gx_device *device;
+    uint64_t generation;
+    uint64_t key; /* by which later captures find it; 0 if none may */
+
+    /* Under the lock of the list. */
+    gx_link link;
+    size_t references;
+    gx_owned **blocks;
+    size_t count;
+
+    /* Unused in a group, whose replays take turns anyway. */
+    gx_lock replay_lock;
+    gx_fence *last_replay;
+} gx_workspaces;
+
+#endif
