@@ -40,9 +40,9 @@ GPUCTX_API gpuctx_status gpuctx_free_async(gpuctx_stream stream, void *ptr);
 
 /* Promises that `stream` stays alive until the matching gpuctx_stream_retract. The two calls above
  * then cost about what gpuctx_malloc and gpuctx_free do, and record no event. Stream 0 and the
- * streams of contexts are that fast without it. Other threads leave the fences that they need
- * there to the next call that names it, with the last resort of docs/memory.md. Declarations of one
- * stream add up, and a shutdown or a reset ends them. For stream 0 and cudaStreamPerThread both
+ * streams of contexts are that fast without it. To take memory back, the library may record an
+ * event there from another thread: see "Who touches a stream" in docs/memory.md. Declarations of
+ * one stream add up, and a shutdown or a reset ends them. For stream 0 and cudaStreamPerThread both
  * calls do nothing. */
 GPUCTX_API gpuctx_status gpuctx_stream_declare(gpuctx_stream stream);
 
@@ -57,7 +57,8 @@ typedef enum gpuctx_use {
 
 /* Says that the device or pinned block around `ptr` is in use on `stream` too, so that its reuse
  * waits for that work as well. If `stream` is capturing, the block lives as long as the graph.
- * With GPUCTX_USE_UNTIL_FREE, the free touches the stream unless that is known to be alive. */
+ * With GPUCTX_USE_UNTIL_FREE, the free touches the stream unless that is known to be alive.
+ * For another device's block, a default stream means that of both devices. */
 GPUCTX_API gpuctx_status gpuctx_record_use(gpuctx_stream stream, const void *ptr, gpuctx_use use);
 
 /* Says that the exec stream of `ctx` may use the block that starts at `ptr` until that is freed, so

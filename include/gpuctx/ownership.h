@@ -57,7 +57,8 @@ GPUCTX_API gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource r
                                                   gpuctx_resource_info *info);
 
 /* Releases `to`, which blocks, then hands it all that `from` holds: resources with their flags,
- * queued work, results and op errors. `from` is left empty and usable. Both are on one device. */
+ * queued work, results and op errors. `from` is left empty and usable. Both are on one device.
+ * Frees of the blocks that `from` has allocated then wait for the work of `to`. */
 GPUCTX_API gpuctx_status gpuctx_move(gpuctx *to, gpuctx *from);
 
 /* Releases `borrower`, which blocks, then lends it all five resources of `lender`, making those

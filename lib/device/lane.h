@@ -12,7 +12,8 @@
  *     covered < turn while the stream is promised to stay alive, and otherwise both are GX_NOW.
  *
  * With no promise there may be no later call, so each free moves `last` on by itself. An unknown
- * stream and one whose promise has ended are alike in that. */
+ * stream and one whose promise has ended are alike in that. So is cudaStreamPerThread, which no
+ * other thread can name, and so none could fence. */
 #ifndef GX_DEVICE_LANE_H
 #define GX_DEVICE_LANE_H
 

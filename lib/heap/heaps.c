@@ -97,6 +97,7 @@ static bool prefers_pieces(bool pinned)
     return gx_option_value(GX_OPT_BACKING) != GX_BACKING_SLABS && !gx_option_value(GX_OPT_DEBUG);
 }
 
+/* A limit below one page could be met only with slabs. */
 static gpuctx_status choose_backing(gx_heap *heap)
 {
     bool possible = can_map(heap->device, heap->pinned);

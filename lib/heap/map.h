@@ -2,7 +2,11 @@
  *
  * Entries go stale, so a reader checks the block that it finds. A block is also filed under its
  * best-aligned inner address, which is how a pointer into its middle finds it. A leaf that covers
- * nothing any more is emptied and used again, but stays readable. */
+ * nothing any more is emptied and used again, but stays readable.
+ *
+ * On the host, the map takes up to a 32nd of the memory in which blocks of the size classes have
+ * lain, and usually a 1,024th of the rest. That goes back with the memory, as does each block's
+ * record of 64 bytes. */
 #ifndef GX_HEAP_MAP_H
 #define GX_HEAP_MAP_H
 

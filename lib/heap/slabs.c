@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+/* usual_size says how these are used, and why. */
 #define SMALLEST_SLAB (2 * GX_MIB)
 #define LARGEST_SHARED_SLAB (64 * GX_MIB)
 #define LARGEST_PACKED_SLAB (128 * GX_MIB)

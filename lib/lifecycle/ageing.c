@@ -1,6 +1,9 @@
 /* No block has a time stamp, which would cost every warm call. Instead each look asks how few free
  * bytes there have been since the last: that many were not needed. The driver is called only when
- * something is due, so a program that uses its memory is never touched. */
+ * something is due, so a program that uses its memory is never touched.
+ *
+ * So memory may stay for one look longer than `idle_age`, and a cache of less than a page, which
+ * goes only once it has slept through a whole age, for a second age. */
 #include "lifecycle/ageing.h"
 
 #include "base/lock.h"

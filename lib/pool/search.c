@@ -1,4 +1,25 @@
-/* The numbers are those of the steps in docs/memory.md. Step 1, the cache, has failed. */
+/* Where a block comes from. A request takes the first of these that serves it:
+ *
+ *  1. Its own cache, which has failed by the time that it comes here.
+ *  2. Idle memory, including blocks from other streams whose work has finished.
+ *  3. Memory that only its own stream's work still uses. A large block takes this first if it fits
+ *     better.
+ *  4. Other caches whose work is known to be done. Busy ones are asked, for later requests.
+ *  5. New memory from the driver.
+ *
+ * At the limit, or on a full device, it goes on unless the live blocks alone leave no room:
+ *
+ *  6. Every cache, those of silent threads too. The blocks of a capturing stream must wait.
+ *  7. Idle pieces, moved to where they are needed.
+ *  8. Memory that another stream still uses. The asker's stream waits for that; the host does not.
+ *  9. New memory, in return for idle pieces or device slabs, if that would be enough.
+ * 10. Freed memory that is still on its way, where it is scattered or the block is for a graph. The
+ *     host waits, and starts again from step 2.
+ * 11. Steps 6 to 10 again, now with the gaps between small blocks. Then a wait for the whole
+ *     device, for streams that are off limits (device/capture.h).
+ * 12. The device's constants, if nobody has them, and the blocks that frameworks hold back.
+ *
+ * Then the request fails, and context/retry.h runs the user's callback. */
 #include "pool/search.h"
 
 #include "base/process.h"
