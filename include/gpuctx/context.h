@@ -81,7 +81,7 @@ typedef struct gpuctx_attachment_type {
     size_t struct_size;
     /* Runs with the context's device current. Returns GPUCTX_OK, or the status to pass on. Any
      * failure may mean a full device, so if the pool has idle memory to give back, it runs once
-     * more. It may throw. */
+     * more: leave nothing behind on failure. It may throw. */
     gpuctx_status (*create)(gpuctx *ctx, void *user, void **object);
     /* Runs with that device current, once the stream's work is done. May be NULL; may not throw. It
      * is put off while it could break a capture, so an adopted stream may be gone by then. */

@@ -63,7 +63,7 @@ GPUCTX_API gpuctx_status gpuctx_backend(const char **name);
  * are still alive can only be destroyed. Options stay. An unread error of those contexts is
  * reported at the end, as by gpuctx_destroy.
  * GPUCTX_ERR_STATE, with nothing changed, while another thread has a context or is inside a call,
- * or a context from gpuctx_create or gpuctx_fork exists. */
+ * a context from gpuctx_create or gpuctx_fork exists, or a blocking stream is capturing. */
 GPUCTX_API gpuctx_status gpuctx_shutdown(void);
 
 GPUCTX_END_DECLS

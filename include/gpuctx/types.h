@@ -8,9 +8,9 @@
  * - No call may be made from a host function, except gpuctx_publish and gpuctx_raise.
  * - Calls are named gpuctx_OBJECT_VERB, with no object for a context or the library. Arguments come
  *   in the order: context (or the stream that stands for one), object, inputs, outputs.
- * - Structs grow only at their end. The caller sets `struct_size` in one that has it. The others
- * are array elements or kernel arguments, and grow with the symbol version of the calls that take
- *   them, so zero any member that you do not set. */
+ * - Structs grow only at their end. The caller sets `struct_size` in one that has it. The
+ *   others are array elements or kernel arguments, and grow with the symbol version of the calls
+ *   that take them, so zero any member that you do not set. */
 #ifndef GPUCTX_TYPES_H
 #define GPUCTX_TYPES_H
 

@@ -1,7 +1,10 @@
 /* The thread that gives unused memory back. It exists only while there is some to watch.
  *
  * A warm free tells nobody. So before the thread ends it advances the epoch, which sends each
- * thread's next call down its slow path, and the end of any such call brings the thread back. */
+ * thread's next call down its slow path, and the end of any such call brings the thread back.
+ *
+ * It checks for a reset before it touches a stream or an event, and unmapping is safe during one.
+ * After a reset, the pool's pieces go back at the next call on that device. */
 #ifndef GX_BASE_HOUSEKEEPER_H
 #define GX_BASE_HOUSEKEEPER_H
 

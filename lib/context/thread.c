@@ -12,7 +12,8 @@
 GX_THREAD_LOCAL gx_thread *gx_this_thread;
 
 /* The second is apart from the thread's record, because a host function's thread may need it, and
- * may end during a shutdown. */
+ * may end during a shutdown. A context that another key's destructor makes sets the first again,
+ * and so is released too, unless that is in the last of the PTHREAD_DESTRUCTOR_ITERATIONS. */
 static pthread_key_t exit_key, next_home_key;
 static bool have_keys;
 

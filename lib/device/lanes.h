@@ -31,7 +31,8 @@ gpuctx_status gx_lane_declare(gx_device *device, gpuctx_stream stream);
 /* Turns one of those into the caller's own, to retract. */
 gpuctx_status gx_lane_undeclare(gpuctx_stream stream, gx_lane **lane);
 
-/* An owed fence for work on a stream that nobody can fence. */
+/* An owed fence for work on a stream that nobody can fence. The memory behind it waits for a trim
+ * or a near refusal, which then waits for the whole device. */
 gpuctx_status gx_lanes_strand(gx_device *device, gx_fence **fence);
 
 /* NULL does nothing, here and in the next. */
