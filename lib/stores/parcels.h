@@ -1,6 +1,10 @@
 /* Blocks that were freed into a local store, but whose home is elsewhere. The store may not reuse
  * them, since that home's work may not be done. They gather here, in one parcel for each home, so
- * that one message serves many. All these calls are made inside the store's lock. */
+ * that one message serves many. All these calls are made inside the store's lock.
+ *
+ * A parcel goes to the heap, behind a fence on the stream that freed it and a message to its home.
+ * Sending it to its home's cache would make each cache a private heap, and contexts that hand
+ * blocks over would then hold twice as much (tests/memory/placement.c). */
 #ifndef GX_STORES_PARCELS_H
 #define GX_STORES_PARCELS_H
 
