@@ -115,7 +115,8 @@ gx_code gx_host_need_handle_room(void);
 /* The machine's real memory. */
 size_t gx_host_machine_bytes(void);
 
-/* The bytes that are pinned, in buffers and pieces, and how many more may be. */
+/* The bytes that are pinned, in buffers and pieces, and how many more may be: in all, as much as
+ * the devices have together, or as the machine has if that is more. */
 extern size_t gx_host_pinned_bytes;
 size_t gx_host_pinned_room(void);
 

@@ -1,5 +1,8 @@
 /* Controls of the host backend, for tests. All are safe from any thread, before or after it starts.
- * Like CUDA's, its devices and handles outlast gpuctx_shutdown. */
+ * Like CUDA's, its devices and handles outlast gpuctx_shutdown.
+ *
+ * tests/memory/unsupported.c uses them to imitate WSL2 and other devices that refuse a mapping, and
+ * tests/neighbours/ to imitate the drivers of CUDA 12 and GPUs that cannot peer. */
 #ifndef GX_HOST_H
 #define GX_HOST_H
 
