@@ -25,7 +25,7 @@
 GPUCTX_BEGIN_DECLS
 
 /* Bursts nest, and only the outermost end hands anything over. One stays open through a release or
- * a reset, and ends with its context. */
+ * a reset, and ends with its context. Binding another context starts no held launch. */
 GPUCTX_API gpuctx_status gpuctx_burst_begin(gpuctx *ctx);
 
 /* Ends the burst, also when it fails. `status` is that of your own work: unless it is GPUCTX_OK,
@@ -34,7 +34,8 @@ GPUCTX_API gpuctx_status gpuctx_burst_begin(gpuctx *ctx);
 GPUCTX_API gpuctx_status gpuctx_burst_end(gpuctx *ctx, gpuctx_status status);
 
 /* Starts the held launches, and waits for nothing. If CUDA has refused a held launch, this fails
- * once with the kernel's name, unless a wait or a copy has done so. The others have still run. */
+ * once with the kernel's name, unless a wait or a copy has done so. The others have still run.
+ * GPUCTX_ERR_STATE if a plain capture has begun over held launches, which wait for its end. */
 GPUCTX_API gpuctx_status gpuctx_burst_flush(gpuctx *ctx);
 
 #define GPUCTX_MAX_ARGUMENTS 256
@@ -123,13 +124,15 @@ typedef gpuctx_status (*gpuctx_call)(gpuctx *ctx, gpuctx_stream stream, const vo
  * scalar and mode is in there by value. Only an attachment of `ctx`, which `call` fetches itself,
  * may be left out. Keys are kept from one burst to the next, so where a new handle, plan or module
  * can have the address of an old one, add a number that tells them apart. Option `debug` calls it
- * each time, and fails if the work differs.
+ * each time, and fails if the work differs. Zero the key's padding, or equal keys will differ.
  *
  * Work other than kernels and fills is never repeated, nor is that of a function which allocates,
- * copies or runs ops here. To find that out, it may be called twice.
+ * copies or runs ops here. To find that out, it may be called twice, so a `call` that fails should
+ * clear CUDA's last error. A key's first call is never captured, and may make an attachment.
  *
  * That capture takes some microseconds, on the exec stream. Meanwhile no other thread may use a
- * handle of that stream, or call cudaDeviceSynchronize. */
+ * handle of that stream, or call cudaDeviceSynchronize. Nothing is captured on a stream that
+ * another thread has passed to gpuctx_malloc_async, gpuctx_free_async or gpuctx_record_use. */
 GPUCTX_API gpuctx_status gpuctx_op_call(const gpuctx_op *op, gpuctx_call call, const void *key,
                                         size_t bytes);
 

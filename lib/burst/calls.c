@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+/* A stream keeps so many captured calls. They are recycled with it, as its chains are. */
 enum { CALLS = 64, SCRUBBED_BYTES = 32 << 10 };
 #define CAPTURING UINT_MAX
 

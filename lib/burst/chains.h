@@ -10,6 +10,7 @@
 
 #include "burst/record.h"
 
+/* The most launches that are held, graphs that a stream keeps, and keys that it counts. */
 enum { GX_LONGEST_CHAIN = 32, GX_CHAINS = 32, GX_SIGHTINGS = 256 };
 
 typedef struct gx_records {

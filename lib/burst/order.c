@@ -4,7 +4,7 @@
 #include "base/hash.h"
 
 /* A set's handles fill one cache line, which is all that a stream with no queue reads. Places are
- * never freed, so their locks may be taken at any time. */
+ * never freed, so their locks may be taken at any time. A stream with no place holds nothing. */
 enum { SETS = 128, WAYS = 8, PLACES = SETS * WAYS };
 
 typedef struct gx_queue_place {

@@ -23,6 +23,7 @@
 #include "burst/mailbox.h"
 #include "context/state.h"
 
+/* Room for the held launches. One that is larger than half of it is not held. */
 enum { GX_QUEUE_BYTES = 16 << 10, GX_LARGEST_RECORD = GX_QUEUE_BYTES / 2 };
 
 typedef struct gx_launch_queue {

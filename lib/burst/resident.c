@@ -10,7 +10,7 @@
 /* A resident kernel saves the hand-overs of its bodies: one for each wait, and one for each group.
  * Each time that anything else comes between two bodies, it costs some. So a context earns credit
  * for the first and pays for the second, by either route, and posts while it could pay once more.
- */
+ * So staying pays from about three waits or twenty bodies, or a hundred bodies in a crowd. */
 enum { HAND_OVER = 96, INTERRUPTION = 3 * HAND_OVER, MOST_CREDIT = 4 * INTERRUPTION };
 
 /* Ids count up, so two bodies share a place only in a process that has run more than these. */

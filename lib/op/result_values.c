@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+/* A wait spins and then yields. Now and then it asks whether the streams have run dry, which also
+ * ends a resident kernel. */
 enum { SPIN_NS = 40000, QUERY_EVERY_NS = 250000, SPINS_PER_CLOCK = 32 };
 
 /* How long option `debug` looks for a second publication. A later one is for the next sync. */
