@@ -20,7 +20,8 @@ GPUCTX_API gpuctx_status gpuctx_graph_begin(gpuctx *ctx);
  *
  * Temporaries are workspace, pushed scratch and device blocks. Each that is allocated in the
  * capture must be freed in it, or its end gives GPUCTX_ERR_STATE: allocate outputs before. One that
- * outlasts the capture is good only for freeing. */
+ * outlasts the capture is good only for freeing. What no graph of the group needs any more returns
+ * to the pool. */
 GPUCTX_API gpuctx_status gpuctx_graph_begin_sharing(gpuctx *ctx, gpuctx_graph *other);
 
 /* Ends that capture, which cudaStreamEndCapture may not do, on any thread, joining the special
@@ -34,15 +35,16 @@ GPUCTX_API gpuctx_status gpuctx_graph_end(gpuctx *ctx, gpuctx_graph **graph);
  * attributes. A launch without clusters in the place of one with them is refused too. Then it is
  * GPUCTX_ERR_INVALID with the reason, the capture is over, and `graph` is as it was. Otherwise
  * replays that are queued run as before, the old capture's memory returns after them, and its
- * result tokens end here. */
+ * result tokens end here. The graph then belongs to the new capture's group, or to none. */
 GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.
  * Replays of one graph run one after another, and each one's op error is reported by the context
  * that launched it. One thread at a time launches a graph.
  *
- * The first launch that follows another stream's may need a fence there, if the graph has results
- * or an error slot. GPUCTX_ERR_STATE if that stream is in its first plain capture just then. */
+ * A graph with results or an error slot costs an event for each launch once it has run on two
+ * streams. If the earlier stream has had its first plain capture since the last replay, the first
+ * launch elsewhere waits for the device, or is GPUCTX_ERR_STATE while that capture lasts. */
 GPUCTX_API gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Replays that are queued still run; the graph's memory returns to the pool shortly after them,
