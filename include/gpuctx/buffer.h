@@ -3,7 +3,8 @@
  *
  * Any thread may retain, release, read or transfer a buffer at any time; resizing and detaching
  * need it to themselves. One that outlives gpuctx_shutdown (GPUCTX_ERR_STATE) or a reset of its
- * device (GPUCTX_ERR_DEVICE_LOST) can only be released. */
+ * device (GPUCTX_ERR_DEVICE_LOST) can only be released. A shutdown frees what it owns, except
+ * pageable memory, and runs that deleter. A reset runs none. */
 #ifndef GPUCTX_BUFFER_H
 #define GPUCTX_BUFFER_H
 
@@ -69,7 +70,8 @@ GPUCTX_API gpuctx_status gpuctx_buffer_free_detached(gpuctx *ctx, void *ptr);
 /* A new buffer with the contents of `src`, on the context's device or in pageable memory. The
  * second blocks until the data is there, waiting for this exec stream alone.
  * Managed memory is shared instead: the new buffer refers to the same bytes, which from option
- * `prefetch_threshold` up are advised and prefetched to that side where the device supports it. */
+ * `prefetch_threshold` up are advised and prefetched to that side where the device supports it
+ * and the stream is not capturing. */
 GPUCTX_API gpuctx_status gpuctx_buffer_to_device(gpuctx *ctx, const gpuctx_buffer *src,
                                                  gpuctx_buffer **buffer);
 GPUCTX_API gpuctx_status gpuctx_buffer_to_host(gpuctx *ctx, const gpuctx_buffer *src,

@@ -3,13 +3,15 @@
  * - A pageable source is read during the call, and may be reused when it returns.
  * - A pageable destination is filled when the call returns, so the call blocks. So does a copy from
  *   pageable to pinned memory.
- * - Without pageable memory a copy only queues work.
+ * - Without pageable memory a copy only queues work, except one between pinned blocks on a device
+ *   that has no memory left.
  * - Pageable memory is staged through the pinned cache. An upload blocks when it is larger than its
  *   staging, meets option `pinned_limit`, or would put more than 64 MiB of the context's staging in
  *   flight; small uploads may add 1 MiB to that. A copy only ever waits for the work of its own
  *   context.
  * - During a capture the graph keeps a snapshot of a pageable source, and every block of ours that
  *   the copy touches. A pageable destination is GPUCTX_ERR_STATE, and the capture stays valid.
+ * - Memory from cudaMallocAsync in the same capture is copied like any device memory.
  * - Ranges that overlap, or run past the end of one of our blocks, are GPUCTX_ERR_INVALID.
  * - If the context that allocated the source has ended with an op error that nobody has read, the
  *   first copy to the host reports that, and copies nothing.

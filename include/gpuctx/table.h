@@ -44,7 +44,7 @@ GPUCTX_API gpuctx_status gpuctx_table_destroy(gpuctx *ctx, gpuctx_table *table);
 /* Adds, changes or resizes an array, as of the next update. `data` is host memory, and is copied
  * during the call; NULL makes a device-only array, which starts as zeros and is never staged.
  * `alignment` is a power of two, or 0 for 16. A name is not empty. A new one goes to the least full
- * buffer and stays there. */
+ * buffer and stays there, or is refused if another has the same gpuctx_table_key. */
 GPUCTX_API gpuctx_status gpuctx_table_set(gpuctx *ctx, gpuctx_table *table, const char *name,
                                           const void *data, size_t bytes, size_t alignment);
 
@@ -60,7 +60,8 @@ GPUCTX_API gpuctx_status gpuctx_table_names(const gpuctx_table *table, size_t ca
 /* Queues the changes, all or none, in one transfer for each changed buffer. Other arrays keep what
  * kernels wrote to them, and kernels that are already queued stay valid. Any array may move, and
  * the generation then changes; if the only change is new data for one array, nothing moves.
- * With changes waiting it is GPUCTX_ERR_STATE during a capture. */
+ * With changes waiting it is GPUCTX_ERR_STATE during a capture. Blocks only as an upload from
+ * pageable memory may (copy.h), or after a failure of the driver. */
 GPUCTX_API gpuctx_status gpuctx_table_update(gpuctx *ctx, gpuctx_table *table);
 
 /* Updates, then gives an array's descriptor. An unknown name is GPUCTX_ERR_NOT_FOUND, and updates

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+/* A lap counts in full until all of it is done. So an upload may wait from 48 MiB in flight. */
 #define LAP_BYTES (GX_MOST_BACKLOG / GX_BACKLOG_LAPS)
 
 /* A tiny copy also costs the records of its block, and a place in the driver's queue. */

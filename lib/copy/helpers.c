@@ -9,6 +9,7 @@
 #include <semaphore.h>
 #include <signal.h>
 
+/* The most copies that get help at once, and the most helpers: when asked for, and by default. */
 enum { LISTS = 32, MOST_HELPERS = 64, MOST_BY_DEFAULT = 12 };
 
 /* An idle helper spins for about two chunks' transfers before it sleeps. */

@@ -26,6 +26,7 @@ bool gx_ring_is_needless(size_t bytes, bool upload)
     return bytes <= gx_min(upload ? SMALL_CHUNK / 2 : SMALL_CHUNK, gx_staging_limit());
 }
 
+/* Waking them takes time, which a smaller copy cannot win back. */
 bool gx_ring_wants_helpers(size_t bytes)
 {
     return bytes >= 2 * GX_MIB;

@@ -8,6 +8,7 @@
 #include <gpuctx/memory.h>
 #include <stdlib.h>
 
+/* One copy's staging takes at most a quarter of option `pinned_limit`. */
 enum { COPIES_UNDER_LIMIT = 4, STAGES_IN_LIMIT = 4 };
 
 size_t gx_staging_limit(void)
