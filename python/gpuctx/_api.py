@@ -152,7 +152,8 @@ def set_label(label: str) -> None:
 
 
 def current_stream() -> Stream:
-    """The exec stream of this thread's context. It stays valid after the thread has gone."""
+    """The exec stream of this thread's context. It stays valid after the thread has gone, and then
+    passes to a later thread that asks before it has a stream."""
     context, handle = current_context(), ctypes.c_void_p()
     check(_native.hooks().gx_lend_stream(context, ctypes.byref(handle)))
     return Stream(handle.value or 0, library().gpuctx_device(context))

@@ -148,7 +148,12 @@ def _refusal(mismatch: int, destination: Any, source: Any) -> Exception:
 def copy(destination: Destination, source: Any) -> Destination:
     """Copies between an array on the host and one on a GPU, of one shape and type, and gives
     `destination`. The copy follows the work on the current stream of the GPU array's framework, and
-    is done when this returns. Other threads run meanwhile."""
+    is done when this returns. Other threads run meanwhile.
+
+    Another type is a `TypeError`. Another shape, a read-only destination, or strides that are not
+    the same evenly spaced rows are a `ValueError`. A tensor that requires a gradient is written only
+    under `torch.no_grad()`, and autograd sees a change in place.
+    """
     target: Any = destination
     describe = _describer(target.__class__)
     to, to_stream = describe(destination, True)

@@ -3,6 +3,7 @@
 CUDA's own handles cover only slabs. Mapped memory travels as file descriptors, one for each piece,
 which native/offer_server.c hands out to whoever shows a ticket. A piece cannot be mapped in part,
 so, as with a framework's own pool, the other process can reach the block's neighbours too.
+The sender keeps a descriptor for each offered piece, up to half of those that it may have.
 """
 
 import ctypes

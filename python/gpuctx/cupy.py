@@ -75,7 +75,9 @@ def _prepare() -> None:
 
 def install() -> None:
     """Makes the pool serve CuPy's arrays and pinned memory from now on, and stand for its default
-    pools."""
+    pools. To follow streams and memory hooks, it wraps a stream's `__del__`, `begin_capture` and
+    `end_capture`, and a hook's `__enter__` and `__exit__`. The two `alloc` hooks are called after the
+    pool has grown."""
     _prepare()
     cupy.cuda.set_allocator(allocator)
     cupy.cuda.set_pinned_memory_allocator(_pinned_pool.malloc)

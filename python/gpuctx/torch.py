@@ -93,7 +93,13 @@ def _serve_other_processes() -> None:
 
 def install() -> None:
     """Makes the pool serve CUDA tensors. Call it before PyTorch's first use of CUDA. The first call
-    on a machine compiles the allocator, which takes some seconds."""
+    on a machine compiles the allocator, which takes some seconds. It does not start CUDA, so the
+    process may still fork.
+
+    In a snapshot each tensor is a segment, and the pool's free memory one more. `empty_cache()`
+    waits for the work on freed tensors, and keeps the pieces that live blocks touch. Without the C++
+    allocator, a PyTorch with the pre-C++11 string ABI reports out-of-memory as a `RuntimeError`.
+    """
     _api.require_cuda("PyTorch")
     _global_allocator()
     _serve_other_processes()
