@@ -71,6 +71,7 @@ include build-aux/nvcc.am
 include build-aux/check.am
 include abi/local.am
 include packaging/local.am
+include reference/local.am
 
 include lib/local.am
 include lib/backend/local.am

@@ -23,6 +23,7 @@ GX_NVRTC
 GX_CUNIT
 GX_MPI
 GX_NCCL
+GX_REFERENCE
 dnl Otherwise automake takes this variable of tests/support for a typo.
 AC_SUBST([TEST_LDFLAGS])
 AC_ARG_VAR([PYTHON], [Python 3 interpreter, for tests and benchmarks])
@@ -39,4 +40,5 @@ AC_MSG_NOTICE([libgpuctx $PACKAGE_VERSION
   NVRTC    $gx_have_nvrtc
   MPI      $gx_have_mpi
   NCCL     $gx_nccl_summary
-  CUnit    $gx_have_cunit])
+  CUnit    $gx_have_cunit
+  pages    $gx_reference_summary])
