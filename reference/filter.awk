@@ -2,7 +2,7 @@
 # comment. It relies on clang-format's layout.
 #
 # A comment above covers the declarations down to the next blank line or comment, the overloads
-# that follow them, and as many as it counts with "these two" or the like.
+# that follow them (but not constructors), and as many as it counts with "these two" or the like.
 
 function read_line() {
     if ((getline) <= 0) {
@@ -61,20 +61,33 @@ function name_of(code) {
     return code
 }
 
+# Callers neither pass these template arguments nor see what keeps a type from being deduced.
+function without_detail(code,    type) {
+    gsub(/typename [A-Za-z]+ = detail::[a-z_]+(, )?/, "", code)
+    sub(/template <>/, "", code)
+    while (match(code, /typename detail::exactly<[A-Za-z]+>::type/)) {
+        type = substr(code, RSTART, RLENGTH)
+        gsub(/.*<|>.*/, "", type)
+        code = substr(code, 1, RSTART - 1) type substr(code, RSTART + RLENGTH)
+    }
+    return code
+}
+
 function add(code) {
     codes[++count] = code
     shown[count] = code ~ /^#/ || !detail
 }
 
-function declare(code, name) {
-    if (name != last_name && !adjacent && promised <= 0)
+function declare(code, name,    is_overload) {
+    is_overload = name == last_name && name != scope[depth]
+    if (!adjacent && !is_overload && promised <= 0)
         comment = 0
     last_name = name
     promised--
     adjacent = 1
     if (hidden[depth] || name ~ /_$/)
         return
-    add(code)
+    add(without_detail(code))
     above[count] = comment
     beside[count] = trailing
     grouped[count] = !depth

@@ -1,66 +1,114 @@
 # Puts one of Doxygen's man pages in the usual form, with no date.
 
-function heading(text) {
-    print ".SH \"" text "\""
+# The overview's list of headers is held back, to come after its text.
+function put(text) {
+    if (in_headers)
+        headers = headers text "\n"
+    else
+        print text
+}
+
+function section(title) {
+    if (in_entry)
+        put(".RE")
+    in_entry = 0
+    class_name = class_template = ""
+    put(".SH \"" title "\"")
+}
+
+function without(text, part,    at) {
+    at = part == "" ? 0 : index(text, part)
+    return at ? substr(text, 1, at - 1) substr(text, at + length(part)) : text
 }
 
 /^\.TH / {
     page = $2
     gsub(/"/, "", page)
-    print ".TH " page " 3 \"\" \"libgpuctx " ENVIRON["VERSION"] "\" \"libgpuctx reference\""
+    header = page == "gpuctx" ? "gpuctx_h" : without(page, "gpuctx_")
+    match(header, /_[a-z]+$/)
+    header = substr(header, 1, RSTART - 1) "." substr(header, RSTART + 1)
+    put(".TH " page " 3 \"\" \"libgpuctx " ENVIRON["VERSION"] "\" \"libgpuctx reference\"")
     next
 }
+
+/^\.SH / { in_name = in_members = in_headers = 0 }
 
 # whatis reads one line, so the summary takes the place of the title.
-/^\.SH NAME/ { print; in_name = 1; next }
-in_name && /^\.SH / { in_name = 0 }
+/^\.SH NAME/ { put($0); in_name = 1; next }
 in_name {
-    if (sub(/^ \\- /, ""))
-        printf "%s \\- ", page
-    else if (!in_summary)
-        next
-    in_summary = 1
-    if (/./)
-        print
+    in_summary += sub(/^ \\- /, page " \\- ")
+    if (in_summary && /./)
+        put($0)
     next
 }
 
+# The description has the #include for the HTML's sake.
+/^\.SH SYNOPSIS/ { put($0 "\n.B #include <gpuctx/" header ">"); next }
+/^#include </ && page != "gpuctx" && !includes++ { getline; next }
+
+/^\.SS "(Modules|Topics)"/ { in_headers = 1; next }
+in_headers && sub(/^\.RI "\\fBgpuctx\//, ".TP\n.BR gpuctx_") {
+    sub(/\\&\./, "_")
+    sub(/\\fP.*/, " (3)")
+}
+in_headers && /^\.(in|ti|br)/ { next }
+
 /^\.SH "Author"/ {
-    if (page != "gpuctx") {
-        heading("SEE ALSO")
-        print ".BR gpuctx (3)"
-    }
+    section(page == "gpuctx" ? "HEADERS" : "SEE ALSO")
+    printf "%s", page == "gpuctx" ? headers : ".BR gpuctx (3)\n"
     exit
 }
-
-# A class's list of members repeats the entries that follow it.
-/^\.RI "\\fB(Public|Static Public|Data Fields|Friends)/ { in_list = 1 }
-/^\.SH / { in_list = 0; in_headers = 0 }
-in_list { next }
-/^\.SH "(Class|Data Structure|Constructor|Member|Field|Friends).* Documentation"/ { next }
-
-# The overview lists the headers by their pages' names.
-/^\.SS "(Modules|Topics)"/ { $0 = ".SS Headers"; in_headers = 1 }
-in_headers && sub(/^\.RI "\\fBgpuctx\//, ".sp\n.BR gpuctx_") { sub(/\\&\./, "_"); sub(/\\fP.*/, " (3)") }
-
-/^\.SH "Detailed Description"/ { heading("DESCRIPTION"); next }
+/^\.SH "Detailed Description"/ { section("DESCRIPTION"); past_synopsis = 1; next }
+/^\.SH "(Class|Constructor|Member|Friends).* Documentation"/ { next }
 /^\.SH ".* Documentation"/ {
-    heading(/Macro/ ? "MACROS" : /Typedef/ ? "TYPES" : /Enum/ ? "ENUMERATIONS" : \
+    section(/Macro/ ? "MACROS" : /Typedef/ ? "TYPES" : /Enum/ ? "ENUMERATIONS" : \
         /Function/ ? "FUNCTIONS" : "VARIABLES")
     next
 }
-
-# Doxygen breaks the heading of a class template in two, and runs it into the text.
-/^\.SS "template<[^"]*$/ {
-    head = $0
-    do getline; while (!/"/)
-    $0 = head " " substr($0, 1, index($0, "\"")) "\n" substr($0, index($0, "\"") + 1)
+/^\.SH "(class|struct) / {
+    gsub(/^\.SH "|"$/, "")
+    section($0)
+    class_name = $2
+    next
 }
 
+# A class's list of members repeats the entries that follow it.
+/^\.RI "\\fB(Public|Static Public|Classes|Friends)/ { in_members = 1 }
+in_members { next }
+
+# Doxygen breaks a class template's first line in two, and runs it into the text.
+/^\.SS "template<[^"]*$/ {
+    class_template = substr($0, 6)
+    put("\\fB" class_template)
+    do getline; while (!/"/)
+    class_name = $0
+    gsub(/^[a-z]+ |".*/, "", class_name)
+    sub(/"/, "\\fR\n.PP\n")
+}
+
+# A declaration, without the class that it is listed under. As headings, those with no comment
+# would run into each other.
+past_synopsis && /^\.SS / {
+    gsub(/^\.SS "|"$|\\f[BCIPR]/, "")
+    gsub(/ +/, " ")
+    gsub(/\], /, "] ")
+    gsub(/ \[(inline|constexpr|static)\]/, "")
+    if (class_template != "")
+        sub(/^template<[^>]*> /, "")
+    put((in_entry ? ".RE\n" : "") ".PP\n\\fB" without($0, class_name == "" ? "" : class_name "::") \
+        "\\fR\n.RS 4")
+    in_entry = 1
+    next
+}
+
+/^\.(nf|fi)/ { in_example = /nf/ }
+/^ *$/ && !in_example { ends_paragraph = after_text; next }
+
 # Fonts do not nest in roff, and a terminal has no font for code.
-/^\.SS / { gsub(/\\f[BCIPR]/, "") }
 {
     gsub(/\\fC/, "\\fI")
     gsub(/\\fP/, "\\fR")
-    print
+    after_text = !/^\./
+    put((ends_paragraph && after_text ? ".PP\n" : "") $0)
+    ends_paragraph = 0
 }

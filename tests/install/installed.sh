@@ -43,6 +43,58 @@ the_manual_is_installed() {
         diff -r "$top_srcdir/docs" "$docdir/docs"
 }
 
+# man_page NAME: its source, without roff's escapes for fonts and full stops.
+man_page() {
+    local page=$man3dir/$1.3 target
+    target=$(sed -n 's|^\.so man3/||p' "$page") || return
+    [[ -z $target ]] || page=$man3dir/$target
+    sed -E 's/\\f[BIR]|\\&//g' "$page"
+}
+
+# each_symbol COMMAND: names the exported symbols for which it fails.
+each_symbol() {
+    local symbol status=0
+    [[ -s $top_srcdir/abi/symbols.txt ]] || return
+    while read -r symbol; do
+        "$1" "$symbol" || { echo "$symbol is missing"; status=1; }
+    done <"$top_srcdir/abi/symbols.txt"
+    return $status
+}
+
+declared_in_man_page() {
+    man_page "$1" | grep -q "[ *]$1 ("
+}
+
+declared_in_html() {
+    grep -qs "class=\"memtitle\".*[>;]$1()<" "$htmldir"/group__*.html
+}
+
+comment_is_in_both() {
+    local sentence="Zero bytes gives NULL"
+    man_page gpuctx_malloc | sed -n '/^\.SH "FUNCTIONS/,$p' |
+        sed -n '/ gpuctx_malloc (/,/^\.RE/p' | grep "$sentence" &&
+        sed -n '/"memtitle".*[>;]gpuctx_malloc()</,/"memtitle"/p' \
+            "$htmldir/group__gpuctx__memory__h.html" | grep "$sentence"
+}
+
+cpp_and_device_are_covered() {
+    man_page gpuctxx::array | grep 'void upload (' &&
+        declared_in_man_page gpuctx_kernel_raise && declared_in_html gpuctx_kernel_raise &&
+        man_page gpuctx | grep gpuctx_device_cuh
+}
+
+nothing_of_the_build_is_in_the_pages() {
+    grep -qx '\.TH gpuctx 3 "" .*' "$man3dir/gpuctx.3" &&
+        ! grep -rE -e 'NOLINT|clang-format|Generated on|(src|link href)="https?:' \
+            "$man3dir"/gpuctx*.3 "$htmldir" --include='*.3' --include='*.html' &&
+        ! grep -rF -e "$top_srcdir/include" -e "$top_builddir/reference" "$man3dir"/gpuctx*.3 "$htmldir"
+}
+
+# try_reference NAME COMMAND...
+try_reference() {
+    if [[ -n ${man3dir:-} ]]; then try "$@"; else skip "$1" "not built, for lack of Doxygen"; fi
+}
+
 nvcc_default() {
     $KERNEL_COMPILER -x cu consumer.c -cudart shared $(pkg-config --cflags --libs gpuctx) \
         -Xlinker -rpath="$libdir" -o nvcc-default && runs ./nvcc-default
@@ -78,6 +130,11 @@ cmake_refuses_newer() {
 
 try "headers" every_header_is_installed
 try "manual" the_manual_is_installed
+try_reference "a man page for each symbol" each_symbol declared_in_man_page
+try_reference "each symbol in the HTML" each_symbol declared_in_html
+try_reference "a comment is under its call" comment_is_in_both
+try_reference "overview, C++ and device pages" cpp_and_device_are_covered
+try_reference "no path, date, lint marker or remote file in a page" nothing_of_the_build_is_in_the_pages
 try_with pkg-config "pkg-config" pkg_config_default
 if command -v "${CXX%% *}" >/dev/null; then
     try_with pkg-config "pkg-config, C++" pkg_config_cpp
