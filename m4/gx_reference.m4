@@ -1,5 +1,5 @@
 # GX_REFERENCE
-# Decides where the man pages and the HTML reference come from: a tarball's own, Doxygen, or nowhere.
+# Decides where the man pages and the HTML reference come from: the tarball, Doxygen or nowhere.
 AC_DEFUN([GX_REFERENCE], [
 AC_ARG_VAR([DOXYGEN], [Doxygen, for the reference of a git clone; "no" leaves that out])
 AS_IF([test -d "$srcdir/reference/shipped"], [

@@ -90,7 +90,7 @@ function declare(code, name,    is_overload) {
     add(without_detail(code))
     above[count] = comment
     beside[count] = trailing
-    grouped[count] = !depth
+    grouped[count] = !depth || code ~ /\{$/
     if (!detail)
         has_public = 1
     if (comment && !((comment, name) in covers)) {
@@ -149,7 +149,8 @@ BEGIN {
     } else if (text != "") {
         comments[comment = ++comment_count] = text
         gsub(/\n/, " ", text)
-        promised = match(text, /[Tt]hese [a-z]+/) ? numbers[substr(text, RSTART + 6, RLENGTH - 6)] : 0
+        match(text, /[Tt]hese [a-z]+/)
+        promised = numbers[substr(text, RSTART + 6, RLENGTH - 6)]
         adjacent = 1
     }
     next
@@ -201,9 +202,16 @@ BEGIN {
 
 /^ *\}/ {
     last_member[scope[depth]] = count
-    if (!dropped[depth--])
-        add($0)
     comment = 0
+    if (dropped[depth--])
+        next
+    # Doxygen loses the members that are declared along with their type.
+    if (depth && sub(/^ *\} /, "struct " scope[depth + 1] " ")) {
+        add("};")
+        declare_members(take_declaration())
+    } else {
+        add($0)
+    }
     next
 }
 

@@ -36,7 +36,7 @@ function markup(text,    lines, n, i, out, in_example) {
             in_example = 1
         }
         out = out (in_example ? substr(lines[i], 5) : prose(lines[i])) "\n"
-        if (in_example && lines[i + 1] !~ /^    / && (lines[i + 1] != "" || lines[i + 2] !~ /^    /)) {
+        if (in_example && lines[lines[i + 1] == "" ? i + 2 : i + 1] !~ /^    /) {
             out = out "@endcode\n"
             in_example = 0
         }

@@ -83,11 +83,12 @@ cpp_and_device_are_covered() {
         man_page gpuctx | grep gpuctx_device_cuh
 }
 
-nothing_of_the_build_is_in_the_pages() {
+pages_are_clean() {
     grep -qx '\.TH gpuctx 3 "" .*' "$man3dir/gpuctx.3" &&
         ! grep -rE -e 'NOLINT|clang-format|Generated on|(src|link href)="https?:' \
             "$man3dir"/gpuctx*.3 "$htmldir" --include='*.3' --include='*.html' &&
-        ! grep -rF -e "$top_srcdir/include" -e "$top_builddir/reference" "$man3dir"/gpuctx*.3 "$htmldir"
+        ! grep -rF -e "$top_srcdir/include" -e "$top_builddir/reference" \
+            "$man3dir"/gpuctx*.3 "$htmldir"
 }
 
 # try_reference NAME COMMAND...
@@ -134,7 +135,7 @@ try_reference "a man page for each symbol" each_symbol declared_in_man_page
 try_reference "each symbol in the HTML" each_symbol declared_in_html
 try_reference "a comment is under its call" comment_is_in_both
 try_reference "overview, C++ and device pages" cpp_and_device_are_covered
-try_reference "no path, date, lint marker or remote file in a page" nothing_of_the_build_is_in_the_pages
+try_reference "no path, date, lint marker or remote file in a page" pages_are_clean
 try_with pkg-config "pkg-config" pkg_config_default
 if command -v "${CXX%% *}" >/dev/null; then
     try_with pkg-config "pkg-config, C++" pkg_config_cpp
