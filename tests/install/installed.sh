@@ -87,7 +87,7 @@ pages_are_clean() {
     grep -qx '\.TH gpuctx 3 "" .*' "$man3dir/gpuctx.3" &&
         ! grep -rE -e 'NOLINT|clang-format|Generated on|(src|link href)="https?:' \
             "$man3dir"/gpuctx*.3 "$htmldir" --include='*.3' --include='*.html' &&
-        ! grep -rF -e "$top_srcdir/include" -e "$top_builddir/reference" \
+        ! grep -rF -e "$(realpath "$top_srcdir")/include" -e "$top_builddir/reference" \
             "$man3dir"/gpuctx*.3 "$htmldir"
 }
 
