@@ -30,9 +30,6 @@ class Change:
         ]
 
 
-HEADINGS = ["work", "baseline", "ours over it", "spread", "verdict"]
-
-
 def is_paired(row: Record) -> bool:
     return measured(row) and "baseline" in row["ours"]
 

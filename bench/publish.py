@@ -1,4 +1,4 @@
-"""Writes the generated parts of docs/benchmarks.md, and its chart, from the results of a run."""
+"""Writes docs/benchmarks.json, the table of docs/benchmarks.md and its chart, from a run."""
 
 from __future__ import annotations
 
@@ -8,17 +8,33 @@ import sys
 from pathlib import Path
 
 from chart import draw
-from layout import results_section, whole_table
-from results import empty, gather
+from layout import results_section
+from results import Record, empty, gather
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+BEGIN, END = "<!-- begin results -->", "<!-- end results -->"
 
 
-def replace_part(page: str, name: str, content: str) -> str:
-    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
-    if begin not in page or end not in page:
-        sys.exit(f"the page lacks {begin} or {end}")
-    return f"{page[: page.index(begin)]}{begin}\n{content}\n{page[page.index(end) :]}"
+def with_results(page: str, content: str) -> str:
+    if BEGIN not in page or END not in page:
+        sys.exit(f"the page lacks {BEGIN} or {END}")
+    return f"{page[: page.index(BEGIN)]}{BEGIN}\n{content}\n{page[page.index(END) :]}"
+
+
+def as_json(runs: dict[str, Record]) -> str:
+    """With a row on each line, so that grep and diff work."""
+
+    def dump(value: Record) -> str:
+        rounded = json.loads(
+            json.dumps(value), parse_float=lambda text: float(f"{float(text):.5g}")
+        )
+        return json.dumps(rounded, ensure_ascii=False)
+
+    parts = []
+    for name, run in runs.items():
+        rows = ",\n".join(map(dump, run["rows"]))
+        parts.append(f'"{name}": {{"facts": {dump(run["facts"])}, "rows": [\n{rows}\n]}}')
+    return "{\n" + ",\n".join(parts) + "\n}\n"
 
 
 def main() -> None:
@@ -30,18 +46,19 @@ def main() -> None:
     if not (args.json or args.frameworks):
         parser.error("name the results to publish")
 
-    path = args.docs / "benchmarks.md"
-    page = path.read_text(encoding="utf-8")
+    page, stored = args.docs / "benchmarks.md", args.docs / "benchmarks.json"
+    runs = json.loads(stored.read_text(encoding="utf-8")) if stored.exists() else {}
     if args.frameworks:
-        frameworks = empty()
-        if not gather(frameworks, "frameworks", args.frameworks.read_text()):
+        runs["Python"] = empty()
+        if not gather(runs["Python"], "frameworks", args.frameworks.read_text()):
             sys.exit(f"{args.frameworks} holds no rows")
-        page = replace_part(page, "frameworks", whole_table(frameworks))
     if args.json:
-        results = json.loads(args.json.read_text())
-        page = replace_part(page, "results", results_section(results))
-        (args.docs / "benchmarks.svg").write_text(draw(results["measurements"]), encoding="utf-8")
-    path.write_text(page, encoding="utf-8")
+        runs["C"] = json.loads(args.json.read_text())
+        (args.docs / "benchmarks.svg").write_text(draw(runs["C"]["measurements"]), encoding="utf-8")
+    runs = dict(sorted(runs.items()))
+    text = with_results(page.read_text(encoding="utf-8"), results_section(runs))
+    page.write_text(text, encoding="utf-8")
+    stored.write_text(as_json(runs), encoding="utf-8")
 
 
 if __name__ == "__main__":

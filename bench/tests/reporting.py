@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.dom import minidom
 
 BENCH = Path(__file__).resolve().parent.parent
+BURST = "k-means in a burst, 4K elements, 16 threads"
 BESIDE = {"type": "fact", "name": "beside", "value": "baseline 0.2.0"}
 
 
@@ -68,6 +69,9 @@ class Reporting(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stderr)
         return page.read_text(encoding="utf-8")
 
+    def stored(self):
+        return json.loads((self.folder / "benchmarks.json").read_text(encoding="utf-8"))
+
     def test_verdicts_turn_at_the_target(self):
         cases = [
             (row(25, "faster", 4, 100), "met"),
@@ -116,7 +120,7 @@ class Reporting(unittest.TestCase):
         self.assertRegex(summary, "3 were .* baseline 0.2.0.* 2 of the figures are more than 5%")
         self.assertRegex(worse[0], r"missed 1.300 . 90 ns \(1.200 to 1.400\): slower")
         self.assertRegex(worse[1], r"level  1.070 . 90 ns \(1.010 to 1.200\): noisy")
-        self.assertIn("| slower | 90 ns | 1.300 | 1.200 to 1.400 | missed |", self.published())
+        self.assertIn(summary, self.published())
 
     def test_a_group_that_takes_no_turns_runs_again_on_the_baseline(self):
         ours = echo(BESIDE, reading("held", 120), reading("refused", 2), reading("none", 0))
@@ -144,27 +148,24 @@ class Reporting(unittest.TestCase):
         self.assertIn("absent.so is not a file", done.stderr)
         self.assertFalse(self.json.exists())
 
-    def test_the_page_leads_with_chosen_rows_and_shows_each_figure_once(self):
-        small_sum, copy = "Sum of 4,096 floats to the host, 16 threads", "cudaMemcpyAsync"
-        limit = "Allocations refused at a limit of 1.05, "
+    def test_the_page_has_the_chosen_rows_and_the_json_has_all(self):
         rows = [
-            row(11, "within", 1.1, 21, title="minor"),
-            row(11, "within", 1.1, 22, title="minor"),
-            row(13, "faster", 1, 23, title=small_sum, peer_name="strong"),
-            row(13, "faster", 1, 24, title=small_sum, peer_name="weak"),
-            row(15, "within", 1.1, 30, title="pageable 8 B to the host, 1 caller", peer_name=copy),
-            row(17, "within", 1.1, 10, title="pageable 8 B to the host, 8 callers", peer_name=copy),
-            row(0, "within", 0, None, title=limit + "easy"),
-            row(3, "within", 0, None, title=limit + "hard"),
+            row(11.123456, "within", 1.1, 21, title="minor"),
+            row(20, "report", 0, 16, title=BURST, peer_name="hand-captured graph"),
+            row(20, "report", 0, 99, title=BURST, peer_name="a weak peer"),
+            row(20, "faster", 4, 70, title=BURST, peer_name="best plain"),
         ]
         self.run_groups({"all": echo(*rows) + ":"})
-        text = self.published()
-        self.assertRegex(text.splitlines()[4], f"{small_sum} .* strong: 23 ns")
-        self.assertRegex(text, f"{small_sum} \\| see above .* weak: 24 ns")
-        self.assertRegex(text, r"\|  \|  \|  \| a peer: 22 ns")
-        self.assertRegex(text, r"\| 8 B \| 15 ns, 0.50 . \| 17 ns, 1.70 ., \*\*missed\*\* \|")
-        self.assertIn("No allocation was refused at a limit of 1.05 in easy.", text)
-        self.assertRegex(text, r"1.05, hard \| 3 ns .* missed")
+        self.assertEqual(
+            [line for line in self.published().splitlines() if line.startswith("|")][2:],
+            [
+                f"| {BURST} | 20 ns | best plain: 70 ns | 3.5 | missed |",
+                f"| {BURST} | 20 ns | hand-captured graph: 16 ns | 0.8 |  |",
+            ],
+        )
+        stored = self.stored()["C"]["rows"]
+        self.assertEqual([one["peer"]["median"] for one in stored], [21, 16, 99, 70])
+        self.assertEqual(stored[0]["ours"]["median"], 11.123)
 
     def test_a_crash_or_a_hang_loses_no_other_row(self):
         met = echo(row(1, "faster", 2, 9))
@@ -189,11 +190,11 @@ class Reporting(unittest.TestCase):
         text = self.published()
         self.assertTrue(text.startswith("before\n") and text.endswith("after\n"))
         self.assertNotIn("stale", text)
-        self.assertRegex(text, r"\| a \\\| b \| 1.5 µs .* 3 µs \| 2 . as fast .* missed \|")
+        self.assertIn("0 met, 0 level, 1 missed", text)
         labels = minidom.parse(str(self.folder / "benchmarks.svg")).getElementsByTagName("text")
         self.assertIn("a<b", [label.firstChild.data for label in labels])
 
-    def test_bursts_lead_the_page_and_the_chart(self):
+    def test_bursts_lead_the_chart(self):
         small_sum = "Sum of 4,096 floats to the host, 1 thread"
         burst = "k-means in a burst, 4K elements"
         points = [
@@ -201,18 +202,21 @@ class Reporting(unittest.TestCase):
             for work in (small_sum, burst)
             for n in (1, 2, 4, 8, 16)
         ]
-        rows = reading(small_sum, 1), reading(f"{burst}, 16 threads", 2)
-        self.run_groups({"all": echo(*rows, *points) + ":"})
-        for text in self.published(), (self.folder / "benchmarks.svg").read_text("utf-8"):
-            self.assertLess(text.index(burst), text.index(small_sum))
+        self.run_groups({"all": echo(reading(small_sum, 1), *points) + ":"})
+        self.published()
+        chart = (self.folder / "benchmarks.svg").read_text("utf-8")
+        self.assertLess(chart.index(burst), chart.index(small_sum))
 
     def test_the_frameworks_can_be_published_alone(self):
-        page, rows = self.folder / "benchmarks.md", self.folder / "rows"
-        page.write_text("kept\n<!-- begin frameworks -->\nstale\n<!-- end frameworks -->\n")
-        rows.write_text(json.dumps(row(1500, "faster", 4, 3000)) + "\n")
+        self.run_groups({"all": echo(row(20, "faster", 4, 70, 0, BURST, "best plain")) + ":"})
+        self.published()
+        rows = self.folder / "rows"
+        rows.write_text(json.dumps(row(15, "faster", 1, 12, 0, "To a new tensor, 8 B", ".cuda()")))
         done = self.script("publish.py", "--frameworks", rows, "--docs", self.folder)
         self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertRegex(page.read_text(encoding="utf-8"), r"(?s)^kept\n.*1.5 µs")
+        page = (self.folder / "benchmarks.md").read_text(encoding="utf-8")
+        self.assertRegex(page, f"{BURST} .*\n.*To a new tensor, 8 B . 15 ns")
+        self.assertEqual([len(run["rows"]) for run in self.stored().values()], [1, 1])
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ def main() -> None:
         for workers in (torch, cupy, *arrays.values()):
             for worker in workers.values():
                 worker.call("ready")
-        fact("GPU", torch["own"].call("card"))
+        fact("card", torch["own"].call("card"))
         packages = importlib.metadata.packages_distributions()
         used = [packages[name][0] for name in ("torch", "cupy", "numba_cuda") if name in packages]
         fact("frameworks", ", ".join(f"{name} {importlib.metadata.version(name)}" for name in used))
