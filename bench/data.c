@@ -1,3 +1,4 @@
+/* The benchmarks of copies and tables. */
 #include "data.h"
 
 void fill_random(void *data, size_t bytes, uint64_t seed)

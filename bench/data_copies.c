@@ -1,4 +1,10 @@
-/* Pageable copies of random data, each followed by a wait for it, against plain CUDA. */
+/* Groups `copies` and `copies-8`, with one caller and with eight. One op is a pageable copy of
+ * random data and the wait for it. Each caller has its own buffers and stream, and GB/s is for each
+ * caller.
+ *
+ * The peer is cudaMemcpyAsync and a sync, from pageable or from pinned memory. It uses only the
+ * calling thread, while ours shares the staging of a large copy among helper threads (option
+ * `copy_threads`). */
 #include "data.h"
 
 #include <stdio.h>
@@ -132,6 +138,8 @@ static void measure(int threads, size_t bytes, bool upload)
     bench_figure figures[3];
     bench_compare(&plan, sides, against_pinned ? 3 : 2, figures);
 
+    /* Small uploads lie close to this target, and 8 B can miss it, at the same cost as in 0.2.0.
+     * The largest download of eight callers moves by a tenth from run to run. */
     bench_row row = {figures[OURS], figures[PLAIN], BENCH_WITHIN, 1.1, .bytes = (double)bytes};
     if (threads == 1 && bytes == 16 * MIB) {
         row.goal = BENCH_FASTER;

@@ -1,4 +1,8 @@
-/* Many small arrays: into a table, in a batch, and changed one at a time. */
+/* Group `tables`: many small arrays. One op is one of these, and a sync:
+ * - Filling: create a table, set 1,000 names and update; or copy as many arrays in one batch. The
+ *   peer is a pageable cudaMemcpyAsync for each.
+ * - Changing: set one random array of a large table, and update. The peer is the same in a table of
+ *   1,000. */
 #include "data.h"
 
 #include <gpuctx/table.cuh>

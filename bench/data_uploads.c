@@ -1,4 +1,6 @@
-/* The slowest of many small pageable uploads on 16 threads, which shows any wait for staging. */
+/* Group `uploads`: the slowest of many small pageable uploads on 16 threads, which shows any wait
+ * for staging. One op is the call alone, and the sync after it is not timed. The peer is
+ * cudaMemcpyAsync. */
 #include "data.h"
 
 #include <stdatomic.h>

@@ -1,4 +1,6 @@
-/* The Thrust and CUB pipeline of examples/pipeline, beside the same code on RMM's pool. */
+/* Group `pipeline`: one op is the filter, sort and reduce of examples/pipeline, with its answer
+ * checked. The peers, in bench/peers, are the same code on RMM's pool, that with CUB's count in
+ * pinned memory, and a floor that keeps all its memory. */
 #include "peers/pipeline.h"
 #include "harness/harness.h"
 
@@ -69,6 +71,14 @@ static void compare(const bench_pipeline *module, int count, const char *work)
                            .warm_ops = 16};
         bench_compare(&plan, sides, PIPELINE_WAYS, figures);
         bench_shut_down_libraries(); /* so that every side's streams are new */
+        /* On 1 thread we miss beside the pinned count, which saves the copy by which the example
+         * fetches its count.
+         *
+         * On 16 we miss from 65,536 values up, and the floor is no faster than ours. In a profile,
+         * nine tenths of the time is in launches, where threads sleep on the driver's lock, and
+         * under 1% is in our allocator. RMM's way of reading the count is slower on one thread, but
+         * on 16 it makes them sleep less often. CUDA_DEVICE_MAX_CONNECTIONS=32 reversed the order
+         * in that profile. */
         for (int peer = PIPELINE_RMM; peer < PIPELINE_FLOOR; peer++)
             bench_judge(figures[PIPELINE_OURS], BENCH_FASTER, 1, figures[peer], "%s, %s", work,
                         bench_threads(threads));

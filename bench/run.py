@@ -63,6 +63,8 @@ def measure(results: Record, program: str, group: str, args: argparse.Namespace)
     rows = gather(results, group, output)
     printed = empty()
     gather(printed, group, output)
+    # A group that does not switch libraries, such as one that reads memory, runs again with the
+    # baseline alone. Its ratios are single readings from two processes, and so are noisier.
     if args.baseline and not failure and baseline.needs_own_process(printed):
         alone = {"BENCH_LIBRARY": args.baseline, "BENCH_BASELINE": "", "BENCH_PEERS": os.devnull}
         output, failure = run_group(program, group, args.timeout, **alone)

@@ -44,7 +44,8 @@ static bench_spread spread_of(double *samples, size_t count)
     return (bench_spread){figure.median, figure.q1, figure.q3, count};
 }
 
-/* Each ratio spans two rounds in a row. Those have opposite orders, so the order cancels. */
+/* Each ratio is the geometric mean of two rounds in a row. Those have opposite orders, so the order
+ * cancels. */
 static bench_spread ratios_of(const double *ours, const double *baseline, size_t rounds)
 {
     double *ratios = bench_calloc(rounds, sizeof(*ratios));

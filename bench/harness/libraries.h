@@ -3,7 +3,11 @@
  * BENCH_LIBRARY names ours, in place of the one that the program was linked with, and
  * BENCH_BASELINE the baseline. Every gpuctx_ call of the program, on any thread, goes to the
  * library in use. That is ours, except inside the loops that these calls make. Each library has its
- * own state, so a context or a block of one means nothing to the other. */
+ * own state, so a context or a block of one means nothing to the other.
+ *
+ * Both are in one process because two processes can differ by more than 5% on the same work. With a
+ * copy of ours as the baseline, the ratios show the machine's noise. Some rows differ by a tenth
+ * even then, so repeat a group before you trust it. */
 #ifndef BENCH_LIBRARIES_H
 #define BENCH_LIBRARIES_H
 

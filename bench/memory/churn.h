@@ -1,4 +1,6 @@
-/* The allocation workloads: keep some blocks live, and replace one at random. */
+/* The allocation workloads: keep some blocks live, and replace one at random. "4K" has one block,
+ * of 4 KiB. A "mix" has 64, of log-uniform size. Live blocks are checked for overlap after each
+ * sample. */
 #ifndef BENCH_CHURN_H
 #define BENCH_CHURN_H
 

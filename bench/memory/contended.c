@@ -1,4 +1,6 @@
-/* Sixteen threads replace blocks under a limit that their live blocks stay well below. */
+/* Group `contended`: 16 threads allocate the sizes of the mix under a `device_limit`. Each frees
+ * random blocks to stay within its share of 80% of that. The figure is the number of refusals, and
+ * there is no peer. */
 #include "churn.h"
 #include "groups.h"
 

@@ -1,4 +1,6 @@
-/* Eight pairs of threads: one allocates, and the other frees on its own stream. */
+/* Group `handoff`: eight pairs of threads. One op is a block that one thread allocates and passes
+ * through a ring, and that the other frees on its own stream. The peer is the fastest of those of
+ * `malloc`. */
 #include "churn.h"
 #include "groups.h"
 
@@ -113,10 +115,13 @@ static void measure(const churn *sizes)
     bench_side side = {.enter = enter, .run = run, .settle = settle, .leave = free, .ours = true};
     bench_figure figures[BENCH_MAX_SIDES];
     field_compare(&all, churn_mean_size(sizes) * PAIRS * RING, &plan, side, figures);
+    /* The mix lies close to this target, and the peer's time moves between 10 and 20 us from run to
+     * run. */
     bench_judge(figures[0], BENCH_FASTER, 10, bench_fastest(figures + 1, all.count - 1), "%s",
                 name);
 
-    /* Memory that grew with the number of ops would show a ratio of about 2. */
+    /* Memory that grew with the number of ops would show a ratio of about 2. The peak is one
+     * reading, and depends on how the threads were scheduled. */
     const exchange *ours = all.entrants[0].work;
     size_t half_way = ours->held[ours->readings / 2];
     double at_end = (double)ours->held[ours->readings - 1];

@@ -1,3 +1,13 @@
+/* Groups `held` and `limit`: one replay of each recorded or generated trace on a cold pool
+ * (cold_replay.h). Our figures do not depend on the backend.
+ *
+ * `held` compares our peak held with peak live, with the baseline's, and with the lowest of
+ * cudaMallocAsync, PyTorch with and without expandable segments, and an RMM pool that grows from 0.
+ * The note gives each peer's peak held over peak live. `limit` counts our refusals under a
+ * `device_limit` just above peak live, and has no peer.
+ *
+ * The placement of blocks was tuned on these traces. Peak held depends on the order of requests, so
+ * array code of other shapes can exceed its target, or be refused at that limit. */
 #include "held.h"
 #include "cold_replay.h"
 #include "groups.h"
@@ -56,7 +66,13 @@ void report_peak_held(const trace *script)
                      .target = script->from_model ? 1.10 : 1.35,
                      .unit = "bytes",
                      .note = note};
+    /* `pangu` misses this target. It holds what it does in 0.2.0, and less than on any peer. */
     bench_report(&row, "Peak held, %s", title_of(script));
+    /* Array code can miss the next two, because one trace is one draw. On 20 copies of `array_ops`
+     * whose sizes are each scaled by 0.8 to 1.2, we hold 1.26 to 1.42 times peak live and PyTorch
+     * with expandable segments 1.24 to 1.37, and both average 1.30. First fit, finer or coarser
+     * bins, cutting from either end of a hole, and several tails each move that average by 3% at
+     * most. */
     row.note = NULL;
     row.peer = bench_baseline_of(row.ours);
     row.target = 1;

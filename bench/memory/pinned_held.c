@@ -1,4 +1,6 @@
-/* How much pinned memory large blocks of changing size take from a cold pool. */
+/* Group `pinned-held`: how much pinned memory large blocks of changing size take from a cold pool,
+ * over peak live. There is no peer. These are the rows of one thread, and pinned_threads.c has the
+ * others. */
 #include "field.h"
 #include "groups.h"
 
@@ -65,6 +67,11 @@ static void measure_all(const char *setting)
 
 void pinned_held_rows(void)
 {
+    /* With default options these miss: a block that outgrows the slabs leaves them idle, and
+     * freeing one waits for the device. Pages meet the target, but are not the default, because
+     * cudaHostGetDevicePointer is wrong there. That call fails on CUDA's own host pool. Memory from
+     * cudaHostRegister is no way out: a copy cannot span two registrations, and ending one waits
+     * for the device. */
     measure_all("");
     pinned_thread_rows();
     BENCH_OK(gpuctx_set_option("pinned_backing", "pages"));

@@ -1,4 +1,6 @@
-/* How much pinned memory many threads take from a cold pool, with large blocks of random size. */
+/* Part of group `pinned-held`: how much pinned memory many threads take from a cold pool, with
+ * large blocks of random size. Either each thread keeps one block for a moment, or loaders put
+ * blocks in a queue, and another thread uploads a little of each, frees it and syncs. */
 #include "field.h"
 #include "groups.h"
 

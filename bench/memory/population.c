@@ -1,4 +1,5 @@
-/* Whether a call's cost grows with the number of live blocks. */
+/* Group `population`: whether a call's cost grows with the number of live blocks. One op is a free
+ * and an allocation among a million small live blocks, and the peer is ours among 10,000. */
 #include "churn.h"
 #include "groups.h"
 
@@ -52,6 +53,8 @@ void population_rows(void)
 
     churn any_of_few = small_blocks(FEW);
     churn any_of_many = small_blocks(MANY);
+    /* Beside a baseline this row is noisy: it depends on the physical pages that each library
+     * got. */
     bench_row row = {.note = "each op misses the CPU's caches"};
     row.peer = measure(&any_of_few, FEW);
     row.ours = measure(&any_of_many, MANY);

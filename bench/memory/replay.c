@@ -1,4 +1,6 @@
-/* The time that a warm pool takes for a line of a trace. */
+/* Group `replay`: the time that a warm pool takes for a line of a recorded trace, on one stream. A
+ * sample is a whole replay. The peer is the fastest of those of `malloc` and PyTorch with
+ * expandable segments. */
 #include "replay.h"
 #include "groups.h"
 

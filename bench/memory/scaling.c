@@ -1,4 +1,10 @@
-/* Allocation on 1 to 16 threads, each with a stream and blocks of its own. */
+/* Groups `malloc` and `pinned`: allocation on 1 to 16 threads, each with a stream and blocks of its
+ * own. One op is a free and an allocation (churn.h), with no kernel queued, and each measurement
+ * starts from fresh pools.
+ *
+ * A row names the fastest peer. For device memory those are cudaMallocAsync, PyTorch, and RMM's
+ * pool, binning and arena. For pinned memory they are RMM's pinned pool in stream order, and
+ * PyTorch's host allocator with no stream. */
 #include "churn.h"
 #include "groups.h"
 
@@ -6,8 +12,13 @@
 
 #define AS_THE_BASELINE 0
 
-/* Alone, a warm call is mostly the driver's checks, which we cannot leave out. Where
- * `target` is AS_THE_BASELINE, the ratio to the peer is therefore only reported. */
+/* Alone, a warm call is mostly the driver's checks for a reset and a capture, which we cannot leave
+ * out: see the floor row of `lookup`. Where `target` is AS_THE_BASELINE, the ratio to the peer is
+ * therefore only reported.
+ *
+ * Those rows can miss beside 0.2.0. A free notes how far its stream has come, so that another
+ * thread need not ask the stream. That adds 6 to 14 instructions to the 200 or so of an op, by
+ * `make bench-instructions`. */
 static void judge_alone(const char *name, bench_figure ours, bench_figure peer, double target)
 {
     if (target != AS_THE_BASELINE) {
@@ -46,6 +57,10 @@ static void scale(bench_memory memory, const char *kind, const churn *work, doub
 void device_rows(void)
 {
     scale(BENCH_DEVICE, "Allocate and free", &churn_4k, AS_THE_BASELINE, 50);
+    /* On 16 threads the mix is slower than in 0.2.0. Its largest blocks are shared, and the free of
+     * one takes the cache's other large holes along. If it went alone, a fourteenth as many
+     * requests would go to the pool, by a count on the host backend, but a server at 88% would be
+     * refused. */
     scale(BENCH_DEVICE, "Allocate and free", &churn_mix, 3, 25);
 }
 

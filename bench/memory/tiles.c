@@ -1,5 +1,9 @@
-/* A large temporary alternates with many tiles, of which one stays. The kept tiles end up all over
- * the pool, so each temporary needs new addresses for memory that the pool already holds. */
+/* Group `tiles`: a large temporary alternates with many tiles, of which one stays. The kept tiles
+ * end up all over the pool, so each temporary needs new addresses for memory that the pool already
+ * holds.
+ *
+ * One op is a round of both, each with a sync, and the time is the mean of all rounds from a cold
+ * pool. The peer is cudaMallocAsync. */
 #include "groups.h"
 #include "refusals.h"
 

@@ -1,4 +1,9 @@
-/* Makes traces from the files that gpuctx-replay reads. */
+/* Makes traces from the files that gpuctx-replay reads, in which the simplest lines are `a ID
+ * BYTES` and `f ID`. A file with "array" in its name has the targets for array code, and any other
+ * those for models.
+ *
+ * The recorded traces of the published figures are of PyTorch runs with random weights and inputs
+ * of varying size, and are not distributed. */
 #include "trace.h"
 
 #include "../../tools/replay/reader.h"

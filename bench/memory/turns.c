@@ -1,4 +1,6 @@
-/* Contexts take turns with one large block, so one block's worth of memory could serve them all. */
+/* Group `turns`: contexts take turns to allocate one large block, fill a little of it, free it and
+ * sync. So one block's worth of memory could serve them all. The figure is peak held over that, and
+ * there is no peer. */
 #include "field.h"
 #include "groups.h"
 

@@ -1,6 +1,9 @@
-/* A chain of 20 ops on a matrix, each into a new temporary, the last a dot product for the host.
- * Ours takes everything from the context. The hand-built one runs the same kernels, described
- * ahead, on fixed buffers. An op here is one whole chain and the wait for its value. */
+/* Group `chain`: 15 nd_axpby, 4 nd_softmax and a dot product for the host, on a matrix. One op of a
+ * row is the whole chain and the wait for its value.
+ *
+ * Ours allocates and frees each temporary on the context, with and without a graph. The peers run
+ * the same kernels, described ahead, on fixed buffers: as a hand-built graph, and as plain
+ * launches. */
 #include "groups.h"
 #include "plain.h"
 

@@ -1,4 +1,6 @@
-/* Twenty ops that each read three shapes from device memory, then a sync. */
+/* Group `constants`: one op of a row is twenty one-thread kernels that each read three shapes from
+ * device memory, and a sync. Ours wraps each kernel in an op, and asks for three constants. The
+ * peers keep the shapes on the device, or upload them from pinned memory for each kernel. */
 #include "groups.h"
 #include "plain.h"
 

@@ -1,4 +1,10 @@
-/* The event pool, and ordering between contexts. */
+/* Group `events`: the event pool, and ordering between contexts, on empty streams. One op is one
+ * of:
+ * - gpuctx_event_create and gpuctx_event_destroy around a first use. The peer creates and destroys
+ *   a CUDA event.
+ * - gpuctx_wait, or gpuctx_fork and gpuctx_join. The peer records and waits on streams and events
+ *   that it keeps. It goes through CUDA's runtime and we call the driver, so a ratio can be below
+ *   1. */
 #include "groups.h"
 #include "paths/paths.h"
 #include "plain.h"
@@ -101,6 +107,8 @@ static void ordering_row(const char *work, void (*ours)(void *, size_t),
     bench_figure figures[2];
     bench_compare(&(bench_plan){.work = work, .samples = 101, .max_ops = MOST_QUEUED}, sides, 2,
                   figures);
+    /* Waits and forks lie close to this target, and are slower than in 0.2.0: they ask the driver
+     * whether the signalling stream is being captured. */
     bench_judge(figures[0], BENCH_WITHIN, 1.1, figures[1], "%s", work);
 }
 

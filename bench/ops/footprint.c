@@ -1,4 +1,5 @@
-/* The device memory that live threads take, as the driver counts it. */
+/* Group `footprint`: the device memory that live threads take once each has run a small sum, as the
+ * fall in cudaMemGetInfo's free bytes. The peer is the eager design of ways.h. */
 #include "groups.h"
 #include "ways.h"
 

@@ -1,4 +1,6 @@
-/* What an op pays to find its context, stream and scratch. */
+/* Group `lookup`: what an op pays to find its context, stream and scratch. One op is
+ * gpuctx_current, gpuctx_exec_stream and gpuctx_scratch, and the peer is cudaGetDevice. The control
+ * and floor rows do not use the library, so they have no baseline figure. */
 #include "groups.h"
 #include "paths/paths.h"
 #include "plain.h"
@@ -48,7 +50,8 @@ static void run_checks(void *state, size_t ops)
     }
 }
 
-/* What no warm call can go below while it notices a device reset and a capture. */
+/* The two driver calls by which an allocation, and a free on a context, each notice a device reset
+ * and a capture. */
 static void checks_row(void)
 {
     static const char work[] = "Floor: cuCtxGetId and cuStreamIsCapturing alone";

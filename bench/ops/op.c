@@ -1,4 +1,9 @@
-/* What gpuctx_op_begin and its end cost, and fetching a value from device memory. */
+/* Group `op`: one op is gpuctx_op_begin on the current context and gpuctx_op_end, with no kernel
+ * queued. The peers are the three calls of `lookup` and, with a result, the separate calls that
+ * give the same parts.
+ *
+ * A fetch is gpuctx_result_fetch and the wait for it, on an empty stream. Its peer is a copy to
+ * pinned memory and a sync. */
 #include "groups.h"
 #include "paths/paths.h"
 #include "plain.h"

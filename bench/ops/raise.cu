@@ -1,4 +1,5 @@
-/* A check for NaNs in which every thread raises an error, beside the same check on clean data. */
+/* Group `raise`: one op is a kernel that calls gpuctx_kernel_raise for each NaN in an array, and a
+ * sync. All are NaN, and the peer is the same on clean data. */
 #include "groups.h"
 #include "plain.h"
 

@@ -1,4 +1,9 @@
-/* One piece of work at many shapes: the memory of its graphs, and moving a graph to a new shape. */
+/* Group `shapes`: one chain of steps at many sizes. The rows of memory capture a graph at each size
+ * from a cold pool, and compare graphs that share their temporaries with the largest alone, and
+ * with graphs that do not.
+ *
+ * One timed op captures the chain at a new small size, updates the graph, replays it and syncs. The
+ * peer makes a new graph each time. */
 #include "groups.h"
 #include "plain.h"
 
@@ -104,5 +109,7 @@ void shape_rows(void)
     const bench_plan plan = {.work = "Capture 20 steps at a new shape, update and replay"};
     bench_figure figures[BENCH_COUNT(sides)];
     bench_compare(&plan, sides, BENCH_COUNT(sides), figures);
+    /* Beside 0.2.0 this is one reading, and can be up to 1.26 times the baseline. An update also
+     * asks CUDA which of the launches have clusters. */
     bench_judge(figures[0], BENCH_REPORT, 0, figures[1], "%s, 1 thread", plan.work);
 }

@@ -1,4 +1,6 @@
-/* A whole program: the conjugate-gradient example against its twins on plain CUDA. */
+/* Group `solver`: one op is a solve of examples/cg, in a burst. The peers are its twins on plain
+ * CUDA: launches, and a graph that is built for each solve. A sample is the mean of a few solves on
+ * each thread, and p99 is over samples. */
 #include "groups.h"
 #include "harness/harness.h"
 
@@ -53,6 +55,8 @@ void solver_rows(void)
 {
     for (int grid_side = 128; grid_side <= 512; grid_side *= 4) {
         compare_solvers(grid_side, 1, 5, 3);
+        /* The larger grid can miss by a few percent: every way of queueing the same kernels takes
+         * about the same time there. */
         compare_solvers(grid_side, 16, bench_rounds(grid_side == 128 ? 5 : 3), 3);
     }
 }

@@ -1,4 +1,6 @@
-/* Sums whose result the host waits for: a small one on many threads, and a large one. */
+/* Group `sum`: one op is a sum whose result the host waits for, by gpuctx_current and nd_sum of
+ * examples/ndarray. A small sum runs on 1 to 16 threads, beside the peers in ways.h. For 1 GiB the
+ * peer is CUB with kept storage, which is the strongest plain way. */
 #include "groups.h"
 #include "ways.h"
 

@@ -1,4 +1,6 @@
-/* A thread that starts, runs one small sum and exits, timed from pthread_create to pthread_join. */
+/* Group `threads`: one op is a thread that starts, runs one small sum and exits, timed from
+ * pthread_create to pthread_join. The peers, from ways.h, are a floor whose stream outlives the
+ * threads, and the eager design. */
 #include "groups.h"
 #include "ways.h"
 

@@ -1,4 +1,8 @@
-/* The ways to get a small sum to the host. All but CUB's run the same kernel. */
+/* The ways to get a small sum to the host. All but CUB's run the same kernel.
+ *
+ * The eager design, as in libnd4j, makes three buffers with cudaMalloc and two blocking streams at
+ * a thread's first use, and ends them at its exit. Its result goes to device memory, and is copied
+ * to the stack before a sync. */
 #ifndef BENCH_WAYS_H
 #define BENCH_WAYS_H
 

@@ -1,4 +1,5 @@
-/* RMM's pool, binning and arena resources, and its pool over pinned memory. */
+/* RMM's pool, binning and arena resources, and its pool over pinned memory. Each is sized ahead,
+ * except that the pool grows from 0 where peak held is measured. */
 #include "allocator.h"
 #include "require.h"
 

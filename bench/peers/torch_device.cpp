@@ -6,7 +6,8 @@
 
 namespace caching = c10::cuda::CUDACachingAllocator;
 
-/* The setting is the process's, but it is read whenever the allocator grows. */
+/* The setting is the process's, but it is read whenever the allocator grows. So the expandable peer
+ * is only in rows where one peer runs at a time. */
 template <bool Expandable> static void *open_pool(size_t)
 {
     caching::init(c10::cuda::device_count());

@@ -1,8 +1,14 @@
-/* Chains of dependent ops, each into a new temporary, the last a dot product for the host. One op
- * of a row is a whole chain, in a burst of its own unless the row is for a resident kernel.
+/* Groups `burst-chains` and `resident-chains`: chains of dependent ops, each into a new temporary,
+ * the last a dot product for the host. One op of a row is a whole chain and the wait for its value.
+ * In the first group each chain has a burst of its own. In the second, one burst is open for a
+ * whole sample, as around a program's loop.
  *
- * Each chain draws a new length and new scalars. Every temporary is a multiple of the input, so the
- * host follows that factor, and a launch that is lost or has an old argument shows in the dot. */
+ * runner.h describes the sides. Targets are against best plain, and a resident row must also keep
+ * up with a burst of launches. neighbour.c describes `resident-neighbour`.
+ *
+ * Each chain draws new scalars and, unless it is `whole`, a new length. Every temporary is a
+ * multiple of the input, so the host follows that factor, and a launch that is lost or has an old
+ * argument shows in the dot. */
 #include "kernels.h"
 #include "ops/plain.h"
 #include "work.h"
@@ -146,6 +152,13 @@ void chain_rows(void)
         double targets[2];
         bool with_rmm;
     } rows[] = {
+        /* 20 ops can miss on 16 threads, and 5 on one. Every node is patched at every step, and
+         * that is the driver's time. On an H200 a patch takes 1 us on one thread, and launching
+         * five patched nodes 7 us, so five ops save little over five launches, and the device
+         * starts later. On 16 threads a patch takes 2.5 us and the launch 45 us.
+         *
+         * Groups of 3 to 8 launches on one thread, groups of 12 on 16, and handles as CUfunction
+         * move these rows by about their noise. Larger groups are slower on one thread. */
         {"20 dependent ops in a burst", {20, ndarray_op, false, eager_dot}, {1.5, 4.5}, true},
         {"5 dependent ops in a burst", {5, ndarray_op, false, eager_dot}, {1.25, 2.3}, true},
         {"20 dependent ops in a burst, by C++ op.launch",
@@ -156,6 +169,8 @@ void chain_rows(void)
          {20, random_kernel, false, eager_dot},
          {1, 3},
          false},
+        /* On 1 thread, this row and the last cost about what they do with no burst, and lie close
+         * to their target. */
         {"One op and a wait in a burst", {1, NULL, false, eager_dot}, NEVER_SLOWER, false},
         {"Host work between long kernels in a burst",
          {9, long_kernel_and_host_work, false, eager_dot},
@@ -200,8 +215,20 @@ void resident_chain_rows(void)
         double targets[2];
     } rows[] = {
         {"Sum of 4,096 floats to the host, resident", NULL, {2, 4.5}},
+        /* This can miss. The device sets the pace, and the ratio follows the host's launches: 2.3
+         * to 2.8 on one thread, and 9.5 to 10.8 on 16. The host posts an op in 0.3 us, but each
+         * after the first adds 1.4 us. The device makes a second trip to the host for the later
+         * ops, which takes over 1 us. The rest is the body, on one multiprocessor, with the
+         * registers that an indirect call saves.
+         *
+         * Reading ahead with cp.async, wider reads, and blocks of 256 or 1,024 threads gain
+         * nothing. The pause before the first read after a result gains 1 us. For arrays this
+         * small, a cluster's barriers cost more than its blocks save. */
         {"Five ops and a wait, resident", &five_ops, {3, 10}},
         {"Five C++ lambdas and a wait, resident", &lambdas, {0, 0}},
+        /* The dot product is that of examples/ndarray, so the file changes twice in each chain.
+         * That is too often for a kernel to stay, and on 1 thread the row misses: each lambda is
+         * launched as one block, where the peer's kernel has 16, which costs about 1.7 us an op. */
         {"Five bodies from two files and a wait, resident where it pays", &two_files, {0, 0}},
     };
     prepare();

@@ -1,4 +1,10 @@
-/* What a first run costs. Ours then builds its graphs, and both sides may have to set up. */
+/* Group `burst-first`: one op is a thread's first solve, in a process that has loaded the kernels.
+ * - From nothing: ours follows gpuctx_shutdown, so it starts the library, grows the pools, makes a
+ *   stream and a cuBLAS handle, and builds its graphs. The peer, best plain, makes its stream,
+ *   staging, blocks and handle.
+ * - Of a new context: ours follows gpuctx_thread_release, so the stream, with its handle and
+ *   graphs, and the memory are recycled. The peer is a warm solve, as if a new thread took over all
+ *   that another had kept. */
 #include "work.h"
 
 #include <pthread.h>

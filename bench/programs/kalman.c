@@ -1,6 +1,7 @@
-/* A bank of Kalman filters, with nine ops and an upload to a wait. Each tracks a position and its
- * first three derivatives from readings of the position, and has its own noise and covariance. The
- * host stops when the bank predicts its readings about as well as their noise allows. */
+/* A bank of Kalman filters, with an upload and nine ops to a wait, of which two are products. Each
+ * tracks a position and its first three derivatives from readings of the position, and has its own
+ * noise and covariance. The host stops when the bank predicts its readings about as well as their
+ * noise allows, after about 25 steps. */
 #include "program.h"
 
 #include <stddef.h>

@@ -1,5 +1,6 @@
-/* Lloyd's k-means, with ten ops to a wait. The input is the points, of which the first few are also
- * the first centres, and then the clusters' numbers. */
+/* Lloyd's k-means, with ten ops to a wait, of which two are products. The host stops when the
+ * centres have settled; the larger sizes take all MOST_STEPS. The input is the points, of which the
+ * first few are also the first centres, and then the clusters' numbers. */
 #include "program.h"
 
 #include <math.h>

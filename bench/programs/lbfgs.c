@@ -1,6 +1,7 @@
 /* L-BFGS with a backtracking line search, with about 2.4 ops to a wait. It minimises the sum of
  * w e^2 / 2 + e^4 / 4, where e = x - target, from x = 0. The input is the weights w, the target and
- * the start. Scalars from the device steer nearly every op, so no part of it can be captured. */
+ * the start. Scalars from the device steer nearly every op, so no part of it can be captured. The
+ * host stops when the gradient is flat, after about 18 steps. */
 #include "program.h"
 
 #define HISTORY 5

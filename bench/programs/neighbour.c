@@ -1,5 +1,6 @@
-/* Work on another stream beside 16 threads that keep their resident kernels busy: large kernels,
- * which lose the room that those take, and a cudaFree, which waits for them.
+/* Group `resident-neighbour`: work on another stream, beside 16 threads that keep their resident
+ * kernels busy with chains of five ops. One op is a large kernel, which loses the room that those
+ * take, or a cudaFree, which waits for them. A kernel's peer is the same on an idle device.
  *
  * No crowd of plain launches stands beside it, since that keeps a cudaMalloc out for good. */
 #include "eager.h"

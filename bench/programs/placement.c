@@ -1,4 +1,5 @@
-/* Records what the whole programs allocate on 16 threads, and judges the pools on that trace. */
+/* Group `programs-held`: records what the whole programs allocate in bursts on 16 threads, and
+ * gives that trace the rows and peers of `held` and `limit` (memory/held.c). */
 #include "memory/held.h"
 #include "program.h"
 #include "work.h"
@@ -65,6 +66,10 @@ void placement_rows(void)
     if (!keep)
         folder = mkdtemp(temporary);
     BENCH_REQUIRE(folder);
+    /* In this trace no context syncs and no block is large, so a cache gives its blocks up only
+     * when it is asked. That holds more than cudaMallocAsync does. Each recording has another order
+     * of requests, and a rare one is refused at the tight limit: 1 of 36 orders on the host
+     * backend. */
     measure(folder, keep, "256K", (size_t)1 << 18);
     /* The host backend's kernels would take minutes over it. */
     if (bench_on_gpu())

@@ -1,5 +1,18 @@
 /* What a program needs of the device. Each side of a row has its own kind of runner, and they all
- * run the jobs of examples/ndarray, so they do the same arithmetic. A runner serves one thread. */
+ * run the jobs of examples/ndarray, so they do the same arithmetic. A runner serves one thread.
+ *
+ * - libgpuctx: the thread's context, with a burst around each solve or chain.
+ * - A burst of launches: the same with kernels in place of bodies, and so with no resident kernel.
+ *   Its small maps have many blocks, as best plain's do.
+ * - No burst: ours without the two calls that begin and end one.
+ * - Best plain: plain launches (peer.h), with a free list for each thread and power of two.
+ * - RMM pool: best plain, but with its blocks from one RMM pool that is sized ahead.
+ * - Hand-captured graph: best plain, but each pass of the loop is one launch of a graph that was
+ *   captured before the clock started. L-BFGS and the chains have none, because their scalars
+ *   change at every pass.
+ *
+ * Products are cuBLAS's. Ours takes its workspace from gpuctx_library_workspace, and the peers take
+ * theirs from cudaMalloc. */
 #ifndef BENCH_RUNNER_H
 #define BENCH_RUNNER_H
 
@@ -41,7 +54,6 @@ typedef struct runner_kind {
     void (*product)(runner *on, const nd_product *job);
 } runner_kind;
 
-/* The second has no bodies, and so no resident kernel. */
 extern const runner_kind burst_runner, launches_runner, no_burst_runner;
 extern const runner_kind plain_runner, rmm_runner, captured_runner;
 

@@ -1,4 +1,9 @@
-/* The rows of the whole programs. One op is a solve, from the uploads to the checked answer. */
+/* Groups `burst-programs`, `burst-large` and `resident-programs`: the programs of kmeans.c,
+ * kalman.c and lbfgs.c. One op is a solve, in a burst: the uploads from pageable memory, the loop,
+ * and the download of the answer, which is checked. Elements are those of the largest array.
+ *
+ * runner.h describes the sides. Targets are against best plain or, in rows that are "resident where
+ * it pays", against a burst of launches. first.c describes `burst-first`. */
 #include "program.h"
 #include "work.h"
 
@@ -56,6 +61,9 @@ static void measure(void (*rows)(const work *), const program *what, size_t elem
 
 static void small_programs(void (*rows)(const work *))
 {
+    /* On 1 thread these can miss. We take 14 to 19% longer than the hand-captured graph, which
+     * patches nothing. The ratio follows the host: it is about 1.6 where plain launches are fast,
+     * and 2 where they are slow. */
     work loop = {.targets = {1.8, 3},
                  .plan = USUAL_PLAN,
                  .with_rmm = true,
@@ -69,6 +77,8 @@ static void small_programs(void (*rows)(const work *))
 
 static void small_lbfgs(void (*rows)(const work *))
 {
+    /* On 1 thread this can miss: the device sets the pace, and the ratio follows the host's
+     * launches. chains.c says where a resident kernel's time goes. */
     measure(rows, &lbfgs, SMALL, 3,
             (work){"L-BFGS with a resident kernel, 4K elements", .targets = {2, 5},
                    .plan = USUAL_PLAN, .beside = PLAIN_AND_LAUNCHES, .with_rmm = true,
@@ -82,6 +92,9 @@ void resident_program_rows(void)
         const program *what;
         size_t uploads;
     } programs[] = {{"L-BFGS", &lbfgs, 3}, {"k-means", &kmeans, 1}, {"Kalman filters", &kalman, 1}};
+    /* These lie on both sides of the most that one block takes. It stops there because a body that
+     * is launched after all loses more, the longer it is. A program that stays resident would gain
+     * somewhat beyond. */
     static const size_t sizes[] = {SMALL / 4, SMALL, GPUCTX_ONE_BLOCK_ELEMENTS, 3 * SMALL,
                                    MEDIUM / 4};
     small_lbfgs(work_rows);
@@ -99,6 +112,8 @@ void resident_program_rows(void)
 
 void program_rows(void)
 {
+    /* These are the targets at 256K elements. On 16 threads the device sets the pace, as it does
+     * for the hand-captured graph, and the ratio moves between 1.7 and 2.2 from run to run. */
     work loop = {.targets = {1.3, 2}, .plan = USUAL_PLAN, .with_rmm = true, .with_graph = true};
     small_programs(work_rows);
     loop.title = "k-means in a burst, 256K elements";

@@ -1,4 +1,6 @@
-/* Whether a large block is as fast to use as the peer's: small pieces cost address translations. */
+/* Group `bandwidth`: whether a large block is as fast to use as one from cudaMallocAsync, since
+ * small pieces cost address translations. One op is a memset of a block, or a copy between two, and
+ * a sync. GB/s counts the size of one block. */
 #include "groups.h"
 #include "memory/field.h"
 #include "ops/plain.h"

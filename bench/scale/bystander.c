@@ -1,4 +1,6 @@
-/* What one thread's large growth costs another thread that needs a little new memory meanwhile. */
+/* Group `bystander`: what one thread's large growth costs another thread, which meanwhile allocates
+ * a small block every millisecond and keeps it. A sample is the slowest of those calls, on a fresh
+ * pool. The peer is cudaMallocAsync. */
 #include "groups.h"
 #include "memory/refusals.h"
 #include "ops/plain.h"

@@ -1,4 +1,6 @@
-/* The time to many usable GiB from a cold pool, and to give them back to the driver. */
+/* Group `cold`: the time to many usable GiB from a cold pool, and to give them back to the driver.
+ * The first is the allocations, a memset of one byte and a sync. The second is the frees, a sync
+ * and a trim. No sample is discarded. The peer is cudaMallocAsync. */
 #include "groups.h"
 #include "memory/churn.h"
 #include "memory/refusals.h"
@@ -100,6 +102,8 @@ static void measure_many_blocks(const field *all, cold_side *sides)
                         bench_calloc(MANY_BLOCKS_BYTES / sizes.smallest, sizeof(bench_block))};
     for (uint64_t random = 1; work.bytes < MANY_BLOCKS_BYTES; work.count++)
         work.bytes += work.blocks[work.count].bytes = churn_size(&sizes, &random);
+    /* On an H100 this is level with the peer. About 420 pieces take 26 ms in the driver, and
+     * clearing the map of addresses takes most of the rest. */
     measure(all, sides, &work,
             "A cold 24 GiB in blocks of 64 KiB to 32 MiB, the peer at its default threshold",
             BENCH_REPORT);

@@ -1,4 +1,7 @@
-/* Whether a trace completes on a card that has only 1.05 × its peak live bytes free. */
+/* Groups `full-card` and `full-card-scaled`: whether one replay of a trace completes on a card that
+ * has only 1.05 × its peak live bytes free. In the first, a plain cudaMalloc has taken the rest of
+ * the card. In the second, every size is scaled to fit what is free. The peer is
+ * cudaMallocAsync. */
 #include "groups.h"
 #include "memory/refusals.h"
 #include "memory/trace.h"

@@ -1,4 +1,6 @@
-/* The benchmarks of the device pool that need plain CUDA too: large blocks, and foreign streams. */
+/* The benchmarks of the device pool that need plain CUDA too: large blocks, and foreign streams. In
+ * groups that fill the card, other than `bandwidth`, each side gives its memory back before the
+ * other's turn, and a refused allocation is a result, which a row of refusals counts. */
 #include "groups.h"
 #include "harness/harness.h"
 

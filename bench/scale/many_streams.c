@@ -1,4 +1,8 @@
-/* One thread allocates and frees on very many unknown streams in turn, from a cold pool. */
+/* Group `many-streams`: one thread goes round very many unknown streams, from a cold pool. One op
+ * is an allocation and its free, and the peer is cudaMallocAsync.
+ *
+ * Lagging streams wait for a kernel that runs until the last op is queued. A note says which side
+ * outlasted it, as one does that waits for the kernel. */
 #include "groups.h"
 #include "memory/refusals.h"
 #include "ops/plain.h"

@@ -1,4 +1,10 @@
-/* The loads that the server runs, and their targets beside CUDA's pool. */
+/* Group `server`: the loads that the server of server.h runs, and their targets beside
+ * cudaMallocAsync. One op is a request, which allocates a block of log-uniform size, runs a short
+ * kernel and syncs.
+ *
+ * Each side starts from an empty pool, and goes on after a refusal. Refusals count from the first
+ * request. The time and p99 cover a steady state that begins shortly after the first free, and are
+ * one reading each. */
 #include "groups.h"
 #include "ops/plain.h"
 #include "server.h"
@@ -64,10 +70,16 @@ void server_rows(void)
             measure((server_load){percent, threads, &usual, .foreign_share = FOREIGN}, NO_REFUSAL);
         }
     }
+    /* At 90%, some runs refuse up to 0.03% of our requests, also where the peer refuses none of the
+     * third as many that it serves. We then move pieces, and a move takes milliseconds, so p99 can
+     * be twice the peer's. */
     for (size_t percent = 88; percent <= 90; percent += 2) {
         measure((server_load){percent, 16, &usual, .foreign_share = OWN}, HALF_THE_PEERS);
         measure((server_load){percent, 16, &usual, .foreign_share = FOREIGN}, HALF_THE_PEERS);
     }
+    /* Its p99 can miss. The requests near p99 spend about half their time growing the pool, and a
+     * third in a cache that sheds its leftovers. The median request takes 0.5 us, and the peer's 6
+     * to 9. On 16 threads our p99 is the lower one. */
     measure((server_load){83, 4, &small, .foreign_share = FOREIGN}, AS_THE_PEER);
     measure((server_load){80, 16, &large, .foreign_share = FOREIGN}, AS_THE_PEER);
     measure((server_load){83, 32, &usual, FOREIGN, .equal_lifetimes = true}, AS_THE_PEER);

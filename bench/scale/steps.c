@@ -1,4 +1,6 @@
-/* A loop whose every step allocates a large share of the card, runs a kernel, and frees it all. */
+/* Group `steps`: one op is a step that allocates a large share of the card, launches a long kernel,
+ * and frees it all in reverse. A sync follows each step or, in the rows "without a sync", every
+ * fourth. The peer is cudaMallocAsync. */
 #include "groups.h"
 #include "memory/refusals.h"
 #include "ops/plain.h"

@@ -1,4 +1,10 @@
-/* gpuctx_malloc_async and gpuctx_free_async on each kind of stream, on 1 and 16 threads. */
+/* Groups `known-streams` and `unknown-streams`: one op is gpuctx_free_async and gpuctx_malloc_async
+ * (memory/churn.h), on 1 and 16 threads. All threads share stream 0; in the other rows each has a
+ * stream of its own.
+ *
+ * On known streams the peer is gpuctx_free and gpuctx_malloc. An unknown stream comes from
+ * cudaStreamCreate and is not declared. There the peer is cudaMallocAsync, and peak held is over
+ * the whole measurement. */
 #include "groups.h"
 #include "memory/churn.h"
 #include "ops/plain.h"
@@ -76,6 +82,9 @@ void known_stream_rows(void)
     static const stream_source declared = {create_declared, sync_stream, destroy_declared};
     static const stream_source per_thread = {per_thread_stream, sync_stream, NULL};
     beside_gpuctx_malloc("an exec stream", NULL, 1.5);
+    /* The mix on 16 threads varies widely, and can be slower than in 0.2.0. Beside the reason in
+     * memory/scaling.c, the two sides take turns on one pool, and a pool that would grow first
+     * takes the caches of the side that has synced. */
     beside_gpuctx_malloc("stream 0", &zero, 1.5);
     if (bench_on_gpu())
         beside_gpuctx_malloc("a declared stream", &declared, 1.5);

@@ -1,6 +1,11 @@
 """Compares each framework on the pool with its own allocator. Needs an otherwise idle GPU of 64 GiB.
 
 Prints the JSON lines of bench/harness, and fails if the losses differ.
+
+The allocators take turns. One op is a training step of transformer.py, or a call with the free of
+its array. The control rows compare PyTorch's own allocator with itself, and so show the noise: a
+timed row moves by a few percent from run to run, which is more than most margins. transfers.py has
+the rows of copies.
 """
 
 import contextlib
@@ -25,6 +30,8 @@ CALL_TARGET = 1.05
 CUPY_CALLS = [
     ("cupy.empty, 4 KiB", "empty_nanoseconds", "default", 1000),
     ("cupy.empty, 4 KiB, on a Stream", "empty_nanoseconds", "own", 1000),
+    # This lies at its target. Each array takes over the block of the one before; a dropped array
+    # that the next request does not fit costs an event more.
     ("cupy.empty, 4 KiB, on an external stream", "empty_nanoseconds", "external", 1000),
     ("CuPy's a + a, 8 threads, the default stream", "add_nanoseconds", "default", 100),
     ("CuPy's a + a, 8 threads, a Stream each", "add_nanoseconds", "own", 100),
@@ -95,6 +102,8 @@ def main() -> None:
         for worker in torch.values():
             worker.call("pin")
         compare_steps(torch, "gpt2")
+        # Under a MemPool, PyTorch's own caching decides the peak on both sides, so that row is no
+        # gain of ours.
         for name, (route, peer) in ROUTES.items():
             title = f"PyTorch peak held, {MODELS['gpt2'][0]}; {route}"
             compare_peaks(title, torch[name], torch[peer])
@@ -103,6 +112,7 @@ def main() -> None:
         compare_torch_calls(torch)
         for cupy_call in CUPY_CALLS:
             compare_cupy_calls(cupy["both"], *cupy_call)
+        # Each peak is of one random sequence, and another can move it by a tenth.
         for name, workers in arrays.items():
             title = f"{name} peak held, 32 live arrays of 4 KiB to 256 MiB"
             compare_peaks(title, workers["pool"], workers["own"])

@@ -1,7 +1,16 @@
 """Runs a framework's own tests on its own allocator and on the pool, and lists those that only the
 pool fails: `suites.py numba`, or `suites.py cupy|torch FOLDER` with the unpacked source package.
 
-This file is the pytest plug-in for those runs too.
+This file is the pytest plug-in for those runs too. It leaves out the tests that reset the device,
+take much managed memory or need two GPUs.
+
+On the pool, Numba skips five tests of its own allocator. Three of PyTorch 2.6's, run on 2.11, fail
+because they expect its own allocator's layout:
+- test_record_stream: that a later tensor gets the very address of an earlier one.
+- test_graph_memory_stats_and_use_result_after_destroy_graph: a count of segments. Here each tensor
+  is one.
+- test_max_split_expandable: that the memory which empty_cache() left has no room for 40 MiB. It
+  passes alone.
 """
 
 import importlib

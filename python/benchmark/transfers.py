@@ -1,5 +1,11 @@
 """The rows of frameworks.py for copies, pinned memory and shared tensors. By itself it prints only
-those, and takes other sizes for the copies: `transfers.py [BYTES...]`."""
+those, and takes other sizes for the copies: `transfers.py [BYTES...]`.
+
+A copy is `gpuctx.copy` of pageable bytes, until they have arrived, and its peer is the framework's
+own call. It includes making the new array, unless the row says that the array exists or is copied
+in place. Both sides use the framework's own allocator. The other rows compare our pools with the
+framework's.
+"""
 
 import functools
 import multiprocessing
@@ -47,6 +53,9 @@ def copies_to_new_arrays(host: Any) -> Iterator[tuple[str, str, Work, Work]]:
         lambda: (cupy.asarray(host), wait()),
     )
     yield "From CuPy", ".get()", lambda: copy(numpy.empty(size, "uint8"), array), array.get
+    # A tiny copy stays below its target. The copy itself costs what `copy_` does. But `torch.empty`
+    # takes 2.5 us from Python, and describing the two arrays about 2 more, while `.cuda()` does all
+    # that in C++.
     yield (
         "To a new tensor",
         ".cuda()",
@@ -126,6 +135,7 @@ def compare_pinned() -> None:
         cupy.cuda.set_pinned_memory_allocator(pools[name].malloc)
         return nanoseconds_each(lambda: cupy.asarray(host, blocking=True), 20)
 
+    # A block of ours costs about 1 us more than CuPy's own, for two calls through ctypes.
     for title, nbytes in (("4 KiB", 4096), ("4 MiB", 4 * MIB)):
         times = take_turns(pools, functools.partial(sample, host=numpy.ones(nbytes, "uint8")), 31)
         row(f"cupy.asarray on our pinned pool, {title}", "ns", times["pool"], times["own"])
@@ -191,6 +201,7 @@ def compare_sharing() -> None:
         times[on_pool] = results.recv()
         sender.join()
     title = f"Opening {TENSORS} shared tensors"
+    # The first time, we map each of the tensors' pieces, where PyTorch opens a few large segments.
     row(f"{title} of 4 KiB to 4 MiB, the first time", "ms", times[True][:1], times[False][:1])
     row(f"{title} in memory that is open", "ms", times[True][1:], times[False][1:], 3)
 
