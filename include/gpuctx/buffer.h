@@ -12,6 +12,8 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* Memory of one kind, with its size and who owns it. Each reference ends with
+ * gpuctx_buffer_release. */
 typedef struct gpuctx_buffer gpuctx_buffer;
 
 /* A buffer with one reference and undefined contents, 256-byte aligned. Device and managed memory
@@ -39,16 +41,18 @@ GPUCTX_API gpuctx_status gpuctx_buffer_release(gpuctx *ctx, gpuctx_buffer *buffe
 GPUCTX_API void *gpuctx_buffer_data(const gpuctx_buffer *buffer);
 GPUCTX_API size_t gpuctx_buffer_size(const gpuctx_buffer *buffer);
 
+/* What gpuctx_buffer_get_info gives. Set `struct_size` first. */
 typedef struct gpuctx_buffer_info {
     size_t struct_size;
-    void *host_address;   /* NULL for device memory */
-    void *device_address; /* NULL for pageable memory */
-    size_t size, capacity;
+    void *host_address;    /* NULL for device memory */
+    void *device_address;  /* NULL for pageable memory */
+    size_t size, capacity; /* in bytes; a resize up to the capacity moves nothing */
     gpuctx_memory_kind kind;
     int device; /* -1 for pageable and pinned memory */
     gpuctx_ownership ownership;
 } gpuctx_buffer_info;
 
+/* Gives the buffer's addresses, size, kind and ownership. Touches no GPU. */
 GPUCTX_API gpuctx_status gpuctx_buffer_get_info(const gpuctx_buffer *buffer,
                                                 gpuctx_buffer_info *info);
 

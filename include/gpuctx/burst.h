@@ -24,7 +24,10 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* Bursts nest, and only the outermost end hands anything over. One stays open through a release or
+/* Opens a burst: from here to the matching gpuctx_burst_end, the context may hold back what its ops
+ * launch through this header.
+ *
+ * Bursts nest, and only the outermost end hands anything over. One stays open through a release or
  * a reset, and ends with its context. Binding another context starts no held launch. */
 GPUCTX_API gpuctx_status gpuctx_burst_begin(gpuctx *ctx);
 
@@ -38,6 +41,7 @@ GPUCTX_API gpuctx_status gpuctx_burst_end(gpuctx *ctx, gpuctx_status status);
  * GPUCTX_ERR_STATE if a plain capture has begun over held launches, which wait for its end. */
 GPUCTX_API gpuctx_status gpuctx_burst_flush(gpuctx *ctx);
 
+/* The most arguments that one gpuctx_launch may have. */
 #define GPUCTX_MAX_ARGUMENTS 256
 
 /* One argument of a kernel. It has the type of the parameter: nothing is converted. */
@@ -46,6 +50,8 @@ typedef struct gpuctx_argument {
     size_t bytes;
 } gpuctx_argument;
 
+/* Initialises a gpuctx_argument with the address and the size of a variable, which is read when you
+ * launch. */
 /* clang-format off */
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): an argument may be a pointer */
 #define GPUCTX_ARGUMENT(variable) {&(variable), sizeof(variable)}

@@ -35,11 +35,15 @@ class burst
             (void)gpuctx_burst_end(ctx_, GPUCTX_NOT_READY);
     }
 
+    /* Starts the held launches, and waits for nothing. Throws if CUDA has refused one. The burst
+     * stays open. */
     void flush() const
     {
         check(gpuctx_burst_flush(ctx_));
     }
 
+    /* Ends the burst, even if it throws. The outermost end does what flush() does. A second call
+     * does nothing. */
     void end()
     {
         if (std::exchange(open_, false))

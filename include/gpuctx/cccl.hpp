@@ -2,6 +2,9 @@
  * CCCL 3.0 shows its concepts only under LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE, which you
  * define for the whole file.
  *
+ * A resource has no state, so all of one kind are equal, and each may be copied, shared by threads,
+ * and destroyed at exit.
+ *
  * Where RMM's headers can be included, the resources throw RMM's exception, which is in librmm. A
  * file that does not link it defines GPUCTX_NO_RMM. */
 #ifndef GPUCTX_CCCL_HPP
@@ -65,8 +68,7 @@ class GPUCTX_API rmm_out_of_memory final : public rmm::out_of_memory, public err
 };
 #endif
 
-/* CCCL's interface over the calls of `Pool`. A resource has no state, so all of one kind are
- * equal, and each may be copied, shared by threads, and destroyed at exit. */
+/* CCCL's interface over the calls of `Pool`. */
 template <typename Pool> class resource
 {
   public:

@@ -70,6 +70,7 @@ GPUCTX_API gpuctx_status gpuctx_launch_host(gpuctx *ctx, void (*fn)(void *arg), 
 GPUCTX_API gpuctx_status gpuctx_launch_host_copy(gpuctx *ctx, void (*fn)(void *args),
                                                  const void *args, size_t bytes);
 
+/* The longest label, in bytes, without its terminating zero. */
 #define GPUCTX_MAX_LABEL 63
 
 /* Names the context in reports, traces and profilers. The label is copied: at most

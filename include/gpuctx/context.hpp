@@ -9,6 +9,8 @@
 namespace gpuctxx
 {
 
+/* The context bound to this thread, else the thread's own, as gpuctx_current gives it. Never NULL:
+ * a failure throws. The caller does not own it. */
 inline gpuctx *current()
 {
     gpuctx *ctx = nullptr;
@@ -16,6 +18,8 @@ inline gpuctx *current()
     return ctx;
 }
 
+/* The context's stream for kernels, which it makes on first use and owns. In a burst, this starts
+ * the held launches. */
 inline gpuctx_stream exec_stream(gpuctx *ctx = current())
 {
     gpuctx_stream stream = nullptr;

@@ -38,6 +38,7 @@ GPUCTX_API gpuctx_status gpuctx_copy_2d(gpuctx *ctx, gpuctx_stream_kind stream, 
                                         size_t dst_pitch, const void *src, size_t src_pitch,
                                         size_t width, size_t height);
 
+/* One copy of a gpuctx_copy_batch. Each side may be any kind of memory. */
 typedef struct gpuctx_copy_item {
     void *dst;
     const void *src;
@@ -57,10 +58,11 @@ typedef enum gpuctx_direction {
     GPUCTX_HOST_TO_HOST
 } gpuctx_direction;
 
+/* The running totals that gpuctx_get_transfer_stats gives. Set `struct_size` first. */
 typedef struct gpuctx_transfer_stats {
     size_t struct_size;
     uint64_t transfers[4]; /* by gpuctx_direction */
-    uint64_t bytes[4];
+    uint64_t bytes[4];     /* by gpuctx_direction */
 } gpuctx_transfer_stats;
 
 /* What copies, buffers and tables have moved in this process, counted when it is queued or

@@ -13,6 +13,7 @@ GPUCTX_API gpuctx_status gpuctx_device_count(int *count);
  * devices stay. GPUCTX_ERR_STATE while the thread has bound a context of another device. */
 GPUCTX_API gpuctx_status gpuctx_set_device(int device);
 
+/* What gpuctx_get_device_info gives. Set `struct_size` first. */
 typedef struct gpuctx_device_info {
     size_t struct_size;
     char name[256];

@@ -6,9 +6,14 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* A point in a stream's work. The caller owns it from gpuctx_event_create to
+ * gpuctx_event_destroy. */
 typedef struct gpuctx_event gpuctx_event;
-typedef struct CUevent_st *gpuctx_native_event; /* cudaEvent_t */
 
+/* A cudaEvent_t, without CUDA's headers. */
+typedef struct CUevent_st *gpuctx_native_event;
+
+/* Only a timed event can be given to gpuctx_event_elapsed. A plain one is cheaper. */
 typedef enum gpuctx_event_kind { GPUCTX_EVENT_PLAIN, GPUCTX_EVENT_TIMED } gpuctx_event_kind;
 
 /* An event for the context's device, from the pool. It acts as never recorded, and takes its CUDA
@@ -28,20 +33,23 @@ GPUCTX_API gpuctx_status gpuctx_event_record(gpuctx_event *event, gpuctx_stream 
  */
 GPUCTX_API gpuctx_status gpuctx_event_wait(gpuctx_event *event, gpuctx_stream stream);
 
-/* GPUCTX_OK if the event is finished or was never recorded, else GPUCTX_NOT_READY. This call and
- * the next two are GPUCTX_ERR_STATE for an event that was last recorded during a capture. */
+/* GPUCTX_OK if the event is finished or was never recorded, else GPUCTX_NOT_READY. GPUCTX_ERR_STATE
+ * if it was last recorded during a capture. */
 GPUCTX_API gpuctx_status gpuctx_event_query(gpuctx_event *event);
 
-/* Blocks until the event is finished. */
+/* Blocks until the event is finished. GPUCTX_ERR_STATE if it was last recorded during a capture. */
 GPUCTX_API gpuctx_status gpuctx_event_sync(gpuctx_event *event);
 
-/* The time between two recorded, timed events of one device, or GPUCTX_NOT_READY. */
+/* The time between two recorded, timed events of one device, or GPUCTX_NOT_READY. GPUCTX_ERR_STATE
+ * if either was last recorded during a capture. */
 GPUCTX_API gpuctx_status gpuctx_event_elapsed(gpuctx_event *start, gpuctx_event *stop,
                                               double *milliseconds);
 
 /* The CUDA handle, which the event still owns. From here on the event counts as recorded. */
 GPUCTX_API gpuctx_status gpuctx_event_native(gpuctx_event *event, gpuctx_native_event *native);
 
+/* A measurement of time on the device. The caller owns it from gpuctx_timer_start to
+ * gpuctx_timer_stop. */
 typedef struct gpuctx_timer gpuctx_timer;
 
 /* Starts timing the work queued on the exec stream from now on. */

@@ -6,6 +6,8 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* Captured work that is ready to replay, with the memory that it keeps. The caller owns it from
+ * gpuctx_graph_end to gpuctx_graph_destroy. */
 typedef struct gpuctx_graph gpuctx_graph;
 
 /* Starts capturing the exec stream. Until the end, scratch, tickets, results and blocks that the

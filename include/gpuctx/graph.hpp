@@ -64,6 +64,7 @@ class capture
         abandon();
     }
 
+    /* Ends the capture, and gives its graph. Nothing of it has run yet. */
     [[nodiscard]] graph end()
     {
         gpuctx_graph *handle = nullptr;

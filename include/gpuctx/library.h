@@ -33,17 +33,21 @@ GPUCTX_API gpuctx_status gpuctx_fail(gpuctx_status status, int code, const char 
  * gpuctx_shutdown; in between, another value is GPUCTX_ERR_STATE. */
 GPUCTX_API gpuctx_status gpuctx_set_option(const char *name, const char *value);
 
+/* Where an option's value came from. A call of gpuctx_set_option overrides the environment, and
+ * that overrides the default. */
 typedef enum gpuctx_option_source {
     GPUCTX_FROM_DEFAULT,
     GPUCTX_FROM_ENVIRONMENT,
     GPUCTX_FROM_CALL
 } gpuctx_option_source;
 
+/* What gpuctx_get_option gives. Set `struct_size` first. The three pointers are to static
+ * strings. */
 typedef struct gpuctx_option_info {
     size_t struct_size;
-    const char *name; /* static, as are the next two */
-    const char *takes;
-    const char *help;
+    const char *name;
+    const char *takes; /* the values that it accepts, in words */
+    const char *help;  /* what it does, in a line */
     gpuctx_option_source source;
     char value[4096];
 } gpuctx_option_info;

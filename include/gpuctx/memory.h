@@ -50,6 +50,7 @@ GPUCTX_API gpuctx_status gpuctx_stream_declare(gpuctx_stream stream);
  * GPUCTX_ERR_NOT_FOUND if there is none, and GPUCTX_ERR_STATE while the stream is capturing. */
 GPUCTX_API gpuctx_status gpuctx_stream_retract(gpuctx_stream stream);
 
+/* Which work of a stream gpuctx_record_use makes a block's reuse wait for. */
 typedef enum gpuctx_use {
     GPUCTX_USE_QUEUED,    /* the work queued on the stream so far; the stream may then go */
     GPUCTX_USE_UNTIL_FREE /* all work queued there before the free; the stream lives that long */
@@ -83,6 +84,7 @@ GPUCTX_API gpuctx_status gpuctx_host_free(gpuctx *ctx, void *ptr);
  * Unlike cudaHostGetDevicePointer, it is also right when option `pinned_backing` is pages. */
 GPUCTX_API gpuctx_status gpuctx_host_device_address(gpuctx *ctx, void *ptr, void **address);
 
+/* What gpuctx_get_pointer_info gives. Set `struct_size` first. */
 typedef struct gpuctx_pointer_info {
     size_t struct_size;
     int pooled;              /* it lies in a live block of this library */

@@ -111,6 +111,8 @@ template <typename T = void> class op
         return get().stream;
     }
 
+    /* The device memory that the constructor asked for: 512-byte aligned and not cleared, or NULL
+     * for zero bytes. It serves the work that is queued before the op ends. */
     template <typename Element = void> Element *workspace() const noexcept
     {
         return static_cast<Element *>(op_.workspace);

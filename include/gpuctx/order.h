@@ -21,6 +21,7 @@ GPUCTX_API gpuctx_status gpuctx_wait(gpuctx *waiter, gpuctx *signaller);
  * any context. They belong to the parent, and end with GPUCTX_JOIN_RELEASE. */
 GPUCTX_API gpuctx_status gpuctx_fork(gpuctx *parent, size_t count, gpuctx **children);
 
+/* What becomes of the children after gpuctx_join. */
 typedef enum gpuctx_join_mode {
     GPUCTX_JOIN_RELEASE, /* the children end, with their unread results */
     GPUCTX_JOIN_REFORK,  /* they stay, ordered after the parent again */
@@ -31,6 +32,7 @@ typedef enum gpuctx_join_mode {
 GPUCTX_API gpuctx_status gpuctx_join(gpuctx *parent, size_t count, gpuctx *const *children,
                                      gpuctx_join_mode mode);
 
+/* What an op does to an object. Reads may overlap each other, and a write overlaps nothing. */
 typedef enum gpuctx_access { GPUCTX_READ = 1, GPUCTX_WRITE, GPUCTX_READ_WRITE } gpuctx_access;
 
 /* `object` is any non-NULL key, usually a buffer's address. It is never dereferenced. If it lies

@@ -6,6 +6,8 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* What a context holds and makes on first use: the buffer of each gpuctx_slot, and its two
+ * streams. */
 typedef enum gpuctx_resource {
     GPUCTX_RESOURCE_REDUCTION,
     GPUCTX_RESOURCE_SCALAR,
@@ -43,6 +45,7 @@ GPUCTX_API gpuctx_status gpuctx_set_ownership(gpuctx *ctx, gpuctx_resource resou
  * until the context is idle. What gpuctx_borrow lent can be detached only from its lender. */
 GPUCTX_API gpuctx_status gpuctx_detach(gpuctx *ctx, gpuctx_resource resource, void **handle);
 
+/* What gpuctx_get_resource_info gives. Set `struct_size` first. */
 typedef struct gpuctx_resource_info {
     size_t struct_size;
     int present; /* 0: not made yet, and the rest is zero */
@@ -52,7 +55,8 @@ typedef struct gpuctx_resource_info {
     size_t bytes; /* 0 for a stream */
 } gpuctx_resource_info;
 
-/* Creates nothing. */
+/* Says whether the context holds a resource, and gives its handle and who owns it. Creates nothing.
+ * Asking about the exec stream hands it out, and so starts a burst's held launches. */
 GPUCTX_API gpuctx_status gpuctx_get_resource_info(gpuctx *ctx, gpuctx_resource resource,
                                                   gpuctx_resource_info *info);
 

@@ -6,7 +6,10 @@
 
 GPUCTX_BEGIN_DECLS
 
-/* Makes the pool hold `bytes` of idle device memory in one piece, ahead of need. */
+/* Makes the pool hold `bytes` of idle device memory in one piece, ahead of need. The reserve lasts
+ * until a trim, unless option `device_limit` is lowered. It does not go back with age or for option
+ * `idle_limit`, and it survives a request that is refused. Reserves do not add up: the largest
+ * counts. */
 GPUCTX_API gpuctx_status gpuctx_reserve(int device, size_t bytes);
 
 /* Gives idle device and pinned memory back to the driver, from every thread's cache too, keeping
@@ -19,8 +22,9 @@ GPUCTX_API gpuctx_status gpuctx_trim(int device, size_t keep_bytes);
  * the hardware cannot, or if either device has all the peers that it can have. */
 GPUCTX_API gpuctx_status gpuctx_enable_peer_access(int device, int peer);
 
-/* While `sealed` is not 0, a call that needs device or pinned memory or a stream from
- * the driver for this device fails with GPUCTX_ERR_STATE, and idle memory is kept. */
+/* While `sealed` is not 0, a call that needs device or pinned memory or a stream from the driver
+ * for this device fails with GPUCTX_ERR_STATE, and idle memory is kept. A capture may still make a
+ * stream for the library's own use. */
 GPUCTX_API gpuctx_status gpuctx_set_sealed(int device, int sealed);
 
 /* Called on the allocating thread, with no lock held, when nothing else can make room for `bytes`
@@ -29,14 +33,20 @@ GPUCTX_API gpuctx_status gpuctx_set_sealed(int device, int sealed);
  *
  * The call that allocates has failed by then and changed nothing, and another try makes it again
  * from its start. So the callback may make any call, and may throw, but not longjmp. If it ends the
- * context, stream, buffer or table that the call names, the call fails. An allocation in it does
- * not call it again. */
+ * context, stream, buffer or table that the call names, the call fails. It must not destroy that
+ * stream through CUDA, which the library cannot see. The thread's current device is restored after
+ * it. An allocation in it does not call it again. */
 typedef int (*gpuctx_oom_callback)(int device, size_t bytes, void *user);
 
-/* One for the process; NULL removes it. */
+/* Sets the function that may free memory before a request for device memory is refused, and the
+ * `user` that it gets. One for the process; NULL removes it. This does not wait for an old one that
+ * another thread is running. */
 GPUCTX_API gpuctx_status gpuctx_set_oom_callback(gpuctx_oom_callback callback, void *user);
 
-/* live_peak is exact while one context allocates. With several it is an estimate, because warm
+/* What gpuctx_get_stats gives. Live bytes count each block at its rounded size: a multiple of 512
+ * bytes, and above 8 KiB at most an eighth more than was asked for.
+ *
+ * live_peak is exact while one context allocates. With several it is an estimate, because warm
  * calls share no counter. */
 typedef struct gpuctx_stats {
     size_t struct_size;                          /* set by the caller, so fields can be added */
@@ -47,7 +57,8 @@ typedef struct gpuctx_stats {
     uint64_t driver_allocations;                 /* of device and pinned memory, so far */
 } gpuctx_stats;
 
-/* Does not initialise the device. */
+/* Gives a device's totals of memory, contexts, streams and events. Does not initialise the
+ * device. */
 GPUCTX_API gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats);
 
 /* Sets live_peak and held_peak to what is live and held now. Does not initialise the device. */
@@ -62,6 +73,7 @@ GPUCTX_API gpuctx_status gpuctx_reset_peaks(int device);
  * blocks are live. */
 GPUCTX_API gpuctx_status gpuctx_get_available(int device, size_t *bytes);
 
+/* How gpuctx_report writes: text for people, or JSON for programs. */
 typedef enum gpuctx_format { GPUCTX_TEXT, GPUCTX_JSON } gpuctx_format;
 
 /* Who holds what, by device and by context. `text` gets a string that the caller ends with free. */

@@ -6,7 +6,9 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* The largest value that can be published. gpuctx_result_fetch takes any size. */
 #define GPUCTX_MAX_RESULT_BYTES 16
+/* The bytes of an op's error message that are kept, without its terminating zero. */
 #define GPUCTX_MAX_ERROR_MESSAGE 247
 
 /* A token for one value. Pass it by value to the kernel, which publishes once (device.cuh).

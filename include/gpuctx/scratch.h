@@ -6,6 +6,8 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* A context's three scratch buffers: for the partial results of a reduction, for one small value,
+ * and for an op's other temporaries. */
 typedef enum gpuctx_slot { GPUCTX_REDUCTION, GPUCTX_SCALAR, GPUCTX_ALLOCATION } gpuctx_slot;
 
 /* Where kernels in libnd4j's style keep their ticket in the reduction buffer. */
@@ -39,9 +41,11 @@ GPUCTX_API gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **ti
  * plain capture has its own. */
 GPUCTX_API gpuctx_status gpuctx_library_workspace(gpuctx *ctx, void **ptr, size_t *bytes);
 
-/* Temporaries for nested ops: mark, push any number, queue the work, pop to the mark. */
+/* A place in a context's stack of temporaries. It holds nothing, and needs no release. */
 typedef uint64_t gpuctx_mark;
 
+/* Gives the top of the context's stack of temporaries now, for gpuctx_scratch_pop. They are for
+ * nested ops: mark, push any number, queue the work, and pop to the mark. */
 GPUCTX_API gpuctx_status gpuctx_scratch_mark(gpuctx *ctx, gpuctx_mark *mark);
 
 /* A 256-byte aligned temporary whose address stays put until it is popped. Zero bytes gives NULL.

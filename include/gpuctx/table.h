@@ -11,10 +11,15 @@
 
 GPUCTX_BEGIN_DECLS
 
+/* The most buffers that gpuctx_table_create takes. */
 #define GPUCTX_MAX_TABLE_BUFFERS 32
+/* The largest alignment of an array, in bytes. */
 #define GPUCTX_MAX_TABLE_ALIGNMENT 4096
-#define GPUCTX_MAX_TABLE_NAME 255 /* bytes of UTF-8 */
+/* The longest name of an array, in bytes of UTF-8, without its terminating zero. */
+#define GPUCTX_MAX_TABLE_NAME 255
 
+/* Named arrays, and the device buffers that hold them. The caller owns it from gpuctx_table_create
+ * to gpuctx_table_destroy. */
 typedef struct gpuctx_table gpuctx_table;
 
 /* Where an array is. Kernels are compiled against this layout and the next. */
@@ -74,6 +79,7 @@ GPUCTX_API gpuctx_status gpuctx_table_find(gpuctx *ctx, gpuctx_table *table, con
 GPUCTX_API gpuctx_status gpuctx_table_get_args(gpuctx *ctx, gpuctx_table *table,
                                                gpuctx_table_args *args);
 
+/* What gpuctx_table_get_info gives. Set `struct_size` first. */
 typedef struct gpuctx_table_info {
     size_t struct_size;
     uint64_t generation; /* descriptors and arguments from another one are stale */
@@ -85,7 +91,8 @@ typedef struct gpuctx_table_info {
     int changed; /* an update has work to do */
 } gpuctx_table_info;
 
-/* Does not update. */
+/* Gives the table's generation, counts and sizes. It does not update, so `arrays` includes the
+ * changes that wait, and the bytes do not. Touches no GPU. */
 GPUCTX_API gpuctx_status gpuctx_table_get_info(const gpuctx_table *table, gpuctx_table_info *info);
 
 GPUCTX_END_DECLS
