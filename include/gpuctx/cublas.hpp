@@ -104,7 +104,7 @@ class cublas_handle
  * op.call, and then set any mode that you need. It does not wait once the handle exists.
  *
  * The handle is an attachment, so do not destroy it. Use it with the context's device current.
- * Contexts that share an exec stream share the handle, and must not use it at the same time. */
+ * A context from gpuctx_borrow shares its lender's handle, so the two must not use it at once. */
 inline cublasHandle_t cublas(gpuctx *ctx = current())
 {
     const auto &handle = attachment<detail::cublas_handle>(ctx);

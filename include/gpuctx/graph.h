@@ -42,7 +42,8 @@ GPUCTX_API gpuctx_status gpuctx_graph_update(gpuctx *ctx, gpuctx_graph *graph);
 
 /* Queues a replay on the exec stream of any context of the graph's device that is not capturing.
  * Replays of one graph run one after another, and each one's op error is reported by the context
- * that launched it. One thread at a time launches a graph.
+ * that launched it. One thread at a time launches a graph. Graphs that share temporaries, or a
+ * gpuctx_library_workspace, also run one after another, at the cost of an event for each launch.
  *
  * A graph with results or an error slot costs an event for each launch once it has run on two
  * streams. If the earlier stream has had its first plain capture since the last replay, the first

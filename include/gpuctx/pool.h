@@ -65,8 +65,12 @@ GPUCTX_API gpuctx_status gpuctx_get_stats(int device, gpuctx_stats *stats);
 GPUCTX_API gpuctx_status gpuctx_reset_peaks(int device);
 
 /* The largest block that gpuctx_malloc could give now, from the pool's free memory and the
- * device's, within option `device_limit`. Smaller blocks may add up to more. Freed memory counts,
- * although a request may have to wait for its work, or for a plain capture on its stream to end.
+ * device's, within option `device_limit`. Smaller blocks may add up to more. Freed blocks count,
+ * although a request may have to wait for their work. What still counts as live is left out, such
+ * as a destroyed graph's memory until it has returned.
+ *
+ * The figure is too high in two cases: a request cannot get the blocks that were last freed on a
+ * stream while that is in a plain capture, nor on a sealed device once it has been in one.
  *
  * Nothing is set aside, so other threads and processes may take it first. Leave room too for what
  * CUDA itself will need. This initialises the device, waits for no work, and takes longer the more

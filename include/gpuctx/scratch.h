@@ -33,12 +33,13 @@ GPUCTX_API gpuctx_status gpuctx_tickets(gpuctx *ctx, size_t count, unsigned **ti
 
 /* 32 MiB of device memory, 256-byte aligned, for a library that takes a workspace, such as cuBLAS.
  * Fetch it before each call into that library. It overlaps no other scratch, and is for work on the
- * exec stream only. Like an attachment it lasts as long as that stream, so a function of
- * gpuctx_op_call may fetch it.
+ * exec stream only. A function of gpuctx_op_call may fetch it. Like an attachment it passes to the
+ * stream's next context, but a trim or a shortage takes it while the stream has none.
  *
  * In a capture it is other memory, which lasts as long as the graph. Graphs from gpuctx_graph_begin
  * on one stream share it, as do those of a group, and so their replays run one after another. A
- * plain capture has its own. */
+ * plain capture has its own. Each stream of a capture has one, so two branches that
+ * cudaStreamUpdateCaptureDependencies makes of one stream must not both use it. */
 GPUCTX_API gpuctx_status gpuctx_library_workspace(gpuctx *ctx, void **ptr, size_t *bytes);
 
 /* A place in a context's stack of temporaries. It holds nothing, and needs no release. */

@@ -24,8 +24,9 @@ typedef struct gx_lifecycle_table {
     /* Starts the launches that bursts hold for this stream, or with NULL for any of the device. */
     void (*start_held)(struct gx_device *device, gpuctx_stream stream);
 
-    /* Frees the device's constants if nobody uses them; true if it did. No lock is held. */
-    bool (*drop_constants)(struct gx_device *device);
+    /* Frees the device's constants and workspaces that nobody has; true if it did. No lock is held.
+     */
+    bool (*drop_unused)(struct gx_device *device);
 
     /* Gives the device's idle and cached memory to the driver, as far as it can; true if it gave
      * any. Any lock above `upkeep` may be held. */

@@ -72,6 +72,43 @@ static gx_stream *pop(gx_device *device, gpuctx_stream_kind kind, bool blocking)
     return stream;
 }
 
+gx_attachment *gx_stream_attachment(const gx_stream *stream, const gpuctx_attachment_type *type)
+{
+    gx_attachment *each = stream->attachments;
+    while (each && each->type != type)
+        each = each->next;
+    return each;
+}
+
+gx_stream *gx_stream_take_having(gx_device *device, const gpuctx_attachment_type *type)
+{
+    pool *from = &pools[device->index];
+    GX_LOCKED(&from->lock);
+    for (int blocking = 0; blocking < 2; blocking++)
+        for (gx_stream *each, **link = &from->idle[GPUCTX_EXEC][blocking]; (each = *link);
+             link = &each->next)
+            if (gx_stream_attachment(each, type)) {
+                *link = each->next;
+                from->count[GPUCTX_EXEC]--;
+                return each;
+            }
+    return NULL;
+}
+
+void gx_stream_end_attachment(gx_stream *stream, const gpuctx_attachment_type *type)
+{
+    gx_attachment *first = stream->attachments;
+    gx_attachment **link = &first;
+    while ((*link)->type != type)
+        link = &(*link)->next;
+    gx_attachment *gone = *link;
+    *link = gone->next;
+    stream->attachments = first;
+    if (gx_device_unchanged(stream->device, stream->generation))
+        gone->destroy(gone->object, gone->user);
+    free(gone);
+}
+
 static bool has_destructor(const gx_stream *stream)
 {
     const gx_attachment *each = stream->attachments;

@@ -32,6 +32,15 @@ typedef struct gx_stream {
 gpuctx_status gx_stream_take(gx_device *device, gpuctx_stream_kind kind, bool blocking,
                              gx_stream **stream);
 
+/* An idle exec stream with such an attachment; or NULL. */
+gx_stream *gx_stream_take_having(gx_device *device, const gpuctx_attachment_type *type);
+
+/* For a stream from that call. */
+void gx_stream_end_attachment(gx_stream *stream, const gpuctx_attachment_type *type);
+
+/* NULL if the stream has none. */
+gx_attachment *gx_stream_attachment(const gx_stream *stream, const gpuctx_attachment_type *type);
+
 /* The record for a stream from outside. */
 gpuctx_status gx_stream_wrap(gx_device *device, gpuctx_stream handle, gx_stream **stream);
 

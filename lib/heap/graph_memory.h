@@ -22,7 +22,7 @@ typedef struct gx_graph_memory {
 
     /* op/workspaces.c */
     _Atomic(struct gx_workspaces *) workspaces; /* in that one too */
-    size_t workspaces_passed;                   /* of those, under the lock of their list */
+    uint64_t last_workspace;                    /* that it has taken; under their lock */
     void *workspace;                            /* this stream's */
 
     /* Under the lock of the list that `link` is in. */

@@ -19,6 +19,7 @@
 #include "lifecycle/release.h"
 #include "lifecycle/report.h"
 #include "op/unheard.h"
+#include "op/workspaces.h"
 #include "order/access.h"
 #include "pool/controls.h"
 #include "pool/give_back.h"
@@ -140,6 +141,12 @@ static void process_exits(void)
     (void)gx_trace_stop();
 }
 
+static bool drop_unused(gx_device *device)
+{
+    const bool had_constants = gx_constants_trim(device);
+    return gx_workspaces_trim(device) || had_constants;
+}
+
 const gx_lifecycle_table gx_lifecycle = {
     .backend_started = gx_bursts_install,
     .device_opened = gx_frameworks_welcome,
@@ -151,7 +158,7 @@ const gx_lifecycle_table gx_lifecycle = {
     .thread_exits = thread_exits,
     .process_exits = process_exits,
     .limit_changed = gx_pools_obey_limits,
-    .drop_constants = gx_constants_trim,
+    .drop_unused = drop_unused,
     .memory_ages = gx_pools_age,
     .give_back_idle = gx_pool_make_room,
 };

@@ -5,14 +5,6 @@
 #include <gpuctx/library.h>
 #include <stdlib.h>
 
-static gx_attachment *find(const gx_stream *stream, const gpuctx_attachment_type *type)
-{
-    gx_attachment *each = stream->attachments;
-    while (each && each->type != type)
-        each = each->next;
-    return each;
-}
-
 /* A blank message shows whether a constructor described its failure. */
 static const char *blank_message(void)
 {
@@ -95,7 +87,7 @@ static gpuctx_status attach(gpuctx *ctx, const gpuctx_attachment_type *type, gx_
 gpuctx_status gx_attachment_of(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     gx_owned *exec = ctx->streams.shares[GPUCTX_EXEC].owned;
-    const gx_attachment *attachment = find(exec->stream, type);
+    const gx_attachment *attachment = gx_stream_attachment(exec->stream, type);
     if (!attachment)
         return attach(ctx, type, exec, object);
     *object = attachment->object;

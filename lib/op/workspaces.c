@@ -1,5 +1,6 @@
 #include "op/workspaces.h"
 
+#include "base/lifecycle.h"
 #include "burst/calls.h"
 #include "context/blocks.h"
 #include "context/capture.h"
@@ -30,25 +31,51 @@ static void free_for_stream(void *block, void *user)
 static const gpuctx_attachment_type of_stream = {
     .struct_size = sizeof of_stream, .create = make_for_stream, .destroy = free_for_stream};
 
-static bool drop_reference(gx_workspaces *shared)
+bool gx_workspaces_trim(gx_device *device)
+{
+    bool any = false;
+    for (gx_stream *stream; !device->sealed && (stream = gx_stream_take_having(device, &of_stream));
+         any = true) {
+        /* The calls that its bursts have captured know the address. */
+        gx_lifecycle.end_queue(atomic_exchange(&stream->queue, NULL));
+        gx_stream_end_attachment(stream, &of_stream);
+        gx_stream_give(stream);
+    }
+    return any;
+}
+
+/* One workspace of some graphs. It is in its list, and so keeps that, while it has users. */
+typedef struct part {
+    gx_link link;
+    gx_workspaces *of;
+    gx_owned *block;
+    uint64_t number; /* rises along the list */
+    size_t users;    /* streams of captures */
+} part;
+
+static bool drop_user(part *used)
 {
     GX_LOCKED(&lock);
-    if (--shared->references)
+    if (--used->users)
         return false;
-    gx_list_remove(&shared->link);
+    gx_list_remove(&used->link);
+    if (gx_list_empty(&used->of->parts))
+        gx_list_remove(&used->of->link);
+    else
+        used->of = NULL;
     return true;
 }
 
-static void leave(void *workspaces)
+static void leave(void *arg)
 {
-    gx_workspaces *shared = workspaces;
-    if (!drop_reference(shared))
+    part *used = arg;
+    if (!drop_user(used))
         return;
-    for (size_t i = 0; i < shared->count; i++)
-        gx_owned_drop(shared->blocks[i]);
-    gx_fence_drop(shared->last_replay);
-    free(shared->blocks);
-    free(shared);
+    if (used->of)
+        gx_fence_drop(used->of->last_replay);
+    free(used->of);
+    gx_owned_drop(used->block);
+    free(used);
 }
 
 /* A group's id has its top bit set, so it is no stream's address. */
@@ -59,87 +86,99 @@ static uint64_t key_of(const gx_graph_memory *origin)
     return origin->group ? origin->group->memory.capture : (uintptr_t)origin->key;
 }
 
-static gx_workspaces *find_or_make(gx_device *device, uint64_t key)
+/* What the capture has joined, or may join; else NULL. */
+static gx_workspaces *find(const gx_graph_memory *origin)
 {
     GX_ASSERT(gx_holds(&lock));
+    const uint64_t key = key_of(origin);
+    if (origin->workspaces || !key)
+        return origin->workspaces;
     GX_LIST_FOR_EACH (link, &all) {
         gx_workspaces *each = GX_CONTAINER(link, gx_workspaces, link);
-        if (key && each->key == key && each->device == device &&
-            each->generation == device->generation)
+        if (each->key == key && each->device == origin->device &&
+            each->generation == origin->device->generation)
             return each;
-    }
-    gx_workspaces *made = malloc(sizeof *made);
-    if (!made)
-        return NULL;
-    *made = (gx_workspaces){.device = device,
-                            .generation = device->generation,
-                            .key = key,
-                            .replay_lock = GX_LOCK(GX_RANK_INNER_FEATURE)};
-    gx_list_append(&all, &made->link);
-    return made;
-}
-
-/* NULL if another thread of the capture came first, or the host has no memory. */
-static gx_workspaces *add_reference(gx_graph_memory *origin)
-{
-    GX_LOCKED(&lock);
-    gx_workspaces *shared =
-        origin->workspaces ? NULL : find_or_make(origin->device, key_of(origin));
-    if (shared) {
-        shared->references++;
-        origin->workspaces = shared;
-    }
-    return shared;
-}
-
-static gpuctx_status join(gx_graph_memory *origin)
-{
-    gx_deferral *leaving = NULL;
-    GX_TRY(gx_deferral_create(gx_of_release(leave, NULL, 0, true), &leaving));
-    if (!(leaving->release.arg = add_reference(origin)))
-        gx_deferral_cancel(leaving);
-    else if (!gx_graph_memory_delay(origin, &leaving->link, 0))
-        gx_deferral_submit(leaving);
-    return origin->workspaces ? GPUCTX_OK : gx_fail_host_memory();
-}
-
-/* A share of one on that device which no other stream of the capture has; or NULL. */
-static gx_owned *take_next(gx_graph_memory *origin, const gx_device *device)
-{
-    GX_LOCKED(&lock);
-    const gx_workspaces *shared = origin->workspaces;
-    while (origin->workspaces_passed < shared->count) {
-        gx_owned *block = shared->blocks[origin->workspaces_passed++];
-        if (block->device == device && gx_owned_needs_release(block))
-            return gx_owned_share(block);
     }
     return NULL;
 }
 
-/* For later captures. If the host has no room for that, they make their own. */
-static void offer(gx_graph_memory *origin, gx_owned *block)
+static part *use(gx_graph_memory *origin, part *chosen)
+{
+    chosen->users++;
+    origin->workspaces = chosen->of;
+    origin->last_workspace = chosen->number;
+    return chosen;
+}
+
+/* One on that device which no other stream of the capture has; or NULL. */
+static part *use_old(gx_graph_memory *origin, const gx_device *device)
 {
     GX_LOCKED(&lock);
-    gx_workspaces *shared = origin->workspaces;
-    gx_owned **blocks = realloc(shared->blocks, (shared->count + 1) * sizeof(gx_owned *));
-    if (!blocks)
-        return;
-    shared->blocks = blocks;
-    blocks[shared->count++] = gx_owned_share(block);
-    origin->workspaces_passed = shared->count;
+    gx_workspaces *shared = find(origin);
+    if (!shared)
+        return NULL;
+    GX_LIST_FOR_EACH (link, &shared->parts) {
+        part *each = GX_CONTAINER(link, part, link);
+        if (each->number > origin->last_workspace && each->block->device == device &&
+            gx_owned_needs_release(each->block))
+            return use(origin, each);
+    }
+    return NULL;
+}
+
+static gx_workspaces *make_list(const gx_graph_memory *origin)
+{
+    gx_workspaces *made = malloc(sizeof *made);
+    if (!made)
+        return NULL;
+    *made = (gx_workspaces){.device = origin->device,
+                            .generation = origin->device->generation,
+                            .key = key_of(origin),
+                            .replay_lock = GX_LOCK(GX_RANK_INNER_FEATURE)};
+    gx_list_init(&made->parts);
+    gx_list_append(&all, &made->link);
+    return made;
+}
+
+/* NULL if the host has no memory. */
+static part *use_new(gx_graph_memory *origin, gx_owned *block)
+{
+    static uint64_t last_number;
+    GX_LOCKED(&lock);
+    part *made = malloc(sizeof *made);
+    gx_workspaces *shared = find(origin);
+    if (!made || !(shared || (shared = make_list(origin)))) {
+        free(made);
+        return NULL;
+    }
+    *made = (part){.of = shared, .block = gx_owned_share(block), .number = ++last_number};
+    gx_list_append(&shared->parts, &made->link);
+    return use(origin, made);
+}
+
+static gpuctx_status choose(gpuctx *ctx, gx_graph_memory *origin, part **chosen)
+{
+    if ((*chosen = use_old(origin, ctx->device)))
+        return GPUCTX_OK;
+    gx_owned *block __attribute__((cleanup(gx_owned_drop_variable))) = NULL;
+    GX_TRY(gx_context_allocate_owned(ctx, false, WORKSPACE_BYTES, &block));
+    return (*chosen = use_new(origin, block)) ? GPUCTX_OK : gx_fail_host_memory();
 }
 
 static gpuctx_status give_to_branch(gpuctx *ctx, gx_graph_memory *branch)
 {
-    GX_TRY(join(branch->origin));
-    gx_owned *block __attribute__((cleanup(gx_owned_drop_variable))) =
-        take_next(branch->origin, ctx->device);
-    if (!block) {
-        GX_TRY(gx_context_allocate_owned(ctx, false, WORKSPACE_BYTES, &block));
-        offer(branch->origin, block);
+    gx_deferral *leaving = NULL;
+    part *chosen = NULL;
+    GX_TRY(gx_deferral_create(gx_of_release(leave, NULL, WORKSPACE_BYTES, true), &leaving));
+    gpuctx_status status = choose(ctx, branch->origin, &chosen);
+    if (!chosen) {
+        gx_deferral_cancel(leaving);
+        return status;
     }
-    GX_TRY(gx_keep_for_graph(branch, block));
-    branch->workspace = block->handle;
+    branch->workspace = chosen->block->handle;
+    leaving->release.arg = chosen;
+    if (!gx_graph_memory_delay(branch, &leaving->link, WORKSPACE_BYTES))
+        gx_deferral_submit(leaving);
     return GPUCTX_OK;
 }
 

@@ -12,7 +12,7 @@
 #include "context/owned.h"
 #include "device/fence.h"
 
-/* What some graphs share. The memory of each of their captures has a reference. */
+/* What some graphs share. It lasts as long as the memory of any of their captures. */
 typedef struct gx_workspaces {
     gx_device *device;
     uint64_t generation;
@@ -20,13 +20,14 @@ typedef struct gx_workspaces {
 
     /* Under the lock of the list. */
     gx_link link;
-    size_t references;
-    gx_owned **blocks;
-    size_t count;
+    gx_link parts;
 
     /* Unused in a group, whose replays take turns anyway. */
     gx_lock replay_lock;
     gx_fence *last_replay;
 } gx_workspaces;
+
+/* Frees those of idle streams; true if it did. No lock is held. */
+bool gx_workspaces_trim(gx_device *device);
 
 #endif

@@ -74,7 +74,8 @@ static void add_gap(gaps *found, const gx_heap *heap, const gx_extent *extent, g
     }
     uintptr_t first = gx_range_next(range, GX_EDGE, gx_round_up(gap.start, GX_PAGE_BYTES), true);
     found->spare += gx_excess(gx_range_edge_before(range, gap.end), first);
-    bool can_grow = gap.end == extent->end && !gx_heap_grows_by_slabs(heap) &&
+    bool can_grow = gap.end == extent->end && !extent->segment->is_private &&
+                    !gx_heap_grows_by_slabs(heap) &&
                     gx_range_next(range, GX_TAKEN, gap.end, true) >=
                         gap.start + gx_min(gx_heap_limit(heap), heap->capacity);
     if (can_grow)
@@ -85,8 +86,7 @@ static gaps find_gaps(gx_heap *heap, const in_use *used)
 {
     GX_ASSERT(gx_holds(&heap->lock));
     gaps found = {0};
-    for (gx_extent extent = {0};
-         gx_heap_next_extent(heap, &extent) && !extent.segment->is_private;) {
+    for (gx_extent extent = {0}; gx_heap_next_extent(heap, &extent);) {
         uintptr_t start = extent.start;
         for (size_t i = first_from(used, start);
              i < used->count && used->stretches[i].start < extent.end; i++) {
@@ -106,6 +106,8 @@ static size_t largest_block(gx_heap *heap, const in_use *used, size_t driver_fre
         return found.longest;
     size_t of_driver = gx_excess(driver_free + found.spare, GX_DOUBTFUL_BYTES);
     size_t of_limit = gx_excess(gx_heap_limit(heap), gx_excess(heap->budget->held, found.spare));
+    if (!gx_heap_grows_by_slabs(heap))
+        of_limit = gx_round_down(of_limit, GX_PAGE_BYTES);
     size_t growth = gx_min(of_limit, gx_round_down(of_driver, GX_PAGE_BYTES));
     return gx_max(found.longest, growth + found.at_top);
 }

@@ -51,7 +51,7 @@ gpuctx_status gx_trim(int device, size_t keep_bytes, bool await_work)
     if (await_work && of_device)
         GX_TRY(gx_pool_gather(of_device, GX_FOR_ALL_WORK));
     finish_chores(found);
-    (void)gx_lifecycle.drop_constants(found);
+    (void)gx_lifecycle.drop_unused(found);
     GX_TRY(gx_pool_trim(of_device, keep_bytes));
     /* Pinned memory is the whole process's. */
     for (int i = 0; i < gx_device_count; i++) {

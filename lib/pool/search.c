@@ -17,7 +17,7 @@
  *     host waits, and starts again from step 2.
  * 11. Steps 6 to 10 again, now with the gaps between small blocks. Then a wait for the whole
  *     device, for streams that are off limits (device/capture.h).
- * 12. The device's constants, if nobody has them, and the blocks that frameworks hold back.
+ * 12. Constants and workspaces that nobody has, and the blocks that frameworks hold back.
  *
  * Then the request fails, and context/retry.h runs the user's callback. */
 #include "pool/search.h"
@@ -437,7 +437,7 @@ gpuctx_status gx_search(gx_heap *heap, gx_store *asker, const gx_request *reques
             gx_device_pauser(heap->device)(waited);
         else if (request->optional)
             return GPUCTX_OK;
-        else if (!gx_lifecycle.drop_constants(heap->device) &&
+        else if (!gx_lifecycle.drop_unused(heap->device) &&
                  (heap->pinned || !gx_reclaimer_run(heap->device))) /* 12 */
             return s.shortfall == GX_SHORT_OF_ADDRESSES
                        ? gx_fail_out_of_addresses(heap, request->size)

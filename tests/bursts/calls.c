@@ -316,7 +316,7 @@ static gpuctx_status two_folds_with_a_workspace(gpuctx *ctx, gpuctx_stream strea
                                                 const void *bytes)
 {
     const gpuctx_status status = gpuctx_library_workspace(ctx, &workspace_seen, &(size_t){0});
-    return status ? status : two_folds(ctx, stream, bytes);
+    return status ? status : with_an_attachment(ctx, stream, bytes);
 }
 
 static void a_call_that_fetches_the_streams_workspace_is_repeated(void)
@@ -331,7 +331,26 @@ static void a_call_that_fetches_the_streams_workspace_is_repeated(void)
     close_tally(&t);
 }
 
-TEST_MAIN(TEST_CASE(a_call_that_fetches_the_streams_workspace_is_repeated),
+static void it_is_forgotten_when_a_trim_takes_the_workspace(void)
+{
+    tally t = open_calls();
+    for (int context = 0; context < 4; context++) {
+        const bool trimmed = context == 2;
+        CHECK_OK(gpuctx_destroy(t.ctx));
+        if (trimmed)
+            CHECK_OK(gpuctx_trim(0, 0));
+        t.ctx = test_create(0);
+        CHECK_OK(gpuctx_burst_begin(t.ctx));
+        called = 0;
+        for (int i = 0; i < 4; i++)
+            step_with(&t, two_folds_with_a_workspace, 1);
+        CHECK_THAT(called, ==, trimmed || !context ? 2 : 0);
+    }
+    close_tally(&t);
+}
+
+TEST_MAIN(TEST_CASE(it_is_forgotten_when_a_trim_takes_the_workspace),
+          TEST_CASE(a_call_that_fetches_the_streams_workspace_is_repeated),
           TEST_CASE(a_key_that_repeats_joins_the_chain),
           TEST_CASE(outside_a_burst_or_in_a_capture_it_is_just_called),
           TEST_CASE(keys_that_never_repeat_are_never_captured),

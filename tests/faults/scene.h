@@ -55,7 +55,7 @@ enum {
 #define KERNELS ((uint64_t)1 << 34)  /* those of support/kernels.h */
 #define EXPORTED ((uint64_t)1 << 33) /* an exportable block and its descriptor */
 
-/* A trait too: the idle stream keeps one until the shutdown. */
+/* A trait too: the idle stream keeps one until a trim. */
 #define LEAVES_WORKSPACE ((uint64_t)1 << 35)
 
 /* As wide as a pointer, for scene_holds. */

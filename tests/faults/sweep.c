@@ -144,8 +144,8 @@ static gpuctx_status retry(const operation *op, scene *s)
     return op->run(s);
 }
 
-/* The device keeps them for the next context. Only once no graph has them can a trim take them. */
-static void trim_constants(int device)
+/* Constants and workspaces stay for the next context. A trim takes them once no graph has them. */
+static void trim_unused(int device)
 {
     for (double start = test_now_ms(); CHECK_OK(gpuctx_trim(device, 0)) &&
                                        test_stats(device).live_bytes &&
@@ -157,12 +157,9 @@ static void check_nothing_left(scene *s)
 {
     scene_verify(s);
     scene_close(s, false);
-    if (s->needs & OP)
-        trim_constants(s->device);
-    if (s->needs & LEAVES_WORKSPACE)
-        CHECK_THAT(test_stats(s->device).live_bytes, <, 33 * GX_MIB);
-    else
-        check_no_block_is_live(s->device);
+    if (s->needs & (OP | LEAVES_WORKSPACE))
+        trim_unused(s->device);
+    check_no_block_is_live(s->device);
     CHECK_OK(gpuctx_shutdown());
     /* A driver that cannot even select a device cannot be given its memory back. */
     bool may_lose = s->needs & FREES_TO_DRIVER && driver_stays_broken();

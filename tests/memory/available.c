@@ -37,6 +37,12 @@ static void the_limit_and_live_blocks_count(void)
     CHECK_THAT(available(), ==, 0);
 }
 
+static void so_does_a_limit_that_ends_inside_a_page(void)
+{
+    test_option("device_limit", "101M");
+    CHECK_THAT(check_available(test_current(), 1), ==, (on_pages() ? 100 : 101) * GX_MIB);
+}
+
 static void freed_memory_counts_wherever_it_is(void)
 {
     test_option("device_limit", "%zu", LIMIT);
@@ -59,13 +65,33 @@ static void a_graphs_memory_does_not(void)
 {
     test_option("device_limit", "%zu", LIMIT);
     gpuctx *ctx = test_current();
+    for (int in_group = 0; in_group < 2; in_group++) {
+        gpuctx_graph *graph = NULL;
+        CHECK_OK(gpuctx_trim(0, 0));
+        REQUIRE_OK(in_group ? gpuctx_graph_begin_sharing(ctx, NULL) : gpuctx_graph_begin(ctx));
+        void *block = test_malloc(ctx, LIMIT / 4);
+        CHECK_OK(gpuctx_free(ctx, block));
+        REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
+        CHECK_THAT(check_available(ctx, 1), ==, LIMIT / 4 * 3);
+        CHECK_OK(gpuctx_graph_destroy(graph));
+        CHECK_THAT(check_available(ctx, 1), ==, LIMIT);
+    }
+}
+
+static void nor_does_it_join_the_gaps_on_either_side(void)
+{
+    confine_pool(96 * GX_MIB);
+    gpuctx *ctx = test_current();
     gpuctx_graph *graph = NULL;
+    test_exec(ctx);
+    REQUIRE_OK(gpuctx_set_sealed(0, 1));
+    void *before = test_malloc(ctx, 32 * GX_MIB);
     REQUIRE_OK(gpuctx_graph_begin(ctx));
-    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, LIMIT / 4)));
+    CHECK_OK(gpuctx_free(ctx, test_malloc(ctx, 32 * GX_MIB)));
     REQUIRE_OK(gpuctx_graph_end(ctx, &graph));
-    CHECK_THAT(check_available(ctx, 1), ==, LIMIT / 4 * 3);
+    CHECK_OK(gpuctx_free(ctx, before));
+    CHECK_THAT(available(), ==, 32 * GX_MIB);
     CHECK_OK(gpuctx_graph_destroy(graph));
-    CHECK_THAT(available(), ==, LIMIT);
 }
 
 static void a_sealed_pool_has_only_what_it_holds(void)
@@ -165,7 +191,9 @@ static void resetting_them_starts_no_device(void)
 }
 
 ON_BOTH_BACKINGS(TEST_CASE(the_limit_and_live_blocks_count),
+                 TEST_CASE(so_does_a_limit_that_ends_inside_a_page),
                  TEST_CASE(freed_memory_counts_wherever_it_is), TEST_CASE(a_graphs_memory_does_not),
+                 TEST_CASE(nor_does_it_join_the_gaps_on_either_side),
                  TEST_CASE(a_sealed_pool_has_only_what_it_holds),
                  TEST_CASE(guard_bytes_are_left_out), TEST_CASE(the_whole_card_can_be_had),
                  TEST_CASE(it_holds_however_blocks_are_scattered),

@@ -27,7 +27,7 @@ typedef struct world {
     gpuctx_table *table;
     void *block, *pinned, *result, *foreign_memory;
     unsigned callbacks;
-    size_t workspace_bytes; /* which may stay with an idle stream */
+    size_t workspace_bytes; /* which stay with an idle stream until a trim */
 } world;
 
 static world w;
@@ -289,8 +289,9 @@ static void close_world(unsigned needs)
     CHECK_OK(gpuctx_free(last, w.result));
     CHECK_OK(gpuctx_host_free(last, w.pinned));
     CHECK_OK(gpuctx_destroy(last));
-    const size_t live = test_stats(0).live_bytes;
-    CHECK_THAT(w.workspace_bytes ? live % w.workspace_bytes : live, ==, 0);
+    if (w.workspace_bytes)
+        CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_THAT(test_stats(0).live_bytes, ==, 0);
     CHECK_OK(gpuctx_shutdown());
     test_stream_destroy(w.foreign);
     test_buffer_destroy(w.foreign_memory);

@@ -32,7 +32,6 @@ static void it_stays_with_the_stream(void)
     void *first = NULL;
     void *second = NULL;
     test_thread_join(test_thread_start(fetch_on_this_thread, &first));
-    CHECK_OK(gpuctx_trim(0, 0));
     test_thread_join(test_thread_start(fetch_on_this_thread, &second));
     CHECK(first == second);
     CHECK_THAT(test_stats(0).live_bytes, ==, WORKSPACE);
@@ -43,7 +42,28 @@ static void it_stays_with_the_stream(void)
     CHECK_OK(gpuctx_destroy(other));
 }
 
-static void and_ends_with_it(void)
+static void fetch_and_wait_for_all(size_t index, void *fetched)
+{
+    (void)index;
+    workspace(test_current());
+    test_raise(fetched);
+    test_await(fetched, 16);
+}
+
+static void a_shortage_or_a_trim_takes_those_of_idle_streams(void)
+{
+    test_option("device_limit", "%zu", 17 * WORKSPACE);
+    void *own = workspace(test_current());
+    test_run_threads(16, fetch_and_wait_for_all, &(test_signal){0});
+    CHECK_OK(gpuctx_free(test_current(), test_malloc(test_current(), 16 * WORKSPACE)));
+    test_run_threads(16, fetch_and_wait_for_all, &(test_signal){0});
+    CHECK_THAT(test_stats(0).live_bytes, ==, 17 * WORKSPACE);
+    CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_THAT(test_stats(0).held_bytes, ==, WORKSPACE);
+    CHECK(workspace(test_current()) == own);
+}
+
+static void it_ends_with_the_stream(void)
 {
     test_option("stream_cache", "0");
     workspace(test_current());
@@ -61,9 +81,9 @@ GRAPH_CASE(a_graph_has_other_memory_for_as_long_as_it_lasts)
     CHECK_OK(gpuctx_destroy(ctx));
     CHECK_OK(gpuctx_trim(0, 0));
     CHECK(replay_relays(graph, test_current(), io));
-    CHECK_THAT(test_stats(0).live_bytes, ==, 2 * WORKSPACE);
+    CHECK_THAT(test_stats(0).live_bytes, ==, WORKSPACE);
     capture_destroy(graph);
-    for (double start = test_now_ms(); test_stats(0).live_bytes > WORKSPACE;)
+    for (double start = test_now_ms(); test_stats(0).live_bytes;)
         REQUIRE(test_keep_waiting(start, TEST_PATIENCE_MS));
 }
 
@@ -186,6 +206,23 @@ GRAPH_CASE(each_branch_has_another)
     capture_destroy(&other);
 }
 
+static void a_wide_graph_leaves_only_what_others_use(void)
+{
+    gpuctx *ctx = test_current();
+    capture wide = {0};
+    capture narrow = {0};
+    test_option("device_limit", "%zu", 3 * WORKSPACE);
+    capture_branches(&wide, ctx);
+    capture_relay(&narrow, ctx, ports_create(ctx));
+    capture_destroy(&wide);
+    CHECK_THAT(test_stats(0).live_bytes, ==, WORKSPACE);
+    capture_replay(&narrow, ctx); /* a first launch may wait for the hold */
+    test_hold_for(test_exec(ctx), 50);
+    capture_replay(&narrow, ctx);
+    capture_destroy(&narrow);
+    test_malloc(ctx, 3 * WORKSPACE);
+}
+
 static void a_refusal_leaves_the_capture_valid(void)
 {
     test_option("device_limit", "16M");
@@ -202,9 +239,12 @@ static void a_refusal_leaves_the_capture_valid(void)
     CHECK_THAT(test_stats(0).live_bytes, ==, 0);
 }
 
-TEST_MAIN(TEST_CASE(it_stays_with_the_stream), TEST_CASE(and_ends_with_it),
+TEST_MAIN(TEST_CASE(it_stays_with_the_stream),
+          TEST_CASE(a_shortage_or_a_trim_takes_those_of_idle_streams),
+          TEST_CASE(it_ends_with_the_stream),
           BOTH_CASES(a_graph_has_other_memory_for_as_long_as_it_lasts),
           TEST_CASE(the_graphs_of_one_stream_share_one), BOTH_CASES(those_that_share_take_turns),
           TEST_CASE(those_of_other_streams_do_neither), TEST_CASE(a_group_has_its_own),
           TEST_CASE(an_update_joins_the_graphs_of_its_stream), BOTH_CASES(each_branch_has_another),
+          TEST_CASE(a_wide_graph_leaves_only_what_others_use),
           TEST_CASE(a_refusal_leaves_the_capture_valid))
