@@ -1,4 +1,4 @@
-"""Checks the tree against the rules that docs/building.md lists under "Structure"."""
+"""Checks the layout of the tree, and that the manual and the version agree with it."""
 
 import re
 import sys
@@ -11,6 +11,11 @@ FOLDERS = [
     *("order", "copy", "buffer", "table", "adapters", "lifecycle"),
 ]
 MOST_SOURCES = 16
+MOST_WORDS = 28_000
+PAGES = [
+    *map(Path, ("README", "CHANGELOG.md", "CONTRIBUTING.md")),
+    *sorted(Path().glob("docs/*.md")),
+]
 SOURCE_SUFFIXES = {".c", ".h", ".cu", ".cuh", ".cpp", ".hpp"}
 COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 
@@ -20,6 +25,7 @@ def sources(folder: str) -> list[Path]:
 
 
 def includes_point_down() -> Iterator[str]:
+    """A folder includes only itself and those before it. rings.py checks what it links to."""
     for path in sources("lib"):
         layer = path.parts[1]
         if layer not in FOLDERS:
@@ -81,11 +87,35 @@ def named_code_exists() -> Iterator[str]:
 
 
 def links_resolve() -> Iterator[str]:
-    for page in [Path("README"), Path("CHANGELOG.md"), *sorted(Path("docs").glob("*.md"))]:
+    for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\(([^):#]+)[)#]", prose):
             if not (page.parent / target).exists():
                 yield f"{page}: links to {target}, which does not exist"
+
+
+def manual_is_short() -> Iterator[str]:
+    words = sum(len(page.read_text().split()) for page in PAGES)
+    if words > MOST_WORDS:
+        yield f"the pages have {words} words together; cut them to {MOST_WORDS}"
+
+
+def versions_agree() -> Iterator[str]:
+    """These formats each need the version written out. All else takes it from one of them."""
+    patterns = {
+        "configure.ac": r"AC_INIT\(\[libgpuctx\], \[(.*?)\]",
+        "include/gpuctx/types.h": r"_MAJOR (\d+)\n.*_MINOR (\d+)\n.*_PATCH (\d+)",
+        "CHANGELOG.md": r"\n## (\S+)",
+        "debian/changelog": r"libgpuctx \((.*)-",
+        "packaging/conda/recipe.yaml": r"\n  version: (\S+)",
+    }
+    versions = {}
+    for name, pattern in patterns.items():
+        found = re.search(pattern, Path(name).read_text())
+        versions[name] = ".".join(found.groups()) if found else "no version"
+    for name, version in versions.items():
+        if version != versions["configure.ac"]:
+            yield f"{name}: has {version}, but configure.ac has {versions['configure.ac']}"
 
 
 def main() -> int:
@@ -96,6 +126,8 @@ def main() -> int:
         architecture_matches_the_tree,
         named_code_exists,
         links_resolve,
+        manual_is_short,
+        versions_agree,
     ]
     status = 0
     for rule in rules:
