@@ -10,12 +10,15 @@ stage_pair() {
     GPUCTX_BACKEND=host GPUCTX_HOST_DEVICES=2 stage_check
 }
 
+# The benchmarks compile, but for the peers from other packages.
 stage_bench() {
     configure_default
     make_in default bench-programs
 }
 
 # The check stage has the toolkit's CCCL. Here are 3.1, which changed the interface, and the newest.
+# The memory resources are tested with both, and make the newest RMM spill. The tests of Thrust, CUB
+# and RMM that need a GPU, the C++ page and the pipeline's benchmark are compiled with the newest.
 stage_cccl() {
     configure_default
     if [[ -z $(make_variables '$(NVCC_COMPILE)') || -z $(make_variables '$(CCCL_INCLUDE)') ]]; then
@@ -65,6 +68,8 @@ stage_abi() {
     make_in default abi-check
 }
 
+# 0.2.0's C examples that need no GPU, built against its own headers, run on this shared library.
+# Outside CI, `make release-check RELEASE_ARCHIVE=FILE` takes a tar of its examples/ and include/.
 stage_release() {
     local commit=6ee5ca5e448f956d3090ceba059da106f0fb6ecf archive=$root/_build/release-0.2.0.tar
     if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
@@ -119,6 +124,10 @@ fetch_aarch64_tools() {
         fetch_debian cunit-arm64 bookworm arm64 libcunit1-dev ./usr/include ./usr/lib
 }
 
+# The compiled tests and examples, on the host backend under qemu, with no need for binfmt_misc.
+# A test starts its subprocesses through TEST_EMULATOR. Scripts are skipped, as are cases that call
+# test_needs_no_emulator, and each reason is printed. qemu keeps the memory order of the machine
+# that it runs on, so on x86 it cannot show a missing barrier.
 stage_aarch64() {
     if ! fetch_aarch64_tools; then
         echo "Skipped: Debian's cross compilers, qemu-user or CUnit for arm64 could not be fetched."
@@ -144,6 +153,8 @@ stage_aarch64() {
     grep -r --include='*.log' 'not under an emulator' _build/aarch64/{tests,examples,bench}
 }
 
+# The library builds and loads with toolkits in folders that the loader does not search, and serves
+# a program from the default toolkit's nvcc.
 stage_cuda12() {
     local version
     for version in 12.0 12.9; do
@@ -154,6 +165,9 @@ stage_cuda12() {
         readelf -d _build/cuda-$version/lib/.libs/libgpuctx.so | grep 'libcudart\.so\.12'
         GPUCTX_BACKEND=host quietly _build/cuda-$version/tools/gpuctx-info
     done
+    configure_default
+    GPUCTX_BACKEND=host KERNEL_COMPILER=$(default_nvcc) top_srcdir=$root \
+        top_builddir=$root/_build/cuda-12.9 bash tests/install/runtimes.sh || (($? == stage_skipped))
 }
 
 # needs_glibc_at_most VERSION FILE...
@@ -166,6 +180,7 @@ needs_glibc_at_most() {
     done
 }
 
+# The library, the tools and the Python package need no symbol from after the oldest glibc.
 stage_glibc() {
     local version=2.28 build=_build/glibc
     local sysroot=$root/_build/sysroot-$version/sysroot
@@ -190,6 +205,7 @@ stage_glibc() {
         $build/wheel/gpuctx/*.so*
 }
 
+# The manylinux wheel passes auditwheel and, once installed, the package's tests on the host backend.
 stage_wheel() {
     if ! command -v micromamba >/dev/null; then
         echo "Skipped: fetching glibc 2.28 needs micromamba."
@@ -209,7 +225,8 @@ torch_build() {
     python -B -c "from gpuctx._torch_build import *; print($1)"
 }
 
-# The package builds its allocator as it would for a user, but with a stricter compiler.
+# The package builds its allocator as it would for a user, but with a stricter compiler, against the
+# oldest and the newest PyTorch.
 stage_torch() {
     use_python_tools
     local build=$root/_build/torch folder status=0

@@ -10,7 +10,7 @@ install_system_packages() {
         pkg-config=pkg-config CUnit/CUnit.h=libcunit1-dev mpirun=openmpi-bin \
         /usr/include/"$(uname -m)"-linux-gnu/openmpi/mpi.h=libopenmpi-dev \
         /usr/share/i18n/locales/tr_TR=locales abidw=abigail-tools shellcheck=shellcheck \
-        clang-format-14=clang-format-14 clang-tidy-14=clang-tidy-14 unzip=unzip
+        clang-format-14=clang-format-14 clang-tidy-14=clang-tidy-14 unzip=unzip doxygen=doxygen
     ./bootstrap
     # For the test that options ignore the locale.
     mkdir -p "$LOCPATH"
@@ -123,4 +123,9 @@ make_in() {
 make_variables() {
     quietly make_in default Makefile
     make_in default --eval "expand: ; @echo $1" expand srcdir="$root"
+}
+
+# The default build's nvcc, or nothing.
+default_nvcc() {
+    make_variables '$(if $(NVCC_COMPILE),$(NVCC))'
 }
