@@ -45,6 +45,8 @@ AC_ARG_VAR([CUDA_HOME], [where to look for the CUDA toolkit first])
 
 AC_MSG_CHECKING([for CUDA 12.0 or later])
 gx_have_cuda=no gx_have_cublas=no
+dnl The environment may have any of these.
+CUDA_ROOT= CUDA_CPPFLAGS= CUDA_LIBS= CUDA_RUNTIME= CUBLAS_LIBS= GX_DEFINES=
 AS_CASE([$with_cuda],
   [no], [set --],
   [yes|auto], [
