@@ -86,12 +86,18 @@ def named_code_exists() -> Iterator[str]:
                 yield f"{page}: names {name}, which lib/ does not have"
 
 
+def anchors(page: Path) -> set[str]:
+    headings = re.findall(r"^#+ (.*)", page.read_text(), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def links_resolve() -> Iterator[str]:
     for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\(([^):#]+)[)#]", prose):
-            if not (page.parent / target).exists():
-                yield f"{page}: links to {target}, which does not exist"
+        for name, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", prose):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                yield f"{page}: links to {name}{anchor and '#'}{anchor}, which does not exist"
 
 
 def manual_is_short() -> Iterator[str]:
