@@ -13,7 +13,7 @@ LEADING = "burst"  # works with this in their names come first
 OUR_COLOUR = "#d55e00"
 PEER_COLOURS = ["#0072b2", "#009e73", "#8e5ea2", "#56b4e9", "#666666", "#b8a000", "#000000"]
 COLUMNS = 2
-WIDTH, HEIGHT = 480, 300  # of a panel
+WIDTH, HEIGHT = 530, 300  # of a panel
 LEFT, RIGHT, TOP, BOTTOM = 64, 330, 40, 250  # of its plot
 LABEL_HEIGHT = 14
 
