@@ -30,13 +30,6 @@ static void count_product(runner *on, const nd_product *job)
     burst_runner.product(on, job);
 }
 
-static size_t live_bytes(const gpuctx *ctx)
-{
-    gpuctx_stats stats = {.struct_size = sizeof(stats)};
-    BENCH_OK(gpuctx_get_stats(gpuctx_device(ctx), &stats));
-    return stats.live_bytes;
-}
-
 static void check(const char *name, const program *what, double ops_to_a_wait, uint64_t seed)
 {
     runner *plain = no_burst_runner.open(0);
@@ -47,13 +40,16 @@ static void check(const char *name, const program *what, double ops_to_a_wait, u
     counting.reduce = count_reduce;
     counting.product = count_product;
     ops = waits = 0;
-    /* cuBLAS's workspace has come with the problem's first solve, and stays. */
-    const size_t kept = live_bytes(plain->ctx);
     problem_solve(&task, &(runner){&counting, .ctx = plain->ctx}, answer);
     printf("%s: %d steps, %.2f ops to a wait\n", name, task.steps, ops / waits);
     BENCH_REQUIRE(fabs(ops / waits - ops_to_a_wait) < 0.2);
 
-    BENCH_REQUIRE(live_bytes(plain->ctx) < kept + ELEMENTS * sizeof(float));
+    /* cuBLAS's workspace stays with the stream. Fetching it makes both backends have it. */
+    size_t workspace_bytes = 0;
+    BENCH_OK(gpuctx_library_workspace(plain->ctx, &(void *){NULL}, &workspace_bytes));
+    gpuctx_stats stats = {.struct_size = sizeof(stats)};
+    BENCH_OK(gpuctx_get_stats(gpuctx_device(plain->ctx), &stats));
+    BENCH_REQUIRE(stats.live_bytes < workspace_bytes + ELEMENTS * sizeof(float));
     free(answer);
     problem_destroy(&task);
     no_burst_runner.close(plain);
