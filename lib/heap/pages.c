@@ -210,12 +210,6 @@ void gx_pages_cancel(gx_heap *heap, gx_growth *growth)
         free_range(empty);
 }
 
-/* Where the first whole piece of an idle block would start. */
-static uintptr_t first_edge(const gx_range *range, const gx_block *block)
-{
-    return gx_range_next(range, GX_EDGE, gx_round_up(gx_peek(block->start), GX_PAGE_BYTES), true);
-}
-
 size_t gx_pages_idle_bytes(gx_heap *heap)
 {
     GX_LOCKED(&heap->lock);
@@ -223,8 +217,7 @@ size_t gx_pages_idle_bytes(gx_heap *heap)
     for (gx_block *each = NULL; (each = gx_arena_next(&heap->idle, each, GX_PAGE_BYTES));) {
         const gx_range *range = gx_range_of(each->segment);
         if (range)
-            bytes +=
-                gx_excess(gx_range_edge_before(range, gx_block_end(each)), first_edge(range, each));
+            bytes += gx_range_whole_bytes(range, gx_peek(each->start), gx_block_end(each));
     }
     return bytes;
 }
@@ -238,7 +231,8 @@ size_t gx_pages_needed(gx_heap *heap, size_t size)
         const gx_range *range = gx_range_of(extent.segment);
         const gx_block *top = range ? gx_arena_ending_at(&heap->idle, extent.end) : NULL;
         if (top && gx_range_next(range, GX_TAKEN, extent.end, true) >= gx_peek(top->start) + size)
-            joined = gx_max(joined, first_edge(range, top) - gx_peek(top->start));
+            joined = gx_max(joined,
+                            gx_range_edge_after(range, gx_peek(top->start)) - gx_peek(top->start));
     }
     return gx_round_up(gx_excess(size, joined), GX_PAGE_BYTES);
 }

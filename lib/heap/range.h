@@ -82,4 +82,16 @@ static inline uintptr_t gx_range_edge_before(const gx_range *range, uintptr_t ad
     return address;
 }
 
+/* The first edge at or after an address; else the range's end. */
+static inline uintptr_t gx_range_edge_after(const gx_range *range, uintptr_t address)
+{
+    return gx_range_next(range, GX_EDGE, gx_round_up(address, GX_PAGE_BYTES), true);
+}
+
+/* The bytes of the pieces that lie wholly within a mapped stretch. */
+static inline size_t gx_range_whole_bytes(const gx_range *range, uintptr_t start, uintptr_t end)
+{
+    return gx_excess(gx_range_edge_before(range, end), gx_range_edge_after(range, start));
+}
+
 #endif

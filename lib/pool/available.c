@@ -72,14 +72,13 @@ static void add_gap(gaps *found, const gx_heap *heap, const gx_extent *extent, g
             gap.start == extent->start && gap.end == extent->end ? gap.end - gap.start : 0;
         return;
     }
-    uintptr_t first = gx_range_next(range, GX_EDGE, gx_round_up(gap.start, GX_PAGE_BYTES), true);
-    found->spare += gx_excess(gx_range_edge_before(range, gap.end), first);
+    found->spare += gx_range_whole_bytes(range, gap.start, gap.end);
     bool can_grow = gap.end == extent->end && !extent->segment->is_private &&
                     !gx_heap_grows_by_slabs(heap) &&
                     gx_range_next(range, GX_TAKEN, gap.end, true) >=
                         gap.start + gx_min(gx_heap_limit(heap), heap->capacity);
     if (can_grow)
-        found->at_top = gx_max(found->at_top, first - gap.start);
+        found->at_top = gx_max(found->at_top, gx_range_edge_after(range, gap.start) - gap.start);
 }
 
 static gaps find_gaps(gx_heap *heap, const in_use *used)
