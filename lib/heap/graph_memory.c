@@ -298,7 +298,9 @@ static void return_blocks(gx_graph_memory *graph)
     GX_ASSERT(gx_holds(&lock) && gx_holds(&heap->lock));
     gx_graph_memory_leave_behind(graph);
     bool shared = graph->group && !graph->group->memory.ended;
-    if (!shared)
+    if (shared)
+        graph->group->memory.heap = heap;
+    else
         heap->live -= (long)gx_blocks_bytes(graph->left_behind);
     gx_arena_put_list(shared ? &graph->group->memory.arena : &heap->idle, graph->left_behind);
     graph->left_behind = NULL;

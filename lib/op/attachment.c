@@ -1,6 +1,9 @@
 #include "op/attachment.h"
 
+#include "burst/calls.h"
+#include "context/capture.h"
 #include "context/streams.h"
+#include "pool/site.h"
 
 #include <gpuctx/library.h>
 #include <stdlib.h>
@@ -19,9 +22,26 @@ static void restore_if_blank(const char *const *earlier)
         gx_error_set_static(*earlier);
 }
 
+/* Gives the one that it replaces. An invalidated capture counts as none, and so does a burst's:
+ * neither is replayed if it allocates. */
+static gx_id outlast_capture_of(gpuctx *ctx)
+{
+    GX_KEEP_ERROR();
+    const gx_id outer = gx_capture_to_outlast;
+    if (!gx_calls_are_capturing(ctx))
+        (void)gx_context_capture(ctx, &gx_capture_to_outlast);
+    return outer;
+}
+
+static void restore_capture(const gx_id *outer)
+{
+    gx_capture_to_outlast = *outer;
+}
+
 static gpuctx_status construct(gpuctx *ctx, const gpuctx_attachment_type *type, void **object)
 {
     GX_ON_DEVICE(ctx->device);
+    const gx_id outer __attribute__((cleanup(restore_capture), unused)) = outlast_capture_of(ctx);
     const char *earlier __attribute__((cleanup(restore_if_blank), unused)) = blank_message();
     gpuctx_status status = type->create(ctx, type->user, object);
     if (status == GPUCTX_OK || *gpuctx_last_error())

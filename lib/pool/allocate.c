@@ -11,6 +11,8 @@
 #include "pool/search.h"
 #include "stores/refill.h"
 
+GX_THREAD_LOCAL gx_id gx_capture_to_outlast;
+
 /* A pinned cache tries its context's own freed blocks before it lets the heap grow, unless they are
  * so few that it would soon need the next fence. */
 static gpuctx_status from_pinned_frees(const gx_site *site, gx_request *request, gx_block **block)
@@ -44,16 +46,21 @@ static gpuctx_status from_cache(const gx_site *site, gx_request *request, gx_blo
     return GPUCTX_OK;
 }
 
+static bool shares_with_temporaries(const gx_site *site, const gx_heap *heap)
+{
+    return site->graph && !heap->pinned && site->graph->capture != gx_capture_to_outlast;
+}
+
 static gx_graph_group *group_of(const gx_site *site, const gx_heap *heap)
 {
-    return site->graph && !heap->pinned ? site->graph->group : NULL;
+    return shares_with_temporaries(site, heap) ? site->graph->group : NULL;
 }
 
 /* Only idle memory will do: a graph may be launched on any stream, at any time. */
 static gpuctx_status from_heap(gx_heap *heap, const gx_site *site, gx_request *request,
                                gx_block **block)
 {
-    if (site->graph && !heap->pinned)
+    if (shares_with_temporaries(site, heap))
         GX_TRY(gx_branch_take(site->graph, heap, request, block));
     if (*block)
         return GPUCTX_OK;

@@ -21,6 +21,10 @@ typedef struct gx_site {
     bool vouches; /* that the block's home has no work on it */
 } gx_site;
 
+/* A capture in which this thread's blocks will be used between replays too, so that they may not be
+ * memory of its temporaries; or 0. */
+extern GX_THREAD_LOCAL gx_id gx_capture_to_outlast;
+
 /* `bytes` is above 0. An alignment of 0 asks for the usual one. */
 gpuctx_status gx_allocate(const gx_site *site, bool pinned, size_t bytes, size_t alignment,
                           void **ptr);

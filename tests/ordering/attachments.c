@@ -1,5 +1,5 @@
 /* Objects that a library hangs on a context. */
-#include "context/probes.h"
+#include "ordering/captures.h"
 
 #include <stdlib.h>
 
@@ -200,6 +200,84 @@ static void making_one_keeps_the_last_error(void)
     CHECK_THAT(gpuctx_last_code(), ==, 12);
 }
 
+/* By `gpuctx_malloc_async` if `user` is set. Only the second block stays. */
+static gpuctx_status create_table(gpuctx *ctx, void *user, void **table)
+{
+    void *passing = NULL;
+    REQUIRE_OK(gpuctx_malloc_async(test_exec(ctx), PORT_BYTES, &passing));
+    relay(ctx, ports_create(ctx), passing);
+    CHECK_OK(gpuctx_free_async(test_exec(ctx), passing));
+    return user ? gpuctx_malloc_async(test_exec(ctx), PORT_BYTES, table)
+                : gpuctx_malloc(ctx, PORT_BYTES, table);
+}
+
+static void destroy_table(void *table, void *user)
+{
+    (void)user;
+    CHECK_OK(gpuctx_free_anywhere(table));
+}
+
+static const gpuctx_attachment_type table_types[] = {
+    {sizeof *table_types, create_table, destroy_table, NULL},
+    {sizeof *table_types, create_table, destroy_table, &counted}};
+
+static void *relay_by_temporary(gpuctx *ctx, ports *io)
+{
+    void *temporary = test_malloc(ctx, PORT_BYTES);
+    relay(ctx, io, temporary);
+    CHECK_OK(gpuctx_free(ctx, temporary));
+    return temporary;
+}
+
+/* Ends the capture that has begun. */
+static void check_tables_made_in_capture(capture *graph, gpuctx *ctx, ports *io)
+{
+    void *tables[TEST_COUNT(table_types)];
+    relay_by_temporary(ctx, io);
+    for (size_t i = 0; i < TEST_COUNT(tables); i++)
+        REQUIRE_OK(gpuctx_attachment(ctx, &table_types[i], &tables[i]));
+    CHECK(relay_by_temporary(ctx, io) == relay_by_temporary(ctx, io));
+    capture_end(graph, ctx);
+
+    for (size_t i = 0; i < TEST_COUNT(tables); i++)
+        CHECK_OK(gpuctx_fill(ctx, tables[i], 0xab, PORT_BYTES));
+    CHECK(replay_relays(graph, ctx, io));
+    for (size_t i = 0; i < TEST_COUNT(tables); i++) {
+        CHECK_OK(gpuctx_copy(ctx, io->out, tables[i], PORT_BYTES));
+        CHECK_OK(gpuctx_sync(ctx));
+        CHECK(io->out[0] == 0xab && io->out[PORT_BYTES - 1] == 0xab);
+    }
+    capture_destroy(graph);
+}
+
+GRAPH_CASE(replays_leave_a_constructors_blocks_alone)
+{
+    gpuctx *ctx = test_current();
+    ports *io = ports_create(ctx);
+    capture_begin(graph, ctx);
+    check_tables_made_in_capture(graph, ctx, io);
+}
+
+static void a_constructor_may_keep_blocks_in_a_sharing_capture(void)
+{
+    gpuctx *ctx = test_current();
+    ports *io = ports_create(ctx);
+    REQUIRE_OK(gpuctx_graph_begin_sharing(ctx, NULL));
+    check_tables_made_in_capture(&(capture){0}, ctx, io);
+}
+
+static void a_group_gives_back_what_only_a_constructor_used(void)
+{
+    gpuctx *ctx = test_current();
+    capture graph = {0};
+    REQUIRE_OK(gpuctx_graph_begin_sharing(ctx, NULL));
+    REQUIRE_OK(gpuctx_attachment(ctx, table_types, &(void *){NULL}));
+    capture_end(&graph, ctx);
+    capture_destroy(&graph);
+    CHECK_OK(gpuctx_trim(0, 0));
+    CHECK_THAT(test_stats(0).live_bytes, ==, PORT_BYTES);
+}
+
 TEST_MAIN(TEST_CASE(there_is_one_for_each_type_and_context_made_on_first_use),
           TEST_CASE(it_is_recycled_with_the_stream),
           TEST_CASE(it_is_destroyed_with_the_stream_after_its_work),
@@ -209,4 +287,7 @@ TEST_MAIN(TEST_CASE(there_is_one_for_each_type_and_context_made_on_first_use),
           TEST_CASE(a_failed_constructor_passes_its_status_on),
           TEST_CASE(a_constructor_may_use_another_attachment),
           TEST_CASE(both_callbacks_run_on_the_contexts_device),
-          TEST_CASE(making_one_keeps_the_last_error))
+          TEST_CASE(making_one_keeps_the_last_error),
+          BOTH_CASES(replays_leave_a_constructors_blocks_alone),
+          TEST_CASE(a_constructor_may_keep_blocks_in_a_sharing_capture),
+          TEST_CASE(a_group_gives_back_what_only_a_constructor_used))
