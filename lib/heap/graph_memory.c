@@ -240,7 +240,7 @@ gpuctx_status gx_graph_memory_join(gx_id capture, gx_graph_group *group)
         /* CUDA counts captures from 0, so none has this id. */
         init(&group->memory, graph->device, ~capture);
         group->memory.is_group = true;
-        group->replay_lock = (gx_lock)GX_LOCK(GX_RANK_INNER_FEATURE);
+        group->replays = GX_REPLAY_ORDER;
         enlist(&group->memory);
     }
     group->open_capture = capture;
@@ -424,7 +424,7 @@ static void leave_group(gx_graph_memory *graph)
     free(graph->needs);
     give_back_unneeded(group);
     if (!--group->records) {
-        gx_fence_drop(group->last_replay);
+        gx_fence_drop(group->replays.last);
         mark_ended(&group->memory);
     }
     gx_graph_memory_drop(&group->memory);

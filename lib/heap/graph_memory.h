@@ -56,6 +56,14 @@ typedef struct gx_graph_memory {
     gx_block *until_join; /* reusable once its parent has joined it */
 } gx_graph_memory;
 
+/* For graphs that share memory, whose replays must take turns. */
+typedef struct gx_replay_order {
+    gx_lock lock; /* held across a launch */
+    gx_fence *last;
+} gx_replay_order;
+
+#define GX_REPLAY_ORDER ((gx_replay_order){.lock = GX_LOCK(GX_RANK_INNER_FEATURE)})
+
 /* Graphs that share their temporaries. A capture borrows blocks from `memory`, and gives them back
  * at its end, so that the next one gets the same. What no capture needs any more becomes idle. */
 typedef struct gx_graph_group {
@@ -73,8 +81,7 @@ typedef struct gx_graph_group {
     gx_segment *range;
     uintptr_t top;
 
-    gx_lock replay_lock;
-    gx_fence *last_replay;
+    gx_replay_order replays;
 } gx_graph_group;
 
 /* That of the stream's capture, made if need be; NULL if it is not capturing. The pointer is valid

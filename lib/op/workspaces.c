@@ -72,7 +72,7 @@ static void leave(void *arg)
     if (!drop_user(used))
         return;
     if (used->of)
-        gx_fence_drop(used->of->last_replay);
+        gx_fence_drop(used->of->replays.last);
     free(used->of);
     gx_owned_drop(used->block);
     free(used);
@@ -134,7 +134,7 @@ static gx_workspaces *make_list(const gx_graph_memory *origin)
     *made = (gx_workspaces){.device = origin->device,
                             .generation = origin->device->generation,
                             .key = key_of(origin),
-                            .replay_lock = GX_LOCK(GX_RANK_INNER_FEATURE)};
+                            .replays = GX_REPLAY_ORDER};
     gx_list_init(&made->parts);
     gx_list_append(&all, &made->link);
     return made;

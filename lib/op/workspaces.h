@@ -3,14 +3,13 @@
  *
  * - Outside a capture it is an attachment, and stream order does that.
  * - Our own graphs share theirs with their group, or else with all that began on the same stream.
- *   Their replays take turns. Each stream of a capture has another, since branches run side by
- * side.
+ *   Their replays take turns. Each stream of a capture has another, since branches overlap.
  * - A plain capture has its own, because we never see its launches. */
 #ifndef GX_OP_WORKSPACES_H
 #define GX_OP_WORKSPACES_H
 
 #include "context/owned.h"
-#include "device/fence.h"
+#include "heap/graph_memory.h"
 
 /* What some graphs share. It lasts as long as the memory of any of their captures. */
 typedef struct gx_workspaces {
@@ -22,9 +21,7 @@ typedef struct gx_workspaces {
     gx_link link;
     gx_link parts;
 
-    /* Unused in a group, whose replays take turns anyway. */
-    gx_lock replay_lock;
-    gx_fence *last_replay;
+    gx_replay_order replays; /* unused in a group, which has its own */
 } gx_workspaces;
 
 /* Frees those of idle streams; true if it did. No lock is held. */

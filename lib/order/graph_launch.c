@@ -91,13 +91,11 @@ gpuctx_status gpuctx_graph_launch(gpuctx *ctx, gpuctx_graph *graph)
     GX_TRY(gx_context_stream(ctx, GPUCTX_EXEC, &(gpuctx_stream){NULL}));
     GX_ON_DEVICE(ctx->device);
     GX_LOCKED(&graph->lock);
-    if (graph->group) {
-        GX_LOCKED(&graph->group->replay_lock);
-        return launch_after(ctx, graph, &graph->group->last_replay);
-    }
-    if (graph->workspaces) {
-        GX_LOCKED(&graph->workspaces->replay_lock);
-        return launch_after(ctx, graph, &graph->workspaces->last_replay);
+    if (graph->group || graph->workspaces) {
+        gx_replay_order *replays =
+            graph->group ? &graph->group->replays : &graph->workspaces->replays;
+        GX_LOCKED(&replays->lock);
+        return launch_after(ctx, graph, &replays->last);
     }
     if (!graph->errors && !graph->results)
         return launch(ctx, graph, NULL);
